@@ -1,0 +1,1 @@
+"""The geometry.* tools of gap: point clouds, boxes, grasps and drops."""

@@ -1,0 +1,1 @@
+"""Record a gap run once and replay it with no robot or GPU."""

@@ -1,0 +1,1 @@
+"""Postconditions on the exits of gap subgraphs."""

@@ -1,0 +1,1 @@
+"""Limits on how many tool calls a gap run may make."""

@@ -1,0 +1,1 @@
+"""Run gap tool packs as servers, each in its own environment."""

@@ -1,0 +1,1 @@
+"""Learned policies for gap, served over openpi's websocket protocol."""

@@ -1,0 +1,1 @@
+"""The robot.* and sim.* tools of gap, on MuJoCo or a real arm."""

@@ -1,0 +1,1 @@
+"""Skill bundles for gap: SKILL.md folders with tools, scripts and prompts."""

@@ -1,0 +1,1 @@
+"""Streaming nodes and the observation stream for gap."""

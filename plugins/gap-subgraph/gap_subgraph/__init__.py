@@ -1,0 +1,1 @@
+"""Subgraph nodes for gap, and the data that flows between them."""
