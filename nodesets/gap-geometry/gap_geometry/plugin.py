@@ -1,1 +1,9 @@
 """The hooks of this distribution."""
+
+from gap_core import hookimpl
+from gap_core.tools import ToolPack
+
+
+@hookimpl
+def gap_tools() -> list[ToolPack]:
+    return [ToolPack("geometry", "gap_geometry.tools")]
