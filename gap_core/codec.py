@@ -302,7 +302,9 @@ class _Reader:
             return tuple(items[1:])
         _, image, palette, info = items
         if palette:
-            image.putpalette(*palette)
+            colours, mode = palette
+            image.putpalette(memoryview(colours).tobytes(), mode)  # PIL would take a number as a length.
+            image.load()
         image.info.update(info.items())
         return image
 
@@ -349,6 +351,8 @@ def _build_dtype(description: Any) -> Any:
         ends = (offset + each.itemsize for offset, each in zip(description["offsets"], formats, strict=True))
         if max(ends, default=0) > description["itemsize"]:
             raise ValueError("a field lies outside its record")
+        if any(type(title) not in _PLAIN for title in description.get("titles", ())):
+            raise ValueError("a field's title is not a string")
         return np.dtype(cast(Any, description | {"formats": formats}))
     if not re.fullmatch(_DTYPE_NAME, description) or (dtype := np.dtype(description)).hasobject:
         raise ValueError(f"{description!r} is not a plain dtype")

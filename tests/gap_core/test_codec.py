@@ -236,6 +236,7 @@ CORRUPT = {
     "huge shape": array_blob(0, {"dtype": "u1", "shape": [2**40]}),
     "negative shape": array_blob(0, {"dtype": "u1", "shape": [-1, -1]}, b"\0"),
     "huge empty image": array_blob(2, {"dtype": "u1", "shape": [2**30, 0], "mode": "L"}),
+    "number as a palette": b"\x94\xc7\0\5" + pack(Image.new("L", (1, 1))) + pack([2**30, "RGB"]) + pack({}),
     "no buffer": array_blob(0, {"dtype": "u1", "shape": [1]}, code=2),
 }
 
