@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import attrs
 
+from gap_core.errors import BadInput
+from gap_core.findings import suggest
 from gap_core.options import Option
 
 if TYPE_CHECKING:
+    from gap_core.plugins import Plugins
     from gap_core.types import Observation
 
 RESERVED_PREFIXES = ("robot", "sim")
@@ -69,3 +73,38 @@ class ConnectorFactory:
     """It also opens files whose names end so."""
     options: tuple[Option, ...] = ()
     """The keywords that `open` takes. `gap run` offers each as a flag, and passes on those given."""
+
+
+def open_connector(plugins: Plugins, kind: str, target: str | os.PathLike[str], **options: Any) -> Connector:
+    """Open the connector that has this name, or that opens files like this one."""
+    name = os.fspath(target)
+    offered = [factory for factory in plugins.connectors.records() if factory.kind == kind]
+    matching = [
+        factory for factory in offered if name == factory.name or name.lower().endswith(factory.suffixes)
+    ]
+    if not matching:
+        known = [factory.name for factory in offered]
+        advice = plugins.absent("connector", name if known else "tabletop") or suggest(name, known)
+        raise BadInput(f"There is no {kind} connector for {name!r}. {advice}{plugins.failures_note()}")
+    factory = plugins.connectors[matching[0].name]
+    known = [option.name for option in factory.options]
+    for option in options:
+        if option not in known:
+            raise BadInput(
+                f"The connector {factory.name!r} has no option {option!r}. {suggest(option, known)}"
+            )
+    return factory.open(name, **options)
+
+
+def sim(scene: str | os.PathLike[str] = "tabletop", **options: Any) -> Connector:
+    """Open a simulated scene, by its name or its file, with options such as `seed`."""
+    from gap_core.plugins import load_plugins
+
+    return open_connector(load_plugins(), "sim", scene, **options)
+
+
+def real(robot: str, **options: Any) -> Connector:
+    """Connect to a real robot."""
+    from gap_core.plugins import load_plugins
+
+    return open_connector(load_plugins(), "real", robot, **options)

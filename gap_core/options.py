@@ -27,6 +27,8 @@ class Option:
     """Makes another default for `"execute"` (the `gap.execute` facade) or `"cli"`."""
     offline: bool = False
     """Whether giving it cuts the run off from every connector, as a replay does."""
+    gives_tools: bool = False
+    """Whether it changes which tools there are, so that `gap validate` and `gap tools` take it too."""
 
 
 def number_from_env(name: str, default: float, *, minimum: float = 0) -> float:

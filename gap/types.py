@@ -1,0 +1,3 @@
+"""The same types as `gap_core.types`."""
+
+from gap_core.types import *  # noqa: F403

@@ -1,0 +1,209 @@
+"""The tool, script, router, noop and end nodes."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import logging
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
+
+import attrs
+
+from gap_core.compiler import Compiler
+from gap_core.context import Frame, NodeContext
+from gap_core.dispatch import invoker
+from gap_core.errors import BadInput, PipelineError, describe
+from gap_core.extensions import Setup
+from gap_core.findings import listing
+from gap_core.kinds import Action, Field, NodeFault, NodeKind
+from gap_core.model import Graph, Node
+from gap_core.parsing import CONVERTER, MAX_NESTING, Misfit, record_hook
+from gap_core.references import container_reader
+from gap_core.scheduler import NODE_FAULTS
+from gap_core.shapes import ANY
+from gap_core.signature import Signature, signature_of
+from gap_core.tools import Tool
+
+logger = logging.getLogger("gap")
+
+
+def find_tool(name: str, setup: Setup) -> Tool:
+    """The tool that a workflow names, or a `NodeFault` that says what to do."""
+    try:
+        tool = setup.tools.find(name)
+    except BadInput as clash:
+        raise NodeFault("name-clash", "tool", f"{name!r} is ambiguous.", str(clash)) from clash
+    if tool is None:
+        raise NodeFault(
+            "unknown-tool", "tool", f"Nothing provides the tool {name!r}.", setup.tools.advice(name)
+        )
+    return tool
+
+
+def _tool_signature(node: Node, graph: Graph, setup: Setup) -> Signature:
+    return find_tool(node.fields["tool"], setup).signature
+
+
+def _compile_tool(node: Node, graph: Graph, compiler: Compiler) -> Action:
+    setup = compiler.setup
+    return Action(*setup.dispatcher.for_node(find_tool(node.fields["tool"], setup)))
+
+
+def _script(node: Node, graph: Graph, setup: Setup) -> tuple[Callable[..., Any], Signature]:
+    """A script's `run`, made to take its context as the keyword `ctx`, and its signature."""
+    path = node.fields["script"]
+    known = setup.shared.setdefault(_script, {})
+    if (path, graph) not in known:
+        module = next(filter(None, (find(path, graph) for find in setup.script_finders)), None)
+        run: Any = getattr(module or setup.scripts.load(path), "run", None)
+        first = next(iter(inspect.signature(run).parameters.values()), None) if callable(run) else None
+        if first is None or first.name in node.inputs:
+            message = f"{path} has no function run(ctx, ...)."
+            raise NodeFault(
+                "bad-script", "script", message, "Define it, with the context as its first parameter."
+            )
+        by_keyword = first.name == "ctx" and first.kind is not first.POSITIONAL_ONLY
+        adapted = run if by_keyword else functools.wraps(run)(lambda *, ctx, **inputs: run(ctx, **inputs))
+        known[path, graph] = adapted, signature_of(run, skip=1)
+    found: tuple[Callable[..., Any], Signature] = known[path, graph]
+    return found
+
+
+def _script_signature(node: Node, graph: Graph, setup: Setup) -> Signature:
+    return _script(node, graph, setup)[1]
+
+
+def _compile_script(node: Node, graph: Graph, compiler: Compiler) -> Action:
+    function, signature = _script(node, graph, compiler.setup)
+    invoke = invoker(function, signature, compiler.setup, takes_context=True)
+    path, required = node.fields["script"], frozenset(signature.returns.required)
+
+    def run_script(ctx: NodeContext, arguments: dict[str, Any]) -> Any:
+        output = invoke(ctx, arguments)
+        if output is None:
+            output = {}
+        elif type(output) is not dict and not isinstance(output, Mapping):
+            raise PipelineError(f"{path} returned a {type(output).__name__}. Return a dict, or None.")
+        if required and not output.keys() >= required and ctx.parent.publisher is None:
+            lacking = listing(sorted(required - output.keys()))
+            raise PipelineError(f"{path} returned no {lacking}, which {signature.returns.name} requires.")
+        return output
+
+    return Action(run_script)
+
+
+def _router_signature(node: Node, graph: Graph, setup: Setup) -> Signature:
+    return attrs.evolve(_script_signature(node, graph, setup), returns=ANY)
+
+
+def _compile_router(node: Node, graph: Graph, compiler: Compiler) -> Action:
+    run_script, path = _compile_script(node, graph, compiler).run, node.fields["script"]
+    cannot_send = compiler.setup.plugins.absent("field", "router.sends")
+
+    def run_router(ctx: NodeContext, arguments: dict[str, Any]) -> Any:
+        output = run_script(ctx, arguments)
+        if "route" not in output:
+            raise PipelineError(f'{path} returned no route. Return {{"route": "name"}}.')
+        if cannot_send and isinstance(output["route"], list):
+            raise PipelineError(f"{path} returned a list, which is a Send. {cannot_send}")
+        return output
+
+    return Action(run_router)
+
+
+def _do_nothing(frame: Frame, arguments: dict[str, Any]) -> dict[str, Any]:
+    return {}
+
+
+def _compile_noop(node: Node, graph: Graph, compiler: Compiler) -> Action:
+    return Action(_do_nothing, needs_context=False, instant=True, reported=False)
+
+
+@attrs.frozen
+class RecoveryCall:
+    tool: str
+    inputs: dict[str, Any] = attrs.field(factory=dict)
+
+
+def _recovery_hook(hint: type[RecoveryCall]) -> Callable[[Any, Any], RecoveryCall]:
+    usual = record_hook(hint, CONVERTER)
+
+    def structure(value: Any, _: object) -> Any:
+        if isinstance(value, dict) and ("service" in value or "method" in value):
+            raise Misfit(
+                "This is the spelling of version 2.", 'Write {"tool": "robot.open_gripper", "inputs": {}}.'
+            )
+        call = usual(value, hint)
+        _require_literal(call.inputs)
+        return call
+
+    return structure
+
+
+def _require_literal(value: Any, depth: int = 0) -> None:
+    if depth > MAX_NESTING:
+        raise Misfit(f"This nests more than {MAX_NESTING} levels.", "Flatten it.")
+    if isinstance(value, dict) and "$ref" in value:
+        raise Misfit("A recovery call cannot hold a reference.", "Write the value itself.")
+    if isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            _require_literal(item, depth + 1)
+
+
+CONVERTER.register_structure_hook_factory(lambda hint: hint is RecoveryCall, _recovery_hook)
+
+
+def _compile_end(node: Node, graph: Graph, compiler: Compiler) -> Action:
+    calls = [(call.tool, container_reader(call.inputs)) for call in node.fields.get("recovery", ())]
+
+    def recover(ctx: NodeContext, arguments: dict[str, Any]) -> dict[str, Any]:
+        for name, read_inputs in calls:
+            ctx.in_recovery = True
+            try:
+                ctx.tool(name, **read_inputs(ctx))
+            except NODE_FAULTS as fault:
+                logger.warning(
+                    "The recovery call %s failed: %s", name, ctx.run.secrets.scrub(describe(fault))
+                )
+        return {}
+
+    return Action(recover, needs_context=bool(calls), reported=False, ends_run=node.fields["status"])
+
+
+_SCRIPT = {"script": Field(str, "The path of a Python file in the workflow's folder.", required=True)}
+
+KINDS = [
+    NodeKind(
+        "tool",
+        _compile_tool,
+        {"tool": Field(str, "The tool's name, such as robot.go_home.", required=True)},
+        _tool_signature,
+        summary="Calls a tool, and holds what it returns.",
+    ),
+    NodeKind(
+        "script", _compile_script, _SCRIPT, _script_signature, summary="Calls run(ctx, ...) in a Python file."
+    ),
+    NodeKind(
+        "router",
+        _compile_router,
+        _SCRIPT,
+        _router_signature,
+        route_fields={None: "route"},
+        summary="A script whose `route` chooses where the run goes.",
+    ),
+    NodeKind("noop", _compile_noop, summary="Does nothing. In a subgraph it names an exit."),
+    NodeKind(
+        "end",
+        _compile_end,
+        {
+            "status": Field(Literal["success", "failure"], "How the run ends.", required=True),
+            "recovery": Field(
+                list[RecoveryCall], "Tool calls to make in turn, each even if the last failed."
+            ),
+        },
+        top_level_only=True,
+        needs_way_out=False,
+        summary="Ends the run.",
+    ),
+]

@@ -1,0 +1,85 @@
+"""The hooks of the core itself."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from gap_core import hookimpl
+from gap_core.builtin import data_rules, nodes, structure_rules
+from gap_core.commands import Command
+from gap_core.events import Sink, TraceSink
+from gap_core.extensions import Extension, Setup
+from gap_core.kinds import NodeKind
+from gap_core.options import Option
+from gap_core.run import Run
+from gap_core.tools import marked_in
+from gap_core.validation import Rule
+
+
+@hookimpl
+def gap_node_executors() -> list[NodeKind]:
+    return nodes.KINDS
+
+
+@hookimpl
+def gap_validators() -> list[Rule]:
+    return [*structure_rules.RULES, *data_rules.RULES]
+
+
+@hookimpl
+def gap_extensions() -> list[Extension]:
+    options = (
+        Option("tools", "More `@tool` functions, or modules or objects that hold them, for this executor."),
+        Option("plugins", "More plugins for this executor: modules or objects with `@hookimpl` functions."),
+        Option("folder", "Where the scripts of a workflow that is given as a dict lie."),
+        Option(
+            "max_node_workers",
+            "How many nodes may work at once.",
+            default=8,
+            flag="--max-node-workers",
+            click={"type": int, "metavar": "N"},
+        ),
+        Option(
+            "node_visit_cap",
+            "The most super-steps in one scope; else GAP_ITERATION_CAP, else 10000.",
+            flag="--node-visit-cap",
+            click={"type": int, "metavar": "N"},
+        ),
+    )
+    return [Extension("options", _add_tools, options, order=0)]
+
+
+def _add_tools(setup: Setup) -> None:
+    for given in setup.options["tools"] or ():
+        held = [] if callable(given) else marked_in(given)
+        setup.tools.add(held or [given], "tools=")
+
+
+@hookimpl
+def gap_trace_sinks() -> list[TraceSink]:
+    option = Option(
+        "progress",
+        "Show each node on standard error as it runs.",
+        default=False,
+        flag="--progress/--no-progress",
+        entry_defaults={"cli": lambda: True},
+    )
+    return [TraceSink("console", _prepare_console, (option,))]
+
+
+def _prepare_console(setup: Setup) -> Callable[[Run], Sink] | None:
+    if not setup.options["progress"]:
+        return None
+    from gap_core.cli.progress import open_progress
+
+    return open_progress
+
+
+@hookimpl
+def gap_commands() -> list[Command]:
+    return [
+        Command("run", "Run a workflow.", "gap_core.cli.run:run_command"),
+        Command("validate", "Check a workflow without running it.", "gap_core.cli.validate:validate_command"),
+        Command("plugins", "See which plugins are installed.", "gap_core.cli.plugins:plugins_command"),
+        Command("tools", "See which tools a workflow can call.", "gap_core.cli.tools:tools_command"),
+    ]

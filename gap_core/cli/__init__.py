@@ -1,0 +1,71 @@
+"""The `gap` command: a shell around the commands that plugins give."""
+
+from __future__ import annotations
+
+import logging
+import pkgutil
+import sys
+from typing import Any
+
+import click
+
+import gap_core
+from gap_core.cli.output import BAD_INPUT, FAILED, INTERRUPTED, complain
+from gap_core.errors import BadInput, PipelineError, RunHalted
+from gap_core.plugins import load_plugins
+
+
+class _Shell(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(load_plugins().commands)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        plugins = load_plugins()
+        if cmd_name not in plugins.commands:
+            if advice := plugins.absent("command", cmd_name):
+                raise BadInput(f"No plugin gives the command {cmd_name!r}. {advice}")
+            return None
+        build = plugins.commands[cmd_name].build
+        command: click.Command = (pkgutil.resolve_name(build) if isinstance(build, str) else build)(plugins)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        # From the records, so that the help loads no command.
+        with formatter.section("Commands"):
+            formatter.write_dl(
+                sorted((each.name, each.summary) for each in load_plugins().commands.records())
+            )
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except click.NoSuchOption as fault:
+            name = fault.option_name.lstrip("-").replace("-", "_")
+            if not (advice := load_plugins().absent("option", name)):
+                raise
+            complain(f"No plugin gives the option {fault.option_name}. {advice}")
+            ctx.exit(BAD_INPUT)
+        except (PipelineError, RunHalted) as fault:
+            complain(str(fault))
+            ctx.exit(BAD_INPUT if isinstance(fault, BadInput) else FAILED)
+        except KeyboardInterrupt:
+            complain("Interrupted.", label="")
+            ctx.exit(INTERRUPTED)
+
+
+class _LogToStderr(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        complain(record.getMessage(), label=record.levelname.lower())
+
+
+@click.group(cls=_Shell, name="gap", context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(gap_core.__version__, prog_name="gap")
+def cli() -> None:
+    """Run robot tasks written as graphs."""
+
+
+def main() -> None:
+    logger = logging.getLogger("gap")
+    logger.addHandler(_LogToStderr(logging.WARNING))
+    logger.propagate = False
+    cli(sys.argv[1:], prog_name="gap")

@@ -1,0 +1,82 @@
+"""The flags that say how to run a workflow, for `gap run` and any command like it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import attrs
+import click
+from click.core import ParameterSource
+
+from gap_core.connector import Connector, open_connector
+from gap_core.errors import BadInput
+from gap_core.options import Option
+from gap_core.plugins import Plugins
+
+
+@attrs.frozen
+class RunRequest:
+    """What the user asked for, with no default filled in."""
+
+    inputs: dict[str, Any]
+    options: dict[str, Any]
+    connector: tuple[str, str] | None
+    """The kind (`sim` or `real`) and the target. An offline run has none."""
+    connector_options: dict[str, Any]
+
+    def open_connector(self, plugins: Plugins) -> Connector | None:
+        return self.connector and open_connector(plugins, *self.connector, **self.connector_options)
+
+
+def _connector_options(plugins: Plugins) -> dict[str, Option]:
+    return {option.name: option for factory in plugins.connectors.records() for option in factory.options}
+
+
+def flags_of(options: Iterable[Option]) -> list[click.Parameter]:
+    return [click.Option([o.flag, o.name], **{"help": o.help, **o.click}) for o in options if o.flag]
+
+
+def run_flags(plugins: Plugins) -> list[click.Parameter]:
+    return [
+        click.Option(["--sim"], metavar="SCENE", help="Run on a simulator."),
+        click.Option(["--real"], metavar="ROBOT", help="Run on a real robot."),
+        *flags_of(_connector_options(plugins).values()),
+        click.Option(
+            ["--inputs"], multiple=True, metavar="K=V", help="Set in.K to V, read as JSON if it is JSON."
+        ),
+        *flags_of(plugins.options.records()),
+    ]
+
+
+def read_flags(plugins: Plugins, values: Mapping[str, Any], defaults: Mapping[str, Any] = {}) -> RunRequest:
+    """Sort the values of `run_flags`. `defaults` may name a `sim` or a `real`, for when the user gives neither."""
+    source_of = click.get_current_context().get_parameter_source
+    given = {name: value for name, value in values.items() if source_of(name) is not ParameterSource.DEFAULT}
+    options = {name: value for name, value in given.items() if name in plugins.options}
+    for_connector = {name: value for name, value in given.items() if name in _connector_options(plugins)}
+    named = [(kind, given[kind]) for kind in ("sim", "real") if kind in given]
+    named = named or [(kind, defaults[kind]) for kind in ("sim", "real") if kind in defaults]
+    if len(named) > 1:
+        raise BadInput("Give --sim or --real, not both.")
+    if any(plugins.options[name].offline for name in options):
+        named = []
+    elif for_connector and not named:
+        flag = _connector_options(plugins)[next(iter(for_connector))].flag
+        raise BadInput(f"{flag} is an option of a connector. Give --sim or --real with it.")
+    inputs = dict(map(_parse_input, given.get("inputs", ())))
+    return RunRequest(inputs, options, named[0] if named else None, for_connector)
+
+
+def _parse_input(pair: str) -> tuple[str, Any]:
+    name, equals, text = pair.partition("=")
+    if not equals or not name:
+        raise BadInput("Each --inputs takes NAME=VALUE, as in --inputs count=3.")
+    try:
+        return name, json.loads(text, parse_constant=str)
+    except (ValueError, RecursionError) as fault:
+        if text.lstrip().startswith(("{", "[")):
+            fix = "Mend it, or put it in double quotes to pass it as text."
+            raise BadInput(f"--inputs {name} looks like JSON, but is not: {fault}. {fix}") from fault
+        return name, text

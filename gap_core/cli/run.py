@@ -1,0 +1,106 @@
+"""`gap run`."""
+
+from __future__ import annotations
+
+import os
+import sys
+import traceback
+from collections.abc import Mapping
+from contextlib import ExitStack, redirect_stdout
+from pathlib import Path
+from typing import Any, TextIO
+
+import attrs
+import click
+
+from gap_core.cli.flags import read_flags, run_flags
+from gap_core.cli.output import BAD_INPUT, FAILED, INTERRUPTED, complain, labelled, print_json, printable
+from gap_core.cli.watchdog import Watchdog
+from gap_core.errors import BadInput, NodeExecutionError, PipelineError, RunHalted, describe
+from gap_core.executor import WorkflowExecutor
+from gap_core.plain import to_plain
+from gap_core.plugins import Plugins
+from gap_core.run import ExecutionResult
+from gap_core.secrets import Secrets
+
+_MOST_CAUGHT_SHOWN = 10
+
+
+def run_command(
+    plugins: Plugins,
+    name: str = "run",
+    graph: str | os.PathLike[str] | None = None,
+    defaults: Mapping[str, Any] = {},
+    help: str = "Run a workflow: a folder, or its JSON file.",
+) -> click.Command:
+    """`gap run`; with `graph`, a command that takes the same options and runs that workflow."""
+    fixed_graph = graph
+
+    def run(as_json: bool, validate_only: bool, graph: Any = fixed_graph, **values: Any) -> None:
+        request = read_flags(plugins, values, defaults)
+        if validate_only:
+            from gap_core.cli.validate import report_validation
+
+            sys.exit(report_validation(graph, request.options, as_json=as_json))
+        stdout = sys.stdout
+        with ExitStack() as stack:
+            watchdog = stack.enter_context(
+                Watchdog(lambda run: _report(run.result, run.secrets, as_json, stdout))
+            )
+            if as_json:
+                stack.enter_context(redirect_stdout(sys.stderr))  # A script's print must not spoil the JSON.
+            try:
+                if connector := request.open_connector(plugins):
+                    stack.enter_context(connector)
+                executor = stack.enter_context(
+                    WorkflowExecutor(graph, connector, entry="cli", **request.options)
+                )
+            except BadInput as fault:
+                sys.exit(_report(ExecutionResult(error=fault), Secrets(), as_json, stdout))
+            sys.exit(watchdog.run(executor, request.inputs))
+
+    params: list[click.Parameter] = [
+        *([click.Argument(["graph"], type=click.Path())] if graph is None else []),
+        *run_flags(plugins),
+        click.Option(["--validate-only"], is_flag=True, help="Check the workflow, and run nothing."),
+        click.Option(["--json", "as_json"], is_flag=True, help="Print the result as one JSON object."),
+    ]
+    return click.Command(name, callback=run, params=params, help=help)
+
+
+def _report(result: ExecutionResult, secrets: Secrets, as_json: bool, stdout: TextIO) -> int:
+    """Print how a run ended, and return the exit status."""
+    error = result.error
+    refused, interrupted = isinstance(error, BadInput), isinstance(error, KeyboardInterrupt)
+    with redirect_stdout(stdout):
+        for caught in result.caught_errors[-_MOST_CAUGHT_SHOWN:]:
+            complain(_explain(caught, secrets), label="caught")
+        if len(result.caught_errors) > _MOST_CAUGHT_SHOWN:
+            complain(f"and {len(result.caught_errors) - _MOST_CAUGHT_SHOWN} before those", label="caught")
+        if error and not interrupted:
+            complain(_explain(error, secrets))
+        if as_json:
+            print_json(to_plain(attrs.asdict(result, recurse=False), secrets))
+        elif not refused:
+            outcome = "Succeeded" if result.success else "Interrupted" if interrupted else "Failed"
+            colour = "green" if result.success else "red"
+            click.echo(click.style(outcome, fg=colour, bold=True) + f" after {result.duration_s:.2f} s.")
+            if result.trace_path:
+                click.echo(labelled("Trace", _shortest(result.trace_path)))
+    return 0 if result.success else BAD_INPUT if refused else INTERRUPTED if interrupted else FAILED
+
+
+def _explain(error: BaseException, secrets: Secrets) -> str:
+    if not isinstance(error, PipelineError | RunHalted):
+        return secrets.scrub("".join(traceback.format_exception(error)) or describe(error))
+    message = str(error)
+    if isinstance(error, NodeExecutionError) and not isinstance(error.cause, PipelineError):
+        # An error that nobody worded is a bug in the user's code, so say where it was raised.
+        frames = traceback.extract_tb(error.cause.__traceback__)
+        own = [at for at in frames if not {"gap_core", "site-packages"} & set(Path(at.filename).parts)]
+        message += "".join(f"\n  at {_shortest(Path(at.filename))}:{at.lineno}: {at.line}" for at in own[-3:])
+    return secrets.scrub(message)
+
+
+def _shortest(path: Path) -> str:
+    return printable(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)

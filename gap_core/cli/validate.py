@@ -1,0 +1,66 @@
+"""`gap validate`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping
+from contextlib import redirect_stdout
+from typing import Any
+
+import attrs
+import click
+
+from gap_core.cli.flags import flags_of, read_flags
+from gap_core.cli.output import BAD_INPUT, json_option, labelled, print_json, printable
+from gap_core.errors import GraphValidationError, WorkflowValidationError
+from gap_core.executor import validate
+from gap_core.findings import Finding
+from gap_core.loader import GraphSource
+from gap_core.plugins import Plugins
+
+
+def validate_command(plugins: Plugins) -> click.Command:
+    @click.command("validate", params=flags_of(o for o in plugins.options.records() if o.gives_tools))
+    @click.argument("graph", type=click.Path())
+    @click.option("--structure-only", is_flag=True, help="Skip the checks that need tools and scripts.")
+    @json_option
+    def command(graph: str, structure_only: bool, as_json: bool, **values: Any) -> None:
+        """Check a workflow, and list the inputs that a run must supply."""
+        options = read_flags(plugins, values).options
+        sys.exit(report_validation(graph, options, as_json=as_json, structure_only=structure_only))
+
+    return command
+
+
+def report_validation(
+    graph: GraphSource, options: Mapping[str, Any], *, as_json: bool, structure_only: bool = False
+) -> int:
+    """Print a workflow's findings, and return the exit status."""
+    inputs: list[str] = []
+    try:
+        with redirect_stdout(sys.stderr):
+            check = validate(graph, structure_only=structure_only, **options)
+        findings, inputs = check.findings, sorted(check.needed_inputs)
+    except GraphValidationError as fault:
+        findings = fault.issues
+    except WorkflowValidationError as fault:
+        if not as_json:
+            raise
+        findings = [Finding("unreadable", "$", str(fault), "")]
+    errors = sum(finding.severity == "error" for finding in findings)
+    if as_json:
+        print_json(
+            {"valid": not errors, "findings": [attrs.asdict(each) for each in findings], "inputs": inputs}
+        )
+    else:
+        for finding in findings:
+            click.echo(labelled(finding.severity, str(finding)))
+        if inputs:
+            click.echo(printable(f"A run must supply: {', '.join(f'in.{name}' for name in inputs)}"))
+        verdict = "Not valid" if errors else "Valid"
+        click.echo(f"{verdict}: {_count(errors, 'error')}, {_count(len(findings) - errors, 'warning')}.")
+    return BAD_INPUT if errors else 0
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,122 @@
+"""The seam that every tool call passes through: trace, argument matching, the plugins' layers, the function."""
+
+from __future__ import annotations
+
+import inspect
+import logging
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from gap_core.errors import ToolError
+from gap_core.events import CallFinished, CallStarted
+from gap_core.findings import listing
+from gap_core.secrets import is_secret_key
+from gap_core.signature import Signature
+from gap_core.tools import Tool
+
+if TYPE_CHECKING:
+    from gap_core.context import Frame, NodeContext
+    from gap_core.extensions import Setup
+
+logger = logging.getLogger("gap")
+
+Call = Callable[["NodeContext", dict[str, Any]], Any]
+Layer = Callable[[Tool, Call], Call]
+"""Wraps the calls of one tool, once for each executor. It returns the call unchanged to leave a tool alone."""
+
+
+class Dispatcher(dict[str, Call]):
+    """Maps a tool's name to what `ctx.tool` calls. Each chain is put together on first use."""
+
+    def __init__(self, setup: Setup) -> None:
+        self._setup = setup
+        self._layered: dict[str, tuple[Call, bool]] = {}
+        self._warned: set[tuple[str, str]] = set()
+
+    def __missing__(self, name: str) -> Call:
+        tool = self._setup.tools.find(name)
+        if tool is None:
+            advice = self._setup.tools.advice(name)
+
+            def refuse(ctx: NodeContext, arguments: dict[str, Any]) -> Any:
+                raise ToolError(name, f"Nothing provides this tool. {advice}")
+
+            return self._traced(name, refuse, own=False)
+
+        call, match = self._through_layers(tool)[0], self.matcher(name, tool.signature)
+        return self.setdefault(
+            name, self._traced(name, lambda ctx, given: call(ctx, match(given)), own=False)
+        )
+
+    def for_node(self, tool: Tool) -> tuple[Call, bool]:
+        """The call of a tool node, whose arguments are already matched, and whether it needs a context."""
+        call, needs_context = self._through_layers(tool)
+        return self._traced(tool.name, call, own=True), needs_context
+
+    def _through_layers(self, tool: Tool) -> tuple[Call, bool]:
+        if tool.name not in self._layered:
+            call = innermost = invoker(
+                tool.function, tool.signature, self._setup, takes_context=tool.takes_context
+            )
+            for layer in reversed(self._setup.layers):
+                call = layer(tool, call)
+            self._layered.setdefault(tool.name, (call, tool.takes_context or call is not innermost))
+        return self._layered[tool.name]
+
+    def _traced(self, name: str, call: Call, *, own: bool) -> Call:
+        def traced(ctx: NodeContext, arguments: dict[str, Any]) -> Any:
+            emit = ctx.run.emit
+            emit(started := CallStarted(ctx, name, arguments, own))
+            try:
+                response = call(ctx, arguments)
+            except BaseException as fault:
+                emit(CallFinished(started, None, fault))
+                raise
+            emit(CallFinished(started, response, None))
+            return response
+
+        return traced if self._setup.sink_openers else call
+
+    def matcher(self, callee: str, signature: Signature) -> Callable[[dict[str, Any]], dict[str, Any]]:
+        """A function that drops the keywords that `callee` does not take, and refuses a typo or a gap."""
+        accepted, required = signature.parameters.keys(), set(signature.missing(()))
+
+        def match(arguments: dict[str, Any]) -> dict[str, Any]:
+            given = arguments.keys()
+            if given >= required and (signature.takes_any or given <= accepted):
+                return arguments
+            extra = signature.extra(given)
+            for name, meant in extra.items():
+                if meant:
+                    raise ToolError(callee, f"It has no parameter {name!r}. Did you mean {meant!r}?")
+            if missing := signature.missing(given):
+                raise ToolError(callee, f"It needs {listing(missing)}.")
+            for name in extra:
+                if (callee, name) not in self._warned:
+                    self._warned.add((callee, name))
+                    logger.warning("%s does not take %r, so that argument is dropped.", callee, name)
+            return {name: value for name, value in arguments.items() if name not in extra}
+
+        return match
+
+
+def invoker(function: Callable[..., Any], signature: Signature, setup: Setup, *, takes_context: bool) -> Call:
+    """The innermost call of a tool or script. It is the last point at which a stopped run is refused."""
+    if inspect.iscoroutinefunction(inspect.unwrap(function)) or inspect.iscoroutinefunction(function):
+        from gap_core.coroutines import synchronous
+
+        function, takes_context = synchronous(function, setup.pool, takes_context=takes_context), True
+    may_get_secrets = signature.takes_any or any(map(is_secret_key, signature.parameters))
+
+    def invoke(ctx: Frame, arguments: dict[str, Any]) -> Any:
+        if ctx.cancel_token.reason is not None:
+            ctx.cancel_token.raise_if_set()
+        if may_get_secrets and any(map(is_secret_key, arguments)):
+            ctx.run.secrets.learn(arguments)
+        try:
+            return function(ctx=ctx, **arguments) if takes_context else function(**arguments)
+        except BaseException:
+            ctx.run.secrets.learn(arguments)
+            raise
+
+    return invoke

@@ -1,0 +1,111 @@
+"""What a run tells its trace sinks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Protocol
+
+import attrs
+
+from gap_core.options import Option
+
+if TYPE_CHECKING:
+    from gap_core.context import NodeContext
+    from gap_core.extensions import Setup
+    from gap_core.model import Node
+    from gap_core.run import ExecutionResult, Run
+
+# Events are not frozen, as a frozen class is three times as slow to make, and a visit makes five events.
+
+
+@attrs.define(eq=False)
+class NodeStarted:
+    ctx: NodeContext
+
+
+@attrs.define(eq=False)
+class InputsResolved:
+    ctx: NodeContext
+    inputs: dict[str, Any]
+
+
+@attrs.define(eq=False)
+class NodeFinished:
+    ctx: NodeContext
+    output: Any
+    error: BaseException | None
+
+
+@attrs.define(eq=False)
+class CallStarted:
+    ctx: NodeContext
+    tool: str
+    request: dict[str, Any]
+    own: bool
+    """Whether it is a tool node's own call, rather than a `ctx.tool` call."""
+
+
+@attrs.define(eq=False)
+class CallFinished:
+    call: CallStarted
+    response: Any
+    error: BaseException | None
+
+
+@attrs.define(eq=False)
+class RouteTaken:
+    """A conditional edge was looked up, for the visit at `address`. With no `target` the run fails."""
+
+    node: Node
+    address: str
+    value: Any
+    expected: list[str]
+    target: str | None
+
+
+@attrs.define(eq=False)
+class StreamRead:
+    ctx: NodeContext
+    stream: str
+    seq: int
+    """How many reads this visit made before."""
+    value: Any
+    sampled_at: float
+
+
+@attrs.define(eq=False)
+class Note:
+    """Anything else for the trace, about a visit or the whole run: a checkpoint's result, a server's output."""
+
+    ctx: NodeContext | None
+    kind: str
+    data: dict[str, Any]
+
+
+Event = (
+    NodeStarted | InputsResolved | NodeFinished | CallStarted | CallFinished | RouteTaken | StreamRead | Note
+)
+
+
+class Sink(Protocol):
+    """Follows one run. If it raises it is dropped, the run goes on, and `trace_error` says why."""
+
+    def handle(self, event: Event) -> None:
+        """Called on the node's own thread, so from several at once.
+
+        The values are the live ones: copy what is kept, and leave out what `run.secrets` hides.
+        """
+
+    def close(self, result: ExecutionResult) -> None:
+        """Called once, however the run ended. A node that ignored a stop may still be sending events."""
+
+
+@attrs.frozen
+class TraceSink:
+    name: str
+    prepare: Callable[[Setup], Callable[[Run], Sink] | None]
+    """Called once for each executor. It returns None to stay off, or what opens a sink for each run.
+
+    Either may raise `BadInput` to refuse the run before anything moves.
+    """
+    options: tuple[Option, ...] = ()

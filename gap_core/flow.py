@@ -1,0 +1,134 @@
+"""The shape of one scope's edges: what can be reached, in what order, and which edges loop back."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+
+from gap_core.model import START, Graph
+
+
+class Flow:
+    """Edges to undeclared nodes are left out, so that a faulty graph can be analysed too."""
+
+    def __init__(self, graph: Graph, handoffs: Mapping[str, Iterable[str]]) -> None:
+        pairs: list[tuple[str, str]] = list(graph.edges)
+        pairs += [
+            (name, to) for name, branch in graph.conditional_edges.items() for to in branch.mapping.values()
+        ]
+        handed = [(name, to) for name, targets in handoffs.items() for to in targets]
+        self.handed_to = {target for _, target in handed}
+        self.successors: dict[str, list[str]] = {name: [] for name in (START, *graph.nodes)}
+        self.predecessors: dict[str, list[str]] = {name: [] for name in self.successors}
+        for source, target in dict.fromkeys(pairs + handed):
+            if source in self.successors and target in graph.nodes:
+                self.successors[source].append(target)
+                self.predecessors[target].append(source)
+
+        self.back_edges: set[tuple[str, str]] = set()
+        self._entered: dict[str, int] = {}
+        self._left: dict[str, int] = {}
+        self._search(START)
+        self.reachable = set(self._entered)
+        for name in graph.nodes:
+            if name not in self._entered:
+                self._search(name)
+
+    def _search(self, root: str) -> None:
+        entered, left, successors = self._entered, self._left, self.successors
+        entered[root] = len(entered)
+        stack = [(root, iter(successors[root]))]
+        while stack:
+            name, targets = stack[-1]
+            for target in targets:
+                if target not in entered:
+                    entered[target] = len(entered)
+                    stack.append((target, iter(successors[target])))
+                    break
+                if target not in left:
+                    self.back_edges.add((name, target))
+            else:
+                left[name] = len(left)
+                stack.pop()
+
+    @cached_property
+    def order(self) -> list[str]:
+        """Every node, each before all that follow it."""
+        return list(reversed(self._left))
+
+    def forward(self, name: str) -> list[str]:
+        """The successors of a node, less those that it loops back to."""
+        return [target for target in self.successors[name] if (name, target) not in self.back_edges]
+
+    def precedes(self, first: str, second: str) -> bool:
+        """Whether edges lead from `first` to `second` without looping back."""
+        entered, left = self._entered, self._left
+        pending, seen = [second], {second}
+        while pending:
+            name = pending.pop()
+            if left[name] >= left[first]:
+                continue
+            if entered[first] < entered[name]:
+                return True
+            sources = [
+                s for s in self.predecessors[name] if s not in seen and (s, name) not in self.back_edges
+            ]
+            if first in sources:
+                return True
+            seen.update(sources)
+            pending += sources
+        return False
+
+    def reached_from(self, roots: Iterable[str], *, avoiding: str | None = None) -> set[str]:
+        """The nodes at the end of one or more edges from `roots`, loops included."""
+        found: set[str] = set()
+        pending = [root for root in roots if root != avoiding]
+        while pending:
+            fresh = [to for to in self.successors[pending.pop()] if to not in found and to != avoiding]
+            found.update(fresh)
+            pending += fresh
+        return found
+
+    def can_run_before(self, first: str, second: str, *, or_with: bool = False) -> bool:
+        """Whether `first` can hold an output when `second` starts; `or_with` allows the same super-step."""
+        if first == second:
+            return False
+        if self.precedes(first, second) or first not in self.reachable or second not in self.reachable:
+            return True
+        if self.precedes(second, first):
+            # Only a cycle with two ways in lets the later node run first.
+            return first in self.reached_from([START], avoiding=second) and second in self.reached_from(
+                [first]
+            )
+        earliest, latest = self._steps
+        return bool(self.back_edges) or earliest[first] < latest[second] + or_with
+
+    @cached_property
+    def _steps(self) -> tuple[dict[str, int], dict[str, int]]:
+        earliest, latest = {START: 0}, {START: 0}
+        for name in filter(self.reachable.__contains__, self.order):
+            for target in self.forward(name):
+                earliest[target] = min(earliest.get(target, len(self.order)), earliest[name] + 1)
+                latest[target] = max(latest.get(target, 0), latest[name] + 1)
+        return earliest, latest
+
+    def marks(self) -> tuple[dict[str, int], dict[str, int]]:
+        """A bit for each node that an edge can find completed, and for every node the bits from it onward.
+
+        Those nodes are the joins and all that follows the head of a loop. A plain chain has none, which
+        keeps the scheduler's states small.
+        """
+        heads = {target for _, target in self.back_edges}
+        marked = self.reached_from(heads) | {
+            n for n, sources in self.predecessors.items() if len(sources) > 1
+        }
+        bits: dict[str, int] = {}
+        onward: dict[str, int] = {}
+        for name in self._left if marked else ():
+            mask = 0
+            if name in marked:
+                mask = bits[name] = 1 << len(bits)
+            for target in self.successors[name]:
+                mask |= onward.get(target, 0)  # The head of a loop has no entry yet, so it adds nothing.
+            onward[name] = mask
+        return bits, onward

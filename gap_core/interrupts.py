@@ -1,0 +1,54 @@
+"""Turning Ctrl-C and SIGTERM into a stop of the run, even when a script swallows the exception."""
+
+from __future__ import annotations
+
+import signal
+import threading
+from collections.abc import Sequence
+from types import FrameType
+from typing import Any
+
+from gap_core.errors import Terminated
+from gap_core.run import Run
+
+_DEFAULTS: dict[signal.Signals, Any] = {
+    signal.SIGINT: signal.default_int_handler,
+    signal.SIGTERM: signal.SIG_DFL,
+}
+
+
+class Interrupts:
+    """Works on the main thread only. A handler that the program set is left alone."""
+
+    raising = True
+    """Switched off while the run finishes, so that an impatient Ctrl-C does not cost the trace."""
+    deferred: KeyboardInterrupt | None = None
+    _taken: Sequence[signal.Signals] = ()
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+
+    def install(self) -> None:
+        if threading.current_thread() is threading.main_thread():
+            self._taken = [number for number, usual in _DEFAULTS.items() if signal.getsignal(number) is usual]
+            for number in self._taken:
+                signal.signal(number, self._handle)
+
+    def remove(self) -> None:
+        for number in self._taken:
+            signal.signal(number, _DEFAULTS[number])
+
+    def _handle(self, number: int, frame: FrameType | None) -> None:
+        interrupt = interrupt_for(number)
+        if not self.raising:
+            self.deferred = interrupt
+            return
+        # The interrupted code may hold a lock that stopping needs, so the stop has a thread of its own.
+        stopper = threading.Thread(target=self._run.stop, args=(interrupt,), name="gap-stop", daemon=True)
+        stopper.start()
+        stopper.join(0.1)
+        raise interrupt
+
+
+def interrupt_for(number: int) -> KeyboardInterrupt:
+    return Terminated() if number == signal.SIGTERM else KeyboardInterrupt()

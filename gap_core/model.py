@@ -1,0 +1,100 @@
+"""A workflow as it was written: version 3 of the format, as plain records."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, NewType
+
+import attrs
+
+from gap_core.findings import JsonPath
+
+FORMAT_VERSION = 3
+START = "START"
+END = "END"
+INPUTS = "in"
+"""The name under which a scope's references read its inputs."""
+
+Edge = NewType("Edge", tuple[str, str])
+
+
+@attrs.define(weakref_slot=False)
+class Ref:
+    """A `{"$ref": ...}`: the node or `in` that it starts at, and the way down from there."""
+
+    head: str
+    parts: list[str]
+    path: JsonPath
+
+    def __str__(self) -> str:
+        return ".".join([self.head, *self.parts])
+
+
+@attrs.define(eq=False, weakref_slot=False)
+class Node:
+    """Treat it as frozen; it is not, since a large workflow makes very many of them."""
+
+    name: str
+    type: str
+    fields: dict[str, Any]
+    """The keys that its kind, or a wrapper, declares. Those not written are absent."""
+    inputs: dict[str, Any]
+    """Literals, with a `Ref` at any depth."""
+    refs: list[Ref]
+    path: JsonPath
+    id: str
+    """Its name in errors and traces: `close` at the top level, `grasp_sg.close` in a subgraph."""
+
+
+@attrs.frozen
+class Branch:
+    """The conditional edges of one node."""
+
+    mapping: dict[str, str]
+    router_field: str | None = None
+
+
+@attrs.frozen
+class Exit:
+    success_values: list[str] = attrs.field(factory=list)
+    router_field: str | None = None
+
+
+@attrs.frozen(eq=False)
+class Graph:
+    """One scope: the top level, or a subgraph."""
+
+    nodes: dict[str, Node]
+    edges: list[Edge]
+    conditional_edges: dict[str, Branch]
+    path: JsonPath
+
+
+@attrs.frozen(eq=False)
+class Subgraph(Graph):
+    name: str
+    skill: str | None
+    inputs: dict[str, str]
+    outputs: dict[str, Ref]
+    exit: Exit
+    on_error: str | None
+
+
+@attrs.frozen(eq=False)
+class Workflow(Graph):
+    meta: dict[str, Any]
+    subgraphs: dict[str, Subgraph]
+    required_tools: list[str]
+    document: dict[str, Any]
+    """The JSON that it was read from."""
+    folder: Path | None
+    """Where its scripts and checkpoints lie, if it has a folder of its own."""
+    file: Path | None
+
+    @property
+    def graphs(self) -> list[Graph]:
+        return [self, *self.subgraphs.values()]
+
+    @property
+    def name(self) -> str:
+        return str(self.meta.get("name") or (self.folder.name if self.folder else "workflow"))

@@ -1,0 +1,167 @@
+"""Which function a tool's name means, for one executor."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import attrs
+
+from gap_core.connector import RESERVED_PREFIXES
+from gap_core.errors import BadInput, describe
+from gap_core.findings import suggest
+from gap_core.tools import Tool, ToolPack
+
+if TYPE_CHECKING:
+    from gap_core.plugins import Plugins
+
+logger = logging.getLogger("gap")
+
+Offer = Callable[..., Any] | Tool | ToolPack
+
+
+def prefix_of(name: str) -> str:
+    return name.partition(".")[0]
+
+
+def check_prefix(name: str, provider: str) -> None:
+    if prefix_of(name) in RESERVED_PREFIXES:
+        raise BadInput(
+            f"{provider} gives {name!r}, but only a connector may give robot.* and sim.*. Rename it."
+        )
+
+
+class Registry:
+    """Tools that were given for this run come before installed ones. Two in one tier are an error."""
+
+    def __init__(self, plugins: Plugins) -> None:
+        self._plugins = plugins
+        self._given = _Tier()
+        self._installed = _Tier()
+        self._found: dict[str, Tool] = {}
+        self._lock = threading.RLock()
+        for provider, offer in plugins.tools:
+            self._installed.add(offer, f"plugin {provider!r}", external=False)
+
+    def add(self, offers: Iterable[Offer], provider: str, *, connector: bool = False) -> None:
+        """Give tools for this executor. A connector's are `external`, and may be `robot.*` or `sim.*`."""
+        for offer in offers:
+            offer = offer if isinstance(offer, ToolPack) else Tool.of(offer)
+            if not connector:
+                check_prefix(offer.name, provider)
+            self._given.add(offer, provider, external=connector)
+
+    def add_described_connectors(self) -> None:
+        """Give what the installed connectors say that they would, to list or check with none of them open."""
+
+        def described(prefix: str) -> list[Tool]:
+            tools = (
+                Tool.of(each) for factory in self._plugins.connectors.records() for each in factory.tools()
+            )
+            return list({tool.name: tool for tool in tools if prefix_of(tool.name) == prefix}.values())
+
+        packs = [ToolPack(prefix, partial(described, prefix)) for prefix in RESERVED_PREFIXES]
+        self.add(packs, "a connector", connector=True)
+
+    def find(self, name: str) -> Tool | None:
+        """The tool of that name, loading the packs that may hold it."""
+        if name not in self._found:
+            with self._lock:
+                tool = self._given.find(name)
+                if tool is None:
+                    tool = self._installed.find(name)
+                elif not tool.external and name not in self._found and (other := self._installed.rival(name)):
+                    logger.warning("%s comes from %s in this run, not from %s.", name, tool.provider, other)
+                if tool is None:
+                    return None
+                self._found.setdefault(name, tool)
+        return self._found[name]
+
+    def all(self) -> list[Tool]:
+        """Every tool, by name, with every pack loaded."""
+        with self._lock:
+            tools = [tool for tier in (self._installed, self._given) for tool in tier.all()]
+        return sorted(tools, key=lambda tool: tool.name)
+
+    def clashes(self) -> list[str]:
+        """A message for each loaded name that two providers give."""
+        return [
+            clash
+            for tier in (self._installed, self._given)
+            for name in tier.tools
+            if (clash := tier.clash(name))
+        ]
+
+    @property
+    def failures(self) -> dict[str, str]:
+        """Why each pack that was tried and did not load failed, by its name."""
+        return self._installed.failures | self._given.failures
+
+    def advice(self, name: str) -> str:
+        """What to do about a name that `find` does not know."""
+        prefix = prefix_of(name)
+        if failure := self.failures.get(prefix):
+            return failure
+        known = [*self._given.tools, *self._installed.tools]
+        if not any(prefix_of(other) == prefix for other in known):
+            if advice := self._plugins.absent("tool", prefix):
+                return advice
+            if prefix in RESERVED_PREFIXES:
+                return "It comes from a connector: give one, with --sim, --real or gap.connector."
+            known += [f"{pack}.{name.partition('.')[2]}" for pack in self._installed.packs]
+        otherwise = "Run `gap tools list` to see what is installed."
+        return suggest(name, known, otherwise) + self._plugins.failures_note()
+
+
+class _Tier:
+    def __init__(self) -> None:
+        self.tools: dict[str, list[Tool]] = {}
+        self.packs: dict[str, list[tuple[ToolPack, str, bool]]] = {}
+        self.failures: dict[str, str] = {}
+
+    def add(self, offer: Tool | ToolPack, provider: str, *, external: bool) -> None:
+        if isinstance(offer, ToolPack):
+            self.packs.setdefault(offer.name, []).append((offer, provider, external))
+            return
+        same_name = self.tools.setdefault(offer.name, [])
+        if all(other.function != offer.function for other in same_name):
+            same_name.append(attrs.evolve(offer, provider=provider, external=external or offer.external))
+
+    def _load(self, prefix: str) -> None:
+        for pack, provider, external in self.packs.pop(prefix, ()):
+            try:
+                tools = pack.load()
+                if strays := [tool.name for tool in tools if prefix_of(tool.name) != pack.name]:
+                    raise BadInput(f"The name {strays[0]!r} does not begin with the pack's, {pack.name!r}.")
+            except (Exception, SystemExit) as fault:
+                self.failures[prefix] = f"The pack {prefix!r} of {provider} did not load: {describe(fault)}"
+                continue
+            for tool in tools:
+                self.add(tool, provider, external=external)
+
+    def find(self, name: str) -> Tool | None:
+        self._load(prefix_of(name))
+        if clash := self.clash(name):
+            raise BadInput(clash)
+        return self.tools[name][0] if name in self.tools else None
+
+    def clash(self, name: str) -> str | None:
+        if len(self.tools.get(name, ())) < 2:
+            return None
+        first, second, *_ = self.tools[name]
+        return (
+            f"Both {first.provider} and {second.provider} give the tool {name!r}. Rename one, or leave it out "
+            "(GAP_DISABLE_PLUGINS switches a plugin off)."
+        )
+
+    def rival(self, name: str) -> str | None:
+        self._load(prefix_of(name))
+        return self.tools[name][0].provider if name in self.tools else None
+
+    def all(self) -> list[Tool]:
+        for prefix in list(self.packs):
+            self._load(prefix)
+        return [tool for same_name in self.tools.values() for tool in same_name]

@@ -1,0 +1,112 @@
+"""Running every plugin's rules over a workflow, and what those rules can ask about it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+import attrs
+
+from gap_core.errors import GraphValidationError
+from gap_core.extensions import Setup, blame
+from gap_core.findings import Finding, JsonPath, error, nearest, suggest
+from gap_core.kinds import NodeFault
+from gap_core.model import INPUTS, Graph, Node, Ref, Subgraph
+from gap_core.run import Run
+from gap_core.shapes import ANY, Shape, part_of, shape_named
+from gap_core.signature import OPEN, Signature
+
+
+@attrs.frozen
+class Rule:
+    name: str
+    check: Callable[[Check], Iterable[Finding]]
+    """Sees the whole workflow, which may be faulty in any way that another rule reports."""
+    needs_code: bool = False
+    """Whether it needs tools and scripts, so that `--structure-only` skips it."""
+
+
+class Check:
+    """One pass of validation."""
+
+    def __init__(self, setup: Setup, *, structure_only: bool = False) -> None:
+        self.setup = setup
+        self.workflow = setup.workflow
+        self.structure_only = structure_only
+        self.findings: list[Finding] = []
+        self.needed_inputs: dict[str, Finding] = {}
+        """The `in.*` names that a run must supply, each with the fault that its absence is."""
+        self._signatures: dict[Node, Signature] = {}
+
+    def run(self) -> Check:
+        for plugin, rule in self.setup.plugins.rules:
+            if not (rule.needs_code and self.structure_only):
+                with blame(plugin):
+                    found = list(rule.check(self))
+                self.findings += found
+        return self
+
+    @property
+    def errors(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity == "error"]
+
+    def need_input(self, name: str, code: str, path: JsonPath, message: str) -> None:
+        """Say that a run must supply an input, unless a plugin does."""
+        if name in self.setup.provided_inputs or name in self.needed_inputs:
+            return
+        if advice := self.setup.plugins.absent("input", name):
+            self.findings.append(
+                error("missing-plugin", path, f"No plugin gives the input {name!r}.", advice)
+            )
+        else:
+            fix = f"Give it with --inputs {name}=VALUE, or inputs={{{name!r}: ...}}."
+            self.needed_inputs[name] = error(code, path, message, fix)
+
+    def require_inputs(self, run: Run) -> None:
+        """Refuse a run that lacks a needed input."""
+        if run.inputs.keys() >= self.needed_inputs.keys():
+            return
+        spare = [str(name) for name in run.inputs if name not in self.needed_inputs]
+        raise GraphValidationError(
+            attrs.evolve(fault, fix=f"The run has {close!r}: is that a misspelling?")
+            if (close := nearest(name, spare))
+            else fault
+            for name, fault in self.needed_inputs.items()
+            if name not in run.inputs
+        )
+
+    def signature(self, node: Node, graph: Graph) -> Signature:
+        """What a node takes and returns. One whose tool or script is faulty is reported once, and fits all."""
+        signature = self._signatures.get(node)
+        if signature is None:
+            signature = OPEN
+            try:
+                if not self.structure_only:
+                    signature = self.setup.plugins.kinds[node.type].signature(node, graph, self.setup)
+            except NodeFault as fault:
+                self.findings.append(error(fault.code, (*node.path, fault.field), fault.message, fault.fix))
+            self._signatures[node] = signature
+        return signature
+
+    def follow(self, ref: Ref, graph: Graph) -> Shape | Finding:
+        """The shape of what a reference reads, or the fault if it asks for a field that cannot be there."""
+        parts = ref.parts
+        if ref.head == INPUTS and isinstance(graph, Subgraph) and parts and parts[0] in graph.inputs:
+            shape, parts = shape_named(graph.inputs[parts[0]]) or ANY, parts[1:]
+        elif node := graph.nodes.get(ref.head):
+            shape = self.signature(node, graph).returns
+            # A wrapped or copied node holds something other than what its function returns.
+            if (
+                shape is ANY
+                or len(self.setup.parts_of(node)) > 1
+                or ref.head in self.setup.flow(graph).handed_to
+            ):
+                return ANY
+        else:
+            return ANY
+        for part in parts:
+            below = part_of(shape, part)
+            if below is None:
+                message = f"{str(ref)!r} asks for {part!r}, which {shape.name} does not have."
+                return error("unknown-field", ref.path, message, suggest(part, shape.fields))
+            shape = below
+        return shape

@@ -1,0 +1,146 @@
+"""Threads: a pool that never holds up process exit, and batches of tasks that share its hand-offs."""
+
+from __future__ import annotations
+
+import contextvars
+import queue
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+_IDLE_S = 5.0
+
+
+class Pool:
+    """Daemon threads, made as needed. `ThreadPoolExecutor` would make exit wait for a stuck node."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._idle: dict[queue.SimpleQueue[Any], threading.Thread] = {}
+        self._closed = False
+
+    def start(self, job: Callable[[], object], then: Callable[[], object]) -> None:
+        """Run `job` with the caller's context variables. `then` runs once its thread is free again."""
+        work = (contextvars.copy_context(), job, then)
+        with self._lock:
+            inbox = self._idle.popitem()[0] if self._idle else None
+        if inbox is None:
+            inbox = queue.SimpleQueue()
+            threading.Thread(target=self._serve, args=(inbox,), name="gap-worker", daemon=True).start()
+        inbox.put(work)
+
+    def _serve(self, inbox: queue.SimpleQueue[Any]) -> None:
+        while self._serve_one(inbox):
+            pass
+
+    def _serve_one(self, inbox: queue.SimpleQueue[Any]) -> bool:
+        try:
+            work = inbox.get(timeout=_IDLE_S)
+        except queue.Empty:
+            with self._lock:
+                return self._idle.pop(inbox, None) is None  # If it was just taken, work is on its way.
+        if work is None:
+            return False
+        context, job, then = work
+        context.run(job)
+        with self._lock:
+            if reused := not self._closed:
+                self._idle[inbox] = threading.current_thread()
+        then()
+        return reused
+
+    def close(self) -> None:
+        """End the idle threads. A busy one ends when its job does."""
+        with self._lock:
+            self._closed = True
+            idle, self._idle = self._idle, {}
+        for inbox in idle:
+            inbox.put(None)
+        for thread in idle.values():
+            if thread is not threading.current_thread():
+                thread.join()
+
+
+class Seats:
+    """Keeps the number of one run's nodes that work at once within `max_node_workers`.
+
+    A node that waits for a batch lends it its own seat, so nested batches cannot deadlock.
+    """
+
+    def __init__(self, pool: Pool, count: int) -> None:
+        self.pool = pool
+        self.lock = threading.Lock()
+        self.spare = count - 1
+        self.unseated: dict[Batch, None] = {}
+
+
+class Batch:
+    """Tasks that run side by side. `done` is set when all have finished, or all that began before a failure.
+
+    A worker calls in one more before it starts each task, unless one is already on its way. Slow tasks
+    thus fill every seat at once, while quick ones share a few hand-offs.
+    """
+
+    def __init__(
+        self,
+        seats: Seats,
+        tasks: Sequence[Callable[[Any], Any]],
+        frame: Any,
+        failed: Callable[[BaseException], None],
+    ) -> None:
+        self.results: list[Any] = [None] * len(tasks)
+        self.errors: list[BaseException] = []
+        self.done = threading.Event()
+        self._seats, self._frame, self._failed = seats, frame, failed
+        self._pending = list(enumerate(tasks))[::-1]
+        self._workers = 1
+        self._calling = True
+        seats.pool.start(self._work, self._leave)
+
+    def _work(self) -> None:
+        self._calling = False
+        pending, frame, token = self._pending, self._frame, self._frame.cancel_token
+        while True:
+            try:
+                index, task = pending.pop()
+            except IndexError:
+                return
+            try:
+                if pending and not self._calling:
+                    self._recruit()
+                if token.reason is not None:
+                    token.raise_if_set()
+                self.results[index] = task(frame)
+            except BaseException as error:
+                pending.clear()
+                self.errors.append(error)
+                self._failed(error)
+
+    def _recruit(self) -> None:
+        seats = self._seats
+        with seats.lock:
+            if not (self._pending and self._workers):
+                return
+            if not seats.spare:
+                seats.unseated[self] = None
+                return
+            seats.spare -= 1
+            self._workers += 1
+            self._calling = True
+        try:
+            seats.pool.start(self._work, self._leave)
+        except RuntimeError:  # The system has no more threads; the workers that we have carry on.
+            self._leave()
+
+    def _leave(self) -> None:
+        seats = self._seats
+        with seats.lock:
+            self._workers -= 1
+            seats.unseated.pop(self, None)
+            if last := not self._workers:
+                self.done.set()
+            else:
+                seats.spare += 1
+            waiting = [] if last else list(seats.unseated)
+        for batch in waiting:
+            batch._recruit()

@@ -1,0 +1,43 @@
+"""The data that one run's subgraphs hand to one another."""
+
+from __future__ import annotations
+
+import threading
+from collections import Counter
+from typing import Any
+
+from gap_core.run import Run
+
+
+class Board:
+    """`latest` holds, for each name, the value of the producer that finished last."""
+
+    def __init__(self, run: Run) -> None:
+        run.state[Board] = self
+        self.latest: dict[str, Any] = {}
+        # The result's outputs are kept in the order that the subgraphs last finished.
+        self._bound_by: dict[str, dict[str, Any]] = run.result.outputs
+        self._exits: Counter[str] = Counter()
+        self._lock = threading.Lock()
+
+    def post(self, subgraph: str, bound: dict[str, Any], whole: bool) -> None:
+        """Replace all that `subgraph` bound before. `whole` says that it has bound every output."""
+        with self._lock:
+            before = self._bound_by.pop(subgraph, None)
+            self._bound_by[subgraph] = bound
+            self.latest |= bound
+            if before and not whole:
+                for name in before.keys() - bound.keys():
+                    self._fall_back(name)
+
+    def _fall_back(self, name: str) -> None:
+        for bound in reversed(self._bound_by.values()):
+            if name in bound:
+                self.latest[name] = bound[name]
+                return
+        del self.latest[name]
+
+    def count_exit(self, subgraph: str) -> int:
+        with self._lock:
+            self._exits[subgraph] += 1
+            return self._exits[subgraph] - 1

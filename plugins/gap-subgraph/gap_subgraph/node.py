@@ -1,0 +1,160 @@
+"""One visit of a subgraph: bind its inputs, run its scope, find its exit, and bind its outputs."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Callable
+from typing import Any
+
+from gap_core.compiler import Compiler, look_up
+from gap_core.context import Frame, NodeContext, Scope
+from gap_core.errors import NodeExecutionError, PipelineError, describe
+from gap_core.extensions import Setup
+from gap_core.findings import listing
+from gap_core.kinds import Action
+from gap_core.model import INPUTS, Graph, Node, Subgraph
+from gap_core.references import UnresolvedReference, descend, ref_reader
+from gap_core.scheduler import run_scope
+from gap_core.shapes import ANY, Shape, shape_named
+from gap_core.signature import OPEN, Parameter, Signature
+from gap_subgraph.board import Board
+from gap_subgraph.exits import SubgraphExitEvent, exit_checks
+
+logger = logging.getLogger("gap")
+
+EXIT_KEY = "_exit"
+_UNBOUND: Any = object()
+
+
+def call_signature(node: Node, graph: Graph, setup: Setup) -> Signature:
+    subgraph = setup.workflow.subgraphs.get(node.fields["ref"])
+    if subgraph is None:
+        return OPEN
+    if (Signature, subgraph) not in setup.shared:
+        # No input is required of the call site, as it may come from another subgraph or from the run.
+        parameters = {
+            name: Parameter(shape_named(kind) or ANY, default="None")
+            for name, kind in subgraph.inputs.items()
+        }
+        outputs = dict.fromkeys([*subgraph.outputs, EXIT_KEY], ANY)
+        setup.shared[Signature, subgraph] = Signature(
+            parameters, Shape("record", f"subgraph {subgraph.name!r}", (), outputs)
+        )
+    signature: Signature = setup.shared[Signature, subgraph]
+    return signature
+
+
+def input_sources(subgraph: Subgraph, setup: Setup) -> dict[str, str]:
+    """Each name that the subgraph can read under `in`, with the name of the run's input behind it."""
+    by_type = {type_name: name for name, type_name in setup.provided_inputs.items()}
+    sources = {name: by_type.get(type_name, name) for name, type_name in subgraph.inputs.items()}
+    if setup.provided_inputs:
+        refs = [*subgraph.outputs.values(), *(ref for node in subgraph.nodes.values() for ref in node.refs)]
+        read = {ref.parts[0] for ref in refs if ref.head == INPUTS and ref.parts}
+        sources = {name: name for name in read & setup.provided_inputs.keys()} | sources
+    return sources
+
+
+def compile_call(node: Node, graph: Graph, compiler: Compiler) -> Action:
+    setup = compiler.setup
+    subgraph = setup.workflow.subgraphs[node.fields["ref"]]
+    if (Action, subgraph) not in setup.shared:
+        setup.shared[Action, subgraph] = _compile(subgraph, compiler)
+    action: Action = setup.shared[Action, subgraph]
+    return action
+
+
+def _compile(subgraph: Subgraph, compiler: Compiler) -> Action:
+    name, on_error, plan = subgraph.name, subgraph.on_error, compiler.plan(subgraph)
+    catches = on_error is not None
+    sources = list(input_sources(subgraph, compiler.setup).items())
+    readers = [(output, ref_reader(ref)) for output, ref in subgraph.outputs.items()]
+    exit_of, announce = _exit_finder(subgraph), _announcer(subgraph, compiler.setup)
+
+    def visit(frame: Any, inputs: dict[str, Any]) -> dict[str, Any]:
+        began_at = announce and time.perf_counter()
+        board = frame.run.state[Board]
+        for input_name, source in sources:
+            if input_name not in inputs:
+                value = board.latest.get(input_name, _UNBOUND)
+                inputs[input_name] = _run_input(frame, subgraph, source) if value is _UNBOUND else value
+
+        scope, failed = Scope(frame, plan, inputs, catches), False
+        try:
+            exit_value = exit_of(scope, run_scope(scope).terminals)
+        except NodeExecutionError as fault:
+            if on_error is None or frame.cancel_token.is_set():
+                raise
+            frame.run.catch(fault)
+            exit_value, failed = on_error, True
+
+        bound, whole = {}, True
+        for output, read in readers:
+            try:
+                bound[output] = read(scope)
+            except PipelineError as fault:
+                whole = False
+                logger.debug("%s leaves %r unbound: %s", name, output, frame.run.secrets.scrub(str(fault)))
+        board.post(name, bound, whole)
+        if announce:
+            announce(frame, bound, exit_value, failed, began_at)
+        return {**bound, EXIT_KEY: exit_value}
+
+    return Action(visit, needs_context=announce is not None, contains_nodes=True, reported=False)
+
+
+def _run_input(frame: Frame, subgraph: Subgraph, name: str) -> Any:
+    if name not in frame.run.inputs:
+        raise PipelineError(
+            f"Subgraph {subgraph.name!r} needs the input {name!r}, which no subgraph has bound on this route. "
+            "Bind it on every exit that leads here, or give it at the call site or to the run."
+        )
+    return frame.run.inputs[name]
+
+
+def _exit_finder(subgraph: Subgraph) -> Callable[[Scope, tuple[str, ...]], str]:
+    field, successes = subgraph.exit.router_field, subgraph.exit.success_values
+    allowed = {value: value for value in (*successes, subgraph.on_error) if value is not None}
+
+    def exit_of(scope: Scope, terminals: tuple[str, ...]) -> str:
+        # A side branch may reach END too, so the last terminal that names an exit is the one.
+        found: Any = None
+        for terminal in terminals[::-1]:
+            try:
+                found = terminal if field is None else descend(scope.outputs[terminal], field, scope, field)
+            except UnresolvedReference:
+                continue
+            exit_value = allowed.get(found) if type(found) is str else look_up(allowed, found)
+            if exit_value is not None:
+                return exit_value
+        read = f"the {field!r} of " if field else ""
+        raise PipelineError(
+            scope.run.secrets.scrub(
+                f"Subgraph {subgraph.name!r} exits by {read}{terminals[-1]!r}, and got {found!r:.100}, "
+                f"which is not among its exits: {listing(allowed)}."
+            )
+        )
+
+    return exit_of
+
+
+def _announcer(subgraph: Subgraph, setup: Setup) -> Callable[..., None] | None:
+    checks, hook = exit_checks(setup, subgraph.name), setup.options["subgraph_exit_hook"]
+
+    def announce(
+        ctx: NodeContext, bound: dict[str, Any], exit_value: str, failed: bool, began_at: float
+    ) -> None:
+        index = ctx.run.state[Board].count_exit(subgraph.name)
+        event = SubgraphExitEvent(
+            subgraph.name, index, dict(bound), exit_value, failed, time.perf_counter() - began_at
+        )
+        for check in checks if not failed and exit_value != subgraph.on_error else ():
+            check(ctx, event)
+        if hook:
+            try:
+                hook(event)
+            except Exception as fault:
+                logger.warning("The subgraph exit hook failed: %s", ctx.run.secrets.scrub(describe(fault)))
+
+    return announce if checks or hook else None

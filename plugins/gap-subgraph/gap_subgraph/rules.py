@@ -1,0 +1,158 @@
+"""Rules on subgraphs, and on the places that call them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gap_core.builtin.data_rules import input_faults
+from gap_core.builtin.structure_rules import entry_faults
+from gap_core.findings import Finding, error, listing, suggest, warning
+from gap_core.model import INPUTS, Node, Subgraph
+from gap_core.shapes import ANY, Shape, fits, named_types, shape_named
+from gap_core.validation import Check, Rule
+from gap_subgraph.node import EXIT_KEY, input_sources
+
+
+def _call_sites(check: Check) -> list[tuple[Node, Subgraph]]:
+    subgraphs = check.workflow.subgraphs
+    calls = (node for node in check.workflow.nodes.values() if node.type == "subgraph")
+    return [(node, subgraphs[node.fields["ref"]]) for node in calls if node.fields["ref"] in subgraphs]
+
+
+def _entries(check: Check) -> Iterator[Finding]:
+    workflow = check.workflow
+    for node in workflow.nodes.values():
+        if node.type == "subgraph" and (ref := node.fields["ref"]) not in workflow.subgraphs:
+            fix = suggest(ref, workflow.subgraphs, 'Define it under "subgraphs".')
+            yield error("W7", (*node.path, "ref"), f"There is no subgraph {ref!r}.", fix)
+        elif node.name in workflow.subgraphs and node.type in ("tool", "script", "router"):
+            message = (
+                f"A subgraph is named {node.name!r} too, and takes this node's place in the result's outputs."
+            )
+            yield warning("shadowed-output", node.path, message, "Rename one of them.")
+    for subgraph in workflow.subgraphs.values():
+        yield from entry_faults(check, subgraph, "S1", "S2")
+
+
+def _interfaces(check: Check) -> Iterator[Finding]:
+    for subgraph in check.workflow.subgraphs.values():
+        for name, type_name in subgraph.inputs.items():
+            if shape_named(type_name) is None:
+                fix = suggest(
+                    type_name, named_types(), "Use a name from gap_core.types, a plain type, or Any."
+                )
+                yield error(
+                    "unknown-type", (*subgraph.path, "inputs", name), f"Unknown type {type_name!r}.", fix
+                )
+        for name, ref in subgraph.outputs.items():
+            if name == EXIT_KEY:
+                yield error(
+                    "S6", ref.path, f"{EXIT_KEY!r} is reserved for the exit value.", "Rename the output."
+                )
+            elif ref.head == INPUTS:
+                yield from input_faults(check, subgraph, ref, "S6")
+            elif ref.head not in subgraph.nodes:
+                message = f"The output {name!r} binds to {ref.head!r}, which is not a node of this subgraph."
+                yield error("S6", ref.path, message, suggest(ref.head, subgraph.nodes))
+            elif isinstance(fault := check.follow(ref, subgraph), Finding):
+                yield fault
+
+
+def _exits(check: Check) -> Iterator[Finding]:
+    for subgraph in check.workflow.subgraphs.values():
+        nodes, on_error = subgraph.nodes, subgraph.on_error
+        path = (*subgraph.path, "exit", "success_values")
+        if not subgraph.exit.success_values:
+            yield error("S7", path, "The subgraph has no success value.", "List the exits that it can take.")
+        for index, value in enumerate(subgraph.exit.success_values):
+            if subgraph.exit.router_field is not None:
+                if value in nodes:
+                    message = f"{value!r} is a node's name, but the exit is read from a field."
+                    yield error(
+                        "S11", (*path, index), message, "Rename one of them, or make router_field null."
+                    )
+            elif value not in nodes or nodes[value].type != "noop":
+                fix = f'Add "{value}": {{"type": "noop"}}, with an edge to END.'
+                yield error("S11", (*path, index), f"The exit {value!r} is not a noop node.", fix)
+        path = (*subgraph.path, "on_error")
+        if on_error in nodes:
+            yield error("S9", path, f"{on_error!r} is a node's name.", "Give the failure a name of its own.")
+        if any(on_error in branch.mapping.values() for branch in subgraph.conditional_edges.values()):
+            fix = "That exit is taken by raising an error, not by an edge."
+            yield error("S10", path, f"{on_error!r} is the target of a conditional edge.", fix)
+
+
+def _exit_routes(check: Check) -> Iterator[Finding]:
+    workflow = check.workflow
+    flow = check.setup.flow(workflow)
+    for site, subgraph in _call_sites(check):
+        branch, on_error = workflow.conditional_edges.get(site.name), subgraph.on_error
+        after_error = flow.successors[site.name]
+        if branch and branch.router_field in ("exit", EXIT_KEY):
+            exits = [*subgraph.exit.success_values, *([] if on_error is None else [on_error])]
+            if unmapped := [value for value in exits if value not in branch.mapping]:
+                path = ("conditional_edges", site.name, "mapping")
+                message = f"{subgraph.name!r} can exit with {listing(unmapped)}, which this mapping lacks."
+                yield error("unmapped-exit", path, message, "Map each exit to a node.")
+            others = {target for value, target in branch.mapping.items() if value != on_error}
+            after_error = [
+                to for to in after_error if to not in others or to == branch.mapping.get(on_error or "")
+            ]
+        for target in after_error if on_error is not None else ():
+            if workflow.nodes[target].type == "end" and workflow.nodes[target].fields["status"] == "success":
+                message = (
+                    f"Any error in {subgraph.name!r} exits with {on_error!r} and ends the run as a success."
+                )
+                fix = "Give the expected case an exit of its own, and route this one to a failure."
+                yield warning("error-is-success", site.path, message, fix)
+
+
+def _wiring(check: Check) -> Iterator[Finding]:
+    """Where each input of each call site comes from."""
+    sites, flow = _call_sites(check), check.setup.flow(check.workflow)
+    rank = {name: index for index, name in enumerate(flow.order)} if sites else {}
+    producers: dict[str, list[tuple[Node, Subgraph]]] = {}
+    for site, subgraph in sorted(sites, key=lambda pair: rank[pair[0].name]):
+        for output in subgraph.outputs:
+            producers.setdefault(output, []).append((site, subgraph))
+
+    read_by_name: set[str] = set()
+    for site, subgraph in sites:
+        sources = input_sources(subgraph, check.setup)
+        for name, type_name in subgraph.inputs.items():
+            if name in site.inputs:
+                continue
+            read_by_name.add(name)
+            path = (*subgraph.path, "inputs", name)
+            before = (
+                sg for other, sg in producers.get(name, ()) if flow.can_run_before(other.name, site.name)
+            )
+            if (producer := next(before, None)) is None:
+                message = f"At {site.name!r}, nothing gives {subgraph.name!r} its input {name!r}."
+                source = "observation_stream" if type_name == "ObservationStream" else sources[name]
+                check.need_input(source, "W8", path, message)
+            else:
+                given = check.follow(producer.outputs[name], producer)
+                if isinstance(given, Shape) and not fits(given, shape_named(type_name) or ANY):
+                    message = (
+                        f"{producer.name!r} binds {name!r} to {given.name}, but {type_name} is declared here."
+                    )
+                    yield error("wrong-type", path, message, "Make the two agree, or rename one.")
+
+    for name in sorted(read_by_name):
+        rivals = list(dict.fromkeys(subgraph for _, subgraph in producers.get(name, ())))
+        if len(rivals) > 1:
+            message = (
+                f"{listing(each.name for each in rivals)} all bind {name!r}, and the last to finish wins."
+            )
+            fix = "If that is not meant, rename one, or wire the input at its call site."
+            yield warning("shadowed-output", rivals[1].outputs[name].path, message, fix)
+
+
+RULES = [
+    Rule("W7 S1 S2", _entries),
+    Rule("W8", _wiring),
+    Rule("S6", _interfaces),
+    Rule("S7 S9 S10 S11", _exits),
+    Rule("exit routes", _exit_routes),
+]
