@@ -1,1 +1,8 @@
 """The robot.* and sim.* tools of gap, on MuJoCo or a real arm."""
+
+from pathlib import Path
+
+
+def example(name: str) -> Path:
+    """The folder of a workflow that ships with this distribution, such as `pack-bin`."""
+    return Path(__file__).with_name("examples") / name

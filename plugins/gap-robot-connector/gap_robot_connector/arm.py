@@ -1,0 +1,62 @@
+"""What the `robot.*` tools need of an arm, simulated or real."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gap_core.types import Observation, Se3Pose
+
+if TYPE_CHECKING:
+    from gap_robot_connector.kinematics import Kinematics
+    from gap_robot_connector.limits import Limits
+
+Array: TypeAlias = NDArray[np.float64]
+
+TICK_S = 0.02
+"""One control tick: the unit of every `*_steps` parameter."""
+
+
+class Refused(Exception):
+    """A request cannot be met. The tool that made it raises a `ToolError` with this text."""
+
+
+class Arm(Protocol):
+    """An arm with a gripper and cameras. It checks nothing: paths reach it already within `limits`.
+
+    `follow`, `grip` and `tick` come from one thread at a time; the others from any thread at any time.
+    """
+
+    @property
+    def kinematics(self) -> Kinematics: ...
+
+    @property
+    def limits(self) -> Limits: ...
+
+    @property
+    def home(self) -> Array | None: ...
+
+    def joints(self) -> Array:
+        """The measured joint positions."""
+
+    def gripper_fraction(self) -> float:
+        """The measured opening, from 0 (closed) to 1 (open)."""
+
+    def observe(self) -> Observation:
+        """Every camera's frame, and the arm's state at that moment."""
+
+    def camera_poses(self) -> dict[str, Se3Pose]: ...
+
+    def follow(self, path: Array) -> None:
+        """Start along `path`, one row of joint positions each tick, in place of any earlier one."""
+
+    def grip(self, fraction: float) -> None:
+        """Start moving the gripper to this opening. It keeps squeezing whatever stops it."""
+
+    def tick(self) -> None:
+        """Let one control tick pass."""
+
+    def hold(self) -> None:
+        """Give up the path and stay here, keeping the grip. Returns at once."""

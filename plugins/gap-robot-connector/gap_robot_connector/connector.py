@@ -1,0 +1,246 @@
+"""The `robot.*` tools, written once for every `Arm`."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any, TypedDict
+
+import numpy as np
+
+from gap_core.connector import Connector
+from gap_core.context import NodeContext
+from gap_core.tools import tool
+from gap_core.types import ArmState, JointState, Observation, Se3Pose, Trajectory, Vec3
+from gap_robot_connector import planning
+from gap_robot_connector.arm import Arm, Array, Refused
+from gap_robot_connector.driver import Driver, Motion, refusals_of
+from gap_robot_connector.limits import checked_amount, checked_fields, checked_joints, checked_pose
+
+_TOLERANCE_M = 0.002
+_TOLERANCE_RAD = 0.005
+_RAD_PER_M = 10
+"""A tolerance of 1 mm in position allows 0.01 rad in rotation."""
+
+
+class PoseResult(TypedDict):
+    pose: Se3Pose
+
+
+class GripperResult(TypedDict):
+    position: float
+
+
+class IkResult(TypedDict):
+    joint_config: JointState
+    success: bool
+
+
+class RobotConnector(Connector):
+    """A connector to one arm. Each motion returns the arm's state at its end."""
+
+    def __init__(self, arm: Arm) -> None:
+        self.arm = arm
+        self._driver = Driver(arm)
+
+    def begin_run(self) -> None:
+        self._driver.resume()
+
+    def stop(self) -> None:
+        self._driver.stop()
+
+    def observer(self) -> Callable[[], Observation]:
+        return self.arm.observe
+
+    @tool(name="robot.get_observation")
+    def get_observation(self) -> Observation:
+        """A frame from each camera, and the arm's state."""
+        return self.arm.observe()
+
+    @tool(name="robot.get_camera_pose")
+    def get_camera_pose(self, camera_name: str) -> PoseResult:
+        """Where a camera is: x right, y down, z forward."""
+        with refusals_of("robot.get_camera_pose"):
+            poses = self.arm.camera_poses()
+            if camera_name not in poses:
+                raise Refused(f"There is no camera {camera_name!r}. Choose from {', '.join(poses)}.")
+            return {"pose": poses[camera_name]}
+
+    @tool(name="robot.get_ee_pose")
+    def get_ee_pose(self, arm_id: int = 0) -> PoseResult:
+        """The pose of the hand, which is behind the point between the fingertips."""
+        with refusals_of("robot.get_ee_pose"):
+            return {"pose": self._state(arm_id)["ee_pose"]}
+
+    @tool(name="robot.get_gripper_pose")
+    def get_gripper_pose(self, arm_id: int = 0) -> PoseResult:
+        """The pose of the hand, as robot.get_ee_pose gives it."""
+        with refusals_of("robot.get_gripper_pose"):
+            return {"pose": self._state(arm_id)["ee_pose"]}
+
+    @tool(name="robot.get_gripper")
+    def get_gripper(self, arm_id: int = 0) -> GripperResult:
+        """How far the gripper is open, from 0 to 1."""
+        with refusals_of("robot.get_gripper"):
+            return {"position": self._state(arm_id)["gripper_fraction"]}
+
+    @tool(name="robot.solve_ik", tags=("planning",))
+    def solve_ik(self, pose: Se3Pose, tcp_offset: Vec3 | None = None, arm_id: int = 0) -> IkResult:
+        """Joint positions that put the fingertips at a pose; the present ones if there are none."""
+        with refusals_of("robot.solve_ik"):
+            _check_arm_id(arm_id)
+            kinematics, start = self.arm.kinematics, self.arm.joints()
+            found = kinematics.solve(_fingertip_target(pose, tcp_offset), start)
+            positions = (start if found is None else found).tolist()
+            return {
+                "joint_config": {"positions": positions, "names": list(kinematics.joint_names)},
+                "success": found is not None,
+            }
+
+    @tool(name="robot.go_to_pose", tags=("sim_step",))
+    def go_to_pose(
+        self,
+        pose: Se3Pose,
+        tolerance: float = 0.0,
+        max_steps: int = 0,
+        tcp_offset: Vec3 | None = None,
+        arm_id: int = 0,
+        z_approach: float = 0.0,
+        nonblocking: bool = False,
+        ctx: NodeContext | None = None,
+    ) -> ArmState:
+        """Move the fingertips to a pose, in a straight line where the arm can follow one."""
+        with self._motion("robot.go_to_pose", ctx) as motion:
+            _check_arm_id(arm_id)
+            shortfall_m = checked_amount("tolerance", tolerance, _TOLERANCE_M)
+            max_ticks = checked_amount("max_steps", max_steps)
+            target = _fingertip_target(pose, tcp_offset)
+            above = target.copy()
+            above[2, 3] += checked_amount("z_approach", z_approach)
+            targets = [above, target] if z_approach else [target]
+            path = planning.through_poses(self.arm, self.arm.joints(), targets, may_curve=True)
+            if nonblocking:
+                motion.start(path)
+            else:
+                motion.reach(path, max_ticks, self._short_of_pose(target, shortfall_m))
+            return self._state()
+
+    @tool(name="robot.go_to_pose_cartesian", tags=("sim_step",))
+    def go_to_pose_cartesian(
+        self, pose: Se3Pose, arm_id: int = 0, ctx: NodeContext | None = None
+    ) -> ArmState:
+        """Move the fingertips to a pose in a straight line, or not at all."""
+        with self._motion("robot.go_to_pose_cartesian", ctx) as motion:
+            _check_arm_id(arm_id)
+            target = checked_pose(pose)
+            path = planning.through_poses(self.arm, self.arm.joints(), [target], may_curve=False)
+            motion.reach(path, 0, self._short_of_pose(target, _TOLERANCE_M))
+            return self._state()
+
+    @tool(name="robot.move_to_joints", tags=("sim_step",))
+    def move_to_joints(
+        self,
+        joint_config: JointState | list[float],
+        tolerance: float = 0.0,
+        max_steps: int = 0,
+        ctx: NodeContext | None = None,
+    ) -> ArmState:
+        """Move every joint to a position."""
+        with self._motion("robot.move_to_joints", ctx) as motion:
+            goal = checked_joints("joint_config", joint_config, self.arm.kinematics.joint_names)
+            return self._pass_through(motion, goal[None], tolerance, checked_amount("max_steps", max_steps))
+
+    @tool(name="robot.execute_trajectory", tags=("sim_step",))
+    def execute_trajectory(
+        self,
+        trajectory: Trajectory,
+        subsample: int = 1,
+        tolerance: float = 0.0,
+        max_steps_per_waypoint: int = 0,
+        ctx: NodeContext | None = None,
+    ) -> ArmState:
+        """Move through joint waypoints. All of them are checked before the first is visited."""
+        with self._motion("robot.execute_trajectory", ctx) as motion:
+            given: Any = trajectory.get("waypoints") if isinstance(trajectory, dict) else None
+            if not isinstance(given, list | tuple | np.ndarray) or not len(given):
+                raise Refused('The trajectory has no waypoints. Give {"waypoints": [JointState, ...]}.')
+            names = self.arm.kinematics.joint_names
+            rows = [checked_joints(f"waypoint {index}", each, names) for index, each in enumerate(given)]
+            stride = max(int(checked_amount("subsample", subsample)), 1)
+            kept = np.array([*rows[:-1:stride], rows[-1]])
+            max_ticks = checked_amount("max_steps_per_waypoint", max_steps_per_waypoint) * len(kept)
+            return self._pass_through(motion, kept, tolerance, max_ticks)
+
+    @tool(name="robot.go_home", tags=("sim_step",))
+    def go_home(self, ctx: NodeContext | None = None) -> ArmState:
+        """Move to the arm's home position, keeping the grip."""
+        with self._motion("robot.go_home", ctx) as motion:
+            if self.arm.home is None:
+                raise Refused("This arm has no home. Set one when you open the connector.")
+            # The step limit guards against a mistaken target, which home is not.
+            route = planning.in_steps(
+                np.array([self.arm.joints(), self.arm.home]), self.arm.limits.max_step_rad
+            )
+            return self._pass_through(motion, route[1:], 0, 0)
+
+    @tool(name="robot.open_gripper", tags=("sim_step",))
+    def open_gripper(
+        self, settle_steps: int = 40, arm_id: int = 0, ctx: NodeContext | None = None
+    ) -> GripperResult:
+        """Open the gripper, and say how far it opened."""
+        with self._motion("robot.open_gripper", ctx) as motion:
+            return self._grip(motion, 1, checked_amount("settle_steps", settle_steps, 40), arm_id)
+
+    @tool(name="robot.close_gripper", tags=("sim_step",))
+    def close_gripper(
+        self, settle_steps: int = 60, arm_id: int = 0, ctx: NodeContext | None = None
+    ) -> GripperResult:
+        """Close the gripper, and say where it stopped: near 0 if it holds nothing."""
+        with self._motion("robot.close_gripper", ctx) as motion:
+            return self._grip(motion, 0, checked_amount("settle_steps", settle_steps, 60), arm_id)
+
+    def _motion(self, name: str, ctx: NodeContext | None) -> AbstractContextManager[Motion]:
+        return self._driver.motion(name, None if ctx is None else ctx.cancel_token)
+
+    def _state(self, arm_id: int = 0) -> ArmState:
+        _check_arm_id(arm_id)
+        return self.arm.kinematics.arm_state(self.arm.joints(), self.arm.gripper_fraction())
+
+    def _grip(self, motion: Motion, fraction: float, ticks: float, arm_id: int) -> GripperResult:
+        _check_arm_id(arm_id)
+        motion.grip(fraction)
+        motion.wait(ticks)
+        return {"position": self.arm.gripper_fraction()}
+
+    def _pass_through(self, motion: Motion, waypoints: Array, tolerance: float, max_ticks: float) -> ArmState:
+        tolerance_rad = checked_amount("tolerance", tolerance, _TOLERANCE_RAD)
+
+        def shortfall(joints: Array) -> str | None:
+            off_rad = np.abs(joints - waypoints[-1]).max()
+            return None if off_rad <= tolerance_rad else f"a joint is {off_rad:.3g} rad from it"
+
+        path = planning.through_joints(self.arm, np.vstack([self.arm.joints(), waypoints]))
+        motion.reach(path, max_ticks, shortfall)
+        return self._state()
+
+    def _short_of_pose(self, target: Array, tolerance_m: float) -> Callable[[Array], str | None]:
+        def shortfall(joints: Array) -> str | None:
+            pose = self.arm.kinematics.fingertip(joints)
+            off_m = np.linalg.norm(pose[:3, 3] - target[:3, 3])
+            off_rad = np.arccos(np.clip((np.trace(pose[:3, :3].T @ target[:3, :3]) - 1) / 2, -1, 1))
+            if off_m <= tolerance_m and off_rad <= tolerance_m * _RAD_PER_M:
+                return None
+            return f"the fingertips are {off_m * 1000:.1f} mm and {off_rad:.3f} rad from it"
+
+        return shortfall
+
+
+def _check_arm_id(arm_id: int) -> None:
+    if arm_id != 0:
+        raise Refused(f"arm_id is {arm_id!r}, but there is one arm. Leave it out, or give 0.")
+
+
+def _fingertip_target(pose: Se3Pose, tcp_offset: Vec3 | None) -> Array:
+    """The fingertips' pose that puts a point `tcp_offset` from them, in their own frame, at `pose`."""
+    target = checked_pose(pose)
+    if tcp_offset is not None:
+        target[:3, 3] -= target[:3, :3] @ checked_fields("tcp_offset", tcp_offset, "xyz")
+    return target

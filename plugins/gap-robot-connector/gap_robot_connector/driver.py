@@ -1,0 +1,108 @@
+"""The control loop: one motion at a time, which a stop or a cancellation ends within a tick."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import attrs
+import numpy as np
+
+from gap_core.cancel import CancelToken
+from gap_core.errors import TaskCancelled, ToolError
+from gap_robot_connector.arm import TICK_S, Arm, Array, Refused
+
+_SETTLE_TICKS = 100
+_AT_REST_RAD_S = 0.05
+
+
+@contextmanager
+def refusals_of(tool: str) -> Iterator[None]:
+    try:
+        yield
+    except Refused as refusal:
+        raise ToolError(tool, str(refusal)) from None
+
+
+@attrs.frozen
+class Motion:
+    """One tool call's use of the arm."""
+
+    arm: Arm
+    check: Callable[[], None]
+    """Raises `TaskCancelled` if the arm must stop."""
+
+    def wait(self, ticks: float) -> None:
+        for _ in range(int(ticks)):
+            self.check()
+            self.arm.tick()
+
+    def grip(self, fraction: float) -> None:
+        self.check()
+        self.arm.grip(fraction)
+
+    def start(self, path: Array) -> None:
+        self.check()
+        self.arm.follow(path)
+        # A stop between the two lines above held the arm too early.
+        self.check()
+
+    def follow(self, path: Array) -> None:
+        self.start(path)
+        for row in path:
+            self.wait(1)
+            lag = np.abs(self.arm.joints() - row)
+            if not lag.max() <= self.arm.limits.max_lag_rad:
+                name = self.arm.kinematics.joint_names[lag.argmax()]
+                raise Refused(f"The arm is blocked: {name} fell {lag.max():.2f} rad behind its path.")
+
+    def reach(self, path: Array, max_ticks: float, shortfall: Callable[[Array], str | None]) -> None:
+        """Follow `path`, and wait until the arm is at rest where `shortfall` finds nothing to say."""
+        if 0 < max_ticks < len(path):
+            raise Refused(f"The motion takes {len(path)} steps, and only {max_ticks:.0f} are allowed.")
+        self.follow(path)
+        joints = self.arm.joints()
+        for _ in range(int(max_ticks - len(path)) if max_ticks else _SETTLE_TICKS):
+            self.wait(1)
+            before, joints = joints, self.arm.joints()
+            if np.abs(joints - before).max() < _AT_REST_RAD_S * TICK_S and not shortfall(joints):
+                return
+        if missed := shortfall(joints):
+            raise Refused(f"The target was not reached: {missed}. Something may be in the way.")
+
+
+class Driver:
+    """Lends the arm to one tool call at a time, and holds it still when a call ends badly."""
+
+    def __init__(self, arm: Arm) -> None:
+        self._arm = arm
+        self._turn = threading.Lock()
+        self._stopped = False
+
+    def stop(self) -> None:
+        self._stopped = True
+        self._arm.hold()
+
+    def resume(self) -> None:
+        self._stopped = False
+
+    @contextmanager
+    def motion(self, tool: str, token: CancelToken | None) -> Iterator[Motion]:
+        def check() -> None:
+            if token is not None:
+                token.raise_if_set()
+            if self._stopped:
+                raise TaskCancelled("The arm was stopped.")
+
+        while not self._turn.acquire(timeout=TICK_S):
+            check()
+        try:
+            check()
+            with refusals_of(tool):
+                yield Motion(self._arm, check)
+        except BaseException:
+            self._arm.hold()
+            raise
+        finally:
+            self._turn.release()

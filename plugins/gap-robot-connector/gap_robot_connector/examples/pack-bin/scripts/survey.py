@@ -1,0 +1,105 @@
+"""Sort what the cameras see into the bin, the objects to pack, and the one to leave alone.
+
+Among the pixels that stand above the table, a red one is forbidden, any other vivid one belongs to
+an object, and the largest dull thing is the bin.
+"""
+
+from typing import TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage  # type: ignore[import-untyped]
+
+from gap import NodeContext
+from gap_core.errors import PerceptionFailed
+from gap_core.types import CameraFrame, OrientedBoundingBox, PointCloud, pose_to_matrix
+
+Points = NDArray[np.float32]
+
+RED_WITHIN_DEG = 20
+VIVID_SATURATION = 0.5
+HEIGHTS_M = (0.01, 0.16)
+"""Lower is the table's noise; higher is the arm."""
+CELL_M = 0.005
+LEAST_POINTS = 30
+LEAST_BIN_M = 0.12
+
+
+class Survey(TypedDict):
+    objects: list[OrientedBoundingBox]
+    bin_box: OrientedBoundingBox
+    packed: PointCloud
+    forbidden: PointCloud
+    obstacles: PointCloud
+
+
+def run(ctx: NodeContext, cameras: list[CameraFrame], x_range: list[float], y_range: list[float]) -> Survey:
+    points, colours = raised_points(ctx, cameras, x_range, y_range)
+    hue_deg, saturation = hue_and_saturation(colours)
+    vivid = saturation > VIVID_SATURATION
+    red = vivid & (np.abs(hue_deg) < RED_WITHIN_DEG)
+
+    wide = [each for each in clusters(points[~vivid]) if np.ptp(each[:, :2], axis=0).min() > LEAST_BIN_M]
+    if not wide:
+        raise PerceptionFailed("The cameras see no bin on the table.")
+    bin_box = box_around(ctx, max(wide, key=len))
+    half_sizes = (bin_box["extent"]["x"], bin_box["extent"]["y"])
+    frame = pose_to_matrix({"position": bin_box["center"], "rotation": bin_box["orientation"]})
+    in_bin = (np.abs((points[:, :2] - frame[:2, 3]) @ frame[:2, :2]) < half_sizes).all(axis=1)
+    return {
+        "objects": [box_around(ctx, cluster) for cluster in clusters(points[vivid & ~red & ~in_bin])],
+        "bin_box": bin_box,
+        "packed": {"points": points[vivid & in_bin]},
+        "forbidden": {"points": points[red]},
+        "obstacles": {"points": points},
+    }
+
+
+def raised_points(
+    ctx: NodeContext, cameras: list[CameraFrame], x_range: list[float], y_range: list[float]
+) -> tuple[Points, NDArray[np.uint8]]:
+    """The world points that stand above the table, and their colours."""
+    clouds, colours = [], []
+    for camera in cameras:
+        measured = np.isfinite(camera["depth"]) & (camera["depth"] > 0)
+        cloud = ctx.tool(
+            "geometry.mask_to_world_points",
+            mask=measured * np.uint8(255),
+            depth=camera["depth"],
+            intrinsics=camera["intrinsics"],
+            camera_pose=camera["pose"],
+        )
+        clouds.append(cloud["points"]["points"])
+        colours.append(camera["rgb"][measured])
+    points = np.concatenate(clouds)
+    x, y, z = points.T
+    in_area = (x_range[0] < x) & (x < x_range[1]) & (y_range[0] < y) & (y < y_range[1])
+    if not in_area.any():
+        raise PerceptionFailed("The cameras see no table.")
+    height = z - np.median(z[in_area])
+    raised = in_area & (HEIGHTS_M[0] < height) & (height < HEIGHTS_M[1])
+    return points[raised], np.concatenate(colours)[raised]
+
+
+def hue_and_saturation(colours: NDArray[np.uint8]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Hue in degrees either side of red, and saturation from 0 to 1. Shade changes neither."""
+    red, green, blue = channels = colours.T.astype(float)
+    hue_deg = np.degrees(np.arctan2(np.sqrt(3) * (green - blue), 2 * red - green - blue))
+    return hue_deg, np.ptp(channels, axis=0) / np.maximum(channels.max(axis=0), 1)
+
+
+def clusters(points: Points) -> list[Points]:
+    """The groups of points whose footprints do not touch."""
+    if not len(points):
+        return []
+    cells = tuple(((points[:, :2] - points[:, :2].min(axis=0)) / CELL_M).astype(int).T)
+    occupied = np.zeros([axis.max() + 1 for axis in cells], bool)
+    occupied[cells] = True
+    labels = ndimage.label(occupied, np.ones((3, 3)))[0][cells]
+    return [points[labels == label] for label in np.flatnonzero(np.bincount(labels) >= LEAST_POINTS)]
+
+
+def box_around(ctx: NodeContext, points: Points) -> OrientedBoundingBox:
+    fitted = ctx.tool("geometry.filter_and_compute_obb", points={"points": points}, eps=0.006, min_samples=4)
+    box: OrientedBoundingBox = fitted["obb"]
+    return box

@@ -1,0 +1,119 @@
+"""The bounds on every motion, and the checks that turn a caller's values into numbers."""
+
+from __future__ import annotations
+
+import reprlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from gap_core.types import pose_to_matrix
+from gap_robot_connector.arm import Array, Refused
+
+_SLACK = 1e-3
+"""How far past a bound a path may lie, in metres or radians: inverse kinematics is not exact."""
+
+
+@attrs.frozen
+class Limits:
+    """Where an arm may go, and how fast."""
+
+    joint_ranges: tuple[tuple[float, float], ...]
+    workspace: tuple[tuple[float, float], ...]
+    """The ranges of x, y and z for the point between the fingertips."""
+    max_step_rad: float = np.pi
+    """The most that a joint may be asked to turn from one waypoint to the next."""
+    max_step_m: float = 1.0
+    """The furthest that the fingertips may be sent in one straight line."""
+    joint_speed_rad_s: float = 1.5
+    tip_speed_m_s: float = 0.6
+    ramp_s: float = 0.24
+    """The time taken to reach full speed, and to come to rest."""
+    max_lag_rad: float = 0.1
+    """A joint this far behind its path is blocked, and the motion ends."""
+
+    def check_joints(self, path: Array, names: Sequence[str]) -> None:
+        _check_ranges(path, self.joint_ranges, names, "rad", "its joint limits")
+
+    def check_workspace(self, points: Array) -> None:
+        _check_ranges(points, self.workspace, [f"Fingertip {axis}" for axis in "xyz"], "m", "the workspace")
+
+    def check_joint_steps(self, waypoints: Array, names: Sequence[str]) -> None:
+        steps = np.abs(np.diff(waypoints, axis=0)).max(axis=0)
+        if not steps.max() <= self.max_step_rad:
+            raise Refused(
+                f"{names[steps.argmax()]} would turn {steps.max():.3g} rad in one step, and the step limit "
+                f"is {self.max_step_rad:.3g} rad. Add a waypoint between."
+            )
+
+    def check_line_steps(self, points: Array) -> None:
+        step_m = np.linalg.norm(np.diff(points, axis=0), axis=1).max()
+        if not step_m <= self.max_step_m:
+            raise Refused(
+                f"The fingertips would move {step_m:.3g} m in one step, and the step limit is "
+                f"{self.max_step_m:.3g} m. Add a pose between."
+            )
+
+
+def _check_ranges(
+    rows: Array, ranges: Sequence[tuple[float, float]], names: Sequence[str], unit: str, what: str
+) -> None:
+    low, high = np.array(ranges).T
+    excess = np.maximum(low - rows, rows - high)
+    # The first row is where the arm is. If that is outside, it may come back, but go no further out.
+    inside = excess <= np.maximum(excess[0], _SLACK)
+    if not inside.all():
+        row, column = np.unravel_index(np.where(inside, -np.inf, excess).argmax(), excess.shape)
+        raise Refused(
+            f"{names[int(column)]} would be {rows[row, column]:.4g} {unit}, outside {what} "
+            f"({low[column]:.4g} to {high[column]:.4g})."
+        )
+
+
+def checked_vector(name: str, value: Any, size: int) -> Array:
+    """`value` as `size` finite numbers."""
+    try:
+        vector = np.asarray(value)
+    except ValueError:
+        vector = np.empty(0)
+    if vector.dtype.kind not in "fiu" or vector.shape != (size,) or not np.isfinite(vector).all():
+        raise Refused(f"{name} is {reprlib.repr(value)}. Give {size} finite numbers.")
+    return vector.astype(float)
+
+
+def checked_amount(name: str, value: Any, default: float = 0) -> float:
+    """`value` as a finite number that is not negative. Zero and None mean `default`."""
+    if value is not None and not (isinstance(value, int | float | np.number) and 0 <= value < np.inf):
+        raise Refused(f"{name} is {reprlib.repr(value)}. Give a finite number that is not negative.")
+    return float(value or default)
+
+
+def checked_fields(name: str, value: Any, keys: str) -> Array:
+    """The numbers of a `Vec3` or `Quaternion`."""
+    if not isinstance(value, Mapping) or not value.keys() >= set(keys):
+        raise Refused(f"{name} is {reprlib.repr(value)}. Give an object with the keys {', '.join(keys)}.")
+    return checked_vector(name, [value[key] for key in keys], len(keys))
+
+
+def checked_pose(pose: Any) -> Array:
+    """An `Se3Pose` as a 4 x 4 transform."""
+    if not isinstance(pose, Mapping):
+        raise Refused(f"pose is {reprlib.repr(pose)}. Give an object with a position and a rotation.")
+    checked_fields("pose.position", pose.get("position"), "xyz")
+    checked_fields("pose.rotation", pose.get("rotation"), "wxyz")
+    try:
+        return pose_to_matrix({"position": pose["position"], "rotation": pose["rotation"]})
+    except ValueError as error:
+        raise Refused(str(error)) from error
+
+
+def checked_joints(name: str, value: Any, names: Sequence[str]) -> Array:
+    """A `JointState` or a list as joint positions, in the order of `names`."""
+    state = value if isinstance(value, Mapping) else {"positions": value}
+    positions = checked_vector(name, state.get("positions"), len(names))
+    given = list(state.get("names") or names)
+    if sorted(given, key=str) != sorted(names):
+        raise Refused(f"{name} names the joints {reprlib.repr(given)}, but the arm has {', '.join(names)}.")
+    return positions[[given.index(each) for each in names]]

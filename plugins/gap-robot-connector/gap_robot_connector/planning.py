@@ -1,0 +1,82 @@
+"""From a target to a timed path that keeps every limit. Nothing here moves the arm."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gap_robot_connector.arm import TICK_S, Arm, Array, Refused
+
+_SAMPLE_RAD = 0.05
+_CORNER_COSINE = np.cos(np.radians(35))
+_MAX_TICKS = 180_000
+"""An hour."""
+
+
+def through_joints(arm: Arm, waypoints: Array) -> Array:
+    """The path through rows of joint positions, of which the first is where the arm is.
+
+    Every motion is made here, so none escapes the checks.
+    """
+    limits, names = arm.limits, arm.kinematics.joint_names
+    limits.check_joints(waypoints, names)
+    limits.check_joint_steps(waypoints, names)
+    if np.abs(np.diff(waypoints, axis=0)).max(axis=1).sum() / limits.joint_speed_rad_s > _MAX_TICKS * TICK_S:
+        raise Refused("The motion would take over an hour. Send it in parts.")
+    path = np.vstack([waypoints[:1], *(_timed(arm, leg) for leg in _legs(waypoints))])
+    limits.check_workspace(arm.kinematics.fingertips(path)[:, :3, 3])
+    return path
+
+
+def through_poses(arm: Arm, start: Array, targets: Sequence[Array], *, may_curve: bool) -> Array:
+    """The path along straight lines to each target. With `may_curve`, the first leg bends if it must."""
+    points = np.array([pose[:3, 3] for pose in (arm.kinematics.fingertip(start), *targets)])
+    arm.limits.check_workspace(points)
+    arm.limits.check_line_steps(points)
+    rows = start[None]
+    for target in targets:
+        leg = arm.kinematics.line(target, rows[-1])
+        if leg is None:
+            where = "({:.3f}, {:.3f}, {:.3f})".format(*target[:3, 3])
+            leg = arm.kinematics.solve(target, rows[-1])
+            if leg is None:
+                raise Refused(f"The target at {where} is out of reach with that rotation.")
+            if not (may_curve and target is targets[0]):
+                raise Refused(f"The arm cannot follow a straight line to {where}. Go by way of another pose.")
+        rows = np.vstack([rows, leg])
+    return through_joints(arm, rows)
+
+
+def in_steps(waypoints: Array, step_rad: float) -> Array:
+    """The same route with waypoints added, so that no joint turns more than `step_rad` between two."""
+    counts = np.abs(np.diff(waypoints, axis=0)).max(axis=1) // step_rad + 1
+    marks = np.concatenate([[0], np.cumsum(counts)])
+    return _interpolated(np.arange(marks[-1] + 1), marks, waypoints)
+
+
+def _legs(waypoints: Array) -> list[Array]:
+    """The route cut at its sharp corners, where the arm must come to rest."""
+    points = waypoints[np.concatenate([[True], np.abs(np.diff(waypoints, axis=0)).max(axis=1) > 1e-9])]
+    steps = np.diff(points, axis=0)
+    directions = steps / np.linalg.norm(steps, axis=1, keepdims=True)
+    corners = np.flatnonzero((directions[:-1] * directions[1:]).sum(axis=1) < _CORNER_COSINE) + 1
+    ends = zip([0, *corners], [*corners, len(steps)], strict=True)
+    return [points[first : last + 1] for first, last in ends if last > first]
+
+
+def _timed(arm: Arm, leg: Array) -> Array:
+    """One row for each tick, from rest to rest, as fast as the limits allow."""
+    limits = arm.limits
+    rows = in_steps(leg, _SAMPLE_RAD)
+    turns_rad = np.abs(np.diff(rows, axis=0)).max(axis=1)
+    shifts_m = np.linalg.norm(np.diff(arm.kinematics.fingertips(rows)[:, :3, 3], axis=0), axis=1)
+    durations_s = np.maximum(turns_rad / limits.joint_speed_rad_s, shifts_m / limits.tip_speed_m_s)
+    marks = np.concatenate([[0], np.cumsum(durations_s)])
+    # Smoothing the speed, not the positions, keeps the arm on the route.
+    speeds = np.convolve(np.ones(int(marks[-1] / TICK_S) + 1), np.ones(int(limits.ramp_s / TICK_S) + 1))
+    return _interpolated(np.cumsum(speeds) / speeds.sum() * marks[-1], marks, rows)
+
+
+def _interpolated(at: Array, marks: Array, rows: Array) -> Array:
+    return np.column_stack([np.interp(at, marks, column) for column in rows.T])

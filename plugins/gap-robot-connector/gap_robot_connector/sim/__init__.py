@@ -1,0 +1,1 @@
+"""The MuJoCo backend. Of its modules, `connector` and `description` import without MuJoCo."""

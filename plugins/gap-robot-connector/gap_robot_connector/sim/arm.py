@@ -1,0 +1,89 @@
+"""A described arm in MuJoCo, as an `Arm`. Simulated time passes only in `tick`."""
+
+from __future__ import annotations
+
+import threading
+from collections import deque
+
+import mujoco  # type: ignore[import-untyped]
+import numpy as np
+
+from gap_core.types import Observation, Se3Pose
+from gap_robot_connector.arm import TICK_S, Array
+from gap_robot_connector.kinematics import Kinematics
+from gap_robot_connector.limits import Limits
+from gap_robot_connector.sim.description import ArmDescription
+from gap_robot_connector.sim.episode import Episode
+from gap_robot_connector.sim.film import Film
+from gap_robot_connector.sim.scenes import Scene
+
+
+class SimulatedArm:
+    def __init__(self, description: ArmDescription, scene: Scene, seed: int) -> None:
+        self.description = description
+        self.home = np.array(description.home)
+        self.film = Film()
+        # The arm alone, so that planning neither sees the objects nor pays for them.
+        model = mujoco.MjModel.from_xml_path(str(description.model))
+        self.kinematics = Kinematics(
+            model, description.joints, description.fingertip_site, description.hand_offset_m, description.home
+        )
+        joints = [model.joint(name) for name in description.joints]
+        ranges = tuple(tuple(joint.range) if joint.limited[0] else (-np.inf, np.inf) for joint in joints)
+        self.limits = Limits(ranges, description.workspace)
+        self._scene = scene
+        # Re-entrant, as a signal handler may call `hold` in the middle of a tick.
+        self._lock = threading.RLock()
+        self.reset(seed)
+
+    def reset(self, seed: int) -> None:
+        episode = Episode(self.description, self._scene, seed)
+        with self._lock:
+            self.episode = episode
+            self.commanded = self.home
+            """The joint positions that the servos are holding to."""
+            self._path: deque[Array] = deque()
+            self._opening = self._opening_goal = 1.0
+
+    def joints(self) -> Array:
+        episode = self.episode
+        joints: Array = episode.snapshot()[1][episode.addresses]
+        return joints
+
+    def gripper_fraction(self) -> float:
+        episode = self.episode
+        return episode.gripper_fraction(episode.snapshot()[1])
+
+    def observe(self) -> Observation:
+        episode = self.episode
+        tick, qpos = episode.snapshot()
+        state = self.kinematics.arm_state(qpos[episode.addresses], episode.gripper_fraction(qpos))
+        return {"cameras": episode.frames(tick, qpos), "arms": [state]}
+
+    def camera_poses(self) -> dict[str, Se3Pose]:
+        return self.episode.camera_poses()
+
+    def follow(self, path: Array) -> None:
+        with self._lock:
+            self._path = deque(path)
+
+    def grip(self, fraction: float) -> None:
+        with self._lock:
+            self._opening_goal = fraction
+
+    def tick(self) -> None:
+        with self._lock:
+            start, path = self.commanded, self._path
+            self.commanded = end = path.popleft() if path else start
+            stride = TICK_S / self.description.gripper.stroke_s
+            self._opening += min(max(self._opening_goal - self._opening, -stride), stride)
+        self.episode.advance(start, end, self._opening)
+        self.film.capture(self.episode)
+
+    def hold(self) -> None:
+        here = self.joints()
+        with self._lock:
+            self._path = deque()
+            # A gripper that was closing closes; one that was opening goes no further.
+            self._opening_goal = min(self._opening_goal, self._opening)
+            self.commanded = here

@@ -1,0 +1,160 @@
+"""The `sim.*` tools. MuJoCo loads only when a simulator opens, so listing or replaying them needs none."""
+
+import reprlib
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gap_core.context import NodeContext
+from gap_core.errors import BadInput
+from gap_core.tools import tool
+from gap_core.types import ArmState, Observation
+from gap_robot_connector import planning
+from gap_robot_connector.arm import Refused
+from gap_robot_connector.connector import RobotConnector
+from gap_robot_connector.driver import refusals_of
+from gap_robot_connector.limits import checked_amount, checked_vector
+from gap_robot_connector.sim.description import PANDA, ArmDescription
+
+if TYPE_CHECKING:
+    from gap_robot_connector.sim.arm import SimulatedArm
+
+_ACTION_M, _ACTION_RAD = 0.01, 0.05
+"""How far a policy's action of 1 moves and turns the fingertips."""
+
+
+class ResetResult(TypedDict):
+    observation: Observation
+
+
+class StepResult(TypedDict):
+    observation: Observation
+    reward: float
+    terminated: bool
+    truncated: bool
+
+
+class Verdict(TypedDict):
+    task_completed: bool
+    reward: float
+    problems: list[str]
+
+
+class SavedVideo(TypedDict):
+    success: bool
+    file_path: str
+    num_frames: int
+
+
+class SimConnector(RobotConnector):
+    """An arm in one of the scenes. With `video`, it films everything and saves the film on closing."""
+
+    arm: "SimulatedArm"
+
+    def __init__(
+        self,
+        scene: str = "tabletop",
+        seed: int = 0,
+        video: str | Path | None = None,
+        description: ArmDescription = PANDA,
+    ) -> None:
+        from gap_robot_connector.sim.arm import SimulatedArm
+        from gap_robot_connector.sim.film import checked_path
+        from gap_robot_connector.sim.scenes import SCENES
+
+        try:
+            if scene not in SCENES:
+                raise Refused(f"There is no scene {scene!r}. Choose from {', '.join(SCENES)}.")
+            super().__init__(SimulatedArm(description, SCENES[scene], _checked_seed(seed)))
+            self._video = None if video is None else checked_path(video)
+        except Refused as refusal:
+            raise BadInput(str(refusal)) from None
+        if self._video:
+            self.enable_video()
+
+    def close(self) -> None:
+        video, self._video = self._video, None
+        if video:
+            self.save_video(str(video))
+
+    @tool(name="sim.reset")
+    def reset(self, seed: int | None = None, ctx: NodeContext | None = None) -> ResetResult:
+        """Lay the scene out afresh, from the same seed unless another is given."""
+        with self._motion("sim.reset", ctx):
+            self.arm.reset(self.arm.episode.seed if seed is None else _checked_seed(seed))
+            return {"observation": self.arm.observe()}
+
+    @tool(name="sim.step", tags=("sim_step",))
+    def step(self, gripper_fraction: float = -1.0, ctx: NodeContext | None = None) -> StepResult:
+        """Let one control tick pass. A negative `gripper_fraction` leaves the gripper as it is."""
+        with self._motion("sim.step", ctx) as motion:
+            if not (isinstance(gripper_fraction, int | float | np.number) and gripper_fraction <= 1):
+                raise Refused(f"gripper_fraction is {gripper_fraction!r}. Give a number no greater than 1.")
+            if gripper_fraction >= 0:
+                motion.grip(float(gripper_fraction))
+            motion.wait(1)
+            verdict = self.check_success()
+            return {
+                "observation": self.arm.observe(),
+                "reward": verdict["reward"],
+                "terminated": verdict["task_completed"],
+                "truncated": False,
+            }
+
+    @tool(name="sim.check_success")
+    def check_success(self) -> Verdict:
+        """Whether all is packed, with the red object left alone and the table never touched by the arm."""
+        problems = self.arm.episode.problems()
+        return {"task_completed": not problems, "reward": float(not problems), "problems": problems}
+
+    @tool(name="sim.apply_policy_action", tags=("sim_step",))
+    def apply_policy_action(
+        self, action: list[float] | NDArray[np.floating[Any]], ctx: NodeContext | None = None
+    ) -> ArmState:
+        """Take one action: x, y, z, a rotation vector and the gripper (1 closes), each from -1 to 1."""
+        from scipy.spatial.transform import Rotation  # type: ignore[import-untyped]
+
+        with self._motion("sim.apply_policy_action", ctx) as motion:
+            shift, turn, (closing,) = np.split(checked_vector("action", action, 7).clip(-1, 1), [3, 6])
+            # From the commanded pose, so that the sag under a load does not add up over many actions.
+            start = self.arm.commanded
+            target = self.arm.kinematics.fingertip(start)
+            target[:3, 3] += shift * _ACTION_M
+            target[:3, :3] = Rotation.from_rotvec(turn * _ACTION_RAD).as_matrix() @ target[:3, :3]
+            path = planning.through_poses(self.arm, start, [target], may_curve=False)
+            motion.grip((1 - closing) / 2)
+            motion.follow(path)
+            return self._state()
+
+    @tool(name="sim.enable_video")
+    def enable_video(self, enabled: bool = True, clear: bool = True) -> None:
+        """Start or pause filming. Starting with `clear` drops what was filmed before."""
+        film = self.arm.film
+        film.rolling = False
+        if enabled:
+            if clear:
+                film.moments.clear()
+            film.start(self.arm.episode)
+
+    @tool(name="sim.save_video")
+    def save_video(self, output_path: str, fps: float = 0.0, clear: bool = False) -> SavedVideo:
+        """Save what was filmed as .mp4 or .gif. At the default `fps` it plays in real time."""
+        from gap_robot_connector.sim.film import REAL_TIME_FPS, checked_path
+
+        with refusals_of("sim.save_video"):
+            film = self.arm.film
+            if not film.moments:
+                raise Refused("Nothing was filmed. Call sim.enable_video before the motions.")
+            path = checked_path(output_path)
+            count = film.save(path, checked_amount("fps", fps, REAL_TIME_FPS))
+            if clear:
+                film.moments.clear()
+            return {"success": True, "file_path": str(path), "num_frames": count}
+
+
+def _checked_seed(seed: object) -> int:
+    if isinstance(seed, bool) or not isinstance(seed, int | np.integer) or seed < 0:
+        raise Refused(f"The seed is {reprlib.repr(seed)}. Give a whole number that is not negative.")
+    return int(seed)

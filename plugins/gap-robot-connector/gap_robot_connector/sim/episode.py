@@ -1,0 +1,152 @@
+"""One seed's scene under way: its physics, its cameras, and the judging of its task."""
+
+from __future__ import annotations
+
+import threading
+
+import mujoco  # type: ignore[import-untyped]
+import numpy as np
+
+from gap_core.types import CameraFrame, Se3Pose
+from gap_robot_connector.arm import TICK_S, Array
+from gap_robot_connector.sim.camera import Camera, posed
+from gap_robot_connector.sim.description import ArmDescription
+from gap_robot_connector.sim.scenes import BIN_INSIDE_M, Scene
+
+ARM = "arm/"
+"""Begins every name that came from the arm's model."""
+SUBSTEPS = 10
+_DISTURBED_M, _DISTURBED_RAD = 0.003, 0.05
+_HEAP_M = 0.03
+"""How far above the rim the centre of a packed object may be."""
+
+
+class Episode:
+    """Hold `lock` to read or change `data` while another thread may be moving the arm."""
+
+    def __init__(self, description: ArmDescription, scene: Scene, seed: int) -> None:
+        self.seed = seed
+        self.lock = threading.RLock()
+        self.ticks = 0
+        self.table_contacts = 0
+        """The physics steps in which the arm touched the table."""
+
+        # The scene has a spec of its own, so that the arm's defaults do not reach it.
+        spec = mujoco.MjSpec()
+        spec.attach(
+            mujoco.MjSpec.from_file(str(description.model)), prefix=ARM, frame=spec.worldbody.add_frame()
+        )
+        first_link = spec.joint(ARM + description.joints[0]).parent
+        self.task = scene(spec, np.random.default_rng(seed))
+        self.model = model = _compiled(spec, first_link)
+        self.data = mujoco.MjData(model)
+        self._description = description
+        self._cameras = [
+            Camera(model, each, ARM if spec.camera(ARM + each.name) else "") for each in description.cameras
+        ]
+        self._arm_root = model.body_rootid[model.body(first_link.name).id]
+        self._touching_table = self.data.sensor("touching_table").data
+
+        joints = [model.joint(ARM + name).id for name in description.joints]
+        driven = np.where(
+            model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT.value, model.actuator_trnid[:, 0], -1
+        )
+        self.addresses = model.jnt_qposadr[joints]
+        self._servos = np.array([driven.tolist().index(joint) for joint in joints])
+        self._servo_lags_s = model.actuator_biasprm[self._servos, 2] / model.actuator_biasprm[self._servos, 1]
+        self._gripper_servo = model.actuator(ARM + description.gripper.actuator).id
+        self._gripper_address = model.joint(ARM + description.gripper.joint).qposadr[0]
+
+        self.data.qpos[self.addresses] = description.home
+        self._settle(np.array(description.home))
+        self._left_at = {name: self.data.body(name).xpos.copy() for name in self.task.to_leave}
+        self._left_facing = {name: self.data.body(name).xquat.copy() for name in self.task.to_leave}
+        self._disturbed: set[str] = set()
+
+    def advance(self, start: Array, end: Array, gripper_fraction: float) -> None:
+        """One control tick, in which the joints' target goes from `start` to `end`."""
+        with self.lock:
+            self._step(start, end, gripper_fraction)
+            self.ticks += 1
+            for name, position in self._left_at.items():
+                body = self.data.body(name)
+                turned = abs(body.xquat @ self._left_facing[name]) < np.cos(_DISTURBED_RAD / 2)
+                if turned or np.linalg.norm(body.xpos - position) > _DISTURBED_M:
+                    self._disturbed.add(name)
+
+    def snapshot(self) -> tuple[int, Array]:
+        """The tick, and a copy of every joint's position."""
+        with self.lock:
+            return self.ticks, self.data.qpos.copy()
+
+    def gripper_fraction(self, qpos: Array) -> float:
+        closed, opened = self._description.gripper.positions
+        return float(np.clip((qpos[self._gripper_address] - closed) / (opened - closed), 0, 1))
+
+    def frames(self, tick: int, qpos: Array) -> list[CameraFrame]:
+        # The noise depends on the moment alone, and so not on who else has looked.
+        data, rng = posed(self.model, qpos), np.random.default_rng([self.seed, tick, 1])
+        return [camera.frame(data, rng) for camera in self._cameras]
+
+    def camera_poses(self) -> dict[str, Se3Pose]:
+        data = posed(self.model, self.snapshot()[1])
+        return {camera.name: camera.pose(data) for camera in self._cameras}
+
+    def touching(self, name: str) -> set[int]:
+        """The ids of the bodies in contact with one."""
+        with self.lock:
+            pairs = self.model.geom_bodyid[self.data.contact.geom]
+        return set(pairs[:, ::-1][pairs == self.model.body(name).id].tolist())
+
+    def problems(self) -> list[str]:
+        """Why the task is not complete; nothing if it is."""
+        with self.lock:
+            problems = [f"{name} is not in the bin" for name in self.task.to_pack if not self._packed(name)]
+            problems += [f"{name} had to be left alone, and was moved" for name in sorted(self._disturbed)]
+            return problems + ["the arm touched the table"] * bool(self.table_contacts)
+
+    def _packed(self, name: str) -> bool:
+        bin_body = self.data.body("bin")
+        x, y, z = (self.data.body(name).xpos - bin_body.xpos) @ bin_body.xmat.reshape(3, 3)
+        length, width, height = BIN_INSIDE_M
+        let_go = all(self.model.body_rootid[body] != self._arm_root for body in self.touching(name))
+        return let_go and abs(x) < length / 2 and abs(y) < width / 2 and 0 < z < height + _HEAP_M
+
+    def _settle(self, home: Array) -> None:
+        """Open the gripper, and let the objects come to rest."""
+        for _ in range(int(self._description.gripper.stroke_s / TICK_S)):
+            self._step(home, home, 1)
+
+    def _step(self, start: Array, end: Array, gripper_fraction: float) -> None:
+        model, data, controls = self.model, self.data, self.data.ctrl
+        controls[self._gripper_servo] = np.interp(
+            gripper_fraction, (0, 1), self._description.gripper.controls
+        )
+        # A position servo trails its target by kv / kp seconds, so aim that far ahead.
+        parts = np.arange(1, SUBSTEPS + 1)[:, None] / SUBSTEPS + self._servo_lags_s / TICK_S
+        for target in start + parts * (end - start):
+            controls[self._servos] = target
+            mujoco.mj_step(model, data)
+            if self._touching_table[0]:
+                self.table_contacts += 1
+
+
+def _compiled(spec: mujoco.MjSpec, first_link: mujoco.MjsBody) -> mujoco.MjModel:
+    spec.option.timestep = TICK_S / SUBSTEPS
+    spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+    # Without these two, held objects creep out of the fingers.
+    spec.option.cone = mujoco.mjtCone.mjCONE_ELLIPTIC
+    spec.option.impratio = 10
+    for body in (first_link, *first_link.find_all("body")):
+        body.gravcomp = 1
+    subtree = mujoco.mjtObj.mjOBJ_XBODY
+    spec.add_sensor(
+        name="touching_table",
+        type=mujoco.mjtSensor.mjSENS_CONTACT,
+        objtype=subtree,
+        objname=first_link.name,
+        reftype=subtree,
+        refname="table",
+        intprm=(1 << mujoco.mjtConDataField.mjCONDATA_FOUND.value, 0, 1),
+    )
+    return spec.compile()

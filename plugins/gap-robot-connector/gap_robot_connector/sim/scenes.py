@@ -1,0 +1,176 @@
+"""The scenes: what stands around the arm, drawn from a seed."""
+
+from __future__ import annotations
+
+import colorsys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import attrs
+import mujoco  # type: ignore[import-untyped]
+import numpy as np
+
+from gap_robot_connector.arm import Array
+
+BIN_INSIDE_M = (0.24, 0.18, 0.07)
+_WALL_M = 0.006
+_PICK_AREA = ((0.34, -0.32), (0.64, 0.1))
+_GAP_M = 0.05
+"""The least room between the footprints of two objects."""
+_WIDE_GAP_M = 0.085
+"""The room around what will not be moved, where a hand must fit beside it."""
+_BOX, _CYLINDER, _SPHERE = (
+    mujoco.mjtGeom.mjGEOM_BOX,
+    mujoco.mjtGeom.mjGEOM_CYLINDER,
+    mujoco.mjtGeom.mjGEOM_SPHERE,
+)
+_FIRM = {"solref": (0.005, 1), "solimp": (0.95, 0.99, 0.001, 0.5, 2)}
+
+
+@attrs.frozen
+class Task:
+    """The bodies that must end in the bin, and those that must stay as they are."""
+
+    to_pack: tuple[str, ...]
+    to_leave: tuple[str, ...] = ()
+
+
+Scene = Callable[[mujoco.MjSpec, np.random.Generator], Task]
+"""Adds the bodies `table` and `bin`, the cameras `scene` and `film`, and the objects, to an arm's model."""
+
+
+@attrs.frozen
+class _Solid:
+    geom_type: Any
+    size: tuple[float, float, float]
+    half_height_m: float
+    radius_m: float
+    """Of the circle around its footprint."""
+
+
+def tabletop(spec: mujoco.MjSpec, rng: np.random.Generator) -> Task:
+    """Two to five objects to pack, and a red one to leave alone."""
+    bin_position = _furnish(spec, rng)
+    count = int(rng.integers(2, 6))
+    task = Task(tuple(f"object_{index}" for index in range(count)), ("keep",))
+    solids = [_random_solid(rng) for _ in range(count + 1)]
+    hues = [
+        rng.uniform(-8, 8),
+        *(rng.permutation([48, 110, 170, 215, 275])[:count] + rng.uniform(-10, 10, count)),
+    ]
+    places = _scattered(solids, bin_position, rng)
+    for name, solid, hue, place in zip(task.to_leave + task.to_pack, solids, hues, places, strict=True):
+        _add_object(spec, name, solid, hue, (*place, 0), rng)
+    return task
+
+
+def conveyor(spec: mujoco.MjSpec, rng: np.random.Generator) -> Task:
+    """One green box, which a rotary conveyor carries round by friction at 2 cm/s."""
+    _furnish(spec, rng)
+    centre, top_m, orbit_m, speed_m_s = np.array([0.5, -0.1]), 0.006, 0.1, 0.02
+    disc = spec.body("table").add_body(name="conveyor", pos=(*centre, top_m / 2))
+    disc.add_joint(name="conveyor", axis=(0, 0, 1), armature=0.05)
+    disc.add_geom(type=_CYLINDER, size=(0.15, top_m / 2, 0), rgba=(0.3, 0.3, 0.32, 1), mass=1, **_FIRM)
+    spec.add_exclude(bodyname1="table", bodyname2="conveyor")
+    # A velocity servo whose set speed is built into its bias, so that it needs no control.
+    motor = spec.add_actuator(target="conveyor", trntype=mujoco.mjtTrn.mjTRN_JOINT)
+    motor.biastype = mujoco.mjtBias.mjBIAS_AFFINE
+    motor.biasprm[:3] = (5 * speed_m_s / orbit_m, 0, -5)
+    angle = rng.uniform(-np.pi, np.pi)
+    place = centre + orbit_m * np.array([np.cos(angle), np.sin(angle)])
+    _add_object(spec, "object_0", _Solid(_BOX, (0.02, 0.02, 0.025), 0.025, 0.03), 120, (*place, top_m), rng)
+    return Task(("object_0",))
+
+
+SCENES: dict[str, Scene] = {"tabletop": tabletop, "conveyor": conveyor}
+
+
+def _furnish(spec: mujoco.MjSpec, rng: np.random.Generator) -> Array:
+    """Add the table, the cameras and the bin, and say where the bin is."""
+    table = spec.worldbody.add_body(name="table")
+    table.add_geom(
+        type=_BOX, pos=(0.33, 0.05, -0.02), size=(0.52, 0.55, 0.02), rgba=(0.84, 0.77, 0.66, 1), **_FIRM
+    )
+    # Unseen, but it catches what falls off the table.
+    spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, pos=(0, 0, -0.75), size=(2, 2, 1), group=3)
+    _add_camera(spec, "scene", (1.05, 0.04, 0.75), (0.5, 0.04, 0), 45)
+    _add_camera(spec, "film", (1.45, -1.05, 1.0), (0.33, 0.02, 0.26), 35)
+
+    position = rng.uniform((0.42, 0.29), (0.52, 0.33))
+    body = spec.worldbody.add_body(name="bin", pos=(*position, 0), quat=_yawed(rng.uniform(-0.25, 0.25)))
+    x, y, z = np.array(BIN_INSIDE_M) / 2
+    wall = _WALL_M / 2
+    panels = [((0, 0, wall / 2), (x, y, wall / 2))]
+    for side in (-1, 1):
+        panels.append(((side * (x + wall), 0, z), (wall, y + 2 * wall, z)))
+        panels.append(((0, side * (y + wall), z), (x, wall, z)))
+    for centre, size in panels:
+        body.add_geom(type=_BOX, pos=centre, size=size, rgba=(0.42, 0.48, 0.56, 1), **_FIRM)
+    return position
+
+
+def _add_camera(
+    spec: mujoco.MjSpec, name: str, position: Sequence[float], target: Sequence[float], fovy_deg: float
+) -> None:
+    forward = np.subtract(target, position)
+    right = np.cross(forward, (0, 0, 1))
+    spec.worldbody.add_camera(
+        name=name, pos=position, xyaxes=(*right, *np.cross(right, forward)), fovy=fovy_deg
+    )
+
+
+def _random_solid(rng: np.random.Generator) -> _Solid:
+    half_width, half_height = rng.uniform(0.016, 0.028), rng.uniform(0.016, 0.035)
+    shape = rng.choice(["box", "cylinder", "ball"], p=(0.5, 0.3, 0.2))
+    if shape == "box":
+        half_length = rng.uniform(half_width, 0.042)
+        return _Solid(
+            _BOX, (half_length, half_width, half_height), half_height, np.hypot(half_length, half_width)
+        )
+    if shape == "cylinder":
+        return _Solid(_CYLINDER, (half_width, half_height, 0), half_height, half_width)
+    radius = rng.uniform(0.02, 0.028)
+    return _Solid(_SPHERE, (radius, 0, 0), radius, radius)
+
+
+def _scattered(solids: Sequence[_Solid], bin_position: Array, rng: np.random.Generator) -> Array:
+    """A place for each solid, with the wide gap around the first one and the bin."""
+    radii = np.array([solid.radius_m for solid in solids])
+    first, second = np.triu_indices(len(solids), 1)
+    needed = radii[first] + radii[second] + np.where(first == 0, _WIDE_GAP_M, _GAP_M)
+    bin_edge_y = bin_position[1] - 0.125
+    while True:
+        layouts = rng.uniform(*_PICK_AREA, (500, len(solids), 2))
+        apart = (np.linalg.norm(layouts[:, first] - layouts[:, second], axis=2) >= needed).all(axis=1)
+        fitting = layouts[apart & (layouts[..., 1] + radii + _WIDE_GAP_M <= bin_edge_y).all(axis=1)]
+        if len(fitting):
+            places: Array = fitting[0]
+            return places
+
+
+def _add_object(
+    spec: mujoco.MjSpec,
+    name: str,
+    solid: _Solid,
+    hue_deg: float,
+    base: Sequence[float],
+    rng: np.random.Generator,
+) -> None:
+    position = np.add(base, (0, 0, solid.half_height_m))
+    body = spec.worldbody.add_body(name=name, pos=position, quat=_yawed(rng.uniform(-np.pi, np.pi)))
+    body.add_freejoint()
+    colour = colorsys.hsv_to_rgb(hue_deg / 360 % 1, rng.uniform(0.7, 0.9), rng.uniform(0.75, 0.95))
+    body.add_geom(
+        type=solid.geom_type,
+        size=solid.size,
+        rgba=(*colour, 1),
+        mass=rng.uniform(0.03, 0.3),
+        # Round things need rolling friction to come to rest.
+        condim=3 if solid.geom_type == _BOX else 6,
+        friction=(0.8, 0.005, 0.001),
+        **_FIRM,
+    )
+
+
+def _yawed(angle_rad: float) -> tuple[float, float, float, float]:
+    return (np.cos(angle_rad / 2), 0, 0, np.sin(angle_rad / 2))
