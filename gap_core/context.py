@@ -35,6 +35,7 @@ class Frame:
     """Whether a node's failure below here is handled, rather than ending the run."""
     publisher: Callable[[Any], None] | None = None
     """Receives what the nodes that are visited from this frame publish."""
+    _kept = False
 
     @property
     def scope(self) -> Scope:
@@ -47,6 +48,11 @@ class Frame:
     def address(self) -> str:
         """Names this place the same way on every run, whatever the threads do: `grasp@2/close@0`."""
         return self.parent.address if self.parent else ""
+
+    @property
+    def detached(self) -> bool:
+        """Whether this lies inside a kept task, whose timing no super-step governs."""
+        return self._kept or (self.parent is not None and self.parent.detached)
 
     def branch(self, cancel_token: CancelToken | None = None, *, catches: bool = False) -> Frame:
         """The same place under another cancel token, or with failures handled by the caller."""
@@ -99,6 +105,7 @@ class Frame:
         """
         scope, token, done = self.scope, CancelToken(), threading.Event()
         frame = self.branch(token, catches=True)
+        frame._kept = True
 
         def run_task() -> None:
             try:

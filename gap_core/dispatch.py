@@ -5,13 +5,13 @@ from __future__ import annotations
 import inspect
 import logging
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from gap_core.errors import ToolError
 from gap_core.events import CallFinished, CallStarted
 from gap_core.findings import listing
 from gap_core.secrets import is_secret_key
-from gap_core.signature import Signature
+from gap_core.signature import OPEN, Signature
 from gap_core.tools import Tool
 
 if TYPE_CHECKING:
@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from gap_core.extensions import Setup
 
 logger = logging.getLogger("gap")
+
+CONTACT = "contact"
+"""The tag of what `Dispatcher.contact` passes through the layers. Its `ctx` may be any `Frame`."""
 
 Call = Callable[["NodeContext", dict[str, Any]], Any]
 Layer = Callable[[Tool, Call], Call]
@@ -52,6 +55,15 @@ class Dispatcher(dict[str, Call]):
         """The call of a tool node, whose arguments are already matched, and whether it needs a context."""
         call, needs_context = self._through_layers(tool)
         return self._traced(tool.name, call, own=True), needs_context
+
+    def contact(self, name: str, function: Callable[..., Any]) -> Callable[[Frame, dict[str, Any]], Any]:
+        """Route a reading of the outside world that is no tool call, such as a stream's, through the layers.
+
+        They see an external tool tagged `contact`, so a cassette records it and a replay never calls
+        `function(ctx=frame, **arguments)`. Its value must suit `gap_core.codec`. Call this while compiling or later.
+        """
+        tool = Tool(name, function, OPEN, tags=(CONTACT,), external=True, takes_context=True)
+        return cast("Callable[[Frame, dict[str, Any]], Any]", self._through_layers(tool)[0])
 
     def _through_layers(self, tool: Tool) -> tuple[Call, bool]:
         if tool.name not in self._layered:
