@@ -1,0 +1,1 @@
+"""The vision.* tools of gap: find objects by name, and outline them."""
