@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
     from gap_core.plugins import Plugins
 
+_DEMO = "Pack a bin with a simulated Panda."
 _SCENES = {
     "tabletop": "A Panda in MuJoCo, with objects to pack, one to leave alone, and a bin",
     "conveyor": "A Panda in MuJoCo, with one box on a rotary conveyor, and a bin",
@@ -36,7 +37,7 @@ def gap_connectors() -> list[ConnectorFactory]:
 
 @hookimpl
 def gap_commands() -> list[Command]:
-    return [Command("demo", "Pack a bin with a simulated Panda.", _demo)]
+    return [Command("demo", _DEMO, _demo)]
 
 
 def _open_sim(target: str, **options: Any) -> Connector:
@@ -55,4 +56,4 @@ def _sim_tools() -> list[Callable[..., Any]]:
 def _demo(plugins: Plugins) -> click.Command:
     from gap_core.cli.run import run_command
 
-    return run_command(plugins, name="demo", graph=example("pack-bin"), defaults={"sim": "tabletop"})
+    return run_command(plugins, "demo", example("pack-bin"), {"sim": "tabletop"}, help=_DEMO)

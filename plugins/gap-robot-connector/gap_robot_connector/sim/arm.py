@@ -22,7 +22,7 @@ class SimulatedArm:
     def __init__(self, description: ArmDescription, scene: Scene, seed: int) -> None:
         self.description = description
         self.home = np.array(description.home)
-        self.film = Film()
+        self.films: list[Film] = []
         # The arm alone, so that planning neither sees the objects nor pays for them.
         model = mujoco.MjModel.from_xml_path(str(description.model))
         self.kinematics = Kinematics(
@@ -78,7 +78,8 @@ class SimulatedArm:
             stride = TICK_S / self.description.gripper.stroke_s
             self._opening += min(max(self._opening_goal - self._opening, -stride), stride)
         self.episode.advance(start, end, self._opening)
-        self.film.capture(self.episode)
+        for film in self.films:
+            film.capture(self.episode)
 
     def hold(self) -> None:
         here = self.joints()

@@ -42,11 +42,6 @@ class Camera:
         rows, columns = np.indices(self._shape).reshape(2, -1)
         rays = np.linalg.inv(self._intrinsics) @ np.array([columns, rows, np.ones_like(rows)])
         self._rays = np.ascontiguousarray((rays / np.linalg.norm(rays, axis=0)).T)
-        colours = model.geom_rgba.copy()
-        dressed = model.geom_matid >= 0
-        colours[dressed] = model.mat_rgba[model.geom_matid[dressed]]
-        # A ray that hits nothing has geom -1, and so takes the last colour.
-        self._colours = 255 * np.vstack([colours[:, :3], _BACKGROUND]).astype(np.float32)
 
     def pose(self, data: mujoco.MjData) -> Se3Pose:
         transform = np.eye(4)
@@ -87,7 +82,7 @@ class Camera:
             lamplight[lit] *= self._cast(data, _LAMP, beams / lengths[:, None])[1] > lengths - 0.004
         facing = np.abs(np.einsum("ij,ij->i", normals, rays))
         light = np.where(geoms < 0, 1, np.minimum(_AMBIENT + _HEADLIGHT * facing + _LAMPLIGHT * lamplight, 1))
-        rgb = self._colours.take(geoms, axis=0) * light.astype(np.float32)[:, None]
+        rgb = _colours(self._model).take(geoms, axis=0) * light.astype(np.float32)[:, None]
         return rgb.astype(np.uint8).reshape(*self._shape, 3), distances
 
     def _cast(
@@ -99,3 +94,11 @@ class Camera:
         scene = (self._model, data, origin, rays.ravel(), _VISIBLE_GROUPS, True, -1)
         mujoco.mj_multiRay(*scene, geoms, distances, normals, count, _RANGE_M)
         return geoms, distances, normals.reshape(-1, 3)
+
+
+def _colours(model: mujoco.MjModel) -> NDArray[np.float32]:
+    """Each geom's colour, from 0 to 255. The last row is for geom -1, which is no hit."""
+    colours = model.geom_rgba.copy()
+    dressed = model.geom_matid >= 0
+    colours[dressed] = model.mat_rgba[model.geom_matid[dressed]]
+    return (255 * np.vstack([colours[:, :3], _BACKGROUND])).astype(np.float32)

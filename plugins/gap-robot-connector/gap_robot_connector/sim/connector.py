@@ -49,7 +49,7 @@ class SavedVideo(TypedDict):
 
 
 class SimConnector(RobotConnector):
-    """An arm in one of the scenes. With `video`, it films everything and saves the film on closing."""
+    """An arm in one of the scenes. With `video`, closing it saves a film of all that moved."""
 
     arm: "SimulatedArm"
 
@@ -61,7 +61,7 @@ class SimConnector(RobotConnector):
         description: ArmDescription = PANDA,
     ) -> None:
         from gap_robot_connector.sim.arm import SimulatedArm
-        from gap_robot_connector.sim.film import checked_path
+        from gap_robot_connector.sim.film import Film, checked_path
         from gap_robot_connector.sim.scenes import SCENES
 
         try:
@@ -71,13 +71,17 @@ class SimConnector(RobotConnector):
             self._video = None if video is None else checked_path(video)
         except Refused as refusal:
             raise BadInput(str(refusal)) from None
+        # Two films, so that what a workflow does with its own takes nothing from the whole.
+        self._clip, self._whole = self.arm.films = [Film(), Film()]
         if self._video:
-            self.enable_video()
+            self._whole.start(self.arm.episode)
 
     def close(self) -> None:
         video, self._video = self._video, None
-        if video:
-            self.save_video(str(video))
+        # A run that was refused must not replace an earlier film with a still.
+        if video and len(self._whole.moments) > 1:
+            with refusals_of("video"):
+                self._whole.save(video)
 
     @tool(name="sim.reset")
     def reset(self, seed: int | None = None, ctx: NodeContext | None = None) -> ResetResult:
@@ -131,7 +135,7 @@ class SimConnector(RobotConnector):
     @tool(name="sim.enable_video")
     def enable_video(self, enabled: bool = True, clear: bool = True) -> None:
         """Start or pause filming. Starting with `clear` drops what was filmed before."""
-        film = self.arm.film
+        film = self._clip
         film.rolling = False
         if enabled:
             if clear:
@@ -144,7 +148,7 @@ class SimConnector(RobotConnector):
         from gap_robot_connector.sim.film import REAL_TIME_FPS, checked_path
 
         with refusals_of("sim.save_video"):
-            film = self.arm.film
+            film = self._clip
             if not film.moments:
                 raise Refused("Nothing was filmed. Call sim.enable_video before the motions.")
             path = checked_path(output_path)

@@ -3,19 +3,31 @@
 from __future__ import annotations
 
 import functools
+import os
+import sys
 import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TypeAlias
+
+import mujoco  # type: ignore[import-untyped]
+import numpy as np
+from imageio_ffmpeg import write_frames  # type: ignore[import-untyped]
+from numpy.typing import NDArray
+from rich.console import Console
+from rich.progress import track
 
 from gap_robot_connector.arm import TICK_S, Array, Refused
 from gap_robot_connector.sim.camera import Camera, posed
 from gap_robot_connector.sim.description import CameraDescription
+from gap_robot_connector.sim.episode import Episode
 
-if TYPE_CHECKING:
-    import mujoco  # type: ignore[import-untyped]
+Moment: TypeAlias = tuple[mujoco.MjModel, Array]
 
-    from gap_robot_connector.sim.episode import Episode
-
+_BATCH = 8
+"""Pictures drawn side by side, and so held in memory at once."""
 _TICKS_PER_FRAME = 5
 REAL_TIME_FPS = 1 / (_TICKS_PER_FRAME * TICK_S)
 _VIEW = CameraDescription("film", 640, 480)
@@ -46,7 +58,7 @@ def checked_path(name: object) -> Path:
 class Film:
     def __init__(self) -> None:
         self.rolling = False
-        self.moments: list[tuple[mujoco.MjModel, Array]] = []
+        self.moments: list[Moment] = []
 
     def start(self, episode: Episode) -> None:
         self.rolling = True
@@ -56,24 +68,37 @@ class Film:
         if self.rolling and episode.ticks % _TICKS_PER_FRAME == 0:
             self.moments.append((episode.model, episode.snapshot()[1]))
 
-    def save(self, path: Path, fps: float) -> int:
+    def save(self, path: Path, fps: float = REAL_TIME_FPS) -> int:
         """Write the film, replacing `path` only once it is whole, and count its frames."""
-        import imageio_ffmpeg  # type: ignore[import-untyped]
-
         moments = list(self.moments)
-        camera_for = functools.lru_cache(1)(lambda model: Camera(model, _VIEW))
+        pictures = track(
+            _pictures(moments),
+            "Drawing the film",
+            len(moments),
+            console=Console(stderr=True),
+            transient=True,
+            disable=not sys.stderr.isatty(),
+        )
         try:
             with tempfile.TemporaryDirectory(dir=path.parent) as folder:
                 draft = Path(folder, f"film{path.suffix.lower()}")
                 size = (_VIEW.width, _VIEW.height)
-                writer = imageio_ffmpeg.write_frames(str(draft), size, fps=fps, **_ENCODERS[draft.suffix])
-                writer.send(None)
-                try:
-                    for model, qpos in moments:
-                        writer.send(camera_for(model).picture(posed(model, qpos)))
-                finally:
-                    writer.close()
+                with closing(write_frames(str(draft), size, fps=fps, **_ENCODERS[draft.suffix])) as writer:
+                    writer.send(None)
+                    for picture in pictures:
+                        writer.send(picture)
                 draft.replace(path)
         except OSError as error:
             raise Refused(f"Cannot save the film as {path}: {error}") from error
         return len(moments)
+
+
+def _pictures(moments: list[Moment]) -> Iterator[NDArray[np.uint8]]:
+    camera_for = functools.lru_cache(2)(lambda model: Camera(model, _VIEW))
+
+    def draw(moment: Moment) -> NDArray[np.uint8]:
+        return camera_for(moment[0]).picture(posed(*moment))
+
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _BATCH)) as pool:
+        for first in range(0, len(moments), _BATCH):
+            yield from pool.map(draw, moments[first : first + _BATCH])

@@ -1,0 +1,135 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+import gap
+from gap_core.errors import PerceptionFailed, TaskCancelled
+from gap_robot_connector import example
+from gap_robot_connector.sim.description import PANDA
+from tests.gap_robot_connector.helpers import after_each_tick, fingertips, position_of, put
+
+DEMO = example("pack-bin")
+
+
+def run_demo(sim, **options):
+    return gap.execute(DEMO, sim, trace=False, **options)
+
+
+def count_grasps(sim):
+    grip, grasps = sim.arm.grip, []
+    sim.arm.grip = lambda fraction: (grip(fraction), fraction == 0 and grasps.append(fingertips(sim)))
+    return grasps
+
+
+def gap_command(*arguments, cwd):
+    return subprocess.run([sys.executable, "-m", "gap", *arguments], cwd=cwd, capture_output=True, text=True)
+
+
+def test_gap_demo_shows_its_progress_and_succeeds(tmp_path):
+    done = gap_command("demo", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert done.stderr.count("place -> placed") == 2
+    assert done.stdout.startswith("Succeeded")
+
+
+def test_a_refused_run_leaves_an_earlier_film_alone(tmp_path):
+    (tmp_path / "film.mp4").write_text("earlier")
+    done = gap_command("run", "missing", "--sim", "tabletop", "--video", "film.mp4", cwd=tmp_path)
+    assert done.returncode == 2
+    assert (tmp_path / "film.mp4").read_text() == "earlier"
+
+
+def test_the_demo_validates_cleanly_with_no_simulator_installed(tmp_path):
+    for name in ("mujoco", "mink"):
+        (tmp_path / f"{name}.py").write_text("raise ImportError")
+    done = gap_command("validate", str(DEMO), cwd=tmp_path)
+    assert (done.returncode, done.stdout) == (0, "Valid: 0 errors, 0 warnings.\n")
+
+
+def test_every_error_in_the_demo_leads_to_abort():
+    workflow = json.loads((DEMO / "workflow.json").read_text())
+    sites = {name: node["ref"] for name, node in workflow["nodes"].items() if node["type"] == "subgraph"}
+    targets = {
+        workflow["conditional_edges"][site]["mapping"][workflow["subgraphs"][ref]["on_error"]]
+        for site, ref in sites.items()
+    }
+    assert targets == {"abort"}
+
+
+@pytest.mark.parametrize("seed", [60, 96])
+def test_the_demo_packs_a_crowded_table_with_one_grasp_each(seed):
+    with gap.connector.sim("tabletop", seed=seed) as sim:
+        grasps = count_grasps(sim)
+        assert run_demo(sim).success
+        assert len(grasps) == len(sim.arm.episode.task.to_pack) >= 4
+
+
+@pytest.mark.parametrize("when", ["lifting", "carrying"])
+def test_an_object_knocked_out_of_the_hand_is_picked_up_again(sim, when):
+    box, knocks = sim.arm.episode.data.body("object_1"), []
+
+    def knock_once():
+        due = box.xpos[2] > 0.05 if when == "lifting" else box.xpos[2] > 0.1 and box.xpos[1] > -0.2
+        in_hand = len(sim.arm.episode.touching("object_1")) == 2
+        pushing = due and in_hand and len(grasps) == 1
+        box.xfrc_applied[2] = -4 * pushing
+        # A grip of 1 N cannot hold against that.
+        sim.arm.episode.model.actuator("arm/gripper").forcerange = (-1, 1) if pushing else (-70, 70)
+        knocks.append(pushing)
+
+    grasps = count_grasps(sim)
+    after_each_tick(sim, knock_once)
+    result = run_demo(sim)
+    assert result.success, result.caught_errors
+    assert any(knocks)
+    assert len(grasps) == 3
+
+
+def test_the_demo_gives_up_on_objects_too_heavy_to_lift_and_goes_home(sim):
+    for name in sim.arm.episode.task.to_pack:
+        sim.arm.episode.data.body(name).xfrc_applied[2] = -10
+    sim.arm.episode.model.actuator("arm/gripper").forcerange = (-6, 70)
+    grasps = count_grasps(sim)
+    result = run_demo(sim)
+    assert (result.exit_status, result.caught_errors, len(grasps)) == ("failure", [], 4)
+    assert sim.arm.joints() == pytest.approx(PANDA.home, abs=0.005)
+
+
+def test_a_dead_camera_aborts_rather_than_reading_as_a_clear_table(sim):
+    frames = sim.arm.episode.frames
+    sim.arm.episode.frames = lambda *moment: [
+        {**each, "depth": each["depth"] * 0} for each in frames(*moment)
+    ]
+    result = run_demo(sim)
+    assert result.exit_status == "failure"
+    assert isinstance(result.caught_errors[0].cause, PerceptionFailed)
+    assert sim.arm.joints() == pytest.approx(PANDA.home, abs=0.005)
+
+
+def test_the_demo_goes_by_colour_and_fails_when_the_simulator_disagrees(sim):
+    # The task still wants this ball packed, but the cameras now see it as red.
+    model, start = sim.arm.episode.model, position_of(sim, "object_0")
+    model.geom_rgba[model.body("object_0").geomadr[0]] = (0.9, 0.1, 0.1, 1)
+    result = run_demo(sim)
+    assert result.exit_status == "failure"
+    assert result.outputs["verify"]["problems"] == ["object_0 is not in the bin"]
+    assert position_of(sim, "object_0") == pytest.approx(start, abs=1e-3)
+
+
+def test_the_demo_turns_the_hand_to_keep_clear_of_the_red_object(sim):
+    x, y, _ = position_of(sim, "keep")
+    put(sim, "object_0", (x, y + 0.075, 0.027))
+    sim.open_gripper()
+    assert run_demo(sim).success
+
+
+def test_cancelling_a_run_leaves_the_object_in_the_hand(sim):
+    with gap.WorkflowExecutor(DEMO, sim, trace=False) as executor:
+        after_each_tick(sim, lambda: position_of(sim, "object_1")[2] > 0.12 and executor.cancel())
+        with pytest.raises(TaskCancelled):
+            executor.execute()
+    for _ in range(50):
+        sim.arm.tick()
+    assert 0.11 < position_of(sim, "object_1")[2] < 0.14
