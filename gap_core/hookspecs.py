@@ -9,6 +9,9 @@ The records are then used with no pluggy call, in this order:
 3. `gap_extensions` and `gap_trace_sinks`, as an executor is put together.
 4. `gap_validators` and `gap_tools`, as it is checked; then the node kinds compile it.
 
+A plugin can define a hook of its own, in the same style: mark its own implementation `@hookspec` too, and
+read what all plugins give with `Plugins.given`.
+
 A plugin that raises, or misspells a hook, gives nothing: `gap plugins list` shows why, and only the runs
 that need it fail. When two plugins give one name, using that name is an error that names both.
 """

@@ -126,7 +126,7 @@ def load_workflow(
     workflow = reader.workflow(document, Path(folder).resolve() if folder else None, file)
     if workflow is None or reader.faults:
         raise GraphValidationError(reader.faults)
-    return workflow
+    return attrs.evolve(workflow, source=source)
 
 
 def _locate(path: Path) -> Path:

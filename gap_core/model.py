@@ -90,6 +90,8 @@ class Workflow(Graph):
     folder: Path | None
     """Where its scripts and checkpoints lie, if it has a folder of its own."""
     file: Path | None
+    source: object = None
+    """What the user passed: a path, a dict or a builder."""
 
     @property
     def graphs(self) -> list[Graph]:

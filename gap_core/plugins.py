@@ -5,7 +5,8 @@ from __future__ import annotations
 import importlib.metadata
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -42,6 +43,7 @@ _RETURNS: dict[str, tuple[type, ...]] = {
 @attrs.frozen
 class Plugin:
     name: str
+    module: object = None
     given: dict[str, list[Any]] = attrs.field(factory=dict)
     """What each of its hooks returned."""
     error: str | None = None
@@ -116,6 +118,10 @@ class Plugins:
             for kind in wrapper.kinds:
                 self.wrappers.setdefault(kind, []).append(wrapper)
 
+    def given(self, hook: str) -> list[tuple[str, Any]]:
+        """What a hook returned, each record with its plugin's name. It serves the hooks that plugins define."""
+        return [(plugin.name, record) for plugin in self.loaded for record in plugin.given.get(hook, ())]
+
     def _given(self, *types: type) -> list[tuple[str, Any]]:
         return [
             (plugin.name, record)
@@ -153,53 +159,56 @@ class Plugins:
 def load_plugins(extra: Iterable[object] = ()) -> Plugins:
     """The core's plugin, the installed ones, and `extra`: modules or objects with `@hookimpl` functions."""
     installed = _installed(os.environ.get("GAP_DISABLE_PLUGINS", ""), tuple(sys.path))
-    added = [_load(getattr(p, "__name__", type(p).__name__), _manager(), p) for p in extra]
-    return Plugins([*installed.loaded, *added]) if added else installed
+    added = [Plugin(getattr(each, "__name__", type(each).__name__), each) for each in extra]
+    return Plugins([*installed.loaded, *_asked(added, installed.loaded)]) if added else installed
 
 
 @lru_cache(maxsize=8)
 def _installed(switched_off: str, _search_path: tuple[str, ...]) -> Plugins:
     disabled = {_short(name) for name in switched_off.replace(",", " ").split()}
-    manager = _manager()
-    loaded = [_load("core", manager, importlib.import_module("gap_core.builtin.plugin"))]
+    found = [Plugin("core", importlib.import_module("gap_core.builtin.plugin"))]
     for entry in sorted(importlib.metadata.entry_points(group="gap"), key=lambda entry: entry.name):
+        plugin = Plugin(entry.name, distribution=entry.dist)
         if disabled and {_short(entry.name), _short(entry.dist.name if entry.dist else "")} & disabled:
-            loaded.append(Plugin(entry.name, disabled=True, distribution=entry.dist))
-        else:
-            loaded.append(attrs.evolve(_load(entry.name, manager, entry), distribution=entry.dist))
-    return Plugins(loaded)
+            found.append(attrs.evolve(plugin, disabled=True))
+            continue
+        try:
+            found.append(attrs.evolve(plugin, module=entry.load()))
+        except (Exception, SystemExit) as fault:
+            found.append(attrs.evolve(plugin, error=describe(fault)))
+    return Plugins(_asked(found))
 
 
 def _short(name: str) -> str:
     return name.lower().replace("_", "-").removeprefix("gap-")
 
 
-def _manager() -> pluggy.PluginManager:
+def _asked(plugins: Sequence[Plugin], others: Sequence[Plugin] = ()) -> list[Plugin]:
+    """The plugins with what their hooks give, once the hooks that any of them define are known."""
     manager = pluggy.PluginManager("gap")
     manager.add_hookspecs(hookspecs)
-    return manager
+    for plugin in (*others, *plugins):
+        with suppress(ValueError):  # It defines no hook.
+            manager.add_hookspecs(plugin.module)  # type: ignore[arg-type]
+    return [plugin if plugin.module is None else _ask(plugin, manager) for plugin in plugins]
 
 
-def _load(name: str, manager: pluggy.PluginManager, source: object) -> Plugin:
+def _ask(plugin: Plugin, manager: pluggy.PluginManager) -> Plugin:
     """Each plugin is registered alone, so that what a hook returns or raises is known to be its own."""
     try:
-        module = source.load() if isinstance(source, importlib.metadata.EntryPoint) else source
-        manager.register(module, name)
+        manager.register(plugin.module, plugin.name)
         manager.check_pending()
-        callers = manager.get_hookcallers(module) or ()
+        callers = manager.get_hookcallers(plugin.module) or ()
         if not callers:
             raise BadInput("It implements no hook. Mark its functions with @gap_core.hookimpl.")
-        return Plugin(name, {caller.name: _records(name, caller) for caller in callers})
+        return attrs.evolve(plugin, given={caller.name: _records(plugin.name, caller) for caller in callers})
+    except pluggy.PluginValidationError as fault:
+        return attrs.evolve(plugin, error=f"{fault}. The core's hooks are {', '.join(_RETURNS)}.")
     except (Exception, SystemExit) as fault:
-        hooks = (
-            f" The hooks are {', '.join(_RETURNS)}."
-            if isinstance(fault, pluggy.PluginValidationError)
-            else ""
-        )
-        return Plugin(name, error=(str(fault) if isinstance(fault, BadInput) else describe(fault)) + hooks)
+        return attrs.evolve(plugin, error=str(fault) if isinstance(fault, BadInput) else describe(fault))
     finally:
-        if manager.has_plugin(name):
-            manager.unregister(name=name)
+        if manager.has_plugin(plugin.name):
+            manager.unregister(name=plugin.name)
 
 
 def _records(plugin: str, caller: pluggy.HookCaller) -> list[Any]:
@@ -210,7 +219,7 @@ def _records(plugin: str, caller: pluggy.HookCaller) -> list[Any]:
         for record in records:
             check_prefix(record.name, f"The plugin {plugin!r}")
     for record in records:
-        if not isinstance(record, _RETURNS[hook]):
+        if not isinstance(record, _RETURNS.get(hook, object)):
             wanted = " or ".join(kind.__name__ for kind in _RETURNS[hook])
             raise BadInput(f"{hook} returned a {type(record).__name__}. It must return a list of {wanted}.")
     return records

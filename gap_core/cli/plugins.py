@@ -53,13 +53,18 @@ def _record(plugin: Plugin, registry: Registry) -> dict[str, Any]:
         "version": plugin.version,
         "distribution": plugin.distribution.name if plugin.distribution else "gap-core",
         "hooks": list(plugin.given),
-        "provides": {
-            hook: [each.name + (".*" if isinstance(each, ToolPack) else "") for each in given]
-            for hook, given in plugin.given.items()
-        },
+        "provides": {hook: [_name(each) for each in given] for hook, given in plugin.given.items()},
         "disabled": plugin.disabled,
         "error": plugin.error or " ".join(failures) or None,
     }
+
+
+def _name(record: object) -> str:
+    return (
+        f"{record.name}.*"
+        if isinstance(record, ToolPack)
+        else str(getattr(record, "name", type(record).__name__))
+    )
 
 
 def _rows(record: dict[str, Any]) -> list[tuple[str, ...]]:
