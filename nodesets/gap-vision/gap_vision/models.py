@@ -39,6 +39,11 @@ class _Model:
         self._seen: tuple[NDArray[np.uint8], Any] | None = None
 
     @classmethod
+    @functools.cache
+    def _loaded(cls, source: str, device: str) -> Any:
+        return cls(source, device)
+
+    @classmethod
     @contextlib.contextmanager
     def in_use(cls: type[_Chosen], tool_name: str) -> Iterator[_Chosen]:
         """The model that the environment chooses, for one caller at a time."""
@@ -47,7 +52,7 @@ class _Model:
         device = os.environ.get("GAP_VISION_DEVICE") or _best_device()
         with cls.lock:
             try:
-                model = _load(cls, source, device)
+                model = cls._loaded(source, device)
             except Exception as error:
                 raise ToolError(
                     tool_name,
@@ -64,11 +69,6 @@ class _Model:
 
     def _see(self, image: Image.Image) -> Any:
         raise NotImplementedError
-
-
-@functools.cache
-def _load(kind: Any, source: str, device: str) -> Any:
-    return kind(source, device)
 
 
 def _best_device() -> str:
