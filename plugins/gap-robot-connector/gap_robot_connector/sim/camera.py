@@ -36,12 +36,13 @@ class Camera:
         self.name = description.name
         self._model = model
         self._id = model.camera(prefix + description.name).id
-        self._shape = height, width = description.height, description.width
+        height, width = description.height, description.width
         focal = height / 2 / np.tan(np.radians(model.cam_fovy[self._id]) / 2)
         self._intrinsics = np.array([[focal, 0, (width - 1) / 2], [0, focal, (height - 1) / 2], [0, 0, 1]])
-        rows, columns = np.indices(self._shape).reshape(2, -1)
-        rays = np.linalg.inv(self._intrinsics) @ np.array([columns, rows, np.ones_like(rows)])
-        self._rays = np.ascontiguousarray((rays / np.linalg.norm(rays, axis=0)).T)
+        rows, columns = np.indices((height, width))
+        rays = np.dstack([columns, rows, np.ones_like(rows)]) @ np.linalg.inv(self._intrinsics).T
+        # Kept as an image: products with it go row by row, too small for BLAS to set threads spinning.
+        self._rays = rays / np.linalg.norm(rays, axis=2, keepdims=True)
 
     def pose(self, data: mujoco.MjData) -> Se3Pose:
         transform = np.eye(4)
@@ -51,13 +52,13 @@ class Camera:
     def frame(self, data: mujoco.MjData, rng: np.random.Generator) -> CameraFrame:
         """Colour, and depth whose noise grows with its square, as a stereo camera's does."""
         rgb, distances = self._render(data, shadows=False)
-        depth = (distances * self._rays[:, 2]).astype(np.float32)
-        depth += (0.0003 + 0.0012 * depth**2) * rng.standard_normal(len(depth), dtype=np.float32)
+        depth = (distances * self._rays[..., 2]).astype(np.float32)
+        depth += (0.0003 + 0.0012 * depth**2) * rng.standard_normal(depth.shape, dtype=np.float32)
         depth[distances < 0] = 0
         return {
             "name": self.name,
             "rgb": rgb,
-            "depth": depth.reshape(self._shape),
+            "depth": depth,
             "intrinsics": self._intrinsics.copy(),
             "pose": self.pose(data),
         }
@@ -73,27 +74,27 @@ class Camera:
 
     def _render(self, data: mujoco.MjData, *, shadows: bool) -> tuple[NDArray[np.uint8], Array]:
         origin, rays = data.cam_xpos[self._id], self._rays @ self._rotation(data).T
-        geoms, distances, normals = self._cast(data, origin, rays)
-        lamplight = np.maximum(normals @ _TO_LAMP, 0)
+        normals = np.zeros_like(rays)
+        geoms, distances = self._cast(data, origin, rays, normals.ravel())
+        lamplight = np.maximum(normals @ (_LAMPLIGHT * _TO_LAMP), 0)
         if shadows:
-            lit = np.flatnonzero(lamplight)
-            beams = origin + rays[lit] * distances[lit, None] - _LAMP
-            lengths = np.linalg.norm(beams, axis=1)
-            lamplight[lit] *= self._cast(data, _LAMP, beams / lengths[:, None])[1] > lengths - 0.004
-        facing = np.abs(np.einsum("ij,ij->i", normals, rays))
-        light = np.where(geoms < 0, 1, np.minimum(_AMBIENT + _HEADLIGHT * facing + _LAMPLIGHT * lamplight, 1))
-        rgb = _colours(self._model).take(geoms, axis=0) * light.astype(np.float32)[:, None]
-        return rgb.astype(np.uint8).reshape(*self._shape, 3), distances
+            lit = lamplight > 0
+            beams = rays[lit] * distances[lit, None] + (origin - _LAMP)
+            lamplight[lit] *= self._cast(data, _LAMP, beams)[1] > 0.999
+        light = _AMBIENT + _HEADLIGHT * np.abs(np.einsum("ijk,ijk->ij", normals, rays)) + lamplight
+        light[geoms < 0] = 1
+        rgb = _colours(self._model).take(geoms, axis=0)
+        rgb *= light.clip(0, 1).astype(np.float32)[..., None]
+        return rgb.astype(np.uint8), distances
 
     def _cast(
-        self, data: mujoco.MjData, origin: Array, rays: Array
-    ) -> tuple[NDArray[np.int32], Array, Array]:
-        """The geom that each ray hits, how far away, and its normal there."""
-        count = len(rays)
-        geoms, distances, normals = np.empty(count, np.int32), np.empty(count), np.zeros(3 * count)
+        self, data: mujoco.MjData, origin: Array, rays: Array, normals: Array | None = None
+    ) -> tuple[NDArray[np.int32], Array]:
+        """The geom that each ray hits, and after how many of its own lengths. It fills in `normals`."""
+        geoms, distances = np.empty(rays.shape[:-1], np.int32), np.empty(rays.shape[:-1])
         scene = (self._model, data, origin, rays.ravel(), _VISIBLE_GROUPS, True, -1)
-        mujoco.mj_multiRay(*scene, geoms, distances, normals, count, _RANGE_M)
-        return geoms, distances, normals.reshape(-1, 3)
+        mujoco.mj_multiRay(*scene, geoms.ravel(), distances.ravel(), normals, geoms.size, _RANGE_M)
+        return geoms, distances
 
 
 def _colours(model: mujoco.MjModel) -> NDArray[np.float32]:

@@ -31,14 +31,9 @@ class Episode:
         self.table_contacts = 0
         """The physics steps in which the arm touched the table."""
 
-        # The scene has a spec of its own, so that the arm's defaults do not reach it.
-        spec = mujoco.MjSpec()
-        spec.attach(
-            mujoco.MjSpec.from_file(str(description.model)), prefix=ARM, frame=spec.worldbody.add_frame()
-        )
-        first_link = spec.joint(ARM + description.joints[0]).parent
+        spec, first_link = _with_arm(description)
         self.task = scene(spec, np.random.default_rng(seed))
-        self.model = model = _compiled(spec, first_link)
+        self.model = model = spec.compile()
         self.data = mujoco.MjData(model)
         self._description = description
         self._cameras = [
@@ -53,7 +48,9 @@ class Episode:
         )
         self.addresses = model.jnt_qposadr[joints]
         self._servos = np.array([driven.tolist().index(joint) for joint in joints])
-        self._servo_lags_s = model.actuator_biasprm[self._servos, 2] / model.actuator_biasprm[self._servos, 1]
+        self._dofs = model.jnt_dofadr[joints]
+        self._stiffness, self._damping = -model.actuator_biasprm[self._servos, 1:3].T
+        self._speeds = np.zeros(len(joints))
         self._gripper_servo = model.actuator(ARM + description.gripper.actuator).id
         self._gripper_address = model.joint(ARM + description.gripper.joint).qposadr[0]
 
@@ -122,21 +119,35 @@ class Episode:
         controls[self._gripper_servo] = np.interp(
             gripper_fraction, (0, 1), self._description.gripper.controls
         )
-        # A position servo trails its target by kv / kp seconds, so aim that far ahead.
-        parts = np.arange(1, SUBSTEPS + 1)[:, None] / SUBSTEPS + self._servo_lags_s / TICK_S
-        for target in start + parts * (end - start):
+        parts = np.arange(1, SUBSTEPS + 1)[:, None] / SUBSTEPS
+        for target in start + parts * (end - start) + self._lead((end - start) / TICK_S):
             controls[self._servos] = target
             mujoco.mj_step(model, data)
             if self._touching_table[0]:
                 self.table_contacts += 1
 
+    def _lead(self, speeds: Array) -> Array:
+        """How far ahead to aim, so that the servos neither trail their path nor overshoot its end."""
+        accelerations, torques = np.zeros((2, self.model.nv))
+        accelerations[self._dofs] = (speeds - self._speeds) / TICK_S
+        self._speeds = speeds
+        mujoco.mj_mulM(self.model, self.data, torques, accelerations)
+        lead: Array = (self._damping * speeds + torques[self._dofs]) / self._stiffness
+        return lead
 
-def _compiled(spec: mujoco.MjSpec, first_link: mujoco.MjsBody) -> mujoco.MjModel:
-    spec.option.timestep = TICK_S / SUBSTEPS
-    spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
-    # Without these two, held objects creep out of the fingers.
-    spec.option.cone = mujoco.mjtCone.mjCONE_ELLIPTIC
-    spec.option.impratio = 10
+
+def _with_arm(description: ArmDescription) -> tuple[mujoco.MjSpec, mujoco.MjsBody]:
+    """A world that holds the arm alone, and the arm's first moving link."""
+    # The world has a spec of its own, so that the arm's defaults do not reach the scene.
+    spec, arm = mujoco.MjSpec(), mujoco.MjSpec.from_file(str(description.model))
+    for option in (spec.option, arm.option):  # Attaching warns if the two differ.
+        option.timestep = TICK_S / SUBSTEPS
+        option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+        # Without these two, held objects creep out of the fingers.
+        option.cone = mujoco.mjtCone.mjCONE_ELLIPTIC
+        option.impratio = 10
+    spec.attach(arm, prefix=ARM, frame=spec.worldbody.add_frame())
+    first_link = spec.joint(ARM + description.joints[0]).parent
     for body in (first_link, *first_link.find_all("body")):
         body.gravcomp = 1
     subtree = mujoco.mjtObj.mjOBJ_XBODY
@@ -149,4 +160,4 @@ def _compiled(spec: mujoco.MjSpec, first_link: mujoco.MjsBody) -> mujoco.MjModel
         refname="table",
         intprm=(1 << mujoco.mjtConDataField.mjCONDATA_FOUND.value, 0, 1),
     )
-    return spec.compile()
+    return spec, first_link

@@ -31,7 +31,7 @@ _BATCH = 8
 _TICKS_PER_FRAME = 5
 REAL_TIME_FPS = 1 / (_TICKS_PER_FRAME * TICK_S)
 _VIEW = CameraDescription("film", 640, 480)
-_PALETTE = "split[a][b];[a]palettegen=64[p];[b][p]paletteuse=dither=none"
+_PALETTE = "split[a][b];[a]palettegen[p];[b][p]paletteuse=dither=none"
 _ENCODERS: dict[str, dict[str, object]] = {
     ".mp4": {"codec": "libx264", "quality": 7},
     ".gif": {"codec": "gif", "quality": None, "pix_fmt_out": "pal8", "output_params": ["-vf", _PALETTE]},
