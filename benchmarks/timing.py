@@ -34,7 +34,9 @@ class Row:
         return self.values["gap"] <= self.target if self.ratio is None else self.ratio >= self.target
 
 
-def race(contenders: Mapping[str, Callable[[], Any]], expected: Any, seconds: float = 1.0) -> dict[str, float]:
+def race(
+    contenders: Mapping[str, Callable[[], Any]], expected: Any, seconds: float = 1.0
+) -> dict[str, float]:
     """The median seconds of each contender. They take turns, so that load falls on all alike.
 
     Each is called once first, to warm it. Every answer must equal `expected`.

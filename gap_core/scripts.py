@@ -6,9 +6,9 @@ import builtins
 import importlib
 import importlib.machinery
 import importlib.util
+import os
 import sys
 import traceback
-import uuid
 from collections.abc import Sequence
 from pathlib import Path
 from types import CodeType, ModuleType
@@ -66,20 +66,20 @@ class Scripts:
     def _import(self, file: Path) -> ModuleType:
         if not self._package:
             self._package = _new_package(self.folder)
-        parts = file.relative_to(self.folder).with_suffix("").parts
-        name = ".".join([self._package, *parts])
-        if (
-            file.suffix == ".py"
-            and not any("." in part for part in parts)
-            and not file.with_suffix("").is_dir()
-        ):
-            return importlib.import_module(name)
-        # No import statement could name this file, so it is loaded directly, as a child of the root.
-        name = f"{self._package}.file_{len(self._modules)}"
-        spec = importlib.util.spec_from_file_location(name, file, loader=_Loader(name, str(file)))
+        name, folder = self._package, self.folder
+        for part in file.parent.relative_to(self.folder).parts:
+            name, folder = f"{name}.{part.replace('.', '_')}", folder / part
+            if "." in part:
+                _add_package(name, folder)
+            importlib.import_module(name)
+        if file.suffix == ".py" and "." not in file.stem and not file.with_suffix("").is_dir():
+            return importlib.import_module(f"{name}.{file.stem}")
+        # No import statement could name this file, so it is loaded directly.
+        loader = _Loader(f"{name}.file_{len(self._modules)}", str(file))
+        spec = importlib.util.spec_from_file_location(loader.name, file, loader=loader)
         assert spec is not None
-        module = sys.modules[name] = importlib.util.module_from_spec(spec)
-        _Loader(name, str(file)).exec_module(module)
+        module = sys.modules[loader.name] = importlib.util.module_from_spec(spec)
+        loader.exec_module(module)
         return module
 
     def close(self) -> None:
@@ -91,11 +91,15 @@ class Scripts:
 def _new_package(folder: Path) -> str:
     if _Finder not in sys.meta_path:
         sys.meta_path.insert(0, _Finder)
-    name = _PACKAGE_PREFIX + uuid.uuid4().hex
+    name = _PACKAGE_PREFIX + os.urandom(8).hex()
+    _add_package(name, folder)
+    return name
+
+
+def _add_package(name: str, folder: Path) -> None:
     spec = importlib.machinery.ModuleSpec(name, None, is_package=True)
     spec.submodule_search_locations = [str(folder)]
-    sys.modules[name] = importlib.util.module_from_spec(spec)
-    return name
+    sys.modules.setdefault(name, importlib.util.module_from_spec(spec))
 
 
 class _Finder:

@@ -1,0 +1,52 @@
+"""Run the benchmarks, each in a fresh process, and print every figure beside its peers and its target."""
+
+from __future__ import annotations
+
+import importlib
+import json
+import multiprocessing
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import attrs
+import click
+
+from benchmarks.timing import Row
+
+SUITES = ("engine", "startup", "send", "tracing", "nodeset", "cassette", "gate")
+
+
+def _rows_of(suite: str) -> list[Row]:
+    return list(importlib.import_module(f"benchmarks.{suite}").rows())
+
+
+def _line(row: Row) -> str:
+    others = ", ".join(f"{name} {value:,.4g}" for name, value in row.values.items() if name != "gap")
+    ratio = f"{row.ratio:.1f}x {row.peer}" if row.ratio else ""
+    target = "" if row.target is None else f"{row.target:g}x" if row.peer else f"under {row.target:g} {row.unit}"
+    verdict = {True: " met", False: " MISSED", None: ""}[row.met]
+    return f"| {row.workload} | {row.values['gap']:,.4g} {row.unit} | {others} | {ratio} | {target}{verdict} |"
+
+
+@click.command()
+@click.argument("suites", nargs=-1)
+@click.option("--save", type=click.Path(path_type=Path), help="Also write the rows to this JSON file.")
+def main(suites: tuple[str, ...], save: Path | None) -> None:
+    """Run SUITES, or all of them. The exit status is 1 if a target is missed."""
+    from benchmarks.__main__ import _rows_of  # By a name that a spawned process can import.
+
+    click.echo("| Workload | gap | Peers | Ratio | Target |\n|---|---|---|---|---|")
+    rows: list[Row] = []
+    for suite in suites or SUITES:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            found = process.submit(_rows_of, suite).result()
+        click.echo("\n".join(map(_line, found)))
+        rows += found
+    if save:
+        save.write_text(json.dumps([attrs.asdict(row) for row in rows], indent=1))
+    sys.exit(any(row.met is False for row in rows))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,29 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "gap", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("gap")
+
+# The `gap` and `python` of a subprocess are those of this environment.
+os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("model") and os.environ.get("GAP_TEST_MODELS") != "1":
+        pytest.skip("It downloads torch and a pretrained model. Set GAP_TEST_MODELS=1 to run it.")
+    if item.get_closest_marker("root") and os.geteuid() != 0:
+        pytest.skip("It needs root, to make a network namespace or mount a small disk.")
+
+
+@pytest.fixture(autouse=True)
+def _own_folder_and_settings(tmp_path, monkeypatch):
+    """No test writes into the checkout, or depends on the `GAP_*` variables of the shell."""
+    monkeypatch.chdir(tmp_path)
+    for name in [name for name in os.environ if name.startswith("GAP_") and not name.startswith("GAP_TEST_")]:
+        monkeypatch.delenv(name)

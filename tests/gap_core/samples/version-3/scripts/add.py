@@ -1,0 +1,2 @@
+def run(ctx, total):
+    return {"total": total + 1, "state": "counted"}

@@ -1,0 +1,186 @@
+import asyncio
+import threading
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import gap
+from gap.errors import GraphValidationError, TaskCancelled, ToolError
+from gap_core.tools import tool
+from tests.graphs import WAIT_S, by, call, ref, run, tools_of, workflow
+
+SOURCE = {
+    "list": [{"x": 1}, {"x": 2}],
+    "array": np.arange(6).reshape(2, 3),
+    "object": SimpleNamespace(shown=5, _hidden=6),
+    "keys": {"0": "text", 1: "number", "items": "a key"},
+    "none": None,
+}
+
+
+def read(value):
+    graph = workflow({"a": call("t.source"), "b": call("t.echo", value=value)})
+    return run(graph, source=lambda: SOURCE, echo=lambda value: value)
+
+
+@pytest.mark.parametrize(
+    ("path", "expected"),
+    [
+        ("a.list.0.x", 1),
+        ("a.list.-1.x", 2),
+        ("a.list[1].x", 2),
+        ("a.array.1.2", 5),
+        ("a.array.shape.0", 2),
+        ("a.object.shown", 5),
+        ("a.keys.0", "text"),
+        ("a.keys.1", "number"),
+        ("a.keys.items", "a key"),
+        ("a.none", None),
+    ],
+)
+def test_each_part_of_a_reference_is_an_index_a_key_or_an_attribute(path, expected):
+    assert read(ref(path)).outputs["b"] == expected
+
+
+@pytest.mark.parametrize(
+    ("path", "said"),
+    [
+        ("a.lsit", "Did you mean 'list'"),
+        ("a.list.2", "no item 2 among 2"),
+        ("a.object._hidden", "no public field"),
+        ("a.object.__class__", "no public field"),
+        ("a.none.x", "None has no"),
+        ("a.keys.values", "no key 'values'"),
+    ],
+)
+def test_a_reference_that_leads_nowhere_says_where_it_stopped(path, said):
+    error = read(ref(path)).error
+    assert error.node_id == "b" and path in str(error) and said in str(error)
+
+
+def test_references_resolve_at_any_depth_inside_literals():
+    assert read({"k": [0, {"deep": (ref("a.list.0.x"),)}]}).outputs["b"] == {"k": [0, {"deep": (1,)}]}
+
+
+def test_literals_are_fresh_for_each_visit_and_the_callers_dict_is_untouched():
+    seen = []
+
+    def spoil(nested, array):
+        seen.append((list(nested["items"]), array.tolist()))
+        nested["items"].append(9)
+        array += 1
+        return {"again": len(seen) % 2 == 1}
+
+    node = call("t.spoil", nested={"items": [1]}, array=np.zeros(1))
+    graph = workflow({"a": node}, "START a", {"a": by("again", true="a", false="done")})
+    executor = gap.WorkflowExecutor(graph, tools=tools_of(spoil=spoil), trace=False)
+    executor.execute()
+    executor.execute()
+    assert seen == [([1], [0.0])] * 4
+    assert node["inputs"]["nested"] == {"items": [1]}
+
+
+def move(pose, tolerance=0.1):
+    return {"pose": pose, "tolerance": tolerance}
+
+
+def calling(**arguments):
+    return run(workflow({"a": call("t.outer")}), outer=lambda ctx: ctx.tool("t.move", **arguments), move=move)
+
+
+def test_dispatch_drops_unknown_keywords_with_one_warning(caplog):
+    def outer(ctx):
+        return [ctx.tool("t.move", pose=index, colour="red")["pose"] for index in range(3)]
+
+    assert run(workflow({"a": call("t.outer")}), outer=outer, move=move).outputs["a"] == [0, 1, 2]
+    assert caplog.text.count("'colour'") == 1
+
+
+def test_a_nodes_unknown_input_is_dropped_with_one_warning(caplog):
+    assert run(workflow({"a": call("t.move", pose=1, colour="red")}), move=move).success
+    assert caplog.text.count("does not take 'colour'") == 1
+
+
+def test_a_near_miss_of_an_unsupplied_parameter_is_an_error():
+    cause = calling(pose=1, tolerence=0.5).error.cause
+    assert isinstance(cause, ToolError) and "Did you mean 'tolerance'" in str(cause)
+    assert calling(pose=1, tolerance=0.5, tolerence=9).outputs["a"]["tolerance"] == 0.5
+    before_the_run = run(workflow({"a": call("t.move", pose=1, tolerence=2)}), move=move).error
+    assert isinstance(before_the_run, GraphValidationError)
+
+
+def test_a_missing_argument_and_an_unknown_tool_are_tool_errors():
+    assert "needs 'pose'" in str(calling().error)
+    cause = run(workflow({"a": call("t.outer")}), outer=lambda ctx: ctx.tool("t.mvoe"), move=move).error.cause
+    assert (type(cause), cause.tool) == (ToolError, "t.mvoe") and "'t.move'" in cause.detail
+
+
+def test_ctx_is_injected_only_where_it_is_declared_and_name_is_an_ordinary_keyword():
+    def outer(ctx):
+        return ctx.tool("t.plain", name="n"), ctx.tool("t.aware") is ctx, isinstance(ctx, gap.NodeContext)
+
+    result = run(
+        workflow({"a": call("t.outer")}), outer=outer, plain=lambda **kwargs: kwargs, aware=lambda ctx: ctx
+    )
+    assert result.outputs["a"] == ({"name": "n"}, True, True)
+
+
+def test_publishing_from_a_node_that_is_not_streaming_raises():
+    result = run(workflow({"a": call("t.say")}), say=lambda ctx: ctx.publish(1))
+    assert isinstance(result.error.cause, RuntimeError)
+
+
+def test_a_marked_function_can_still_be_called_and_scope_changes_nothing():
+    @tool(name="t.double", summary="Twice.", tags=("planning",), scope="runtime")
+    def double(x):
+        return 2 * x
+
+    assert double(2) == 4
+    assert gap.execute(workflow({"a": call("t.double", x=3)}), tools=[double], trace=False).outputs == {
+        "a": 6
+    }
+
+
+def test_async_tools_work_also_from_one_another_and_under_a_running_loop():
+    async def inner(x):
+        await asyncio.sleep(0)
+        return x + 1
+
+    async def outer(ctx):
+        return ctx.tool("t.inner", x=1)
+
+    async def from_a_loop():
+        return run(workflow({"a": call("t.outer")}), inner=inner, outer=outer)
+
+    assert asyncio.run(from_a_loop()).outputs == {"a": 2}
+
+
+def test_a_stop_cancels_an_async_tool_at_its_await():
+    started, unwound = threading.Event(), threading.Event()
+
+    async def hang():
+        started.set()
+        try:
+            await asyncio.Event().wait()
+        finally:
+            unwound.set()
+
+    executor = gap.WorkflowExecutor(workflow({"a": call("t.hang")}), tools=tools_of(hang=hang), trace=False)
+    threading.Thread(target=lambda: started.wait(WAIT_S) and executor.cancel()).start()
+    assert isinstance(executor.attempt().error, TaskCancelled)
+    assert unwound.is_set()
+
+
+def test_a_secret_that_turns_up_in_an_error_is_hidden():
+    def login(api_key):
+        raise PermissionError(f"bad key {api_key}")
+
+    def outer(ctx):
+        ctx.tool("t.greet", password="made-up-at-run-time")
+        raise ValueError("after made-up-at-run-time")
+
+    literal = run(workflow({"a": call("t.login", api_key="sk-12345")}), login=login).error
+    dynamic = run(workflow({"a": call("t.outer")}), outer=outer, greet=lambda password: None).error
+    assert str(literal) == "Node 'a' failed: PermissionError: bad key <redacted>"
+    assert "made-up" not in str(dynamic) + repr(dynamic)

@@ -1,0 +1,123 @@
+import json
+import os
+import pty
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.graphs import ABORT, by, call, cli, ref, script, subgraph, use, workflow, write
+
+ECHO = "def run(ctx, **inputs):\n    print('chatter')\n    return inputs"
+
+
+def test_json_is_one_object_with_the_results_fields_and_inputs_are_parsed():
+    folder = write("w", workflow({"a": script("scripts/a.py", all=ref("in"))}), a=ECHO)
+    given = ["n=3", "query=red cube", "code=007", 'pose={"x": 1}', "api_key=sk-12345", "odd=NaN"]
+    done = cli("run", folder, "--json", *(f"--inputs={pair}" for pair in given))
+    result = json.loads(done.stdout)
+    assert done.returncode == 0 and "chatter" in done.stderr
+    assert result["outputs"]["a"]["all"] == {
+        "n": 3, "query": "red cube", "code": "007", "pose": {"x": 1}, "api_key": "<redacted>", "odd": "NaN",
+    }  # fmt: skip
+    assert (result["success"], result["exit_status"], result["error"]) == (True, "success", None)
+    assert {"checkpoint_results", "caught_errors", "duration_s"} < result.keys()
+    assert Path(result["trace_path"]).resolve().parent == Path("outputs").resolve()
+
+
+def test_a_failure_exits_1_and_points_at_the_line_with_no_traceback():
+    done = cli(
+        "run", write("w", workflow({"a": script("scripts/a.py")}), a="def run(ctx):\n    return 1 / 0")
+    )
+    assert done.returncode == 1 and done.stdout.startswith("Failed")
+    assert "Node 'a' failed: ZeroDivisionError" in done.stderr and "scripts/a.py:2" in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_caught_errors_are_printed_after_a_success_and_stay_text():
+    inner = subgraph({"a": script("scripts/a.py")}, on_error="failed")
+    graph = workflow(
+        {"s": use("s"), "abort": ABORT},
+        "START s",
+        {"s": by("exit", ok="abort", failed="done")},
+        subgraphs={"s": inner},
+    )
+    done = cli("run", write("w", graph, a=r"def run(ctx): raise ValueError('[red]\x1b[2J')"))
+    assert done.returncode == 0
+    assert (
+        r"caught: Node 's.a' failed: ValueError: [red]\x1b[2J" in done.stderr and "s -> failed" in done.stderr
+    )
+
+
+MOVES = script("scripts/moves.py")
+
+
+@pytest.mark.parametrize(
+    ("graph", "flags", "said"),
+    [
+        ('{"version": 3,}', [], "line 1"),
+        ({**workflow({"a": MOVES}), "egdes": []}, [], "Did you mean 'edges'"),
+        (workflow({"a": MOVES, "b": script("scripts/ghost.py")}), [], "scripts/ghost.py"),
+        (workflow({"a": MOVES, "b": call("ghost.tool")}), [], "'ghost.tool'"),
+        (workflow({"a": MOVES, "b": call("robot.go_home")}), [], "--sim"),
+        (workflow({"a": MOVES, "b": script("scripts/moves.py", x=ref("in.x"))}), [], "--inputs x="),
+        (workflow({"a": MOVES}), ["--sim", "tabeltop"], "Did you mean 'tabletop'"),
+        (workflow({"a": MOVES}), ["--seed", "1"], "--sim"),
+        (workflow({"a": MOVES}), ["--inputs", "x=[1,"], "looks like JSON"),
+    ],
+    ids=range(9),
+)
+def test_bad_input_gets_one_message_and_status_2_before_anything_moves(graph, flags, said):
+    folder = write("w", graph, moves="def run(ctx, x=0): open('moved', 'w')")
+    if isinstance(graph, str):
+        (folder / "workflow.json").write_text(graph)
+    done = cli("run", folder, *flags)
+    assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (2, "", 1)
+    assert said in done.stderr
+    assert not Path("moved").exists() and not Path("outputs").exists()
+
+
+def test_validate_lists_findings_and_needed_inputs_and_knows_the_connectors_tools():
+    folder = write("w", workflow({"a": call("robot.go_to_pose", pose=ref("in.goal"), colour=1)}))
+    done = cli("validate", folder)
+    assert done.returncode == 0
+    assert done.stdout.splitlines()[1:] == ["A run must supply: in.goal", "Valid: 0 errors, 1 warning."]
+    assert cli("run", folder, "--validate-only").stdout == done.stdout
+
+    folder = write("w", workflow({"a": call("ghost.tool")}))
+    report = cli("validate", folder, "--json")
+    assert (report.returncode, json.loads(report.stdout)["findings"][0]["code"]) == (2, "unknown-tool")
+    assert cli("validate", folder, "--structure-only").returncode == 0
+
+
+def test_tools_are_listed_and_shown():
+    listed = {tool["name"]: tool for tool in json.loads(cli("tools", "list", "--json").stdout)}
+    assert listed["robot.go_home"]["tags"] == ["sim_step"] and "geometry.iou" in listed
+    assert "min_samples" in cli("tools", "show", "geometry.filter_noise").stdout
+    missing = cli("tools", "show", "geometry.iuo")
+    assert missing.returncode == 2 and "'geometry.iou'" in missing.stderr
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["run", "w"]])
+def test_help_and_a_small_run_import_nothing_heavy(arguments):
+    write("w", workflow({"a": script("scripts/a.py")}), a=ECHO)
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "gap", *arguments], capture_output=True, text=True
+    )
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert done.returncode == 0 and "gap_core.plugins" in imported
+    assert not imported & {"numpy", "scipy", "mujoco", "rich", "asyncio", "zmq", "dask"}
+
+
+def test_a_terminal_gets_colour_and_a_live_line():
+    folder = write("w", workflow({"a": script("scripts/a.py")}), a=ECHO)
+    ours, theirs = pty.openpty()
+    environment = {**os.environ, "TERM": "xterm"}
+    subprocess.run(
+        ["gap", "run", folder], stdout=theirs, stderr=theirs, env=environment, check=True, timeout=60
+    )
+    shown = os.read(ours, 65536)
+    os.close(ours)
+    os.close(theirs)
+    assert b"\x1b[?25l" in shown and b"\x1b[?25h" in shown and b"\x1b[32m" in shown
