@@ -72,8 +72,7 @@ def test_an_object_knocked_out_of_the_hand_is_picked_up_again(sim, when):
 
     def knock_once():
         due = box.xpos[2] > 0.05 if when == "lifting" else box.xpos[2] > 0.1 and box.xpos[1] > -0.2
-        in_hand = len(sim.arm.episode.touching("object_1")) == 2
-        pushing = due and in_hand and len(grasps) == 1
+        pushing = due and len(grasps) == 1 and sim.world().body("object_1").is_grasped()
         box.xfrc_applied[2] = -4 * pushing
         # A grip of 1 N cannot hold against that.
         sim.arm.episode.model.actuator("arm/gripper").forcerange = (-1, 1) if pushing else (-70, 70)

@@ -135,6 +135,23 @@ def test_touching_the_table_fails_the_task(sim):
     assert sim.check_success()["problems"] == ["the arm touched the table"]
 
 
+def test_the_world_is_a_snapshot_of_the_true_state(sim):
+    before = sim.world()
+    pick_up(sim)
+    holding = sim.world()
+    sim.open_gripper(settle_steps=18)
+    assert set(before.body_names()) == {"table", "bin", "keep", "object_0", "object_1"}
+    assert (before.body("table").top_z, before.body("bin").top_z) == pytest.approx((0, 0.07))
+    assert before.held_body() is None and before.robot().gripper_is_open()
+    for name in ("keep", "object_0", "object_1"):
+        assert before.body(name).is_on("table") and before.body(name).is_settled()
+        assert before.body(name).bottom_z == pytest.approx(0, abs=1e-4)
+    assert holding.body("object_0").shape == "sphere"
+    assert holding.robot().ee_position[2] == pytest.approx(0.2, abs=0.002)
+    assert holding.held_body().name == "object_0"
+    assert sim.world().body("object_0").linear_velocity[2] < -0.3
+
+
 def test_step_passes_one_tick_and_sets_the_gripper(sim):
     sim.step(gripper_fraction=0.5)
     for _ in range(15):

@@ -102,4 +102,4 @@ def _colours(model: mujoco.MjModel) -> NDArray[np.float32]:
     colours = model.geom_rgba.copy()
     dressed = model.geom_matid >= 0
     colours[dressed] = model.mat_rgba[model.geom_matid[dressed]]
-    return (255 * np.vstack([colours[:, :3], _BACKGROUND])).astype(np.float32)
+    return np.array(255 * np.vstack([colours[:, :3], _BACKGROUND]), np.float32)

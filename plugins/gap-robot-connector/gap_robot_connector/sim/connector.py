@@ -19,6 +19,7 @@ from gap_robot_connector.limits import checked_amount, checked_vector
 from gap_robot_connector.sim.description import PANDA, ArmDescription
 
 if TYPE_CHECKING:
+    from gap_checkpoints.world import World
     from gap_robot_connector.sim.arm import SimulatedArm
 
 _ACTION_M, _ACTION_RAD = 0.01, 0.05
@@ -76,6 +77,11 @@ class SimConnector(RobotConnector):
         if self._video:
             self._whole.start(self.arm.episode)
 
+    def world(self) -> "World":
+        from gap_robot_connector.sim.world import world_of
+
+        return world_of(self.arm.episode)
+
     def close(self) -> None:
         video, self._video = self._video, None
         # A run that was refused must not replace an earlier film with a still.
@@ -110,7 +116,9 @@ class SimConnector(RobotConnector):
     @tool(name="sim.check_success")
     def check_success(self) -> Verdict:
         """Whether all is packed, with the red object left alone and the table never touched by the arm."""
-        problems = self.arm.episode.problems()
+        from gap_robot_connector.sim.world import problems_of
+
+        problems = problems_of(self.arm.episode)
         return {"task_completed": not problems, "reward": float(not problems), "problems": problems}
 
     @tool(name="sim.apply_policy_action", tags=("sim_step",))

@@ -1,4 +1,4 @@
-"""One seed's scene under way: its physics, its cameras, and the judging of its task."""
+"""One seed's scene under way: its physics, its cameras, and the faults that no later move can mend."""
 
 from __future__ import annotations
 
@@ -11,14 +11,12 @@ from gap_core.types import CameraFrame, Se3Pose
 from gap_robot_connector.arm import TICK_S, Array
 from gap_robot_connector.sim.camera import Camera, posed
 from gap_robot_connector.sim.description import ArmDescription
-from gap_robot_connector.sim.scenes import BIN_INSIDE_M, Scene
+from gap_robot_connector.sim.scenes import Scene
 
 ARM = "arm/"
 """Begins every name that came from the arm's model."""
 SUBSTEPS = 10
 _DISTURBED_M, _DISTURBED_RAD = 0.003, 0.05
-_HEAP_M = 0.03
-"""How far above the rim the centre of a packed object may be."""
 
 
 class Episode:
@@ -35,11 +33,11 @@ class Episode:
         self.task = scene(spec, np.random.default_rng(seed))
         self.model = model = spec.compile()
         self.data = mujoco.MjData(model)
-        self._description = description
+        self.description = description
         self._cameras = [
             Camera(model, each, ARM if spec.camera(ARM + each.name) else "") for each in description.cameras
         ]
-        self._arm_root = model.body_rootid[model.body(first_link.name).id]
+        self.arm_root = model.body_rootid[model.body(first_link.name).id]
         self._touching_table = self.data.sensor("touching_table").data
 
         joints = [model.joint(ARM + name).id for name in description.joints]
@@ -58,7 +56,7 @@ class Episode:
         self._settle(np.array(description.home))
         self._left_at = {name: self.data.body(name).xpos.copy() for name in self.task.to_leave}
         self._left_facing = {name: self.data.body(name).xquat.copy() for name in self.task.to_leave}
-        self._disturbed: set[str] = set()
+        self.disturbed: set[str] = set()
 
     def advance(self, start: Array, end: Array, gripper_fraction: float) -> None:
         """One control tick, in which the joints' target goes from `start` to `end`."""
@@ -69,7 +67,7 @@ class Episode:
                 body = self.data.body(name)
                 turned = abs(body.xquat @ self._left_facing[name]) < np.cos(_DISTURBED_RAD / 2)
                 if turned or np.linalg.norm(body.xpos - position) > _DISTURBED_M:
-                    self._disturbed.add(name)
+                    self.disturbed.add(name)
 
     def snapshot(self) -> tuple[int, Array]:
         """The tick, and a copy of every joint's position."""
@@ -77,7 +75,7 @@ class Episode:
             return self.ticks, self.data.qpos.copy()
 
     def gripper_fraction(self, qpos: Array) -> float:
-        closed, opened = self._description.gripper.positions
+        closed, opened = self.description.gripper.positions
         return float(np.clip((qpos[self._gripper_address] - closed) / (opened - closed), 0, 1))
 
     def frames(self, tick: int, qpos: Array) -> list[CameraFrame]:
@@ -89,36 +87,14 @@ class Episode:
         data = posed(self.model, self.snapshot()[1])
         return {camera.name: camera.pose(data) for camera in self._cameras}
 
-    def touching(self, name: str) -> set[int]:
-        """The ids of the bodies in contact with one."""
-        with self.lock:
-            pairs = self.model.geom_bodyid[self.data.contact.geom]
-        return set(pairs[:, ::-1][pairs == self.model.body(name).id].tolist())
-
-    def problems(self) -> list[str]:
-        """Why the task is not complete; nothing if it is."""
-        with self.lock:
-            problems = [f"{name} is not in the bin" for name in self.task.to_pack if not self._packed(name)]
-            problems += [f"{name} had to be left alone, and was moved" for name in sorted(self._disturbed)]
-            return problems + ["the arm touched the table"] * bool(self.table_contacts)
-
-    def _packed(self, name: str) -> bool:
-        bin_body = self.data.body("bin")
-        x, y, z = (self.data.body(name).xpos - bin_body.xpos) @ bin_body.xmat.reshape(3, 3)
-        length, width, height = BIN_INSIDE_M
-        let_go = all(self.model.body_rootid[body] != self._arm_root for body in self.touching(name))
-        return let_go and abs(x) < length / 2 and abs(y) < width / 2 and 0 < z < height + _HEAP_M
-
     def _settle(self, home: Array) -> None:
         """Open the gripper, and let the objects come to rest."""
-        for _ in range(int(self._description.gripper.stroke_s / TICK_S)):
+        for _ in range(int(self.description.gripper.stroke_s / TICK_S)):
             self._step(home, home, 1)
 
     def _step(self, start: Array, end: Array, gripper_fraction: float) -> None:
         model, data, controls = self.model, self.data, self.data.ctrl
-        controls[self._gripper_servo] = np.interp(
-            gripper_fraction, (0, 1), self._description.gripper.controls
-        )
+        controls[self._gripper_servo] = np.interp(gripper_fraction, (0, 1), self.description.gripper.controls)
         parts = np.arange(1, SUBSTEPS + 1)[:, None] / SUBSTEPS
         for target in start + parts * (end - start) + self._lead((end - start) / TICK_S):
             controls[self._servos] = target

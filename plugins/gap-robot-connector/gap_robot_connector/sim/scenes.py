@@ -12,7 +12,7 @@ import numpy as np
 
 from gap_robot_connector.arm import Array
 
-BIN_INSIDE_M = (0.24, 0.18, 0.07)
+_BIN_INSIDE_M = (0.24, 0.18, 0.07)
 _WALL_M = 0.006
 _PICK_AREA = ((0.34, -0.32), (0.64, 0.1))
 _GAP_M = 0.05
@@ -98,7 +98,7 @@ def _furnish(spec: mujoco.MjSpec, rng: np.random.Generator) -> Array:
 
     position = rng.uniform((0.42, 0.29), (0.52, 0.33))
     body = spec.worldbody.add_body(name="bin", pos=(*position, 0), quat=_yawed(rng.uniform(-0.25, 0.25)))
-    x, y, z = np.array(BIN_INSIDE_M) / 2
+    x, y, z = np.array(_BIN_INSIDE_M) / 2
     wall = _WALL_M / 2
     panels = [((0, 0, wall / 2), (x, y, wall / 2))]
     for side in (-1, 1):
