@@ -176,8 +176,13 @@ def _allowing_stand_ins(node: Node, otherwise: _Chooser | None) -> _Chooser:
         taken: dict[Arrival, None] = {}
         for name, outputs in copies.items():
             scope.outputs[name] = list(outputs)
-            if choose_for_copy := scope.plan.nodes[name].choose:
-                targets = (choose_for_copy(frame, each) for each in outputs)
+            copied = scope.plan.nodes[name]
+            if copied.choose:
+                # A copy that stood in for others holds their outputs, and takes no conditional edge.
+                routed = (
+                    each for each in outputs if not (copied.action.stands_in and isinstance(each, list))
+                )
+                targets = (copied.choose(frame, each) for each in routed)
                 taken.update((Arrival(name, to, True), None) for to in targets if isinstance(to, str))
         return StoodIn(tuple(copies), tuple(taken))
 

@@ -22,6 +22,10 @@ logger = logging.getLogger("gap")
 
 CONTACT = "contact"
 """The tag of what `Dispatcher.contact` passes through the layers. Its `ctx` may be any `Frame`."""
+OPTIONAL = "optional"
+"""The tag of a contact that a run may make or not, by its options. On replay an unrecorded one answers None."""
+ABSENT = "absent"
+"""The tag of what stands in for a tool that nothing provides, so that the layers see its calls fail."""
 
 Call = Callable[["NodeContext", dict[str, Any]], Any]
 Layer = Callable[[Tool, Call], Call]
@@ -37,15 +41,7 @@ class Dispatcher(dict[str, Call]):
         self._warned: set[tuple[str, str]] = set()
 
     def __missing__(self, name: str) -> Call:
-        tool = self._setup.tools.find(name)
-        if tool is None:
-            advice = self._setup.tools.advice(name)
-
-            def refuse(ctx: NodeContext, arguments: dict[str, Any]) -> Any:
-                raise ToolError(name, f"Nothing provides this tool. {advice}")
-
-            return self._traced(name, refuse, own=False)
-
+        tool = self._setup.tools.find(name) or _absent(name, self._setup.tools.advice(name))
         call, match = self._through_layers(tool)[0], self.matcher(name, tool.signature)
         return self.setdefault(
             name, self._traced(name, lambda ctx, given: call(ctx, match(given)), own=False)
@@ -56,13 +52,22 @@ class Dispatcher(dict[str, Call]):
         call, needs_context = self._through_layers(tool)
         return self._traced(tool.name, call, own=True), needs_context
 
-    def contact(self, name: str, function: Callable[..., Any]) -> Callable[[Frame, dict[str, Any]], Any]:
+    def contact(
+        self, name: str, function: Callable[..., Any], *, optional: bool = False
+    ) -> Callable[[Frame, dict[str, Any]], Any]:
         """Route a reading of the outside world that is no tool call, such as a stream's, through the layers.
 
         They see an external tool tagged `contact`, so a cassette records it and a replay never calls
         `function(ctx=frame, **arguments)`. Its value must suit `gap_core.codec`. Call this while compiling or later.
         """
-        tool = Tool(name, function, OPEN, tags=(CONTACT,), external=True, takes_context=True)
+        tool = Tool(
+            name,
+            function,
+            OPEN,
+            tags=(CONTACT, OPTIONAL) if optional else (CONTACT,),
+            external=True,
+            takes_context=True,
+        )
         return cast("Callable[[Frame, dict[str, Any]], Any]", self._through_layers(tool)[0])
 
     def _through_layers(self, tool: Tool) -> tuple[Call, bool]:
@@ -110,6 +115,13 @@ class Dispatcher(dict[str, Call]):
             return {name: value for name, value in arguments.items() if name not in extra}
 
         return match
+
+
+def _absent(name: str, advice: str) -> Tool:
+    def refuse(**arguments: Any) -> Any:
+        raise ToolError(name, f"Nothing provides this tool. {advice}")
+
+    return Tool(name, refuse, OPEN, tags=(ABSENT,), external=True)
 
 
 def invoker(function: Callable[..., Any], signature: Signature, setup: Setup, *, takes_context: bool) -> Call:

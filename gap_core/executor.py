@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import gc
 import logging
 import os
 import time
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from gap_core.compiler import Compiler
@@ -25,6 +27,18 @@ from gap_core.validation import Check
 logger = logging.getLogger("gap")
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Building many objects that all stay alive sets off ever longer collections, which find nothing."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def prepare(graph: GraphSource, connector: Connector | None, options: Mapping[str, Any], entry: str) -> Setup:
     """Load the plugins and the workflow. The caller attaches the setup, and closes its `cleanup`."""
     if connector is not None and not hasattr(connector, "tools"):
@@ -32,7 +46,9 @@ def prepare(graph: GraphSource, connector: Connector | None, options: Mapping[st
             f"A {type(connector).__name__} is not a connector. Open one with gap.connector.sim or .real."
         )
     plugins = load_plugins(options.get("plugins") or ())
-    return Setup(load_workflow(graph, plugins, options.get("folder")), plugins, connector, options, entry)
+    with _collector_paused():
+        workflow = load_workflow(graph, plugins, options.get("folder"))
+    return Setup(workflow, plugins, connector, options, entry)
 
 
 def validate(
@@ -86,7 +102,8 @@ class WorkflowExecutor:
             if self.check.needed_inputs:
                 setup.starters.insert(0, self.check.require_inputs)
             self._compiler = Compiler(setup, self.check.signature)
-            self._plan = self._compiler.plan(setup.workflow)
+            with _collector_paused():
+                self._plan = self._compiler.plan(setup.workflow)
         except BaseException:
             self.close()
             raise

@@ -80,6 +80,12 @@ class Registry:
                 self._found.setdefault(name, tool)
         return self._found[name]
 
+    def loaded(self, name: str) -> Tool | None:
+        """The tool of that name, if it is known without loading a pack."""
+        return next(
+            (tier.tools[name][0] for tier in (self._given, self._installed) if name in tier.tools), None
+        )
+
     def all(self) -> list[Tool]:
         """Every tool, by name, with every pack loaded."""
         with self._lock:

@@ -69,6 +69,10 @@ class Secrets:
     def _redacted(self, value: Any) -> Any:
         if isinstance(value, str):
             return self.scrub(value)
+        if type(value) is bytes:
+            for secret in self.texts:
+                value = value.replace(secret.encode(errors="replace"), REDACTED.encode())
+            return value
         if isinstance(value, Mapping):
             return {
                 self._redacted(key): REDACTED if hides(key, item) else self._redacted(item)

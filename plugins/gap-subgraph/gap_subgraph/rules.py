@@ -120,7 +120,7 @@ def _wiring(check: Check) -> Iterator[Finding]:
     for site, subgraph in sites:
         sources = input_sources(subgraph, check.setup)
         for name, type_name in subgraph.inputs.items():
-            if name in site.inputs:
+            if name in site.inputs or site.name in flow.handed_to:
                 continue
             read_by_name.add(name)
             path = (*subgraph.path, "inputs", name)
