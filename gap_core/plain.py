@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import enum
 import math
 import os
@@ -12,46 +13,86 @@ import attrs
 
 from gap_core.errors import NodeExecutionError, describe
 from gap_core.parsing import MAX_NESTING
-from gap_core.secrets import REDACTED, Secrets, hides
+from gap_core.secrets import REDACTED, Secrets, hides, is_secret_key
 
 SMALL_ARRAY = 100
 """An array with fewer elements is written out as a list."""
 
+Arrays = dict[int, tuple[Any, Any]]
+"""From the `id` of the list or summary that stands for an array, to that stand-in and the array."""
 
-def to_plain(value: Any, secrets: Secrets) -> Any:
-    secrets.learn(value)
-    return _plain(value, secrets, ())
+_LONGEST_INT_BITS = 14_000  # Python neither writes nor reads a number of more than 4,300 digits.
 
 
-def _plain(value: Any, secrets: Secrets, enclosing: tuple[int, ...]) -> Any:
-    if isinstance(value, enum.Enum):
-        value = value.value
-    if value is None or isinstance(value, int):
-        return value
-    if isinstance(value, float):
+def to_plain(value: Any, secrets: Secrets, arrays: Arrays | None = None) -> Any:
+    """A copy that shares nothing mutable with `value`. The arrays that it meets are put in `arrays`."""
+    known = len(secrets.texts)
+    plain = _plain(value, secrets, arrays, ())
+    # A secret that was learnt on the way may also stand in a part that came before it.
+    return plain if len(secrets.texts) == known else _plain(value, secrets, arrays, ())
+
+
+def _plain(value: Any, secrets: Secrets, arrays: Arrays | None, enclosing: tuple[int, ...]) -> Any:
+    kind = type(value)
+    if kind is str:
+        return secrets.scrub(value)
+    if kind is float:
         return value if math.isfinite(value) else str(value)
-    if isinstance(value, str | os.PathLike):
-        return secrets.scrub(str(value))
-    if isinstance(value, bytes | bytearray):
-        return f"<bytes len={len(value)}>"
+    if kind is int:
+        return value if value.bit_length() < _LONGEST_INT_BITS else f"<int bits={value.bit_length()}>"
+    if kind is bool or value is None:
+        return value
     if id(value) in enclosing or len(enclosing) > MAX_NESTING:
         return "<nested too deep>"
     enclosing = (*enclosing, id(value))
-    if hasattr(value, "tolist") and hasattr(value, "dtype"):
-        if math.prod(value.shape) >= SMALL_ARRAY:
-            return f"<ndarray shape={tuple(value.shape)} dtype={value.dtype}>"
-        return _plain(value.tolist(), secrets, enclosing)
+    if kind is dict:
+        entries = {}
+        for key, item in tuple(value.items()):
+            name = secrets.scrub(str(key))
+            if is_secret_key(key) and hides(key, item):
+                secrets.learn(item, secret=True)
+                entries[name] = REDACTED
+            else:
+                entries[name] = _plain(item, secrets, arrays, enclosing)
+        return entries
+    if kind is list or kind is tuple:
+        return [_plain(item, secrets, arrays, enclosing) for item in value]
+    plain = _plain(_built_in(value, secrets), secrets, arrays, enclosing)
+    if arrays is not None and _is_array(value) and value.shape:
+        arrays[id(plain)] = plain, value
+    return plain
+
+
+def _is_array(value: Any) -> bool:
+    return hasattr(type(value), "tolist") and hasattr(value, "dtype")
+
+
+def _built_in(value: Any, secrets: Secrets) -> Any:
+    """What stands for a value that is not of JSON's own types. Its parts are left as they are."""
+    if _is_array(value):
+        if math.prod(value.shape) < SMALL_ARRAY:
+            return value.tolist()
+        return f"<ndarray shape={tuple(value.shape)} dtype={value.dtype}>"
+    if isinstance(value, enum.Enum):
+        return value.value
+    if isinstance(value, str | os.PathLike):
+        return "".join(str(value))  # `str` may hand back a subclass.
+    if isinstance(value, int | float):
+        return int(value) if isinstance(value, int) else float(value)
+    if isinstance(value, bytes | bytearray):
+        return f"<bytes len={len(value)}>"
     if isinstance(value, BaseException):
         return error_record(value, secrets)
-    if attrs.has(type(value)):
-        value = attrs.asdict(value, recurse=False)
     if isinstance(value, Mapping):
-        return {
-            secrets.scrub(str(key)): REDACTED if hides(key, item) else _plain(item, secrets, enclosing)
-            for key, item in value.items()
-        }
-    if isinstance(value, list | tuple | set | frozenset):
-        return [_plain(item, secrets, enclosing) for item in value]
+        return dict(value)
+    if isinstance(value, list | tuple):
+        return list(value)
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=repr)  # The order of a set differs from one process to the next.
+    if attrs.has(type(value)):
+        return attrs.asdict(value, recurse=False)
+    if dataclasses.is_dataclass(type(value)):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     return f"<{type(value).__name__}>"
 
 

@@ -1,1 +1,31 @@
-"""The hooks of this distribution."""
+"""The hooks of gap-trace."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from gap_core import hookimpl
+from gap_core.events import Sink, TraceSink
+from gap_core.options import Option
+
+if TYPE_CHECKING:
+    from gap_core.extensions import Setup
+    from gap_core.run import Run
+
+
+@hookimpl
+def gap_trace_sinks() -> list[TraceSink]:
+    options = (
+        Option("trace", "Write a trace of the run (the default).", True, "--trace/--no-trace"),
+        Option("trace_dir", "Write the trace in this folder.", None, "--trace-dir", {"metavar": "FOLDER"}),
+    )
+    return [TraceSink("trace", _prepare, options)]
+
+
+def _prepare(setup: Setup) -> Callable[[Run], Sink] | None:
+    if not setup.options["trace"]:
+        return None
+    from gap_trace.recorder import prepare
+
+    return prepare(setup)

@@ -1,0 +1,102 @@
+"""Finding the arrays in a value, and keeping each as it is at that moment. It loads with the first array."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from gap_core.plain import SMALL_ARRAY, Arrays
+from gap_trace.backlog import Backlog
+from gap_trace.layout import Names
+from gap_trace.records import Asset, Blob
+
+_REMEMBERED = 1024
+
+_Keys = tuple[str | int, ...]
+_Found = tuple[str, _Keys, str, list[NDArray[Any]]]
+
+
+class Keeper:
+    """One run's arrays. They are known by content, so one that was changed in place counts as new."""
+
+    def __init__(self, backlog: Backlog) -> None:
+        self._backlog = backlog
+        self._blobs: dict[tuple[str, str], Blob] = {}
+        self._lock = threading.Lock()
+
+    def keep(self, plain: Any, arrays: Arrays, prefix: str) -> list[Asset]:
+        names = Names()
+        return [
+            Asset(f"{names.new(stem)}_{ending}", at, self._blob(ending, parts))
+            for stem, at, ending, parts in _find(plain, arrays, prefix, ())
+        ]
+
+    def _blob(self, ending: str, parts: list[NDArray[Any]]) -> Blob:
+        parts = [np.ascontiguousarray(part) for part in parts]
+        hasher = xxhash.xxh3_128()
+        for part in parts:
+            hasher.update(f"{part.shape}{part.dtype.str}".encode())
+            hasher.update(part.view(np.uint8).data)
+        key = ending, hasher.hexdigest()
+        with self._lock:
+            blob = self._blobs.pop(key, None) or Blob(*key, [self._copy(part) for part in parts])
+            self._blobs[key] = blob
+            if len(self._blobs) > _REMEMBERED:
+                del self._blobs[next(iter(self._blobs))]
+        return blob
+
+    def _copy(self, array: NDArray[Any]) -> NDArray[Any]:
+        copy = array.copy()
+        self._backlog.hold(copy.nbytes)
+        weakref.finalize(copy, self._backlog.hold, -copy.nbytes)
+        return copy
+
+
+def _find(plain: Any, arrays: Arrays, stem: str, at: _Keys) -> Iterator[_Found]:
+    if (array := _numbers(plain, arrays)) is not None:
+        if ending := _ending(array):
+            yield stem, at, ending, [array]
+    elif type(plain) is dict:
+        cloud = _cloud(plain, arrays)
+        if cloud:
+            yield stem, at, "cloud.npz", list(cloud.values())
+        for key, item in plain.items():
+            if key not in cloud:
+                yield from _find(item, arrays, f"{stem}_{key}", (*at, key))
+    elif type(plain) is list:
+        for index, item in enumerate(plain):
+            if type(item) in (dict, list, str):
+                yield from _find(item, arrays, f"{stem}_{_camera_name(item, at) or index}", (*at, index))
+
+
+def _numbers(plain: Any, arrays: Arrays) -> NDArray[Any] | None:
+    array = arrays[id(plain)][1] if id(plain) in arrays else None
+    return array if isinstance(array, np.ndarray) and not array.dtype.hasobject and array.size else None
+
+
+def _cloud(plain: dict[str, Any], arrays: Arrays) -> dict[str, NDArray[Any]]:
+    points, colors = (_numbers(plain.get(key), arrays) for key in ("points", "colors"))
+    if points is None or points.shape[1:] != (3,):
+        return {}
+    return {"points": points} if colors is None else {"points": points, "colors": colors}
+
+
+def _camera_name(item: Any, at: _Keys) -> str | None:
+    is_camera = type(item) is dict and (at[-1:] == ("cameras",) or "rgb" in item or "depth" in item)
+    return item["name"] if is_camera and type(item.get("name")) is str else None
+
+
+def _ending(array: NDArray[Any]) -> str | None:
+    if array.dtype == np.uint8 and array.shape[2:] == (3,):
+        return "rgb.png"
+    if array.dtype in (np.uint8, np.bool_) and array.ndim == 2:
+        return "mask.png"
+    if array.size < SMALL_ARRAY:
+        return None  # A pose or a camera matrix, which the JSON holds in full.
+    return "depth.npy" if array.dtype.kind == "f" and array.ndim == 2 else "array.npy"

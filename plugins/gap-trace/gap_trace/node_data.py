@@ -1,0 +1,143 @@
+"""The files under node_data/. Paths are strings here: pathlib would take longer than the disk does."""
+
+# ruff: noqa: PTH102, PTH103, PTH104, PTH123, PTH208
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Sequence
+from typing import Any
+
+from gap_trace.layout import ASSETS, ITERS, VALUE_FILES
+from gap_trace.records import Asset, Visit
+from gap_trace.summary import NodeSummary, encode
+
+Job = tuple[str, NodeSummary, Visit, dict[str, Any] | None, str | None, Sequence[Asset]]
+"""A record as the journal passes it on, with its value as JSON."""
+
+
+class NodeData:
+    """A node's first visit is written in its folder. With a second, each has its own under iters/."""
+
+    def __init__(self, root: str) -> None:
+        self._root = root
+        self._latest: dict[NodeSummary, Visit] = {}
+        self._unshown: dict[NodeSummary, Visit] = {}
+        self._recoveries: dict[NodeSummary, Visit] = {}
+        self._last_inputs: tuple[Visit, str] | None = None
+
+    def write(self, job: Job, *, hurry: bool) -> None:
+        kind, node, visit, detail, text, assets = job
+        if not visit.folder:
+            self._begin(node, visit)
+        if kind not in VALUE_FILES:
+            if kind == "node_finished" and visit.iteration and self._latest[node] is visit:
+                self._unshown[node] = visit
+            return
+
+        inside = ""
+        if detail and "folder" in detail:
+            visit, inside = (
+                self._recovery(node, visit) if detail.get("recovery") else visit,
+                f"/{detail['folder']}",
+            )
+            if kind != "subcall_recorded":
+                _make_folder(visit.folder + inside)
+        folder = visit.folder + inside
+        if text is not None:
+            self._write_value(kind, visit, f"{folder}/{VALUE_FILES[kind][0]}", text)
+        if detail:
+            _write_meta(kind, folder, detail)
+        if assets:
+            _make_folder(f"{folder}/{ASSETS}")
+        for asset in assets:
+            _write_asset(asset, visit, f"{inside}/{ASSETS}/{asset.name}", hurry=hurry)
+
+    def _write_value(self, kind: str, visit: Visit, path: str, text: str) -> None:
+        if kind == "request_recorded" and self._last_inputs == (visit, text):
+            _link(f"{visit.folder}/{VALUE_FILES['inputs_recorded'][0]}", path)
+            return
+        _write(path, text)
+        if kind == "inputs_recorded":
+            self._last_inputs = visit, text
+
+    def _begin(self, node: NodeSummary, visit: Visit) -> None:
+        top, before = f"{self._root}/{node.folder}", self._latest.get(node)
+        self._latest[node] = visit
+        visit.folder = f"{top}/{ITERS}/{visit.iteration:03d}" if visit.iteration else top
+        if before and before.folder == top:
+            names, first = os.listdir(top), f"{top}/{ITERS}/000"
+            _make_folder(first)
+            before.folder = first
+            for name in names:
+                os.rename(f"{top}/{name}", f"{first}/{name}")
+        _make_folder(visit.folder)
+
+    def _recovery(self, node: NodeSummary, visit: Visit) -> Visit:
+        if node not in self._recoveries:
+            self._recoveries[node] = Visit(visit.id, visit.name, visit.node, visit.started_at)
+            self._recoveries[node].folder = f"{self._root}/{node.recovery_folder}"
+        return self._recoveries[node]
+
+    @property
+    def has_unshown(self) -> bool:
+        return bool(self._unshown)
+
+    def show_latest_visits(self) -> None:
+        """Put the files of each looping node's last finished visit in the node's own folder."""
+        while self._unshown:
+            node, visit = self._unshown.popitem()
+            top = f"{self._root}/{node.folder}"
+            for entry in list(os.scandir(top)):
+                if entry.name != ITERS:
+                    (shutil.rmtree if entry.is_dir() else os.unlink)(entry.path)
+            shutil.copytree(visit.folder, top, copy_function=_link, dirs_exist_ok=True)
+
+
+def _write_meta(kind: str, folder: str, detail: dict[str, Any]) -> None:
+    if kind == "stream_read":
+        _write(f"{folder}/meta.json", encode({key: detail[key] for key in ("stream", "sampled_at")}))
+    elif "error" in detail:
+        _write(f"{folder}/error.json", encode(detail["error"]))
+    elif kind in ("request_recorded", "subcall_started"):
+        _write(f"{folder}/request.meta.json", f'{{"tool":{encode(detail["tool"])}}}')
+
+
+def _write_asset(asset: Asset, visit: Visit, inside: str, *, hurry: bool) -> None:
+    from gap_trace.encoding import write_asset
+
+    blob, path = asset.blob, visit.folder + inside
+    if blob.home:
+        _link(blob.home[0].folder + blob.home[1], path)
+    else:
+        # Its name appears only once it is whole, for a reader that follows the run and after a kill.
+        with open(f"{path}.part", "wb") as file:
+            write_asset(file, blob.ending, blob.arrays, hurry=hurry)
+        os.rename(f"{path}.part", path)
+    blob.home, blob.arrays = (visit, inside), []
+
+
+def _make_folder(path: str) -> None:
+    try:
+        os.mkdir(path)
+    except (FileNotFoundError, FileExistsError):
+        os.makedirs(path, exist_ok=True)
+
+
+def _write(path: str, text: str) -> None:
+    data, descriptor = text.encode(), os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+    try:
+        while data:
+            data = data[os.write(descriptor, data) :]
+    finally:
+        os.close(descriptor)
+
+
+def _link(source: str, target: str) -> None:
+    try:
+        os.link(source, target)
+    except FileExistsError:
+        raise
+    except OSError:  # The disk has no hard links, or this file has all that it may.
+        shutil.copyfile(source, target)

@@ -1,0 +1,122 @@
+"""Choosing a run's trace folder, and making it that run's alone."""
+
+from __future__ import annotations
+
+import fcntl
+import logging
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gap_core.errors import BadInput
+from gap_trace.layout import DAG, EARLIER, JOURNAL, NODE_DATA, SCRIPTS, WORKFLOW
+
+if TYPE_CHECKING:
+    from gap_core.extensions import Setup
+    from gap_core.run import Run
+
+logger = logging.getLogger("gap")
+
+MIN_FREE_BYTES = 2**20
+
+_RECORDS = (DAG, JOURNAL, NODE_DATA)
+_COPIES = (WORKFLOW, SCRIPTS)
+_HEAD_BYTES = 256
+
+
+def folder_chooser(setup: Setup) -> Callable[[Run], Path | None]:
+    """A function from a run to the folder that it should trace to. None asks for a fresh one."""
+    given, own = setup.options["trace_dir"], setup.workflow.folder
+    default = _as_path(os.environ.get("GAP_TRACE_DIR", "").strip())
+    if default is None and setup.entry != "cli" and own and not _is_installed(own):
+        default = own
+    if callable(given):
+        return lambda run: _as_path(given(run)) or default
+    fixed = _as_path(given) or default
+    return lambda run: fixed
+
+
+def _as_path(value: object) -> Path | None:
+    if value is None or value == "":
+        return None
+    if not isinstance(value, str | os.PathLike) or "\0" in str(value):
+        raise BadInput(f"trace_dir is {value!r:.80}. Give a path, or a function from the run to a path.")
+    return Path(os.path.expanduser(value)).absolute()  # noqa: PTH111 - pathlib raises on an unknown user
+
+
+def _is_installed(folder: Path) -> bool:
+    return not {"site-packages", "dist-packages"}.isdisjoint(folder.parts) or any(
+        (above / "__init__.py").is_file() for above in folder.parents
+    )
+
+
+class Claim:
+    """A folder that holds no earlier trace, and that no other run writes to until `release`."""
+
+    def __init__(self, wanted: Path | None, workflow_folder: Path) -> None:
+        self._workflow_folder = workflow_folder
+        if wanted:
+            wanted.mkdir(parents=True, exist_ok=True)
+        obstacle = self._take(wanted or _fresh(Path.cwd() / "outputs", "run_"))
+        if obstacle:
+            taken = self.folder
+            self._take(_fresh(taken, "run_"))
+            logger.warning("%s %s, so this trace goes to %s.", taken, obstacle, self.folder.name)
+
+    def _take(self, folder: Path) -> str | None:
+        self.folder = folder
+        self._lock = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            obstacle = self._clear()
+        except BaseException:
+            self.release()
+            raise
+        if obstacle:
+            self.release()
+        return obstacle
+
+    def _clear(self) -> str | None:
+        disk = os.statvfs(self._lock)
+        if disk.f_blocks and disk.f_bavail * disk.f_frsize < MIN_FREE_BYTES:
+            raise OSError(0, "its disk is full")
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return "is in use by another run"
+        present = [name for name in (*_RECORDS, *_COPIES) if os.path.lexists(f"{self.folder}/{name}")]
+        self.in_workflow_folder = self.folder.resolve() == self._workflow_folder
+        earlier = [name for name in present if name in _RECORDS]
+        if present != earlier and not self.in_workflow_folder:
+            if not self._holds_copies():
+                return f"has a {present[-1]} of its own"
+            earlier = present
+        if earlier:
+            aside = _fresh(self.folder / EARLIER, "")
+            for name in earlier:
+                (self.folder / name).rename(aside / name)
+        return None
+
+    def _holds_copies(self) -> bool:
+        """Whether the workflow and scripts here were put here by a trace."""
+        for name in DAG, JOURNAL:
+            with suppress(FileNotFoundError), (self.folder / name).open("rb") as file:
+                return b'"in_workflow_folder":true' not in file.read(_HEAD_BYTES)
+        return False
+
+    def release(self) -> None:
+        fcntl.flock(self._lock, fcntl.LOCK_UN)  # Closing alone would leave the lock with a forked child.
+        os.close(self._lock)
+
+
+def _fresh(parent: Path, prefix: str) -> Path:
+    """Make a new folder, named for the time so that names sort by age."""
+    parent.mkdir(parents=True, exist_ok=True)
+    while True:
+        seconds, micros = divmod(time.time_ns() // 1000, 10**6)
+        folder = parent / f"{prefix}{time.strftime('%Y%m%d_%H%M%S', time.localtime(seconds))}_{micros:06d}"
+        with suppress(FileExistsError):
+            folder.mkdir()
+            return folder

@@ -1,0 +1,216 @@
+"""The sink: on the graph's threads it only takes copies, and the writer does the rest."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+import time
+import traceback
+import weakref
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from gap_core import events
+from gap_core.context import Frame, NodeContext
+from gap_core.errors import BadInput, TaskCancelled, describe
+from gap_core.options import number_from_env
+from gap_core.plain import Arrays, error_record, to_plain
+from gap_trace.backlog import Backlog
+from gap_trace.layout import safe_name
+from gap_trace.place import Claim, folder_chooser
+from gap_trace.records import Value, Visit
+from gap_trace.sources import Sources
+from gap_trace.writer import Writer
+
+if TYPE_CHECKING:
+    from gap_core.extensions import Setup
+    from gap_core.run import ExecutionResult, Run
+    from gap_trace.assets import Keeper
+
+_STALLED = "The disk stalled"
+
+
+class TraceIncomplete(Exception):
+    """Something could not be written. The run's `trace_error` says what."""
+
+
+def prepare(setup: Setup) -> Callable[[Run], Recorder]:
+    choose_folder, sources = folder_chooser(setup), Sources(setup)
+    sample_every = number_from_env("GAP_TRACE_STREAM_SAMPLE_N", 1)
+    if sample_every % 1:
+        raise BadInput(f"GAP_TRACE_STREAM_SAMPLE_N is {sample_every}. Set it to a whole number.")
+
+    def open_recorder(run: Run) -> Recorder:
+        wanted, backlog = choose_folder(run), Backlog()
+        try:
+            claim = Claim(wanted, setup.scripts.folder)
+            writer = Writer(claim, sources, backlog, run)
+        except OSError as fault:
+            reason = "a file has that name" if isinstance(fault, FileExistsError) else fault.strerror
+            raise BadInput(
+                f"Cannot write the trace to {wanted or 'outputs/'}: {reason}. "
+                "Choose another folder with --trace-dir (trace_dir), or run with --no-trace (trace=False)."
+            ) from fault
+        run.result.trace_path = claim.folder
+        return Recorder(run, writer, backlog, int(sample_every))
+
+    return open_recorder
+
+
+class Recorder:
+    def __init__(self, run: Run, writer: Writer, backlog: Backlog, sample_every: int) -> None:
+        self._secrets, self._writer, self._backlog = run.secrets, writer, backlog
+        self._sample_every = sample_every
+        self._ids = itertools.count()
+        # Weak, since a thread that a script started may use its context after the visit has ended.
+        self._visits: weakref.WeakKeyDictionary[Frame, Visit] = weakref.WeakKeyDictionary()
+        self._calls: dict[events.CallStarted, dict[str, Any]] = {}
+
+    def handle(self, event: events.Event) -> None:
+        _HANDLERS[type(event)](self, event)
+
+    def close(self, result: ExecutionResult) -> None:
+        outcome = {
+            "success": result.success,
+            "exit_status": result.exit_status,
+            "error": result.error and self._error(result.error),
+            "duration_s": result.duration_s,
+        }
+        self._writer.finish(outcome)
+        if fault := self._backlog.summary():
+            raise TraceIncomplete(fault)
+
+    def _put(
+        self, kind: str, visit: Visit | None, detail: dict[str, Any] | None, value: Value | None = None
+    ) -> None:
+        backlog = self._backlog
+        if backlog.fault and backlog.overflows():
+            backlog.lose(_STALLED)
+        else:
+            backlog.for_journal.append((kind, visit, time.time(), detail, value))
+
+    def _value(self, value: Any, prefix: str) -> Value:
+        why = _STALLED
+        if not self._backlog.is_full() or self._backlog.wait_for_room():
+            arrays: Arrays = {}
+            try:
+                plain = to_plain(value, self._secrets, arrays)
+                return plain, self._keeper.keep(plain, arrays, prefix) if arrays else ()
+            except Exception as fault:
+                why = self._secrets.scrub(f"A value could not be read ({describe(fault)})")
+        self._backlog.lose(why)
+        return f"<not recorded: {why}>", ()
+
+    @cached_property
+    def _keeper(self) -> Keeper:
+        from gap_trace.assets import Keeper
+
+        return Keeper(self._backlog)
+
+    def _error(self, error: BaseException) -> dict[str, Any]:
+        text = self._secrets.scrub("".join(traceback.format_exception(error)))
+        return {**error_record(error, self._secrets), "traceback": text}
+
+    def _visit_at(self, frame: Frame | None) -> Visit | None:
+        while frame is not None and not isinstance(frame, NodeContext):
+            frame = frame.parent
+        return frame and self._visits.get(frame)
+
+    def _started(self, event: events.NodeStarted) -> None:
+        ctx = event.ctx
+        visit = self._visits[ctx] = Visit(next(self._ids), ctx.node_id, ctx.node, time.time())
+        parent = self._visit_at(ctx.parent)
+        detail = {"address": ctx.address, "parent": parent and parent.id, "thread": threading.get_native_id()}
+        self._put("node_started", visit, detail)
+
+    def _inputs(self, event: events.InputsResolved) -> None:
+        visit, value = self._visits[event.ctx], self._value(event.inputs, "input")
+        visit.inputs = id(event.inputs), value
+        self._put("inputs_recorded", visit, None, value)
+
+    def _finished(self, event: events.NodeFinished) -> None:
+        ctx, error = event.ctx, event.error
+        visit = self._visits.get(ctx)
+        if visit is None:
+            return  # Ctrl-C fell inside `_started`.
+        visit.inputs = None
+        # A stream is cancelled as its scope ends, which is how it is meant to stop.
+        if isinstance(error, TaskCancelled) and ctx.detached and ctx.run.halted_by is None:
+            pass
+        elif error is None:
+            self._put("output_recorded", visit, None, self._value(event.output, "output"))
+        else:
+            self._put("error_recorded", visit, self._error(error))
+        self._put("node_finished", visit, None)
+
+    def _call_started(self, event: events.CallStarted) -> None:
+        visit = self._visit_at(event.ctx)
+        if visit is None:
+            return
+        if event.own and visit.inputs:
+            (inputs_id, (plain, assets)), visit.inputs = visit.inputs, None
+            if inputs_id == id(event.request):
+                value: Value = (
+                    plain,
+                    [a._replace(name="request" + a.name.removeprefix("input")) for a in assets],
+                )
+            else:
+                value = self._value(event.request, "request")
+            self._put("request_recorded", visit, {"tool": event.tool}, value)
+            return
+        tool, index = self._secrets.scrub(str(event.tool)), next(visit.calls)
+        folder = f"calls/{index:03d}_{safe_name(tool.rpartition('.')[2])}"
+        call = {"call": index, "tool": tool, "folder": folder, "recovery": event.ctx.in_recovery}
+        self._calls[event] = call
+        self._put("subcall_started", visit, call, self._value(event.request, "request"))
+
+    def _call_finished(self, event: events.CallFinished) -> None:
+        if call := self._calls.pop(event.call, None):
+            visit = self._visit_at(event.call.ctx)
+            if event.error is None:
+                self._put("subcall_recorded", visit, call, self._value(event.response, "response"))
+            else:
+                self._put("subcall_recorded", visit, {**call, "error": self._error(event.error)})
+
+    def _routed(self, event: events.RouteTaken) -> None:
+        route = {
+            "node": event.node.id,
+            "address": event.address,
+            "actual": to_plain(event.value, self._secrets),
+            "expected": event.expected,
+            "met": event.target is not None,
+            "target": event.target,
+        }
+        self._put("condition_evaluated", None, route)
+
+    def _stream_read(self, event: events.StreamRead) -> None:
+        if (
+            self._sample_every
+            and event.seq % self._sample_every == 0
+            and (visit := self._visit_at(event.ctx))
+        ):
+            folder = f"stream_reads/{event.seq:03d}_{safe_name(event.stream)}"
+            read = {
+                "read": event.seq,
+                "stream": event.stream,
+                "sampled_at": event.sampled_at,
+                "folder": folder,
+            }
+            self._put("stream_read", visit, to_plain(read, self._secrets), self._value(event.value, "value"))
+
+    def _note(self, event: events.Note) -> None:
+        note = {"kind": event.kind, "data": to_plain(event.data, self._secrets)}
+        self._put("note", self._visit_at(event.ctx), note)
+
+
+_HANDLERS: dict[type, Callable[[Recorder, Any], None]] = {
+    events.NodeStarted: Recorder._started,
+    events.InputsResolved: Recorder._inputs,
+    events.NodeFinished: Recorder._finished,
+    events.CallStarted: Recorder._call_started,
+    events.CallFinished: Recorder._call_finished,
+    events.RouteTaken: Recorder._routed,
+    events.StreamRead: Recorder._stream_read,
+    events.Note: Recorder._note,
+}

@@ -1,0 +1,118 @@
+"""What an executor runs, read once and put in each of its traces."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from gap_core.plain import to_plain
+from gap_core.secrets import REDACTED, Secrets
+from gap_trace.layout import SCRIPTS, WORKFLOW
+
+if TYPE_CHECKING:
+    from importlib.metadata import Distribution
+
+    from gap_core.extensions import Setup
+
+MAX_COPIED_BYTES = 4 * 2**20
+
+_STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"')
+
+
+class Sources:
+    def __init__(self, setup: Setup) -> None:
+        self.workflow = setup.workflow
+        self._plugins = setup.plugins
+        # Read now, as the executor loads them: an edit made later is not what runs.
+        self._scripts = dict(_read_scripts(setup))
+        self._file = self.workflow.file and self.workflow.file.read_bytes()
+        secrets = Secrets()
+        secrets.learn(setup.literal_secrets, secret=True)
+        self._document = _without_secrets(self.workflow.document, secrets)
+
+    @cached_property
+    def plugin_versions(self) -> dict[str, str]:
+        working = (plugin for plugin in self._plugins.loaded if not (plugin.disabled or plugin.error))
+        return {
+            each.name: _version(each.distribution) if each.distribution else each.version for each in working
+        }
+
+    @cached_property
+    def document_json(self) -> str:
+        return json.dumps(self._document, default=str)
+
+    @cached_property
+    def _readable_json(self) -> str:
+        return json.dumps(self._document, default=str, indent=2) + "\n"
+
+    def edges(self) -> Iterator[tuple[str, str, str | None]]:
+        """The ids of the nodes at each edge's ends, and the value that chooses it if it is conditional."""
+        for graph in self.workflow.graphs:
+            branches = graph.conditional_edges.items()
+            for source, target, when in (
+                *((source, target, None) for source, target in graph.edges),
+                *((source, to, when) for source, branch in branches for when, to in branch.mapping.items()),
+            ):
+                if source in graph.nodes and target in graph.nodes:
+                    yield graph.nodes[source].id, graph.nodes[target].id, when
+
+    def copy_to(self, folder: Path, secrets: Secrets) -> None:
+        hidden = scrub_json(self.document_json, secrets)
+        as_written = self._file if REDACTED not in hidden else None
+        (folder / WORKFLOW).write_bytes(as_written or scrub_json(self._readable_json, secrets).encode())
+        for relative, source in self._scripts.items():
+            (folder / relative).parent.mkdir(parents=True, exist_ok=True)
+            (folder / relative).write_bytes(secrets.scrub(source).encode(errors="surrogateescape"))
+
+
+@lru_cache(maxsize=256)
+def _version(distribution: Distribution) -> str:
+    return distribution.version  # Each reading parses a file.
+
+
+def _without_secrets(document: dict[str, Any], secrets: Secrets) -> dict[str, Any]:
+    """Only values are hidden: a node, a route or a declared input may well be named `token`."""
+
+    def scope(graph: dict[str, Any]) -> dict[str, Any]:
+        return {**graph, "nodes": {name: to_plain(node, secrets) for name, node in graph["nodes"].items()}}
+
+    hidden = scope(document)
+    if "meta" in document:
+        hidden["meta"] = to_plain(document["meta"], secrets)
+    if document.get("subgraphs"):
+        hidden["subgraphs"] = {name: scope(graph) for name, graph in document["subgraphs"].items()}
+    return hidden
+
+
+def scrub_json(text: str, secrets: Secrets) -> str:
+    """JSON that `json.dumps` wrote, with the secrets in its strings replaced."""
+    if not any(json.dumps(secret)[1:-1] in text for secret in secrets.texts):
+        return text
+    return _STRING.sub(lambda string: json.dumps(secrets.scrub(json.loads(string[0]))), text)
+
+
+def _read_scripts(setup: Setup) -> Iterator[tuple[Path, str]]:
+    """Each file that a node names, and all else under scripts/, since they may import it."""
+    root, nodes = setup.scripts.folder, (node for g in setup.workflow.graphs for node in g.nodes.values())
+    files = {root / node.fields["script"] for node in nodes if "script" in node.fields}
+    if files or setup.workflow.folder:
+        files.update(
+            file
+            for file in (root / SCRIPTS).rglob("*")
+            if not any(part.startswith((".", "__pycache__")) for part in file.relative_to(root).parts)
+        )
+    for file in files:
+        # Validation reports a script that cannot be read.
+        with suppress(OSError, ValueError, RuntimeError):
+            relative = Path(os.path.normpath(file)).relative_to(root)
+            inside = file.resolve().is_relative_to(root)
+            if inside and file.is_file() and file.stat().st_size <= MAX_COPIED_BYTES:
+                # Under scripts/ even if it lay elsewhere, so that a trace's own files are known by name.
+                copy = relative if relative.parts[0] == SCRIPTS else SCRIPTS / relative
+                yield copy, file.read_bytes().decode(errors="surrogateescape")
