@@ -1,0 +1,209 @@
+"""Calling one nodeset's tools. A call is sent once, on a connection of its own, and never again."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from typing import TYPE_CHECKING, Any, Protocol
+
+from gap_core.cancel import CancelToken
+from gap_core.codec import CodecError
+from gap_core.errors import BadInput, TaskCancelled, ToolError
+from gap_core.tools import Tool
+from gap_nodeset.faults import from_record, to_record
+from gap_nodeset.manifest import Described, read_manifest
+from gap_nodeset.spec import Spec
+from gap_nodeset.wire import Channel, Packet, Rubbish, in_words, packet
+
+if TYPE_CHECKING:
+    from gap_core.context import NodeContext
+
+logger = logging.getLogger("gap")
+
+
+class Peer(Protocol):
+    """A server. The texts that it returns go on from "The nodeset X"."""
+
+    @property
+    def alive(self) -> bool: ...
+
+    def connecting(self) -> AbstractContextManager[Channel]:
+        """A new connection, whose greeting is to be read inside the block."""
+
+    def give_up(self, reason: str) -> str:
+        """It hangs or sends rubbish: stop it, if it is ours to stop."""
+
+    def explain(self, fault: OSError) -> str:
+        """Why a connection broke."""
+
+    def hang_up(self) -> None: ...
+
+    def wait(self) -> None: ...
+
+
+class _Unavailable(Exception):
+    """A server failed. Before a run that is bad input, and in one it is the tool's error."""
+
+
+class Client:
+    def __init__(self, spec: Spec, open_peer: Callable[[], Peer], show: Callable[[str], None]) -> None:
+        self.spec = spec
+        self._open_peer = open_peer
+        self._show = show
+        self._lock = threading.Lock()
+        self._peer: Peer | None = None
+        self._unready_since: float | None = None
+        self._idle: list[tuple[Peer, Channel]] = []
+        self._tools: list[Tool] | None = None
+        self._closed = False
+
+    def start(self) -> None:
+        """Start the server, and do not wait for it."""
+        try:
+            self._running()
+        except _Unavailable as fault:
+            raise BadInput(str(fault)) from None
+
+    def tools(self) -> list[Tool]:
+        """The proxies. The first call waits for the server."""
+        if self._tools is None:
+            try:
+                self._idle.append(self._connect(CancelToken()))
+            except _Unavailable as fault:
+                raise BadInput(str(fault)) from None
+        return self._tools or []
+
+    def hang_up(self) -> None:
+        with self._lock:
+            self._closed = True
+            while self._idle:
+                self._idle.pop()[1].close()
+            if self._peer:
+                self._peer.hang_up()
+
+    def wait(self) -> None:
+        if self._peer:
+            self._peer.wait()
+
+    def _proxy(self, tool: Described) -> Tool:
+        def call(*, ctx: NodeContext, **arguments: Any) -> Any:
+            try:
+                request = packet("call", tool.name, arguments, ctx.node_id)
+            except CodecError as fault:
+                detail = in_words(fault, 2, "arguments")
+                raise ToolError(tool.name, f"Its arguments cannot be sent. {detail}") from None
+            try:
+                kind, value = self._call(tool, request, ctx)
+            except (_Unavailable, CodecError) as fault:
+                raise ToolError(tool.name, str(fault)) from None
+            if kind == "error":
+                raise from_record(value, tool.name)
+            return value
+
+        call.__doc__ = tool.doc
+        return Tool(
+            tool.name, call, tool.signature, tool.summary, tool.tags, tool.streaming, True, takes_context=True
+        )
+
+    def _call(self, tool: Described, request: Packet, ctx: NodeContext) -> tuple[str, Any]:
+        token = ctx.cancel_token
+        peer, channel = self._take_idle() or self._connect(token)
+        reusable = False
+        try:
+            with token.on_cancel(channel.abort):
+                answer = self._converse(tool, request, ctx, channel)
+            reusable = not token.is_set() and not self._closed
+        except OSError as fault:
+            token.raise_if_set()
+            raise self._failure(peer, fault, "timeout_s") from None
+        finally:
+            if reusable:
+                self._idle.append((peer, channel))
+            else:
+                channel.close()
+        return answer
+
+    def _converse(
+        self, tool: Described, request: Packet, ctx: NodeContext, channel: Channel
+    ) -> tuple[str, Any]:
+        to_send = request
+        while True:
+            channel.allow(None if tool.streaming else self.spec.timeout_s)
+            channel.send(to_send)
+            match channel.receive():
+                case ["result" | "error" as kind, value]:
+                    return kind, value
+                case ["publish", value] if tool.takes_context:
+                    ctx.publish(value)
+                    to_send = []
+                case ["tool", str(name), dict(arguments)] if tool.takes_context:
+                    try:
+                        to_send = packet("result", ctx.tool(name, **arguments))
+                    except Exception as fault:
+                        to_send = packet("error", to_record(fault, name))
+                case _:
+                    raise Rubbish("a message that is no answer")
+
+    def _take_idle(self) -> tuple[Peer, Channel] | None:
+        with suppress(IndexError):
+            while True:
+                peer, channel = self._idle.pop()
+                if not channel.readable():
+                    return peer, channel
+                channel.close()  # Its server has gone since the last call.
+        return None
+
+    def _running(self) -> Peer:
+        with self._lock:
+            if self._closed:
+                raise TaskCancelled("The executor is closed.")
+            if self._peer is None or not self._peer.alive:
+                if self._peer:
+                    logger.warning("The nodeset %s starts again, without its earlier state.", self.spec.name)
+                try:
+                    self._peer = self._open_peer()
+                except OSError as fault:
+                    raise _Unavailable(f"The nodeset {self.spec.name} cannot start: {fault}.") from None
+                self._unready_since = time.perf_counter()
+                self._show(f"{'Reaching' if self.spec.address else 'Starting'} the nodeset {self.spec.name}")
+            return self._peer
+
+    def _connect(self, token: CancelToken) -> tuple[Peer, Channel]:
+        peer = self._running()
+        try:
+            with peer.connecting() as channel, token.on_cancel(channel.abort):
+                try:
+                    self._greet(channel)
+                except BaseException:
+                    channel.close()
+                    raise
+        except OSError as fault:
+            token.raise_if_set()
+            raise self._failure(peer, fault, "start_timeout_s") from None
+        with self._lock:
+            began_at, self._unready_since = self._unready_since, None
+        if began_at is not None:
+            self._show(f"The nodeset {self.spec.name} is ready after {time.perf_counter() - began_at:.1f} s")
+        return peer, channel
+
+    def _greet(self, channel: Channel) -> None:
+        channel.allow(self.spec.start_timeout_s)
+        with suppress(CodecError):
+            match channel.receive():
+                case ["hello", manifest]:
+                    if self._tools is None:
+                        self._tools = [self._proxy(tool) for tool in read_manifest(manifest)]
+                    return
+        raise Rubbish("a message that is no greeting")
+
+    def _failure(self, peer: Peer, fault: OSError, limit: str) -> _Unavailable:
+        if isinstance(fault, Rubbish):
+            what = peer.give_up(f"sent {fault}")
+        elif isinstance(fault, TimeoutError) and fault.errno is None:  # With an errno it is TCP's, not ours.
+            what = peer.give_up(f"gave no answer within {limit}={getattr(self.spec, limit):g}")
+        else:
+            what = peer.explain(fault)
+        return _Unavailable(f"The nodeset {self.spec.name} {what}")

@@ -1,0 +1,84 @@
+"""Giving an executor the tools of its nodesets, and starting the servers that its workflow needs."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gap_core.cli.output import complain
+from gap_core.registry import prefix_of
+from gap_core.tools import Tool, ToolPack
+from gap_nodeset.client import Client, Peer
+from gap_nodeset.local import LocalServer
+from gap_nodeset.output import Relay
+from gap_nodeset.sources import installed_offers, is_path, prefixes_in
+from gap_nodeset.spec import Spec, read_specs
+
+if TYPE_CHECKING:
+    from gap_core.extensions import Setup
+
+
+def attach(setup: Setup) -> None:
+    def show(text: str) -> None:
+        if showing:
+            complain(text, label="")
+
+    showing, relay = setup.options["progress"], Relay()
+    specs = read_specs(setup.options["nodesets"])
+    clients = {Client(spec, partial(_open, spec, relay), show): _prefixes(spec, setup) for spec in specs}
+    # Clean-up runs backwards: all are told to exit, and only then waited for.
+    for step in (Client.wait, Client.hang_up):
+        for client in clients:
+            setup.cleanup.callback(step, client)
+    setup.starters.append(relay.join)
+
+    named = set(_named_prefixes(setup))
+    needed = [client for client, prefixes in clients.items() if prefixes is None or prefixes & named]
+    for client in needed:
+        client.start()
+    for client in needed:
+        client.tools()
+    for client, prefixes in clients.items():
+        for prefix in sorted(prefixes or {prefix_of(tool.name) for tool in client.tools()}):
+            pack = ToolPack(prefix, partial(_tools_under, prefix, client))
+            setup.tools.add([pack], f"the nodeset {client.spec.name}")
+
+
+def _open(spec: Spec, relay: Relay) -> Peer:
+    if spec.address is None:
+        return LocalServer(spec, relay)
+    from gap_nodeset.remote import RemoteServer
+
+    return RemoteServer(spec)
+
+
+def _tools_under(prefix: str, client: Client) -> list[Tool]:
+    return [tool for tool in client.tools() if prefix_of(tool.name) == prefix]
+
+
+def _prefixes(spec: Spec, setup: Setup) -> set[str] | None:
+    """The prefixes of a nodeset's tools, or None if only its server can tell."""
+    if spec.address:
+        return None
+    if is_path(spec.source):
+        return prefixes_in(Path(spec.source))
+    if spec.python is None:
+        installed_offers(spec.source, setup.plugins)
+    return {spec.source}
+
+
+def _named_prefixes(setup: Setup) -> Iterator[str]:
+    """Those that the workflow or its scripts spell out. Any other server starts at its first call."""
+    yield from map(prefix_of, setup.workflow.required_tools)
+    nodes = [node for graph in setup.workflow.graphs for node in graph.nodes.values()]
+    for node in nodes:
+        yield prefix_of(node.fields.get("tool", ""))
+        yield from (prefix_of(call.tool) for call in node.fields.get("recovery", ()))
+    for script in {node.fields["script"] for node in nodes if "script" in node.fields}:
+        with suppress(OSError, ValueError):  # Validation says what is wrong with it.
+            if (file := setup.scripts.folder / script).is_file():
+                yield from re.findall(r"""\.tool\(\s*f?["']([\w-]+)\.""", file.read_text("utf-8", "replace"))

@@ -1,0 +1,116 @@
+"""What servers print, on its way to the traces of the runs in progress."""
+
+from __future__ import annotations
+
+import os
+import select
+import threading
+import weakref
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from gap_core.events import Note
+from gap_core.secrets import Secrets
+
+if TYPE_CHECKING:
+    from gap_core.run import Run
+
+_CHUNK_BYTES = 1 << 16
+_HELD_CHUNKS = 100
+_LAST_LINES = 20
+_LAST_CHARACTERS = 4000
+
+
+class Output:
+    """Reads one process's output in whole lines, so that no secret is cut in two."""
+
+    def __init__(self, descriptor: int, deliver: Callable[[str], None]) -> None:
+        os.set_blocking(descriptor, False)
+        self._pipe = open(descriptor, "rb", buffering=0)  # noqa: SIM115 - _follow closes it
+        self._deliver = deliver
+        self._lock = threading.Lock()
+        self._unfinished = b""
+        self._last = ""
+        threading.Thread(target=self._follow, name="gap-nodeset-output", daemon=True).start()
+
+    def drain(self) -> None:
+        """Deliver all that has been printed so far, a last line with no end included."""
+        self._read(whole_lines=False)
+
+    def last(self) -> str:
+        self.drain()
+        return "\n".join(self._last.splitlines()[-_LAST_LINES:]).strip()
+
+    def _follow(self) -> None:
+        poller = select.poll()
+        poller.register(self._pipe, select.POLLIN)
+        while poller.poll() and self._read(whole_lines=True):
+            pass
+        self.drain()
+        with self._lock:
+            self._pipe.close()
+
+    def _read(self, *, whole_lines: bool) -> bool:
+        """Take what the pipe holds, which is one chunk at most, and say whether more may come."""
+        with self._lock:
+            chunk = b"" if self._pipe.closed else self._pipe.read(_CHUNK_BYTES)
+            data = self._unfinished + (chunk or b"")
+            end = data.rfind(b"\n") + 1
+            if not whole_lines or len(data) - end > _CHUNK_BYTES:
+                end = len(data)
+            text, self._unfinished = data[:end].decode("utf-8", "replace"), data[end:]
+            if text:
+                self._last = (self._last + text)[-_LAST_CHARACTERS:]
+                self._deliver(text)
+            return chunk != b""
+
+
+class Relay:
+    """Output that comes between runs, such as at start-up, is held for the next one."""
+
+    def __init__(self) -> None:
+        self._outputs = weakref.WeakSet[Output]()
+        self._runs: set[Run] = set()
+        self._held: deque[tuple[str, str]] = deque(maxlen=_HELD_CHUNKS)
+        self._secrets = Secrets()
+        """Those of every run so far, as a server may print one run's secret during another."""
+        self._lock = threading.Lock()
+
+    def listen(self, descriptor: int, nodeset: str) -> Output:
+        output = Output(descriptor, partial(self._hold, nodeset))
+        with self._lock:
+            self._outputs.add(output)
+        return output
+
+    def join(self, run: Run) -> None:
+        if run.setup.sink_openers:
+            with self._lock:
+                self._runs.add(run)
+            run.on_finish(partial(self._leave, run))
+
+    def _leave(self, run: Run) -> None:
+        with self._lock:
+            outputs = list(self._outputs)
+        for output in outputs:
+            output.drain()
+        with self._lock:
+            self._emit()
+            self._runs.remove(run)
+
+    def _hold(self, nodeset: str, text: str) -> None:
+        with self._lock:
+            self._held.append((nodeset, text))
+            self._emit()
+
+    def _emit(self) -> None:
+        runs = [run for run in self._runs if run.sinks]
+        for run in runs:
+            self._secrets.learn(run.secrets.texts, secret=True)
+        while runs and self._held:
+            nodeset, text = self._held.popleft()
+            for run in runs:
+                run.emit(
+                    Note(None, "nodeset_output", {"nodeset": nodeset, "text": self._secrets.scrub(text)})
+                )

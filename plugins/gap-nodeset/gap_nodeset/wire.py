@@ -1,0 +1,136 @@
+"""Messages on a stream socket: a local socket pair, or TLS over TCP.
+
+A message is a header, the sizes of its buffers, the codec's body, then the buffers. A connection carries one
+call at a time, and closing it cancels that call. The messages are lists:
+
+    server  ["hello", manifest]                     once, as the connection opens
+    client  ["call", tool, arguments, node_id]
+    server  ["publish", value]                      any number of times
+    server  ["tool", tool, arguments]               any number of times; the client answers each
+    either  ["result", value] or ["error", fault]
+"""
+
+from __future__ import annotations
+
+import select
+import socket
+import struct
+import time
+from contextlib import suppress
+from typing import Any
+
+from gap_core.codec import CodecError, decode, encode
+
+VERSION = 1
+MAX_BODY_BYTES = 1 << 30
+MAX_MESSAGE_BYTES = 16 << 30
+MAX_BUFFERS = MAX_MESSAGE_BYTES >> 14
+
+_MAGIC = b"gap"
+_HEADER = struct.Struct(">3sBII")
+_CHUNK_BYTES = 1 << 16
+_TOO_LARGE = (
+    f"a message may hold {MAX_MESSAGE_BYTES >> 30} GiB, of which {MAX_BODY_BYTES >> 30} GiB outside arrays"
+)
+
+Packet = list[bytes | memoryview]
+
+
+class Rubbish(ConnectionError):
+    """The peer sent what this protocol does not allow."""
+
+
+def packet(*message: object) -> Packet:
+    """A message, ready to send. It raises `CodecError`."""
+    body, buffers = encode(list(message))
+    sizes = [len(buffer) for buffer in buffers]
+    if len(body) > MAX_BODY_BYTES or len(body) + sum(sizes) > MAX_MESSAGE_BYTES:
+        raise CodecError(f"Cannot send so much at once: {_TOO_LARGE}.")
+    header = _HEADER.pack(_MAGIC, VERSION, len(body), len(sizes))
+    return [header + struct.pack(f">{len(sizes)}Q", *sizes) + body, *buffers]
+
+
+def in_words(fault: CodecError, index: int, name: str) -> str:
+    """The message of `packet`'s error, with the part of the message at `index` called by its name."""
+    return str(fault).replace(f"value[{index}]", name, 1)
+
+
+class Channel:
+    """One connection. Whatever goes wrong with it is an `OSError`, after which it can only be closed."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self._socket = connection
+        self._poller = select.poll()
+        self._poller.register(connection, select.POLLIN)
+        self._deadline: float | None = None
+
+    def allow(self, timeout_s: float | None) -> None:
+        """Raise `TimeoutError` from any sending or receiving that goes on for longer than this from now."""
+        self._deadline = None if timeout_s is None else time.monotonic() + timeout_s
+        self._socket.settimeout(timeout_s)
+
+    def send(self, parts: Packet) -> None:
+        for part in parts:
+            self._keep_deadline()
+            self._socket.sendall(part)
+
+    def receive(self) -> Any:
+        """The next message. After a `CodecError` the connection is still in step."""
+        magic, version, body_bytes, buffer_count = _HEADER.unpack(self._read(_HEADER.size))
+        if magic != _MAGIC:
+            raise Rubbish("bytes that are no message")
+        if version != VERSION:
+            raise Rubbish(
+                f"version {version} of the protocol, not {VERSION}. Use one release of gap for both"
+            )
+        if body_bytes > MAX_BODY_BYTES or buffer_count > MAX_BUFFERS:
+            raise Rubbish(f"too much: {_TOO_LARGE}")
+        sizes = struct.unpack(f">{buffer_count}Q", self._read(8 * buffer_count))
+        if body_bytes + sum(sizes) > MAX_MESSAGE_BYTES:
+            raise Rubbish(f"too much: {_TOO_LARGE}")
+        return decode(self._read(body_bytes), [self._read_buffer(size) for size in sizes])
+
+    def readable(self, *, wait: bool = False) -> bool:
+        """Whether the peer has sent something, or hung up. It takes nothing from the connection."""
+        return bool(self._poller.poll(None if wait else 0))
+
+    def abort(self) -> None:
+        """Make whatever another thread is doing with the connection fail at once."""
+        with suppress(OSError):
+            # SSLSocket's own shutdown would switch encryption off under that thread.
+            socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        self.abort()  # A forked child may hold the socket too.
+        self._socket.close()
+
+    def _keep_deadline(self) -> None:
+        if self._deadline is not None:
+            if (left_s := self._deadline - time.monotonic()) <= 0:
+                raise TimeoutError
+            self._socket.settimeout(left_s)
+
+    def _read(self, size: int) -> bytearray:
+        # It grows with what arrives, not with what the header claims.
+        data = bytearray()
+        while len(data) < size:
+            data += self._fill(memoryview(bytearray(min(size - len(data), _CHUNK_BYTES))))
+        return data
+
+    def _read_buffer(self, size: int) -> memoryview:
+        import numpy as np
+
+        try:
+            # Unlike a bytearray this is not cleared first, and the decoded array takes it over.
+            return self._fill(np.empty(size, np.uint8).data)
+        except MemoryError:
+            raise Rubbish(f"an array of {size:,} bytes, for which there is no memory") from None
+
+    def _fill(self, buffer: memoryview) -> memoryview:
+        filled = 0
+        while filled < len(buffer):
+            self._keep_deadline()
+            if not (count := self._socket.recv_into(buffer[filled:])):
+                raise ConnectionError("the connection was closed")
+            filled += count
+        return buffer

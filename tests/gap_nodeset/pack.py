@@ -1,0 +1,171 @@
+"""The nodeset that these tests serve. Tools tell the test where they are by writing to a FIFO or a file."""
+
+import asyncio
+import os
+import re
+import stat
+import subprocess
+import sys
+import threading
+from pathlib import Path
+from typing import TypedDict
+
+from gap_core import errors
+from gap_core.tools import tool
+
+print("loading the pack")
+MEETING = threading.Barrier(4)
+
+
+class Total(TypedDict):
+    total: float
+
+
+class NoGrip(errors.GraspFailed):
+    pass
+
+
+class OutOfMemory(RuntimeError):
+    pass
+
+
+class Odd(Exception):
+    pass
+
+
+@tool(name="p.add", tags=("perception",))
+def add(a: float, b: float = 1.0) -> Total:
+    """Add two numbers."""
+    return {"total": a + b}
+
+
+@tool(name="p.echo")
+def echo(value):
+    return value
+
+
+@tool(name="p.pid")
+def pid():
+    return os.getpid()
+
+
+@tool(name="p.versions")
+def versions():
+    import numpy
+
+    return {"python": sys.version_info[:2], "numpy": numpy.__version__}
+
+
+@tool(name="p.say")
+def say(text, api_key=None):
+    print(text, api_key)
+    os.write(2, b"from C, with no end \xff")
+
+
+@tool(name="p.fail")
+def fail(how):
+    raise {
+        "gap": errors.PlanningFailed("no path"),
+        "tool": errors.ToolError("p.fail", "bad box"),
+        "subclass": NoGrip("slipped"),
+        "key": KeyError("cube"),
+        "file": FileNotFoundError(2, "No such file", "weights.pt"),
+        "library": OutOfMemory("of 8 GiB"),
+        "odd": Odd({1, 2}),
+        "exit": SystemExit(3),
+    }[how]
+
+
+@tool(name="p.unsendable")
+def unsendable():
+    return {"labels": {"cube"}}
+
+
+@tool(name="p.meet")
+def meet():
+    return MEETING.wait(20)
+
+
+@tool(name="p.thread", tags=("serial",))
+def thread():
+    return threading.current_thread() is threading.main_thread()
+
+
+@tool(name="p.block", tags=("serial",))
+def block(started, release):
+    Path(started).write_text("started")
+    Path(release).read_text()
+
+
+@tool(name="p.touch", tags=("serial",))
+def touch(path):
+    Path(path).touch()
+
+
+@tool(name="p.crash")
+def crash(log, signal=None):
+    with Path(log).open("a") as file:
+        file.write("called\n")
+    print("CUDA error: device lost")
+    if os.fork() == 0:  # A worker that outlives it, and holds the connection open.
+        threading.Event().wait()
+    if signal:
+        os.kill(os.getpid(), signal)
+    os._exit(7)
+
+
+@tool(name="p.hang")
+def hang(started=None):
+    if started:
+        worker = subprocess.Popen(["sleep", "600"])
+        Path(started).write_text(f"{os.getpid()} {worker.pid}")
+    re.match("(a*)*b", "a" * 100)  # It holds the GIL.
+
+
+@tool(name="p.wait")
+def wait(ctx, started, stopped):
+    Path(started).write_text(ctx.node_id)
+    ctx.cancel_token.wait()
+    Path(stopped).write_text("cancelled")
+
+
+@tool(name="p.wait_async")
+async def wait_async(started, stopped):
+    Path(started).write_text("waiter")
+    try:
+        await asyncio.Event().wait()
+    except asyncio.CancelledError:
+        Path(stopped).write_text("cancelled")
+
+
+@tool(name="p.add_async")
+async def add_async(a, b):
+    await asyncio.sleep(0)
+    return a + b
+
+
+@tool(name="p.count", streaming=True)
+def count(ctx, stopped):
+    ctx.publish({"count": 1})
+    ctx.cancel_token.wait()
+    Path(stopped).write_text("cancelled")
+
+
+@tool(name="p.relay")
+def relay(ctx, name, arguments):
+    try:
+        return ctx.tool(name, **arguments)
+    except errors.PlanningFailed as fault:
+        return f"caught {fault}"
+
+
+@tool(name="p.babble")
+def babble(ctx, data):
+    """Write to this call's connection, as a library that mistakes a descriptor would."""
+    for descriptor in range(3, 32):
+        try:
+            if stat.S_ISSOCK(os.fstat(descriptor).st_mode) and descriptor != int(sys.argv[2]):
+                os.write(descriptor, data)
+        except OSError:
+            pass
+    ctx.cancel_token.wait()
