@@ -1,8 +1,9 @@
-"""Subcommands of `gap`, which load only when they are used."""
+"""Subcommands of `gap`, which load only when they are used, and the examples that `gap new` offers."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import attrs
@@ -21,3 +22,14 @@ class Command:
     summary: str
     build: str | Callable[[Plugins], click.Command]
     """A function from the loaded plugins to a click command, or its name as `module:function`."""
+
+
+@attrs.frozen
+class Example:
+    """A shipped workflow that `gap new workflow --example NAME` copies."""
+
+    name: str
+    summary: str
+    folder: Path
+    arguments: tuple[str, ...] = ()
+    """What `gap run` needs after the folder, such as `("--sim", "tabletop")`."""

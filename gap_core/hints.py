@@ -40,6 +40,7 @@ GIVEN_BY: dict[str, tuple[Need, ...]] = {
         ("option", "seed"),
         ("option", "video"),
         ("command", "demo"),
+        ("example", "pack-bin"),
     ),
     "skills": (("option", "skills"), ("command", "skills")),
     "eval": (("command", "eval"),),

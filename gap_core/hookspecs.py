@@ -4,7 +4,7 @@ A plugin is a module in the entry-point group `gap` whose functions are marked `
 Every hook takes no argument, is called once as its plugin loads, and returns a list of plain records.
 The records are then used with no pluggy call, in this order:
 
-1. `gap_commands` and `gap_connectors`, as the command line is read.
+1. `gap_commands`, `gap_examples` and `gap_connectors`, as the command line is read.
 2. `gap_node_executors`, as the workflow is read.
 3. `gap_extensions` and `gap_trace_sinks`, as an executor is put together.
 4. `gap_validators` and `gap_tools`, as it is checked; then the node kinds compile it.
@@ -24,7 +24,7 @@ from typing import TYPE_CHECKING
 import pluggy
 
 if TYPE_CHECKING:
-    from gap_core.commands import Command
+    from gap_core.commands import Command, Example
     from gap_core.connector import ConnectorFactory
     from gap_core.events import TraceSink
     from gap_core.extensions import Extension
@@ -84,4 +84,10 @@ def gap_extensions() -> Iterable[Extension]:
 @hookspec
 def gap_commands() -> Iterable[Command]:
     """Give subcommands of `gap`."""
+    return ()
+
+
+@hookspec
+def gap_examples() -> Iterable[Example]:
+    """Give workflows that `gap new workflow` can start from."""
     return ()

@@ -15,7 +15,7 @@ import pluggy
 
 import gap_core
 from gap_core import hints, hookspecs
-from gap_core.commands import Command
+from gap_core.commands import Command, Example
 from gap_core.connector import ConnectorFactory
 from gap_core.errors import BadInput, describe
 from gap_core.events import TraceSink
@@ -37,6 +37,7 @@ _RETURNS: dict[str, tuple[type, ...]] = {
     "gap_replay_transports": (ReplayTransport,),
     "gap_extensions": (Extension,),
     "gap_commands": (Command,),
+    "gap_examples": (Example,),
 }
 
 
@@ -111,6 +112,7 @@ class Plugins:
         self.connectors = Table[ConnectorFactory]("connector", self._given(ConnectorFactory))
         self.transports = Table[ReplayTransport]("cassette suffix", self._given(ReplayTransport))
         self.commands = Table[Command]("command", self._given(Command))
+        self.examples = Table[Example]("example", self._given(Example))
         with_options: list[tuple[str, TraceSink | Extension]] = [*self.sinks, *self.extensions]
         self.options = Table[Option]("option", ((p, o) for p, record in with_options for o in record.options))
         self.wrappers: dict[str, list[NodeWrapper]] = {}

@@ -54,6 +54,14 @@ class Registry:
                 check_prefix(offer.name, provider)
             self._given.add(offer, provider, external=connector)
 
+    def hide_installed(self, prefix: str) -> None:
+        """Leave out the installed tools under a prefix, so that nothing falls back on them or imports them."""
+        installed = self._installed
+        installed.packs.pop(prefix, None)
+        installed.tools = {
+            name: tools for name, tools in installed.tools.items() if prefix_of(name) != prefix
+        }
+
     def add_described_connectors(self) -> None:
         """Give what the installed connectors say that they would, to list or check with none of them open."""
 
@@ -61,7 +69,9 @@ class Registry:
             tools = (
                 Tool.of(each) for factory in self._plugins.connectors.records() for each in factory.tools()
             )
-            return list({tool.name: tool for tool in tools if prefix_of(tool.name) == prefix}.values())
+            # Which connector will run is not known, so of two tools with one name the more lenient counts.
+            widest_last = sorted(tools, key=lambda tool: len(tool.signature.parameters))
+            return list({tool.name: tool for tool in widest_last if prefix_of(tool.name) == prefix}.values())
 
         packs = [ToolPack(prefix, partial(described, prefix)) for prefix in RESERVED_PREFIXES]
         self.add(packs, "a connector", connector=True)

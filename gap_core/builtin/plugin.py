@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from pathlib import Path
 
 from gap_core import hookimpl
 from gap_core.builtin import data_rules, nodes, structure_rules
-from gap_core.commands import Command
+from gap_core.commands import Command, Example
 from gap_core.events import Sink, TraceSink
 from gap_core.extensions import Extension, Setup
 from gap_core.kinds import NodeKind
@@ -82,4 +83,15 @@ def gap_commands() -> list[Command]:
         Command("validate", "Check a workflow without running it.", "gap_core.cli.validate:validate_command"),
         Command("plugins", "See which plugins are installed.", "gap_core.cli.plugins:plugins_command"),
         Command("tools", "See which tools a workflow can call.", "gap_core.cli.tools:tools_command"),
+        Command("new", "Start a workflow, tool pack, plugin or nodeset.", "gap_core.cli.new:new_command"),
+        Command("schema", "Print a JSON Schema of workflow.json.", "gap_core.cli.editors:schema_command"),
+        Command(
+            "completion", "Print a shell's completion script.", "gap_core.cli.editors:completion_command"
+        ),
     ]
+
+
+@hookimpl
+def gap_examples() -> list[Example]:
+    folder = Path(__file__).parents[1] / "examples" / "count"
+    return [Example("count", "Two scripts and a branch. It needs no robot.", folder, ("--inputs", "limit=3"))]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import attrs
@@ -38,10 +38,27 @@ def flags_of(options: Iterable[Option]) -> list[click.Parameter]:
     return [click.Option([o.flag, o.name], **{"help": o.help, **o.click}) for o in options if o.flag]
 
 
+def _completer(plugins: Plugins, kind: str) -> Callable[..., list[Any]]:
+    def complete(ctx: click.Context, flag: click.Parameter, typed: str) -> list[Any]:
+        names = [each.name for each in plugins.connectors.records() if each.kind == kind]
+        return [name for name in names if name.startswith(typed)] or click.Path().shell_complete(
+            ctx, flag, typed
+        )
+
+    return complete
+
+
 def run_flags(plugins: Plugins) -> list[click.Parameter]:
     return [
-        click.Option(["--sim"], metavar="SCENE", help="Run on a simulator."),
-        click.Option(["--real"], metavar="ROBOT", help="Run on a real robot."),
+        click.Option(
+            ["--sim"], metavar="SCENE", help="Run on a simulator.", shell_complete=_completer(plugins, "sim")
+        ),
+        click.Option(
+            ["--real"],
+            metavar="ROBOT",
+            help="Run on a real robot.",
+            shell_complete=_completer(plugins, "real"),
+        ),
         *flags_of(_connector_options(plugins).values()),
         click.Option(
             ["--inputs"], multiple=True, metavar="K=V", help="Set in.K to V, read as JSON if it is JSON."

@@ -26,6 +26,11 @@ def tools_command(plugins: Plugins) -> click.Command:
         setup.attach()
         return setup.tools
 
+    def complete(ctx: click.Context, argument: click.Parameter, typed: str) -> list[str]:
+        registry = Registry(plugins)
+        registry.add_described_connectors()
+        return [tool.name for tool in registry.all() if tool.name.startswith(typed)]
+
     @click.group("tools")
     def group() -> None:
         """See which tools a workflow can call."""
@@ -45,7 +50,7 @@ def tools_command(plugins: Plugins) -> click.Command:
                 complain(problem, label="warning")
 
     @group.command("show", params=flags_of(giving_tools))
-    @click.argument("name")
+    @click.argument("name", shell_complete=complete)
     @json_option
     def show_tool(name: str, as_json: bool, **values: Any) -> None:
         """Show what one tool takes and returns."""

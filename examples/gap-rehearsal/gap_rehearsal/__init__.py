@@ -1,0 +1,51 @@
+"""The hooks of gap-rehearsal."""
+
+from gap_core import hookimpl
+from gap_core.connector import ConnectorFactory
+from gap_core.context import NodeContext
+from gap_core.events import TraceSink
+from gap_core.kinds import NodeKind
+from gap_core.registry import Offer
+from gap_core.replay import ReplayTransport
+from gap_core.tools import marked_in, tool
+from gap_core.validation import Rule
+from gap_rehearsal import nodes, timings
+from gap_rehearsal.paper_arm import PaperArm
+from gap_rehearsal.zip_cassette import ZipReader, ZipWriter
+
+
+@tool(name="rehearsal.wait")
+def wait(ctx: NodeContext, seconds: float) -> None:
+    """Pause, unless the node is cancelled."""
+    ctx.cancel_token.wait(seconds)
+    ctx.cancel_token.raise_if_set()
+
+
+@hookimpl
+def gap_tools() -> list[Offer]:
+    return [wait]
+
+
+@hookimpl
+def gap_node_executors() -> list[NodeKind]:
+    return [nodes.RETRY, nodes.TIMEOUT]
+
+
+@hookimpl
+def gap_validators() -> list[Rule]:
+    return [Rule("rehearsal-targets", nodes.check_targets)]
+
+
+@hookimpl
+def gap_connectors() -> list[ConnectorFactory]:
+    return [ConnectorFactory("paper", "sim", lambda target: PaperArm(), tools=lambda: marked_in(PaperArm))]
+
+
+@hookimpl
+def gap_trace_sinks() -> list[TraceSink]:
+    return [timings.SINK]
+
+
+@hookimpl
+def gap_replay_transports() -> list[ReplayTransport]:
+    return [ReplayTransport(".zip", ZipWriter, ZipReader)]

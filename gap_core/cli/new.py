@@ -1,0 +1,47 @@
+"""`gap new`."""
+
+from __future__ import annotations
+
+import shlex
+from pathlib import Path
+
+import click
+
+from gap_core.cli.output import printable
+from gap_core.errors import BadInput
+from gap_core.findings import suggest
+from gap_core.plugins import Plugins
+from gap_core.scaffold import make_project
+
+_FIRST_EXAMPLE = "count"
+
+
+def new_command(plugins: Plugins) -> click.Command:
+    listed = "\n".join(f"  {each.name:<18}{each.summary}" for each in plugins.examples.records())
+
+    @click.command("new", epilog=f"\b\nExamples:\n{listed}")
+    @click.argument("kind", type=click.Choice(["workflow", "tool-pack", "plugin", "nodeset"]))
+    @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
+    @click.option(
+        "--example",
+        metavar="NAME",
+        help="The shipped workflow to start from.",
+        shell_complete=lambda _, __, typed: [name for name in plugins.examples if name.startswith(typed)],
+    )
+    def command(kind: str, folder: Path, example: str | None) -> None:
+        """Make a small project that installs, runs and passes its own test."""
+        if example and kind != "workflow":
+            raise BadInput("--example is for `gap new workflow`. Leave it out.")
+        name = example or _FIRST_EXAMPLE
+        if name not in plugins.examples:
+            advice = plugins.absent("example", name) or suggest(name, plugins.examples)
+            raise BadInput(f"There is no example {name!r}. {advice}")
+        if kind == "nodeset" and (absent := plugins.why_absent("nodeset")):
+            raise BadInput(f"Nothing could serve a nodeset. {absent}")
+        start = plugins.examples[name] if kind == "workflow" else None
+        make_project(kind, folder, plugins, start)
+        first = shlex.join(["gap", "run", ".", *start.arguments]) if start else "pip install -e ."
+        steps = [f"cd {shlex.quote(str(folder))}", first, "pytest"]
+        click.echo(printable(f"Made a {kind} in {folder}. Next:" + "".join(f"\n  {step}" for step in steps)))
+
+    return command
