@@ -1,1 +1,4 @@
-"""Record a gap run once and replay it with no robot or GPU."""
+"""Record a gap run once and replay it with no robot or GPU.
+
+`gap_cassette.cassette.Cassette` reads a cassette from Python.
+"""

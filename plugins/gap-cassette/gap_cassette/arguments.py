@@ -1,0 +1,139 @@
+"""What is kept of a call's arguments, and how two sets of them are compared."""
+
+from __future__ import annotations
+
+import dataclasses
+import datetime
+import enum
+import hashlib
+import math
+import numbers
+import os
+import reprlib
+from collections.abc import Iterator, Mapping, Set
+from typing import Any, NamedTuple
+
+import attrs
+
+from gap_core.secrets import REDACTED, Secrets, is_secret_key
+
+ABSOLUTE_TOLERANCE = 1e-5
+RELATIVE_TOLERANCE = 1e-6
+MAX_WHOLE = 1024
+"""An array of more elements, or a longer bytes value, is kept as a fingerprint."""
+
+_EXACT = frozenset({type(None), bool, int, float, str})
+_MISSING: Any = object()
+_SHORT = reprlib.Repr()
+_SHORT.maxstring = _SHORT.maxother = 120
+
+
+def summarise(value: Any) -> Any:
+    """A snapshot in dicts, lists and scalars. A tuple in it is a fingerprint: `(description, digest, sketch)`."""
+    if type(value) in _EXACT:
+        return value
+    if isinstance(value, Mapping):
+        return {_key(key): summarise(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [summarise(item) for item in value]
+    if isinstance(value, enum.Enum):
+        return summarise(value.value)
+    if hasattr(type(value), "__array__") or hasattr(type(value), "__array_interface__"):
+        from gap_cassette.arrays import as_array, fingerprint
+
+        array = as_array(value)
+        if array.size > MAX_WHOLE and not array.dtype.hasobject:
+            return fingerprint(array)
+        items = array.tolist()
+        return float(items) if array.dtype.kind == "f" and not array.ndim else summarise(items)
+    if isinstance(value, bytes | bytearray | memoryview):
+        data = bytes(value)
+        return (
+            data if len(data) <= MAX_WHOLE else (f"{len(data):,} bytes", hashlib.sha256(data).digest(), b"")
+        )
+    for plain in (int, float):
+        if isinstance(value, plain):
+            return plain(value)
+    if isinstance(value, complex):
+        return [value.real, value.imag]
+    if isinstance(value, str | os.PathLike | numbers.Number | datetime.date | datetime.timedelta):
+        return str(value)
+    if isinstance(value, Set | range):
+        return sorted(map(summarise, value), key=repr)
+    if dataclasses.is_dataclass(type(value)):
+        return {field.name: summarise(getattr(value, field.name)) for field in dataclasses.fields(value)}
+    if attrs.has(type(value)):
+        return summarise(attrs.asdict(value, recurse=False))
+    return f"<{type(value).__name__}>"
+
+
+def _key(key: Any) -> str | int:
+    plain = summarise(key)
+    return plain if type(plain) in (str, int) else repr(plain)
+
+
+class Difference(NamedTuple):
+    path: str
+    recorded: str
+    given: str
+
+
+def differences(recorded: Any, given: Any, secrets: Secrets, path: str = "") -> Iterator[Difference]:
+    """Where two summaries differ by more than the tolerance. A secret matches anything."""
+    if type(recorded) is dict and type(given) is dict:
+        given = {
+            secrets.scrub(key) if type(key) is str and key not in recorded else key: item
+            for key, item in given.items()
+        }
+        for key in recorded | given:
+            if not is_secret_key(key):
+                step = f".{key}" if str(key).isidentifier() else f"[{key!r}]"
+                below = (path + step).removeprefix(".")
+                yield from differences(recorded.get(key, _MISSING), given.get(key, _MISSING), secrets, below)
+    elif type(recorded) is list and type(given) is list and len(recorded) == len(given):
+        for index, (old, new) in enumerate(zip(recorded, given, strict=True)):
+            if not _alike(old, new):
+                yield from differences(old, new, secrets, f"{path}[{index}]")
+    elif type(recorded) is tuple and type(given) is tuple and recorded[:2] == given[:2]:
+        if recorded != given:
+            from gap_cassette.arrays import first_change
+
+            if change := first_change(recorded[2], given[2]):
+                yield Difference(path + change.path, change.recorded, change.given)
+    elif not _alike(recorded, given):
+        yield Difference(path, _shown(recorded, secrets), _shown(given, secrets))
+
+
+def _alike(recorded: Any, given: Any) -> bool:
+    """Whether two scalars count as the same."""
+    kinds = {type(recorded), type(given)}
+    if float in kinds and kinds <= {int, float}:
+        close = math.isclose(recorded, given, rel_tol=RELATIVE_TOLERANCE, abs_tol=ABSOLUTE_TOLERANCE)
+        return close or (math.isnan(recorded) and math.isnan(given))
+    if kinds == {str}:
+        return _fills(recorded.split(REDACTED), given)
+    if kinds == {bytes}:
+        return _fills(recorded.split(REDACTED.encode()), given)
+    return len(kinds) == 1 and kinds <= _EXACT and recorded == given
+
+
+def _fills(pieces: list[Any], text: Any) -> bool:
+    """Whether `text` is the pieces, with anything between them."""
+    if len(pieces) == 1:
+        return bool(pieces[0] == text)
+    first, *middle, last = pieces
+    at = len(first)
+    for piece in middle:
+        if (at := text.find(piece, at)) < 0:
+            return False
+        at += len(piece)
+    return bool(text.startswith(first) and text[at:].endswith(last))
+
+
+def _shown(value: Any, secrets: Secrets) -> str:
+    if value is _MISSING:
+        return "absent"
+    if type(value) is tuple:
+        return f"{value[0]} with the digest {value[1].hex()[:8]}"
+    shown = _SHORT.repr(secrets.redact(value))
+    return f"{shown} ({len(value):,} items)" if type(value) is list else shown

@@ -1,0 +1,148 @@
+"""Reading a cassette, whatever its container and version."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Hashable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+from gap_cassette import agentcanvas
+from gap_cassette.records import VERSION, Call, Header
+from gap_core.errors import BadInput, describe
+from gap_core.findings import Finding, listing
+from gap_core.parsing import parse
+from gap_core.plugins import Plugins, load_plugins
+from gap_core.replay import ReplayTransport
+
+_T = TypeVar("_T")
+
+
+def transport_for(path: Path, plugins: Plugins) -> ReplayTransport:
+    suffix = path.suffix.lower()
+    if suffix not in plugins.transports:
+        raise BadInput(f"{path} is no name for a cassette. End it in one of {listing(plugins.transports)}.")
+    return plugins.transports[suffix]
+
+
+class Cassette:
+    """An open cassette: its `header`, and its calls by number or in turn. Any thread may read it.
+
+    All that is wrong with the file is a `BadInput` that names it.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], plugins: Plugins | None = None) -> None:
+        self.path = Path(path)
+        transport = transport_for(self.path, plugins or load_plugins())
+        if not os.path.isfile(self.path):  # noqa: PTH113 - `Path.is_file` can raise
+            raise BadInput(
+                f"There is no cassette {self.path}. Make it with --record {self.path}, or record=."
+            )
+        self._lock = threading.Lock()
+        try:
+            self._reader = transport.reader(self.path)
+        except Exception as fault:
+            raise self._refusal(fault) from fault
+        try:
+            self.header = self._read_header(self._reader.header)
+        except Exception as fault:
+            self.close()
+            raise self._refusal(fault) from fault
+
+    def _read_header(self, stored: dict[str, Any]) -> Header:
+        version = stored["version"]
+        if version == agentcanvas.VERSION:
+            return agentcanvas.header_of(stored)
+        if version > VERSION:
+            raise BadInput(
+                f"The cassette {self.path} has version {version}, and this gap reads up to {VERSION}. "
+                "Upgrade gap, or record it again."
+            )
+        if version != VERSION:
+            raise ValueError(f"there is no version {version}")
+        return _structure(stored, Header)
+
+    def _refusal(self, fault: Exception) -> BadInput:
+        if isinstance(fault, BadInput):
+            return BadInput(str(fault))
+        reason = str(fault) if type(fault) is ValueError else describe(fault)
+        return BadInput(
+            f"The cassette {self.path} cannot be read: {reason[:300].rstrip('.')}. Restore it, or record it again."
+        )
+
+    @property
+    def has_addresses(self) -> bool:
+        """Whether its calls say where they were made, and with which arguments."""
+        return self.header.version != agentcanvas.VERSION
+
+    def __len__(self) -> int:
+        return len(self._reader)
+
+    def __iter__(self) -> Iterator[Call]:
+        return map(self.call, range(len(self)))
+
+    def call(self, number: int) -> Call:
+        try:
+            with self._lock:
+                stored = self._reader.read(number)
+            call = _structure(stored, Call) if self.has_addresses else agentcanvas.call_of(stored)
+            if call.tool not in self.header.manifests:
+                raise ValueError(f"it has a call of {call.tool!r}, but no manifest of it")
+        except Exception as fault:
+            raise self._refusal(fault) from fault
+        return call
+
+    def close(self) -> None:
+        self._reader.close()
+
+    def __enter__(self) -> Cassette:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+
+def _structure(stored: Any, record: type[_T]) -> _T:
+    faults: list[Finding] = []
+    structured = parse(stored, record, (), faults)
+    if structured is None:
+        raise ValueError(f"at {faults[0].path} of a {record.__name__.lower()}: {faults[0].message}")
+    return structured
+
+
+class Queues:
+    """A cassette's calls in one queue for each key. It reads only as far as it must, and holds no values."""
+
+    def __init__(self, cassette: Cassette, key_of: Callable[[Call], Hashable]) -> None:
+        self._cassette = cassette
+        self._key_of = key_of
+        self.last_taken = 0
+        """The number of the call that was taken last."""
+        self._unread = 0
+        self._passed: dict[Hashable, deque[int]] = {}
+        self._lock = threading.Lock()
+
+    def take(self, key: Hashable) -> Call | None:
+        with self._lock:
+            if queue := self._passed.get(key):
+                if len(queue) == 1:
+                    del self._passed[key]
+                self.last_taken = queue.popleft()
+                return self._cassette.call(self.last_taken)
+            while self._unread < len(self._cassette):
+                call = self._cassette.call(self._unread)
+                self._unread += 1
+                if (found := self._key_of(call)) == key:
+                    self.last_taken = self._unread - 1
+                    return call
+                self._passed.setdefault(found, deque()).append(self._unread - 1)
+            return None
+
+    def rest(self) -> Iterator[Call]:
+        """The calls that were not taken, in the order of the recording."""
+        with self._lock:
+            passed = sorted(number for queue in self._passed.values() for number in queue)
+        yield from map(self._cassette.call, passed)
+        yield from map(self._cassette.call, range(self._unread, len(self._cassette)))

@@ -1,0 +1,163 @@
+"""`gap cassette`."""
+
+from __future__ import annotations
+
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from gap_cassette.arguments import differences, summarise
+from gap_cassette.cassette import Cassette, Queues
+from gap_cassette.manifests import changes
+from gap_cassette.records import Call
+from gap_core.cli.output import FAILED, json_option, print_json, print_table, printable
+from gap_core.errors import BadInput, describe
+from gap_core.plain import to_plain
+from gap_core.plugins import Plugins
+from gap_core.secrets import Secrets
+
+_MOST_SHOWN = 50
+_CELL_WIDTH = 60
+
+
+def cassette_command(plugins: Plugins) -> click.Command:
+    all_option = click.option("--all", "every", is_flag=True, help=f"Do not stop at {_MOST_SHOWN} rows.")
+
+    @click.group("cassette")
+    def group() -> None:
+        """Look into cassettes, and compare them."""
+
+    @group.command()
+    @click.argument("file")
+    @all_option
+    @json_option
+    def show(file: str, every: bool, as_json: bool) -> None:
+        """List the tools and the calls in a cassette."""
+        with Cassette(file, plugins) as cassette:
+            header, counts, calls = cassette.header, Counter[str](), list[dict[str, Any]]()
+            for call in cassette:
+                counts[call.tool] += 1
+                if every or as_json or len(calls) < _MOST_SHOWN:
+                    calls.append(_plain(call))
+        failure = header.ending.failure and str(header.ending.failure)
+        tools = {name: counts[name] for name in header.manifests}
+        if as_json:
+            print_json({"version": header.version, "failure": failure, "tools": tools, "calls": calls})
+            return
+        outcome = f"failed with {failure}" if failure else "succeeded"
+        click.echo(
+            printable(f"{file}: version {header.version}, {counts.total():,} calls. The run {outcome}")
+            + "." * (not failure)
+        )
+        click.echo()
+        print_table(["Tool", "Calls"], tools.items())
+        click.echo()
+        rows = [
+            (call["at"], call["tool"], _cell(call["arguments"] or ""), _cell(call["error"] or call["result"]))
+            for call in calls
+        ]
+        print_table(["Visit", "Tool", "Arguments", "Result"], rows)
+        _say_left_out(counts.total() - len(calls))
+
+    @group.command()
+    @click.argument("first")
+    @click.argument("second")
+    @all_option
+    @json_option
+    def diff(first: str, second: str, every: bool, as_json: bool) -> None:
+        """Say where two cassettes differ. The exit status is 1 if they do."""
+        with Cassette(first, plugins) as old, Cassette(second, plugins) as new:
+            try:
+                found = list(_differences(old, new))
+            except (
+                ValueError,
+                TypeError,
+                LookupError,
+                ArithmeticError,
+                AttributeError,
+                RecursionError,
+            ) as fault:
+                raise BadInput(f"{first} and {second} cannot be compared ({describe(fault)}).") from fault
+        if as_json:
+            print_json([dict(zip(("at", "tool", "difference"), each, strict=True)) for each in found])
+        elif found:
+            shown = found if every else found[:_MOST_SHOWN]
+            print_table(["Visit", "Tool", "Difference"], shown)
+            _say_left_out(len(found) - len(shown))
+        else:
+            click.echo("The cassettes hold the same run.")
+        sys.exit(FAILED if found else 0)
+
+    return group
+
+
+def _plain(call: Call) -> dict[str, Any]:
+    return {
+        "at": call.at,
+        "tool": call.tool,
+        "arguments": to_plain(call.arguments, Secrets()),
+        "result": to_plain(call.result, Secrets()),
+        "error": call.error and str(call.error),
+    }
+
+
+def _cell(value: Any) -> str:
+    text = " ".join(str(_rounded(value)).replace("'", "").split())
+    return text if len(text) <= _CELL_WIDTH else text[: _CELL_WIDTH - 3] + "..."
+
+
+def _rounded(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _rounded(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_rounded(item) for item in value[:_CELL_WIDTH]]
+    return round(value, 4) if isinstance(value, float) else value
+
+
+def _say_left_out(count: int) -> None:
+    if count:
+        click.echo(f"and {count:,} more, which --all lists.")
+
+
+def _differences(old: Cassette, new: Cassette) -> Iterator[tuple[str, str, str]]:
+    """One row for each tool, and each call, that differs."""
+    addressed = old.has_addresses and new.has_addresses
+    before, after = old.header.manifests, new.header.manifests
+    for name in before | after:
+        if name not in before or name not in after:
+            yield "", name, f"only {new.path if name in after else old.path} has this tool"
+        elif changed := list(changes(before[name].signature, after[name].signature, typed=addressed)):
+            yield "", name, "; ".join(changed)
+
+    def key_of(call: Call) -> tuple[str, str]:
+        return call.at if addressed else "", call.tool
+
+    others = Queues(new, key_of)
+    places: dict[str, int] = {}
+    for call in old:
+        if (other := others.take(key_of(call))) is None:
+            yield call.at, call.tool, f"only {old.path} has this call"
+            continue
+        if addressed and others.last_taken < places.get(call.at, 0):
+            yield call.at, call.tool, f"it comes earlier among the visit's calls in {new.path}"
+        places[call.at] = others.last_taken
+        if change := next(
+            differences(_compared(call, addressed), _compared(other, addressed), Secrets()), None
+        ):
+            yield call.at, call.tool, f"{change.path}: {change.recorded} -> {change.given}"
+    for call in others.rest():
+        yield call.at, call.tool, f"only {new.path} has this call"
+    endings = [str(each.header.ending.failure or "success") for each in (old, new)]
+    if endings[0] != endings[1]:
+        yield "", "", "the run's end: " + " -> ".join(endings)
+
+
+def _compared(call: Call, addressed: bool) -> dict[str, Any]:
+    return {
+        "arguments": call.arguments if addressed else None,
+        "error": call.error and str(call.error),
+        "result": summarise(call.result),
+    }

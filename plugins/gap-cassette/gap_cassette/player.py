@@ -1,0 +1,197 @@
+"""Replay: a layer that answers each external call from a cassette, and stops a run that departs from it."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from pathlib import Path
+from typing import Any, NoReturn
+
+from gap_cassette import raised
+from gap_cassette.arguments import differences, summarise
+from gap_cassette.cassette import Cassette, Queues
+from gap_cassette.forks import Conductor
+from gap_cassette.manifests import changes, named_tools, stand_in
+from gap_cassette.records import Call
+from gap_core import dispatch
+from gap_core.connector import RESERVED_PREFIXES
+from gap_core.context import Frame, NodeContext
+from gap_core.errors import (
+    BadInput,
+    GraphValidationError,
+    ReplayExhausted,
+    ReplayMismatch,
+    RunHalted,
+    TaskCancelled,
+    describe,
+)
+from gap_core.extensions import Setup
+from gap_core.findings import Finding, JsonPath, error
+from gap_core.registry import prefix_of
+from gap_core.run import Run
+from gap_core.tools import Tool
+
+_RECORD_AGAIN = "If that is meant, record the cassette again."
+_MAX_WORKERS = 1024
+
+
+class Player:
+    """What the replays of one executor share."""
+
+    def __init__(self, setup: Setup, path: Path) -> None:
+        self.cassette = setup.cleanup.enter_context(Cassette(path, setup.plugins))
+        self.manifests, self.ending = self.cassette.header.manifests, self.cassette.header.ending
+        self.by_order = setup.options["match"] == "order" or not self.cassette.has_addresses
+        self._setup = setup
+        if faults := [*self._give_tools(), *self._unrecorded_tools()]:
+            raise GraphValidationError(faults)
+        setup.layers.append(self._layer)
+        setup.starters.append(lambda run: run.state.setdefault(Replay, Replay(self, run)))
+        if self.ending.cuts or self.ending.interrupted:
+            setup.sink_openers.append(lambda run: run.state[Replay].conductor)
+            # The branches that were under way together must be so again.
+            setup.max_node_workers = max(setup.max_node_workers, min(self.ending.workers, _MAX_WORKERS))
+
+    def _give_tools(self) -> Iterator[Finding]:
+        """Stand in for each recorded tool, or compare it with the one that is here."""
+        places = dict(named_tools(self._setup.workflow))
+        for name, manifest in self.manifests.items():
+            if not manifest.is_tool:
+                continue
+            local = self._setup.tools.loaded(name)
+            if local is None:
+                self._setup.tools.add([stand_in(name, manifest)], "the cassette", connector=True)
+            elif found := list(
+                changes(manifest.signature, local.signature, typed=self.cassette.has_addresses)
+            ):
+                message = f"{name} has changed since {self.cassette.path} was recorded: {'; '.join(found)}."
+                yield error("changed-interface", places.get(name, ()), message, _RECORD_AGAIN)
+
+    def _unrecorded_tools(self) -> Iterator[Finding]:
+        outside = {*RESERVED_PREFIXES, *map(prefix_of, self.manifests)}
+        for name, place in named_tools(self._setup.workflow):
+            if name in self.manifests and self.manifests[name].is_tool:
+                continue
+            tool = self._setup.tools.find(name)
+            if tool.external if tool else prefix_of(name) in outside:
+                yield self.unrecorded(name, place)
+
+    def unrecorded(self, name: str, place: JsonPath, caller: str = "") -> Finding:
+        message = f"The cassette {self.cassette.path} has no tool {name!r}{caller}."
+        return error("unrecorded-tool", place, message, _RECORD_AGAIN)
+
+    def _layer(self, tool: Tool, call: dispatch.Call) -> dispatch.Call:
+        if not tool.external and tool.name not in self.manifests:
+            return call
+        return lambda ctx, arguments: ctx.run.state[Replay].answer(ctx, tool, arguments)
+
+
+class Replay:
+    """One run's way through the cassette."""
+
+    def __init__(self, player: Player, run: Run) -> None:
+        self.conductor = Conductor(player.ending)
+        self._player = player
+        self._run = run
+        self._path = player.cassette.path
+        self._queues = Queues(player.cassette, lambda call: self._key(call.tool, call.at))
+        run.on_finish(self._finish)
+
+    def _key(self, tool: str, address: str) -> Hashable:
+        if self._player.by_order:
+            return tool
+        return (address, tool) if self._player.manifests[tool].optional else address
+
+    def answer(self, ctx: Frame, tool: Tool, arguments: dict[str, Any]) -> Any:
+        if ctx.detached:
+            # What a producer gives its readers is in the cassette, so it has nothing to do until it is ended.
+            ctx.cancel_token.wait()
+        ctx.cancel_token.raise_if_set()
+        self._run.secrets.learn(arguments)
+        optional, known = dispatch.OPTIONAL in tool.tags, tool.name in self._player.manifests
+        try:
+            call = self._queues.take(self._key(tool.name, ctx.address)) if known else None
+            if call is None and optional:
+                return None
+            if call is None:
+                self._go_past_the_end(ctx, tool)
+            if not self._player.by_order:
+                self._compare(ctx, tool, arguments, call)
+        except (BadInput, ReplayExhausted, ReplayMismatch) as fault:
+            self._halt(fault)
+        if not optional:
+            self.conductor.count_call(ctx)
+        if call.error:
+            raise raised.rebuild(call.error)
+        return call.result
+
+    def _halt(self, fault: BaseException) -> NoReturn:
+        """End the run with `fault`, and unwind with something that no `except Exception` catches."""
+        self._run.stop(fault)
+        if isinstance(fault, RunHalted):
+            raise fault
+        raise TaskCancelled(self._run.cancel_token.reason) from fault
+
+    def _compare(self, ctx: Frame, tool: Tool, arguments: dict[str, Any], call: Call) -> None:
+        if call.tool != tool.name:
+            raise ReplayMismatch(
+                f"{_caller(ctx)} called {tool.name}, where {self._path} has {call.tool}. {_RECORD_AGAIN}"
+            )
+        try:
+            found = next(differences(call.arguments, summarise(arguments), self._run.secrets), None)
+        except Exception as fault:
+            reason = self._run.secrets.scrub(describe(fault))
+            raise ReplayMismatch(
+                f"{_caller(ctx)} called {tool.name} with arguments that cannot be compared with {self._path}: {reason}."
+            ) from fault
+        if found:
+            raise ReplayMismatch(
+                f"{_caller(ctx)} called {tool.name} with {found.path} = {found.given}, "
+                f"where {self._path} has {found.recorded}. {_RECORD_AGAIN}"
+            )
+
+    def _go_past_the_end(self, ctx: Frame, tool: Tool) -> NoReturn:
+        """A call that the cassette lacks is a fault, unless the recorded run was stopped before it could end."""
+        ending = self._player.ending
+        self.conductor.hold(ctx)
+        if ending.interrupted and ending.failure:
+            self.conductor.await_others(ctx, lambda: self._first_unused() is None)
+            if self._first_unused() is None:
+                self._halt(raised.rebuild(ending.failure))
+        ctx.cancel_token.raise_if_set()
+        if tool.name not in self._player.manifests and dispatch.CONTACT not in tool.tags:
+            place = ctx.node.path if isinstance(ctx, NodeContext) else ()
+            raise GraphValidationError(
+                [self._player.unrecorded(tool.name, place, ", which this node called")]
+            )
+        hint = f" The recorded run failed with {ending.failure}" if ending.failure else f" {_RECORD_AGAIN}"
+        whose = "that tool" if self._player.by_order else "that visit"
+        raise ReplayExhausted(
+            f"{_caller(ctx)} called {tool.name}, but {self._path} has no more calls of {whose}.{hint}"
+        )
+
+    def _first_unused(self) -> Call | None:
+        return next(
+            (call for call in self._queues.rest() if not self._player.manifests[call.tool].optional), None
+        )
+
+    def _finish(self) -> None:
+        ending, failure = self._player.ending, self._run.result.error
+        # A run that fails as the recorded one did is still a departure if it does so early.
+        as_recorded = (
+            ending.failure and not ending.interrupted and type(failure).__name__ == ending.failure.name
+        )
+        if failure is not None and not as_recorded:
+            return
+        if unused := self._first_unused():
+            where = f" at {unused.at}" if unused.at else ""
+            raise ReplayMismatch(
+                f"The run left calls in {self._path} unused, the first being {unused.tool}{where}. {_RECORD_AGAIN}"
+            )
+        if ending.interrupted and ending.failure:
+            raise raised.rebuild(ending.failure)
+
+
+def _caller(ctx: Frame) -> str:
+    if isinstance(ctx, NodeContext):
+        return f"Node {ctx.node_id!r} (visit {ctx.address})"
+    return f"The visit {ctx.address}" if ctx.address else "The run"

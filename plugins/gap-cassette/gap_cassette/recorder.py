@@ -1,0 +1,194 @@
+"""Recording: a layer that notes each external call, and saves the cassette as the run ends."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from gap_cassette import raised
+from gap_cassette.arguments import summarise
+from gap_cassette.cassette import transport_for
+from gap_cassette.draft import Draft
+from gap_cassette.forks import Witness
+from gap_cassette.manifests import manifest_of, named_tools
+from gap_cassette.records import VERSION, Ending, Raised
+from gap_core import dispatch
+from gap_core.context import Frame, NodeContext
+from gap_core.errors import BadInput, PipelineError, describe
+from gap_core.extensions import Setup
+from gap_core.replay import CassetteWriter
+from gap_core.run import Run
+from gap_core.scheduler import NODE_FAULTS
+from gap_core.tools import Tool
+
+logger = logging.getLogger("gap")
+
+_inside: ContextVar[Run | None] = ContextVar("gap_inside_external_tool", default=None)
+"""The run whose external tool this code is a part of. The calls that it makes do not happen on replay."""
+
+
+class Recorder:
+    """What the recordings of one executor share."""
+
+    def __init__(self, setup: Setup, path: Path) -> None:
+        self.transport = transport_for(path, setup.plugins)
+        self.path = path.resolve()
+        self.failed_path = self.path.with_name(f"{self.path.stem}.failed{path.suffix}")
+        self.keep_failed = bool(setup.options["keep_failed"])
+        self.tools: dict[str, Tool] = {}
+        setup.layers.append(self._layer)
+        setup.starters.append(self._start)
+        setup.sink_openers.append(lambda run: run.state[Recording].witness)
+
+    def _start(self, run: Run) -> None:
+        for name, _ in named_tools(run.setup.workflow):
+            if (tool := run.setup.tools.find(name)) and tool.external:
+                self.tools[name] = tool
+        try:
+            for path in (self.path, self.failed_path) if self.keep_failed else (self.path,):
+                if path.exists() and (not path.is_file() or self.transport.is_foreign(path)):
+                    raise BadInput(
+                        f"{path} is not a cassette, so it is not replaced. Record to another name."
+                    )
+            run.state[Recording] = Recording(self, run)
+        except OSError as fault:
+            raise BadInput(
+                f"Cannot record to {self.path}: {fault.strerror}. Choose another place."
+            ) from fault
+
+    def _layer(self, tool: Tool, call: dispatch.Call) -> dispatch.Call:
+        if not tool.external:
+            return call
+        self.tools[tool.name] = tool
+
+        def record(ctx: NodeContext, arguments: dict[str, Any]) -> Any:
+            if _inside.get() is ctx.run or ctx.detached:
+                return call(ctx, arguments)
+            recording: Recording = ctx.run.state[Recording]
+            summary = recording.snapshot(tool, arguments)
+            outer = _inside.set(ctx.run)
+            try:
+                result = call(ctx, arguments)
+            except NODE_FAULTS as error:
+                if not ctx.cancel_token.is_set():
+                    recording.add(ctx, tool, summary, None, error)
+                raise
+            finally:
+                _inside.reset(outer)
+            recording.add(ctx, tool, summary, result, None)
+            return result
+
+        return record
+
+
+class Recording:
+    """One run's cassette. Trouble with it never disturbs the run, which fails only once it is over."""
+
+    def __init__(self, recorder: Recorder, run: Run) -> None:
+        self.witness = Witness()
+        self._recorder = recorder
+        self._run = run
+        self._lock = threading.RLock()
+        self._open = True
+        self._trouble: str | None = None
+        self._fewest_secrets = float("inf")
+        """How many secrets were known when the least scrubbed call was written."""
+        self._files = ExitStack()
+        run.on_finish(self._close)
+        self._draft, self._writer = self._new_draft()
+        run.on_finish(self._finish)
+
+    def _new_draft(self) -> tuple[Draft, CassetteWriter]:
+        draft = self._files.enter_context(closing(Draft(self._recorder.path.parent)))
+        return draft, self._files.enter_context(closing(self._recorder.transport.writer(draft.path)))
+
+    def _attempt(self, what: str, step: Callable[[], Any]) -> Any:
+        try:
+            return step() if self._open else None
+        except Exception as fault:
+            reason = str(fault) if isinstance(fault, PipelineError | ValueError) else describe(fault)
+            with self._lock:
+                if self._open:
+                    self._trouble = self._run.secrets.scrub(f"{what}: {reason.rstrip('.')}")
+                    self._close()
+            return None
+
+    def snapshot(self, tool: Tool, arguments: dict[str, Any]) -> Any:
+        """The arguments as they are now, before the tool can change them."""
+        return self._attempt(
+            f"At the arguments of {tool.name}", lambda: self._run.secrets.redact(summarise(arguments))
+        )
+
+    def add(self, ctx: Frame, tool: Tool, arguments: Any, result: Any, error: BaseException | None) -> None:
+        def write() -> None:
+            outcome = {"error": attrs.asdict(raised.capture(error))} if error else {"result": result}
+            known = len(self._run.secrets.texts)
+            record = self._scrubbed({"tool": tool.name, "at": ctx.address, "arguments": arguments, **outcome})
+            with self._lock:
+                if self._open:
+                    self._fewest_secrets = min(self._fewest_secrets, known)
+                    self._writer.write(record)
+            if dispatch.OPTIONAL not in tool.tags:
+                self.witness.count_call(ctx)
+
+        self._attempt(f"At the result of {tool.name}", write)
+
+    def _scrubbed(self, record: dict[str, Any]) -> dict[str, Any]:
+        redacted: dict[str, Any] = self._run.secrets.redact(record)
+        return redacted | {"tool": record["tool"], "at": record["at"]}
+
+    def _finish(self) -> None:
+        recorder, error = self._recorder, self._run.result.error
+        began = self._run.sinks or not isinstance(error, BadInput)
+        target = recorder.path if error is None else recorder.failed_path
+        wanted = error is None or (recorder.keep_failed and began)
+        with self._lock:
+            try:
+                if wanted:
+                    self._attempt("While saving it", lambda: self._save(target, error))
+            finally:
+                self._close()
+        if wanted and self._trouble:
+            raise PipelineError(
+                f"The run was not disturbed, but {target} could not be written. {self._trouble}."
+            )
+        if wanted and error:
+            logger.warning("The failed run is recorded in %s.", target)
+
+    def _save(self, target: Path, error: BaseException | None) -> None:
+        header = self._header(error)
+        self._writer.finish(header)
+        draft = self._draft
+        if self._fewest_secrets < len(self._run.secrets.texts):
+            # An earlier call may hold a text that only a later one showed to be a secret.
+            with closing(self._recorder.transport.reader(draft.path)) as first:
+                draft, writer = self._new_draft()
+                for number in range(len(first)):
+                    writer.write(self._scrubbed(first.read(number)))
+                writer.finish(header)
+        draft.publish(target)
+
+    def _header(self, error: BaseException | None) -> dict[str, Any]:
+        secrets, tools = self._run.secrets, sorted(self._recorder.tools.copy().items())
+        header = {
+            "version": VERSION,
+            "manifests": {name: attrs.asdict(manifest_of(tool, secrets)) for name, tool in tools},
+        }
+        ending = Ending(cuts=self.witness.cuts(), workers=self._run.setup.max_node_workers)
+        if error:
+            failure = raised.capture(error)
+            failure = Raised(**secrets.redact(attrs.asdict(failure)))
+            ending = attrs.evolve(ending, failure=failure, interrupted=self.witness.interrupted_by(error))
+        return header | {"ending": attrs.asdict(ending)} if error or ending.cuts else header
+
+    def _close(self) -> None:
+        self._open = False
+        with suppress(OSError):  # On a full disk, closing a file fails as the write did.
+            self._files.close()
