@@ -83,7 +83,7 @@ class Journal:
             routed = self._nodes[detail.pop("node")] if kind == "condition_evaluated" else None
             if routed:
                 routed.condition = {key: detail[key] for key in ("actual", "expected", "met", "target")}
-            self._line(kind, at, routed, None, routed and routed.status, encode(detail))
+            self._line(kind, at, routed, None, routed.status if routed else None, encode(detail))
             return
 
         node = self._nodes.get(visit.name) or self._register(visit.name, visit.node, at)
@@ -93,7 +93,9 @@ class Journal:
             self._running[visit] = "running"
         latest = visit.iteration == node.visit_count - 1
         status = self._running.get(visit)
-        if kind == "error_recorded" and detail and status:
+        if kind == "node_started" and detail:
+            detail["iteration"] = visit.iteration
+        elif kind == "error_recorded" and detail and status:
             status = self._running[visit] = "error"
             if latest:
                 node.error_message = f"{detail['type']}: {detail['message']}"

@@ -56,7 +56,7 @@ def _is_installed(folder: Path) -> bool:
 class Claim:
     """A folder that holds no earlier trace, and that no other run writes to until `release`."""
 
-    def __init__(self, wanted: Path | None, workflow_folder: Path) -> None:
+    def __init__(self, wanted: Path | None, workflow_folder: Path | None) -> None:
         self._workflow_folder = workflow_folder
         if wanted:
             wanted.mkdir(parents=True, exist_ok=True)
@@ -103,7 +103,7 @@ class Claim:
         """Whether the workflow and scripts here were put here by a trace."""
         for name in DAG, JOURNAL:
             with suppress(FileNotFoundError), (self.folder / name).open("rb") as file:
-                return b'"in_workflow_folder":true' not in file.read(_HEAD_BYTES)
+                return b'"in_workflow_folder":false' in file.read(_HEAD_BYTES)
         return False
 
     def release(self) -> None:

@@ -44,7 +44,7 @@ def prepare(setup: Setup) -> Callable[[Run], Recorder]:
     def open_recorder(run: Run) -> Recorder:
         wanted, backlog = choose_folder(run), Backlog()
         try:
-            claim = Claim(wanted, setup.scripts.folder)
+            claim = Claim(wanted, setup.workflow.folder)
             writer = Writer(claim, sources, backlog, run)
         except OSError as fault:
             reason = "a file has that name" if isinstance(fault, FileExistsError) else fault.strerror
@@ -115,13 +115,15 @@ class Recorder:
     def _visit_at(self, frame: Frame | None) -> Visit | None:
         while frame is not None and not isinstance(frame, NodeContext):
             frame = frame.parent
-        return frame and self._visits.get(frame)
+        return self._visits.get(frame) if frame else None
 
     def _started(self, event: events.NodeStarted) -> None:
         ctx = event.ctx
         visit = self._visits[ctx] = Visit(next(self._ids), ctx.node_id, ctx.node, time.time())
         parent = self._visit_at(ctx.parent)
         detail = {"address": ctx.address, "parent": parent and parent.id, "thread": threading.get_native_id()}
+        if ctx.detached:
+            detail["detached"] = True
         self._put("node_started", visit, detail)
 
     def _inputs(self, event: events.InputsResolved) -> None:
