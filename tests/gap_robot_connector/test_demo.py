@@ -62,8 +62,11 @@ def test_every_error_in_the_demo_leads_to_abort():
 def test_the_demo_packs_a_crowded_table_with_one_grasp_each(seed):
     with gap.connector.sim("tabletop", seed=seed) as sim:
         grasps = count_grasps(sim)
-        assert run_demo(sim).success
+        result = run_demo(sim, checkpoints="raise")
+        assert result.success
         assert len(grasps) == len(sim.arm.episode.task.to_pack) >= 4
+        checked = [(each.name, each.passed) for each in result.checkpoint_results]
+        assert checked == [("held", True), ("in_the_bin", True)] * len(grasps)
 
 
 @pytest.mark.parametrize("when", ["lifting", "carrying"])
@@ -84,6 +87,8 @@ def test_an_object_knocked_out_of_the_hand_is_picked_up_again(sim, when):
     assert result.success, result.caught_errors
     assert any(knocks)
     assert len(grasps) == 3
+    failed = [each.name for each in result.checkpoint_results if not each.passed]
+    assert failed == ["held" if when == "lifting" else "in_the_bin"]
 
 
 def test_the_demo_gives_up_on_objects_too_heavy_to_lift_and_goes_home(sim):

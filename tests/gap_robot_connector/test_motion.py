@@ -77,7 +77,7 @@ def test_a_nonblocking_move_goes_on_as_time_passes(sim):
 def test_solve_ik_gives_joints_that_reach_the_pose_and_moves_nothing(sim):
     solution = sim.solve_ik(down(0.5, 0.2, 0.25, yaw=0.5))
     assert solution["success"]
-    assert not sim.solve_ik(down(2, 0, 0.2))["success"]
+    assert not any(sim.solve_ik(down(x, 0, 0.2))["success"] for x in (2, 1e6))
     assert sim.arm.episode.ticks == 0
     sim.move_to_joints(solution["joint_config"], tolerance=0.001)
     assert fingertips(sim) == pytest.approx([0.5, 0.2, 0.25], abs=0.001)
@@ -86,7 +86,7 @@ def test_solve_ik_gives_joints_that_reach_the_pose_and_moves_nothing(sim):
 
 def test_named_joints_may_come_in_any_order(sim):
     goal = HOME + np.linspace(0, 0.3, 7)
-    state = sim.move_to_joints({"positions": goal[::-1], "names": PANDA.joints[::-1]})
+    state = sim.move_to_joints({"positions": goal[::-1], "names": np.array(PANDA.joints[::-1])})
     assert state["joint_state"]["positions"] == pytest.approx(goal, abs=0.005)
 
 

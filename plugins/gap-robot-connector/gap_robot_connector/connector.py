@@ -60,7 +60,7 @@ class RobotConnector(Connector):
         """Where a camera is: x right, y down, z forward."""
         with refusals_of("robot.get_camera_pose"):
             poses = self.arm.camera_poses()
-            if camera_name not in poses:
+            if not isinstance(camera_name, str) or camera_name not in poses:
                 raise Refused(f"There is no camera {camera_name!r}. Choose from {', '.join(poses)}.")
             return {"pose": poses[camera_name]}
 

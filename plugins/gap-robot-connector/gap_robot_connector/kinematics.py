@@ -106,7 +106,10 @@ class Kinematics:
                     joints: Array = configuration.q[self._addresses]
                     return joints
                 tasks = (self._reach, self._relax)
-                step = mink.solve_ik(configuration, tasks, 1.0, "daqp", damping=1e-5, limits=self._limits)
+                try:
+                    step = mink.solve_ik(configuration, tasks, 1.0, "daqp", damping=1e-5, limits=self._limits)
+                except mink.NoSolutionFound:
+                    break
                 configuration.integrate_inplace(step, 1.0)
         return None
 

@@ -113,7 +113,7 @@ def checked_joints(name: str, value: Any, names: Sequence[str]) -> Array:
     """A `JointState` or a list as joint positions, in the order of `names`."""
     state = value if isinstance(value, Mapping) else {"positions": value}
     positions = checked_vector(name, state.get("positions"), len(names))
-    given = list(state.get("names") or names)
+    given = np.ravel(names if state.get("names") is None else state["names"]).tolist() or list(names)
     if sorted(given, key=str) != sorted(names):
         raise Refused(f"{name} names the joints {reprlib.repr(given)}, but the arm has {', '.join(names)}.")
     return positions[[given.index(each) for each in names]]
