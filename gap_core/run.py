@@ -53,7 +53,6 @@ class Run(Frame):
     """The root frame. Plugins keep what they need for one run in `state`."""
 
     def __init__(self, compiler: Compiler, inputs: dict[str, Any]) -> None:
-        self.run = self
         self.parent = None
         self.cancel_token = CancelToken()
         self.compiler = compiler
@@ -71,6 +70,11 @@ class Run(Frame):
         self._finished = False
         self._stopping = threading.RLock()
         self._finishing = threading.Lock()
+
+    @property
+    def run(self) -> Run:  # type: ignore[override]
+        # An attribute would be a cycle, and keep each finished run's arrays until the next collection.
+        return self
 
     def shared(self, key: Any, make: Callable[[], _T]) -> _T:
         """`state[key]`, made on first use. Threads that race all get the same one."""

@@ -15,7 +15,8 @@ class Pool:
     """Daemon threads, made as needed. `ThreadPoolExecutor` would make exit wait for a stuck node."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        # The collector may close a dropped executor's pool from a thread that holds this lock.
+        self._lock = threading.RLock()
         self._idle: dict[queue.SimpleQueue[Any], threading.Thread] = {}
         self._closed = False
 
@@ -58,7 +59,7 @@ class Pool:
             inbox.put(None)
         for thread in idle.values():
             if thread is not threading.current_thread():
-                thread.join()
+                thread.join(_IDLE_S)
 
 
 class Seats:

@@ -3,6 +3,7 @@ import os
 import signal
 import threading
 import tracemalloc
+import weakref
 from pathlib import Path
 
 import pytest
@@ -153,3 +154,20 @@ def test_a_thousand_runs_leave_no_thread_file_or_memory_behind():
         tracemalloc.stop()
     assert threads_after <= threads and files_after <= files
     assert memory_after - memory < 100_000
+
+
+def test_a_finished_runs_values_are_freed_at_once_without_the_collector():
+    class Frame:
+        pass
+
+    inner = subgraph({"a": call("t.see")}, outputs={"frame": ref("a")})
+    graph = workflow({"a": call("t.see"), "s": use("s")}, subgraphs={"s": inner})
+    executor = gap.WorkflowExecutor(graph, tools=tools_of(see=lambda: Frame()), trace=False)
+    gc.disable()
+    try:
+        outputs = executor.execute().outputs
+        held = [weakref.ref(outputs["a"]), weakref.ref(outputs["s"]["frame"])]
+        del outputs
+        assert [each() for each in held] == [None, None]
+    finally:
+        gc.enable()
