@@ -1,0 +1,1 @@
+"""What a running workflow's own files import."""

@@ -1,0 +1,103 @@
+"""A postcondition, and what came of evaluating it."""
+
+from __future__ import annotations
+
+import inspect
+import time
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import attrs
+
+from gap_core.errors import describe
+
+if TYPE_CHECKING:
+    from gap_checkpoints.world import World
+
+Question = Callable[..., Any]
+"""Takes `(world)` or `(world, outputs)`."""
+
+
+@attrs.frozen
+class CheckpointResult:
+    name: str
+    subgraph: str
+    passed: bool
+    eval_error: str | None = None
+    """What the predicate raised, or why it was not evaluated."""
+    diagnostics: dict[str, Any] = attrs.field(factory=dict)
+    eval_time_s: float = 0.0
+    evaluated: bool = True
+    """False when there was no world to ask. It has not passed then."""
+    weight: float = 1.0
+
+
+def _check_question(checkpoint: Checkpoint, field: attrs.Attribute[Any], question: Question) -> None:
+    try:
+        inspect.signature(question).bind(*_arguments(question, None, None))
+    except (TypeError, ValueError):
+        raise TypeError(
+            f"The {field.name} of {checkpoint.name!r} must be a function of (world) or (world, outputs)"
+        ) from None
+
+
+def _arguments(question: Question, world: object, outputs: object) -> tuple[object, ...]:
+    # In `lambda world, name=name: ...` the second parameter is not for the outputs.
+    wants_outputs = any(
+        each.name == "outputs" or (each.default is each.empty and each.kind is not each.VAR_KEYWORD)
+        for each in list(inspect.signature(question).parameters.values())[1:2]
+    )
+    return (world, outputs) if wants_outputs else (world,)
+
+
+@attrs.frozen
+class Checkpoint:
+    """What must be true of the world when a subgraph exits normally."""
+
+    name: str = attrs.field(validator=attrs.validators.instance_of(str))
+    subgraph: str = attrs.field(validator=attrs.validators.instance_of(str))
+    predicate: Question = attrs.field(validator=_check_question)
+    rationale: str = ""
+    validate: bool = True
+    """Whether runs enforce it. One that they do not can still be given to `evaluate`."""
+    weight: float = attrs.field(default=1.0, converter=float)
+    """Copied to its results, for whoever scores them."""
+    diagnostics_fn: Question | None = attrs.field(
+        default=None, validator=attrs.validators.optional(_check_question)
+    )
+    """Returns a dict that explains the verdict. It cannot change it."""
+
+    def evaluate(self, world: World, outputs: Mapping[str, Any] | None = None) -> CheckpointResult:
+        """Ask the predicate. One that raises has failed."""
+        began_at, eval_error, diagnostics = time.perf_counter(), None, {}
+
+        def ask(question: Question) -> Any:
+            return question(*_arguments(question, world, dict(outputs or {})))
+
+        try:
+            passed = _verdict(ask(self.predicate))
+        except (Exception, SystemExit) as fault:
+            passed, eval_error = False, describe(fault)
+        try:
+            diagnostics = dict(ask(self.diagnostics_fn)) if self.diagnostics_fn else {}
+        except (Exception, SystemExit) as fault:
+            diagnostics = {"diagnostics_error": describe(fault)}
+        elapsed_s = time.perf_counter() - began_at
+        return CheckpointResult(
+            self.name, self.subgraph, passed, eval_error, diagnostics, elapsed_s, weight=self.weight
+        )
+
+    def unevaluated(self, reason: str) -> CheckpointResult:
+        return CheckpointResult(self.name, self.subgraph, False, reason, evaluated=False, weight=self.weight)
+
+
+def _verdict(answer: Any) -> bool:
+    # These are always true, so `body.is_grasped` without its brackets would pass every time.
+    if (
+        callable(answer)
+        or inspect.isgenerator(answer)
+        or inspect.isawaitable(answer)
+        or type(answer) is tuple
+    ):
+        raise TypeError(f"The predicate returned a {type(answer).__name__}. Return True or False.")
+    return bool(answer)

@@ -1,0 +1,67 @@
+"""Gathering a workflow's checkpoints from its folder and its builder."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+import attrs
+
+from gap_checkpoints.checkpoint import Checkpoint
+from gap_core.extensions import Setup
+from gap_core.findings import Finding, suggest
+from gap_core.kinds import NodeFault
+
+
+@attrs.frozen
+class Gathered:
+    checkpoints: dict[tuple[str, str], Checkpoint] = attrs.field(factory=dict)
+    """By subgraph and name."""
+    faults: list[Finding] = attrs.field(factory=list)
+
+
+def gather(setup: Setup) -> Gathered:
+    """A builder's checkpoint replaces a file's of the same name, which may be its own saved copy."""
+    if Gathered not in setup.shared:
+        found = setup.shared[Gathered] = Gathered()
+        folder = setup.workflow.folder
+        for file in sorted(folder.glob("checkpoints/[!_.]*.py")) if folder else ():
+            relative = f"checkpoints/{file.name}"
+            try:
+                found.checkpoints.update(
+                    ((each.subgraph, each.name), each) for each in _read(relative, file.stem, setup)
+                )
+            except NodeFault as fault:
+                found.faults.append(Finding("bad-checkpoint", relative, fault.message, fault.fix))
+        for fields in getattr(setup.workflow.source, "checkpoints", ()):
+            try:
+                found.checkpoints[fields["subgraph"], fields["name"]] = Checkpoint(**fields)
+            except (TypeError, ValueError) as fault:
+                found.faults.append(
+                    Finding("bad-checkpoint", "add_checkpoint", f"{fault}.", "Mend the call.")
+                )
+    gathered: Gathered = setup.shared[Gathered]
+    return gathered
+
+
+def _read(relative: str, subgraph: str, setup: Setup) -> list[Checkpoint]:
+    subgraphs = setup.workflow.subgraphs
+    if subgraph not in subgraphs:
+        fix = suggest(subgraph, subgraphs, "Name the file for a subgraph, or begin a helper's name with _.")
+        raise _fault(f"There is no subgraph {subgraph!r}.", fix)
+    listed = getattr(setup.scripts.load(relative), "CHECKPOINTS", None)
+    if not isinstance(listed, list | tuple) or not all(isinstance(each, Checkpoint) for each in listed):
+        raise _fault("It has no list of checkpoints.", "Write CHECKPOINTS = [Checkpoint(...), ...].")
+    counts = Counter(each.name for each in listed)
+    for each in listed:
+        if each.subgraph != subgraph:
+            raise _fault(
+                f"The checkpoint {each.name!r} names the subgraph {each.subgraph!r}.",
+                f"Write {subgraph!r}, or move it to that subgraph's file.",
+            )
+        if counts[each.name] > 1:
+            raise _fault(f"Two checkpoints are named {each.name!r}.", "Rename one.")
+    return list(listed)
+
+
+def _fault(message: str, fix: str) -> NodeFault:
+    return NodeFault("bad-checkpoint", "", message, fix)
