@@ -1,29 +1,24 @@
 import threading
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gap
-from gap_core import hookimpl
 from gap_core.errors import NodeExecutionError, PlanningFailed
-from gap_core.events import NodeStarted, TraceSink
+from gap_core.events import NodeStarted
 from gap_core.tools import tool
+from tests.graphs import by, ref, subgraph, workflow
+from tests.listener import Listener
 
-DONE = {"type": "end", "status": "success"}
 WORK = {"type": "tool", "tool": "t.work"}
 
 
 @pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def route_script(tmp_path):
     (tmp_path / "route.py").write_text(
         "def run(ctx, route):\n    return {'route': route(ctx) if callable(route) else route}\n"
     )
-
-
-def ref(path):
-    return {"$ref": path}
 
 
 def router(route=None, **fields):
@@ -35,46 +30,23 @@ def to(target, values, key="x"):
     return [{"to": target, "inputs": {key: value}} for value in values]
 
 
-def graph(nodes, edges, mappings=None, **more):
-    return {
-        "version": 3,
-        "nodes": {**nodes, "done": DONE},
-        "edges": [edge.split(">") for edge in edges.split()],
-        "conditional_edges": {name: {"mapping": mapping} for name, mapping in (mappings or {}).items()},
-        **more,
-    }
-
-
 def fan(route, **fields):
-    return graph({"fan": router(route, **{"sends": ["work"], **fields}), "work": WORK}, "START>fan fan>done")
+    return workflow({"fan": router(route, **{"sends": ["work"], **fields}), "work": WORK}, "START fan done")
 
 
-def run(workflow, work=lambda x: x * 2, **options):
+def run(graph, work=lambda x: x * 2, **options):
     """Runs with `work` as the tool t.work, and returns the result and the ids of the nodes that started."""
-    started = []
-
-    class Listener:
-        @hookimpl
-        def gap_trace_sinks(self):
-            return [TraceSink("listener", lambda setup: lambda run: self)]
-
-        def handle(self, event):
-            if isinstance(event, NodeStarted):
-                started.append(event.ctx.node_id)
-
-        def close(self, result):
-            pass
-
-    tools = [tool("t.work")(work), tool("t.echo")(lambda value=None: value)]
-    return gap.execute(workflow, tools=tools, plugins=[Listener()], trace=False, **options), started
+    listener, tools = Listener(), [tool("t.work")(work), tool("t.echo")(lambda value=None: value)]
+    result = gap.execute(graph, tools=tools, plugins=[listener], trace=False, **options)
+    return result, [event.ctx.node_id for event in listener.of(NodeStarted)]
 
 
 def echo(path=None):
     return {"type": "tool", "tool": "t.echo", "inputs": {"value": ref(path)} if path else {}}
 
 
-def findings(workflow):
-    return [(f.code, f.severity) for f in gap.validate(workflow, structure_only=True).findings]
+def findings(graph):
+    return [(f.code, f.severity) for f in gap.validate(graph, structure_only=True).findings]
 
 
 def test_results_keep_the_order_of_the_list_when_copies_finish_in_reverse():
@@ -99,7 +71,7 @@ def test_entry_inputs_lie_over_the_declared_ones_which_read_the_routers_scope():
         bag.append(x)
         return x + y, bag
 
-    result, _ = run(graph(nodes, "START>before before>fan fan>done"), add, inputs={"y": 10, "absent": None})
+    result, _ = run(workflow(nodes, "START before fan done"), add, inputs={"y": 10, "absent": None})
     assert result.outputs["fan"] == [(11, [1]), (12, [2])]
 
 
@@ -108,7 +80,7 @@ def test_the_run_goes_on_along_the_edges_of_the_router_and_its_targets_each_node
     nodes = {"fan": router(route, sends=["work", "other"]), "work": WORK, "other": echo()}
     nodes |= {"all": echo("fan"), "own": echo("work")}
     result, started = run(
-        graph(nodes, "START>fan fan>work fan>all work>all other>all work>own all>done own>done")
+        workflow(nodes, "START fan work; fan all; work all; other all; work own; all done; own done")
     )
     assert (result.outputs["all"], result.outputs["own"]) == ([2, "a", 4], [2, 4])
     assert sorted(started) == ["all", "done", "fan", "other#1", "own", "work#0", "work#2"]
@@ -116,7 +88,7 @@ def test_the_run_goes_on_along_the_edges_of_the_router_and_its_targets_each_node
 
 def test_an_empty_list_completes_the_declared_targets_without_running_them():
     nodes = {"fan": router([], sends=["work"]), "work": WORK, "after": echo("work")}
-    result, started = run(graph(nodes, "START>fan fan>work work>after after>done"))
+    result, started = run(workflow(nodes, "START fan work after done"))
     assert result.outputs == {"fan": [], "work": [], "after": []}
     assert started == ["fan", "after", "done"]
 
@@ -125,26 +97,24 @@ def test_an_empty_list_completes_the_declared_targets_without_running_them():
 def test_one_router_sends_on_some_visits_and_routes_on_another(fields):
     routes = [to("work", [1, 2]), to("work", [3]), "stop"]
     nodes = {"fan": router(lambda ctx: routes[ctx.visit], **fields), "work": WORK, "again": router("yes")}
-    mappings = {"fan": {"stop": "done"}, "again": {"yes": "fan"}}
-    result, started = run(graph(nodes, "START>fan work>again", mappings), max_node_workers=1)
+    mappings = {"fan": by(None, stop="done"), "again": by(None, yes="fan")}
+    result, started = run(workflow(nodes, "START fan; work again", mappings), max_node_workers=1)
     assert result.success
     assert started == ["fan", "work#0", "work#1", "again", "fan", "work#0", "again", "fan", "done"]
 
 
-@pytest.mark.parametrize(
-    "edges", ["START>fan fan>work work>after after>done", "START>fan fan>after after>done"]
-)
+@pytest.mark.parametrize("edges", ["START fan work after done", "START fan after done"])
 def test_without_sends_the_targets_are_guessed_and_sends_is_suggested(edges):
-    workflow = graph({"fan": router(to("work", [1, 2])), "work": WORK, "after": echo("fan")}, edges)
-    assert findings(workflow) == [("implicit-sends", "warning")]
-    result, started = run(workflow)
+    graph = workflow({"fan": router(to("work", [1, 2])), "work": WORK, "after": echo("fan")}, edges)
+    assert findings(graph) == [("implicit-sends", "warning")]
+    result, started = run(graph)
     assert result.outputs["after"] == [2, 4]
     assert "work" not in started
 
 
 def test_a_router_that_only_routes_is_validated_as_strictly_as_ever():
-    workflow = graph({"fan": router("a"), "work": WORK}, "START>fan", {"fan": {"a": "work", "b": "done"}})
-    assert findings(workflow) == [("W5", "error")]
+    graph = workflow({"fan": router("a"), "work": WORK}, "START fan", {"fan": by(None, a="work", b="done")})
+    assert findings(graph) == [("W5", "error")]
 
 
 @pytest.mark.parametrize("target", ["wrok", "done", "fan"])
@@ -153,8 +123,8 @@ def test_sends_must_name_nodes_that_can_run_as_copies(target):
 
 
 def test_a_send_that_leads_nowhere_is_refused():
-    workflow = graph({"fan": router([], sends=["work"]), "work": WORK}, "START>fan")
-    assert findings(workflow) == [("W5", "error")]
+    graph = workflow({"fan": router([], sends=["work"]), "work": WORK}, "START fan")
+    assert findings(graph) == [("W5", "error")]
 
 
 @pytest.mark.parametrize(
@@ -217,29 +187,19 @@ def fail(*_, x=None):
     ("route", "culprit"), [(to("work", [1, 2]), "sg.work#0"), (fail, "sg.fan"), ([1], "sg.fan")]
 )
 def test_on_error_catches_a_failure_of_a_copy_or_of_the_router(route, culprit):
-    subgraph = {
-        "nodes": {"fan": router(route, sends=["work"]), "work": WORK, "ok": {"type": "noop"}},
-        "edges": [["START", "fan"], ["fan", "ok"], ["ok", "END"]],
-        "exit": {"success_values": ["ok"]},
-        "on_error": "failed",
-    }
+    inner = subgraph({"fan": router(route, sends=["work"]), "work": WORK}, "START fan ok", on_error="failed")
     nodes = {"call": {"type": "subgraph", "ref": "sg"}, "after": echo("call._exit")}
-    workflow = graph(nodes, "START>call call>after after>done", subgraphs={"sg": subgraph})
-    result, _ = run(workflow, fail, max_node_workers=1)
+    graph = workflow(nodes, "START call after done", subgraphs={"sg": inner})
+    result, _ = run(graph, fail, max_node_workers=1)
     assert result.outputs["after"] == "failed"
     assert [(type(error), error.node_id) for error in result.caught_errors] == [(NodeExecutionError, culprit)]
 
 
 def test_a_subgraph_can_be_sent_to():
-    subgraph = {
-        "inputs": {"x": "int"},
-        "outputs": {"y": ref("work")},
-        "nodes": {"work": {**WORK, "inputs": {"x": ref("in.x")}}, "ok": {"type": "noop"}},
-        "edges": [["START", "work"], ["work", "ok"], ["ok", "END"]],
-        "exit": {"success_values": ["ok"]},
-    }
+    work = {**WORK, "inputs": {"x": ref("in.x")}}
+    inner = subgraph({"work": work}, "START work ok", inputs={"x": "int"}, outputs={"y": ref("work")})
     nodes = {"fan": router(to("call", [1, 2]), sends=["call"]), "call": {"type": "subgraph", "ref": "sg"}}
-    result, _ = run(graph(nodes, "START>fan fan>done", subgraphs={"sg": subgraph}))
+    result, _ = run(workflow(nodes, "START fan done", subgraphs={"sg": inner}))
     assert result.error is None
     assert result.outputs["fan"] == [{"y": 2, "_exit": "ok"}, {"y": 4, "_exit": "ok"}]
 
@@ -247,7 +207,7 @@ def test_a_subgraph_can_be_sent_to():
 def nested(route):
     nodes = {"left": router(route, sends=["inner"]), "right": router(to("other", range(6)), sends=["other"])}
     nodes |= {"inner": router(sends=["work"]), "work": WORK, "other": WORK, "after": echo("work")}
-    return graph(nodes, "START>left START>right work>after after>done right>done")
+    return workflow(nodes, "START left; START right; work after done; right done")
 
 
 @pytest.mark.parametrize("workers", [1, 2, 3])
@@ -271,7 +231,7 @@ def test_sends_in_parallel_branches_and_inside_copies_fill_the_workers_and_no_mo
     assert max(most) == workers
 
 
-@settings(max_examples=40, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=40)
 @given(st.lists(st.lists(st.integers(), max_size=5), min_size=1, max_size=5), st.integers(1, 8))
 def test_nested_sends_gather_in_the_order_of_their_lists(rows, workers):
     route = to("inner", [to("work", row) for row in rows], "route")
@@ -284,7 +244,7 @@ def test_nested_sends_gather_in_the_order_of_their_lists(rows, workers):
 def test_router_copies_may_each_route_or_send():
     nodes = {"fan": router(to("inner", [to("work", [1]), "aside"], "route"), sends=["inner"])}
     nodes |= {"inner": router(sends=["work"]), "work": WORK, "aside": echo("fan")}
-    result, _ = run(graph(nodes, "START>fan work>done aside>done", {"inner": {"aside": "aside"}}))
+    result, _ = run(workflow(nodes, "START fan; work done; aside done", {"inner": by(None, aside="aside")}))
     assert result.error is None
     assert result.outputs["aside"] == [[2], {"route": "aside"}]
 
@@ -292,5 +252,5 @@ def test_router_copies_may_each_route_or_send():
 def test_routers_cannot_send_to_each_other_without_end():
     nodes = {"ping": router([{"to": "pong"}] * 2, sends=["pong"])}
     nodes |= {"pong": router([{"to": "ping"}] * 2, sends=["ping"])}
-    result, _ = run(graph(nodes, "START>ping ping>done"))
+    result, _ = run(workflow(nodes, "START ping done"))
     assert "It is itself a copy that 'ping' sent" in str(result.error)

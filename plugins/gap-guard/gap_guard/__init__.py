@@ -1,1 +1,5 @@
-"""Limits on how many tool calls a gap run may make."""
+"""Guards for gap: limits on how many tool calls a run may make."""
+
+from gap_guard.limits import set_limits
+
+__all__ = ["set_limits"]

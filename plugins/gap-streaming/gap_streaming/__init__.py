@@ -1,1 +1,1 @@
-"""Streaming nodes and the observation stream for gap."""
+"""Streams for gap: nodes that keep publishing, and the observation stream."""

@@ -1,1 +1,69 @@
-"""The hooks of this distribution."""
+"""The hooks of gap-streaming."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from gap_core import hookimpl
+from gap_core.extensions import Extension, Setup
+from gap_core.kinds import Action, Field, NodeWrapper
+from gap_core.options import Option
+from gap_core.validation import Rule
+from gap_streaming import rules
+
+if TYPE_CHECKING:
+    from gap_core.compiler import Compiler
+    from gap_core.model import Graph, Node
+
+
+@hookimpl
+def gap_node_executors() -> list[NodeWrapper]:
+    return [
+        NodeWrapper(
+            "streaming",
+            ("tool", "script"),
+            rules.is_streaming,
+            _wrap,
+            {
+                "streaming": Field(
+                    bool, "Whether it runs beside the graph, and publishes until its scope ends."
+                )
+            },
+            needs_way_out=False,
+            summary="Runs a node detached. A reference to it reads what it last published.",
+        )
+    ]
+
+
+def _wrap(action: Action, node: Node, graph: Graph, compiler: Compiler) -> Action:
+    from gap_streaming.producer import detached
+
+    return detached(action, node, graph, compiler)
+
+
+@hookimpl
+def gap_validators() -> list[Rule]:
+    return rules.RULES
+
+
+@hookimpl
+def gap_extensions() -> list[Extension]:
+    rate = Option(
+        "observation_hz",
+        "How often the observation stream polls, unless the workflow or GAP_OBSERVATION_STREAM_HZ says.",
+        default=10.0,
+        flag="--observation-hz",
+        click={"type": float, "metavar": "HZ"},
+    )
+    return [Extension("streaming", _attach, (rate,))]
+
+
+def _attach(setup: Setup) -> None:
+    rules.checked_rate("observation_hz", setup.options["observation_hz"])
+    observes = setup.shared[rules.OBSERVATIONS] = rules.first_use_of_observations(setup.workflow)
+    if observes:
+        from gap_streaming.observations import provide
+
+        provide(setup)
+    if observes or any(rules.streaming_nodes(setup.workflow)):
+        setup.addresses_visits = True  # A visit's context is what keeps its references on one snapshot.
