@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from gap_core import hookimpl
+from gap_core.commands import Command
 from gap_core.events import Sink, TraceSink
 from gap_core.options import Option
 
@@ -21,6 +22,13 @@ def gap_trace_sinks() -> list[TraceSink]:
         Option("trace_dir", "Write the trace in this folder.", None, "--trace-dir", {"metavar": "FOLDER"}),
     )
     return [TraceSink("trace", _prepare, options)]
+
+
+@hookimpl
+def gap_commands() -> list[Command]:
+    return [
+        Command("trace-diff", "Show where two traced runs first part.", "gap_trace.diff_cli:diff_command"),
+    ]
 
 
 def _prepare(setup: Setup) -> Callable[[Run], Sink] | None:

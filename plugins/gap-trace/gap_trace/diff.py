@@ -1,0 +1,213 @@
+"""How two runs differ: in route, status, values and time."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from itertools import zip_longest
+from typing import Any, NamedTuple
+
+import attrs
+
+from gap_core.errors import BadInput
+from gap_trace.compare import ABSENT, Comparer, Mismatch
+from gap_trace.model import Call, Node, Route, Visit
+from gap_trace.reader import Trace
+
+__all__ = ["Comparer", "Difference", "Pair", "TimeChange", "TraceDiff", "diff_traces"]
+
+_UNTRACKED_BY_GAP = ("subgraph", "router", "noop", "end")
+
+
+class Pair(NamedTuple):
+    """The same visit in each run, or a visit that only one of them made."""
+
+    a: Visit | None
+    b: Visit | None
+
+    @property
+    def either(self) -> Visit:
+        visit = self.a or self.b
+        assert visit is not None
+        return visit
+
+
+@attrs.frozen
+class Difference:
+    kind: str
+    """`value`, `status`, `route`, `visit` (one run made it), `node` (one graph has it) or `outcome`."""
+    node: str | None
+    address: str | None
+    a: Any
+    b: Any
+    where: str = ""
+    """For a value, the way down to it."""
+    remark: str = ""
+
+
+@attrs.frozen
+class TimeChange:
+    node: str
+    a_s: float
+    b_s: float
+
+
+@attrs.frozen
+class TraceDiff:
+    differences: list[Difference]
+    """The earliest first. Of the values only the first is here, since the rest tend to follow from it."""
+    time_changes: list[TimeChange]
+    """Each node's time over all its visits, the largest change first. Time alone is no difference."""
+    pairs: list[Pair]
+    matched_nodes: int
+
+    @property
+    def agree(self) -> bool:
+        return not self.differences
+
+
+def diff_traces(a: Trace, b: Trace, comparer: Comparer | None = Comparer()) -> TraceDiff:  # noqa: B008 - frozen
+    """With no `comparer`, values are not compared. Traces with no node in common raise `BadInput`."""
+    shared = [name for name in a.nodes if name in b.nodes]
+    if not shared:
+        raise BadInput(f"{a.folder} and {b.folder} have no node in common. Give two traces of one workflow.")
+    timed_pairs = list(_pair_up(a, b))
+    found = [(at, each) for at, pair in timed_pairs for each in _in_course(pair)]
+    pairs = [pair for _, pair in timed_pairs]
+    if comparer and (value := _first_value(a, b, pairs, comparer)):
+        found.insert(0, value)
+    differences = [each for _, each in sorted(found, key=lambda timed: timed[0])]
+    differences += _in_the_whole(a, b, {each.node for each in differences if each.kind != "value"})
+    changes = [TimeChange(name, _time_s(a.nodes[name]), _time_s(b.nodes[name])) for name in shared]
+    changes = sorted((c for c in changes if c.a_s and c.b_s), key=lambda c: -abs(c.b_s - c.a_s))
+    return TraceDiff(differences, changes, pairs, len(shared))
+
+
+def _time_s(node: Node) -> float:
+    return sum(visit.duration_s or 0 for visit in node.visits)
+
+
+def _ended_at(visit: Visit) -> float:
+    return math.inf if visit.finished_at is None else visit.finished_at
+
+
+def _pair_up(a: Trace, b: Trace) -> Iterator[tuple[float, Pair]]:
+    """Each pair, with the time by A's clock at which its course is known."""
+    mixed = (a.format_version is None) != (b.format_version is None)
+
+    def keyed(trace: Trace, other: Trace) -> dict[object, Visit]:
+        if not mixed:
+            return {visit.address: visit for visit in trace.visits}
+        # GaP knows no addresses, and keeps few visits of some types of node.
+        return {
+            (visit.node, visit.iteration): visit
+            for visit in trace.visits
+            if trace.nodes[visit.node].type not in _UNTRACKED_BY_GAP
+            or (
+                visit.node in other.nodes
+                and len(other.nodes[visit.node].visits) == len(trace.nodes[visit.node].visits)
+            )
+        }
+
+    in_a, in_b = keyed(a, b), keyed(b, a)
+    for key, visit in in_a.items():
+        yield _ended_at(visit) if key in in_b else visit.started_at, Pair(visit, in_b.get(key))
+    at = -math.inf
+    for key, visit in in_b.items():
+        if key in in_a:
+            at = _ended_at(in_a[key]) if _ended_at(visit) < math.inf else in_a[key].started_at
+        else:
+            yield at, Pair(None, visit)
+
+
+def _in_course(pair: Pair) -> Iterator[Difference]:
+    (a, b), node, address = pair, pair.either.node, pair.either.address
+    if a is None or b is None:
+        yield Difference("visit", node, address, *(_status(visit) if visit else "not run" for visit in pair))
+    elif a.status != b.status:
+        yield Difference("status", node, address, _status(a), _status(b))
+    elif a.route and b.route and _routes_differ(a.route, b.route):
+        yield Difference("route", node, address, _route(a.route), _route(b.route))
+
+
+def _routes_differ(a: Route, b: Route) -> bool:
+    return a.actual != b.actual or (bool(a.target and b.target) and a.target != b.target) or a.met != b.met
+
+
+def _route(route: Route) -> str:
+    return f"{route.actual} -> {route.target}" if route.target else str(route.actual)
+
+
+def _status(visit: Visit) -> str:
+    return f"error ({visit.error.type}: {visit.error.message})" if visit.error else visit.status
+
+
+def _in_the_whole(a: Trace, b: Trace, told: set[str | None]) -> Iterator[Difference]:
+    for name in a.nodes | b.nodes:
+        if name not in told and not (name in a.nodes and name in b.nodes):
+            yield Difference(
+                "node", name, None, *("present" if name in t.nodes else "absent" for t in (a, b))
+            )
+        elif name not in told and a.format_version == b.format_version:
+            statuses = a.nodes[name].status, b.nodes[name].status
+            if statuses[0] != statuses[1] and set(statuses) != {"pending", "skipped"}:
+                yield Difference("status", name, None, *statuses)
+    if a.format_version and b.format_version and _outcome(a) != _outcome(b):
+        yield Difference("outcome", None, None, _outcome(a), _outcome(b))
+
+
+def _outcome(trace: Trace) -> str:
+    return trace.state if trace.outcome is None else "success" if trace.outcome.success else "failure"
+
+
+def _first_value(
+    a: Trace, b: Trace, pairs: list[Pair], comparer: Comparer
+) -> tuple[float, Difference] | None:
+    first: tuple[float, Difference] | None = None
+    for one, other in pairs:
+        if one is None or other is None:
+            continue
+        if first and first[0] < one.started_at:
+            break
+        at, mismatch = next((each for each in _mismatches(a, one, b, other, comparer) if each[1]), (0, None))
+        if mismatch and (first is None or at < first[0]):
+            first = (
+                at,
+                Difference(
+                    "value", one.node, one.address, mismatch.a, mismatch.b, mismatch.where, mismatch.remark
+                ),
+            )
+    return first
+
+
+def _mismatches(
+    a: Trace, one: Visit, b: Trace, other: Visit, comparer: Comparer
+) -> Iterator[tuple[float, Mismatch | None]]:
+    """What a visit got, asked and gave, in the order that it happened."""
+    in_a, in_b = a.details(one), b.details(other)
+    mixed = (a.format_version is None) != (b.format_version is None)
+    yield one.started_at, comparer.values(in_a.inputs, in_b.inputs, "inputs")
+    if one.detached or other.detached:
+        return  # How far a stream gets depends on the clock.
+    # GaP omits the calls that raised, and overwrites those of a loop.
+    calls = [[call for call in each.calls if not (mixed and call.error)] for each in (in_a, in_b)]
+    comparable = not mixed or len(a.nodes[one.node].visits) == 1
+    for index, (x, y) in enumerate(zip_longest(*calls) if comparable else ()):
+        if x and y:
+            where, at = f"calls.{index}", x.started_at or one.started_at
+            yield at, comparer.data(x.tool, y.tool, f"{where}.tool")
+            yield at, comparer.values(x.request, y.request, f"{where}({x.tool}).request")
+            yield x.finished_at or at, comparer.values(x.response, y.response, f"{where}({x.tool}).response")
+            yield x.finished_at or at, comparer.data(_fate(x), _fate(y), f"{where}({x.tool}).error")
+        elif one.status == other.status:
+            yield (
+                _ended_at(one),
+                Mismatch(f"calls.{index}", *(call.tool if call else ABSENT for call in (x, y))),
+            )
+    yield _ended_at(one), comparer.values(in_a.output, in_b.output, "output")
+    if one.error and other.error and not mixed:
+        yield _ended_at(one), comparer.data(_fate(one), _fate(other), "error")
+
+
+def _fate(each: Call | Visit) -> str | None:
+    return f"{each.error.type}: {each.error.message}" if each.error else None
