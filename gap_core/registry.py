@@ -42,12 +42,15 @@ class Registry:
         self._given = _Tier()
         self._installed = _Tier()
         self._found: dict[str, Tool] = {}
+        self._connectors: set[str] = set()
         self._lock = threading.RLock()
         for provider, offer in plugins.tools:
             self._installed.add(offer, f"plugin {provider!r}", external=False)
 
     def add(self, offers: Iterable[Offer], provider: str, *, connector: bool = False) -> None:
         """Give tools for this executor. A connector's are `external`, and may be `robot.*` or `sim.*`."""
+        if connector:
+            self._connectors.add(provider)
         for offer in offers:
             offer = offer if isinstance(offer, ToolPack) else Tool.of(offer)
             if not connector:
@@ -78,16 +81,16 @@ class Registry:
 
     def find(self, name: str) -> Tool | None:
         """The tool of that name, loading the packs that may hold it."""
-        if name not in self._found:
-            with self._lock:
+        with self._lock:
+            if name not in self._found:
                 tool = self._given.find(name)
                 if tool is None:
                     tool = self._installed.find(name)
-                elif not tool.external and name not in self._found and (other := self._installed.rival(name)):
+                elif tool.provider not in self._connectors and (other := self._installed.rival(name)):
                     logger.warning("%s comes from %s in this run, not from %s.", name, tool.provider, other)
                 if tool is None:
                     return None
-                self._found.setdefault(name, tool)
+                self._found[name] = tool
         return self._found[name]
 
     def loaded(self, name: str) -> Tool | None:

@@ -1,8 +1,8 @@
 import gc
 import os
 import signal
+import sys
 import threading
-import tracemalloc
 import weakref
 from pathlib import Path
 
@@ -142,18 +142,13 @@ def test_a_thousand_runs_leave_no_thread_file_or_memory_behind():
         return (
             set(threading.enumerate()),
             len(list(Path("/dev/fd").iterdir())),
-            tracemalloc.get_traced_memory()[0],
+            sys.getallocatedblocks(),
         )
 
-    threads, files, _ = held_after(800)
-    tracemalloc.start()
-    try:
-        memory = held_after(50)[2]
-        threads_after, files_after, memory_after = held_after(150)
-    finally:
-        tracemalloc.stop()
+    threads, files, blocks = held_after(100)
+    threads_after, files_after, blocks_after = held_after(900)
     assert threads_after <= threads and files_after <= files
-    assert memory_after - memory < 100_000
+    assert blocks_after - blocks < 900  # Less than one object for each run.
 
 
 def test_a_finished_runs_values_are_freed_at_once_without_the_collector():
