@@ -1,0 +1,142 @@
+"""The context gate: what a tick costs, and how many messages a second pass through a graph."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from benchmarks.timing import Row, race, scaled
+from gap.jobs import ContextBinding, Graph, JobFactory, JobManager, JobResult, JobSpec, Message, PushSource
+from gap_core.tools import tool
+
+JOBS = 1000
+MESSAGES = 10_000
+
+
+class Scale:
+    def set_context(self, values: dict[str, Any]) -> None:
+        self.gain = values["gain"]
+
+    def accumulate(self, data: dict[str, Any]) -> None:
+        self.value = data["x"]
+
+    def finalize(self) -> Any:
+        return self.gain * self.value
+
+
+def active_tick(jobs: int) -> Callable[[], float]:
+    """Every job is past a gate, and gets one message on a stream of its own."""
+    events: list[Any] = []
+    spec = JobSpec("scale", Scale, "x", [ContextBinding("/gain", "gain")])
+    manager = JobManager(JobFactory([spec]), on_event=events.append)
+    batch = [Message(f"/x{index}", 1.0, 3) for index in range(jobs)]
+    for message in batch:
+        manager.schedule("scale", message.stream)
+    manager.process([Message("/gain", 0.0, 2)])
+
+    def tick() -> float:
+        events.clear()
+        manager.process(batch)
+        return float(events[-1].outputs * len(events) / jobs)
+
+    return tick
+
+
+def own_work(jobs: int) -> Callable[[], float]:
+    units = [Scale() for _ in range(jobs)]
+    for unit in units:
+        unit.set_context({"gain": 2})
+
+    def tick() -> float:
+        for unit in units:
+            unit.accumulate({"x": 3})
+            outputs = unit.finalize()
+        return float(outputs)
+
+    return tick
+
+
+def pending_ticks(jobs: int) -> Callable[[], int]:
+    """100 ticks. Every job waits for a stream of its own, and each tick has a message for none of them."""
+    specs = [
+        JobSpec(f"s{index}", Scale, "x", [ContextBinding(f"/gain{index}", "gain")]) for index in range(jobs)
+    ]
+    events: list[Any] = []
+    manager = JobManager(JobFactory(specs), on_event=events.append)
+    for spec in specs:
+        manager.schedule(spec.name, "/x")
+    if {status.state for status in manager.statuses()} != {"pending_context"}:
+        raise AssertionError("The jobs are not pending.")
+    events.clear()
+    batches = [[Message("/other", index / 100, 0)] for index in range(100)]
+
+    def ticks() -> int:
+        for batch in batches:
+            manager.process(batch)
+        return len(events)
+
+    return ticks
+
+
+@tool(name="bench.add")
+def add(a: int, b: int) -> dict[str, int]:
+    return {"sum": a + b}
+
+
+def pushed(*, live: bool) -> Callable[[], tuple[int, int]]:
+    """A thread pushes as fast as it can. The answer shows that every message was run, and none dropped."""
+    reads = {"first": "in.message.n", "second": "first.sum", "third": "second.sum"}
+    nodes = {
+        name: {
+            "type": "tool",
+            "tool": "bench.add",
+            "inputs": {"a": {"$ref": read}, "b": {"$ref": "in.offset"}},
+        }
+        for name, read in reads.items()
+    }
+    workflow = {
+        "version": 3,
+        "nodes": {**nodes, "done": {"type": "end", "status": "success"}},
+        "edges": [["START", "first"], ["first", "second"], ["second", "third"], ["third", "done"]],
+    }
+    spec = JobSpec("add", Graph(workflow, tools=[add]), "message", [ContextBinding("/offset", "offset")])
+
+    def run() -> tuple[int, int]:
+        sums, source = [], PushSource(live=live)
+
+        def collect(event: Any) -> None:
+            if type(event) is JobResult:
+                sums.append(event.outputs["third"]["sum"])
+
+        def produce() -> None:
+            source.push("/offset", 1)
+            for index in range(MESSAGES):
+                source.push("/n", {"n": index})
+            source.close()
+
+        with JobManager(JobFactory([spec]), on_event=collect) as manager:
+            manager.schedule("add", "/n")
+            threading.Thread(target=produce).start()
+            manager.run(source)
+        return len(sums), sum(sums)
+
+    return run
+
+
+def rows() -> Iterable[Row]:
+    for jobs in (JOBS, 10 * JOBS):
+        times = scaled(race({"tick": active_tick(jobs), "own": own_work(jobs)}, 6.0), 1e6 / jobs)
+        workload = f"Gate tick, {jobs:,} active jobs, all fed: per job, on top of its own work"
+        yield Row(workload, "µs", {"gap": times["tick"] - times["own"]}, target=2.0)
+
+    times = scaled(race({"gap": pending_ticks(JOBS), "10 jobs": pending_ticks(10)}, 0), 1e6 / 100)
+    # "The same as with 10", to within the noise between two equal loops.
+    yield Row(f"Gate tick, {JOBS:,} pending jobs, nothing for them", "µs", times, "10 jobs", 0.9)
+
+    expected = MESSAGES, sum(range(3, MESSAGES + 3))
+    for name, live in (("a live", True), ("a lossless", False)):
+        times = scaled(race({"gap": pushed(live=live)}, expected), 1e6 / MESSAGES)
+        yield Row(
+            f"Small message from {name} push through a three-node graph", "µs", times, target=1e6 / 20_000
+        )

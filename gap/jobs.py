@@ -1,0 +1,41 @@
+"""Workflows as long-lived jobs on streams, each held until its context has arrived."""
+
+from gap_core.hints import importing
+
+with importing("context-gate"):
+    from gap_context_gate import SourceKind
+    from gap_context_gate.cache import ContextCache, ContextReader
+    from gap_context_gate.factory import JobFactory
+    from gap_context_gate.graph import Graph
+    from gap_context_gate.job import Job
+    from gap_context_gate.jobs_file import load_jobs
+    from gap_context_gate.manager import JobManager
+    from gap_context_gate.messages import Message, Unreadable
+    from gap_context_gate.sources import Source, Wanted, open_source
+    from gap_context_gate.sources.push import PushSource
+    from gap_context_gate.specs import ContextBinding, JobSpec, Unit
+    from gap_context_gate.status import JobResult, JobState, JobStatus, StateChange
+
+__all__ = [
+    "ContextBinding",
+    "ContextCache",
+    "ContextReader",
+    "Graph",
+    "Job",
+    "JobFactory",
+    "JobManager",
+    "JobResult",
+    "JobSpec",
+    "JobState",
+    "JobStatus",
+    "Message",
+    "PushSource",
+    "Source",
+    "SourceKind",
+    "StateChange",
+    "Unit",
+    "Unreadable",
+    "Wanted",
+    "load_jobs",
+    "open_source",
+]

@@ -1,0 +1,161 @@
+"""`gap jobs`."""
+
+from __future__ import annotations
+
+import json
+import os
+import runpy
+import shlex
+import shutil
+import signal
+import sys
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing, redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO
+
+import click
+
+from gap_core.cli.flags import read_flags, run_flags
+from gap_core.cli.output import FAILED, complain, labelled
+from gap_core.errors import BadInput
+from gap_core.plugins import Plugins
+
+if TYPE_CHECKING:
+    from gap_context_gate.status import JobResult, StateChange
+
+EXAMPLE = Path(__file__).with_name("examples") / "locate"
+_FOR_ONE_RUN = {"record", "replay", "match", "keep_failed", "progress"}
+
+
+def jobs_command(plugins: Plugins) -> click.Command:
+    def run(
+        jobs_file: Path, address: str, as_json: bool, skip: float | None, pace: bool, **values: Any
+    ) -> None:
+        source_options = {name: value for name, value in (("skip_s", skip), ("pace", pace)) if value}
+        sys.exit(_run(plugins, jobs_file, address, source_options, as_json, values))
+
+    params = [
+        click.Argument(["jobs_file"], type=click.Path(path_type=Path)),
+        click.Option(
+            ["--from", "address"],
+            required=True,
+            metavar="SOURCE",
+            help="An .mcap file, a ROS 1 or 2 bag, zenoh: for this machine, or zenoh:ENDPOINT,...",
+        ),
+        click.Option(["--skip"], type=float, metavar="SECONDS", help="Start this far into a recording."),
+        click.Option(["--pace"], is_flag=True, help="Play a recording at the pace at which it was made."),
+        click.Option(
+            ["--json", "as_json"], is_flag=True, help="Print a line for each state change and result."
+        ),
+        *(flag for flag in run_flags(plugins) if flag.name not in _FOR_ONE_RUN),
+    ]
+    run_command = click.Command(
+        "run", callback=run, params=params, help="Run the jobs of a file on a source."
+    )
+    return click.Group("jobs", [run_command, example], help="Run workflows as jobs on streams.")
+
+
+def _run(
+    plugins: Plugins,
+    jobs_file: Path,
+    address: str,
+    source_options: dict[str, Any],
+    as_json: bool,
+    flags: dict[str, Any],
+) -> int:
+    from gap_context_gate.diagnosis import problems
+    from gap_context_gate.jobs_file import load_jobs
+    from gap_context_gate.sources import open_source
+    from gap_context_gate.table import status_table
+
+    if address == "push:":
+        raise BadInput("Only a Python program can push. Give a recording, or zenoh:.")
+    request = read_flags(plugins, flags)
+    options = {"inputs": request.inputs, "plain": as_json, **request.options}
+    if "trace_dir" in plugins.options and options.get("trace", True):
+        fresh = Path("outputs", time.strftime("jobs_%Y%m%d_%H%M%S"))
+        options.setdefault("trace_dir", os.environ.get("GAP_TRACE_DIR", "").strip() or fresh)
+    with ExitStack() as stack:
+        stack.callback(
+            signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler)
+        )
+        on_event = _json_printer(sys.stdout) if as_json else _failure_printer()
+        if as_json:
+            stack.enter_context(redirect_stdout(sys.stderr))  # A script's print must not spoil the JSON.
+        source = stack.enter_context(closing(open_source(address, **source_options)))
+        if connector := request.open_connector(plugins):
+            stack.enter_context(connector)
+        manager = stack.enter_context(load_jobs(jobs_file, on_event=on_event, connector=connector, **options))
+        with ExitStack() as display:
+            display.callback(_name_traces, options.get("trace_dir"))
+            if not as_json:
+                display.enter_context(status_table(manager.statuses))
+            manager.run(source)
+            statuses = manager.statuses()
+            for status in statuses:
+                if not status.missing:  # The last word on a job that is still gated is that it is.
+                    manager.stop(status.job)
+    found = list(problems(statuses, source.seen))
+    for problem in found:
+        complain(problem)
+    return FAILED if found else 0
+
+
+def _name_traces(folder: str | Path | None) -> None:
+    if folder and Path(folder).is_dir():
+        click.echo(labelled("Traces", str(folder)))
+
+
+def _json_printer(stdout: TextIO) -> Callable[[StateChange | JobResult], None]:
+    from gap_context_gate.diagnosis import explain
+    from gap_context_gate.status import StateChange
+
+    def print_event(event: StateChange | JobResult) -> None:
+        line: dict[str, Any]
+        if isinstance(event, StateChange):
+            line = {"event": "state", "job": event.job, "state": event.state, "missing": event.missing}
+            if event.detail:
+                line["detail"] = event.detail
+        else:
+            line = {"event": "result", "job": event.job, "time": event.time}
+            line |= {"success": event.success, "outputs": event.outputs}
+            if event.error is not None:
+                line["error"] = explain(event.error)
+        print(json.dumps(line, allow_nan=False), file=stdout, flush=True)
+
+    return print_event
+
+
+def _failure_printer() -> Callable[[StateChange | JobResult], None]:
+    """Prints each job's first failure, which the table stops showing once the job recovers."""
+    from gap_context_gate.diagnosis import explain
+    from gap_context_gate.status import JobResult
+
+    failed: set[str] = set()
+
+    def print_failure(event: StateChange | JobResult) -> None:
+        if isinstance(event, JobResult) and event.error is not None and event.job not in failed:
+            failed.add(event.job)
+            complain(f"{event.job} failed at {event.time:.3f}: {explain(event.error)}", label="warning")
+
+    return print_failure
+
+
+@click.command()
+@click.argument("folder", type=click.Path(path_type=Path))
+def example(folder: Path) -> None:
+    """Write an example into a new folder, with a recording from the simulator."""
+    try:
+        shutil.copytree(EXAMPLE, folder, ignore=shutil.ignore_patterns("__pycache__"))
+    except OSError as fault:
+        raise BadInput(f"Cannot make the folder {folder}: {fault.strerror}. Name a new one.") from fault
+    recording = folder / "recording.mcap"
+    try:
+        runpy.run_path(str(folder / "record.py"))["record"](recording)
+    except BadInput:  # There is no simulator.
+        shutil.rmtree(folder)
+        raise
+    command = shlex.join(["gap", "jobs", "run", str(folder / "jobs.json"), "--from", str(recording)])
+    click.echo(labelled("Now run", command))

@@ -1,0 +1,147 @@
+"""A workflow as a job's unit: compiled once, and run for each primary message."""
+
+from __future__ import annotations
+
+import logging
+import os
+import threading
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gap_context_gate.specs import JobSpec
+from gap_context_gate.traces import JobTraces
+from gap_core.connector import Connector
+from gap_core.errors import BadInput, TaskCancelled
+from gap_core.executor import WorkflowExecutor
+from gap_core.findings import listing, nearest, suggest
+from gap_core.loader import GraphSource
+from gap_core.model import INPUTS
+from gap_core.plain import to_plain
+from gap_core.run import Run
+
+logger = logging.getLogger("gap")
+
+
+class Graph:
+    """The `unit` of a spec that runs a workflow. The spec's jobs share its one executor.
+
+    It is traced only with `trace_dir`. With `plain`, outputs come as JSON values without the run's secrets.
+    The other options are those of `WorkflowExecutor`.
+    """
+
+    def __init__(
+        self,
+        workflow: GraphSource,
+        connector: Connector | None = None,
+        *,
+        trace_dir: str | os.PathLike[str] | None = None,
+        plain: bool = False,
+        **options: Any,
+    ) -> None:
+        if options.get("record") or options.get("replay"):
+            raise BadInput("A cassette holds one run, and a job makes many. Record its streams instead.")
+        self.plain = plain
+        self.trace_dir = (
+            Path(trace_dir).absolute() if trace_dir and options.get("trace") is not False else None
+        )
+        self.at_work = at_work = threading.local()
+        """Its `unit` is the one whose run this thread is making."""
+        options.update(trace=bool(self.trace_dir))
+        if self.trace_dir:
+            options.update(trace_dir=lambda run: at_work.unit.traces.next_folder())
+        self._constants = set(options.get("inputs") or ())
+        self.executor = WorkflowExecutor(workflow, connector, **options)
+        self.executor.setup.starters.insert(0, lambda run: at_work.unit.begin(run))
+        self._traces: dict[str, JobTraces] = {}
+
+    def __call__(self, job_id: str = "job") -> GraphUnit:
+        if self.trace_dir and job_id not in self._traces:
+            self._traces[job_id] = JobTraces(self.trace_dir, job_id)
+        return GraphUnit(self, self._traces.get(job_id))
+
+    def check_inputs(self, spec: JobSpec, source: str) -> None:
+        """Refuse a job that leaves one of the workflow's inputs unbound, or binds one that it never reads."""
+        about = f"The spec {spec.name!r}"
+        if spec.dynamic_aux:
+            raise BadInput(f"{about} has dynamic aux, which a workflow cannot accumulate. Make it aux.")
+        needed = self.executor.check.needed_inputs
+        context = [*spec.aux, *(binding.input for binding in spec.bindings_for(source))]
+        bound = {spec.primary, *context, *self._constants}
+        for name in sorted(needed.keys() - bound):
+            fix = "Bind it as the primary, as aux or as context."
+            if others := [
+                each for binding in spec.context if binding.input == name for each in binding.sources or ()
+            ]:
+                fix = f"Its binding is only for the sources {listing(others)}."
+            elif close := nearest(name, bound - needed.keys()):
+                fix = f"It binds {close!r}: is that a misspelling?"
+            raise BadInput(f"{about} does not bind in.{name} on {source!r}, and its workflow reads it. {fix}")
+        nodes = self.executor.setup.workflow.nodes.values()
+        if any(ref.head == INPUTS and not ref.parts for node in nodes for ref in node.refs):
+            return  # It reads all its inputs at once.
+        for name in context:
+            if name not in needed:
+                fix = suggest(name, needed.keys() - bound, "Remove the binding, or read the input.")
+                raise BadInput(f"{about} binds in.{name}, which its workflow never reads. {fix}")
+        if spec.primary not in needed:
+            logger.warning("%s never reads its primary in.%s, which only sets it off.", about, spec.primary)
+
+    def close(self) -> None:
+        self.executor.close()
+
+    def __enter__(self) -> Graph:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+
+class GraphUnit:
+    def __init__(self, graph: Graph, traces: JobTraces | None) -> None:
+        self.traces = traces
+        self._graph = graph
+        self._context: dict[str, Any] = {}
+        self._outputs: Any = None
+        self._run: Run | None = None
+        self._cancelled = False
+
+    def set_context(self, values: dict[str, Any]) -> None:
+        self._context.update(values)
+
+    def accumulate(self, data: dict[str, Any]) -> None:
+        graph = self._graph
+        graph.at_work.unit = self
+        result = graph.executor.attempt(_own_copy({**self._context, **data}))
+        run, self._run = self._run, None
+        if self.traces:
+            self.traces.keep(result)
+        if result.error is not None:
+            raise result.error
+        self._outputs = to_plain(result.outputs, run.secrets) if graph.plain and run else result.outputs
+
+    def finalize(self) -> Any:
+        return self._outputs
+
+    def begin(self, run: Run) -> None:
+        self._run = run
+        if self._cancelled:
+            raise TaskCancelled("The job was stopped.")
+
+    def cancel(self) -> None:
+        self._cancelled = True
+        if run := self._run:
+            run.stop(TaskCancelled("The job was stopped."))
+
+
+def _own_copy(value: Any) -> Any:
+    """A node that changes its input must change nothing for the next frame, or for another job."""
+    if type(value) is dict:
+        return {key: item if type(item) in _ATOMS else _own_copy(item) for key, item in value.items()}
+    if type(value) is list:
+        return [item if type(item) in _ATOMS else _own_copy(item) for item in value]
+    return value.copy() if isinstance(value, np.ndarray) else value
+
+
+_ATOMS = frozenset({float, int, str, bool})

@@ -1,0 +1,313 @@
+"""The gate: jobs go from scheduled, through pending_context, to active, and only then see data."""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+import logging
+import math
+import threading
+import time as wall
+from collections.abc import Callable, Iterable
+from contextlib import closing
+from functools import partial
+from operator import itemgetter
+
+from gap_context_gate.cache import ContextCache, ContextReader
+from gap_context_gate.clock import DataClock
+from gap_context_gate.diagnosis import explain, still_waiting
+from gap_context_gate.factory import JobFactory
+from gap_context_gate.job import UNIT_FAULTS, Context, Job, Unfit, Worker, check_readable
+from gap_context_gate.lane import Lane
+from gap_context_gate.messages import Message, Unreadable
+from gap_context_gate.sources import Source, Wanted
+from gap_context_gate.status import JobResult, JobState, JobStatus, StateChange
+from gap_core.errors import BadInput, describe
+from gap_core.findings import suggest
+
+logger = logging.getLogger("gap")
+
+_GRACE_S = 2.0
+_ACTIVE = JobState.active
+_time_of = itemgetter(1)
+
+
+class JobManager:
+    """Routes messages to jobs. Any thread may call it, and so may `on_event`, which gets one event at a time.
+
+    It caches the context that it is sent, unless `context_reader` reads a store that the caller keeps.
+    With `live`, each job works on its own thread and drops what it cannot keep up with.
+    """
+
+    def __init__(
+        self,
+        factory: JobFactory,
+        context_reader: ContextReader | None = None,
+        *,
+        on_event: Callable[[StateChange | JobResult], object] = lambda event: None,
+        live: bool = False,
+    ) -> None:
+        cache = ContextCache()
+        self.factory = factory
+        self.context_reader = context_reader or cache.read
+        self.live = live
+        self._record = None if context_reader else cache.record
+        self.on_event = on_event
+        self._clock = DataClock()
+        self._lock = threading.RLock()
+        self._jobs: dict[str, Job] = {}
+        # Both are by stream, so that a tick costs nothing for a job that it has nothing for.
+        self._fed: dict[str, tuple[Job, ...]] = {}
+        self._reading: dict[str, tuple[Job, ...]] = {}
+        self._alarms: list[tuple[float, int, Job, Callable[[Job], None]]] = []
+        self._order = itertools.count()
+        self._lanes: dict[Job, Lane] = {}
+        self._listener_fault: BaseException | None = None
+
+    def schedule(
+        self, spec: str, source: str, *, start: float | None = None, end: float | None = None
+    ) -> str:
+        """Add a job, and return its id. With no `start` it starts at once."""
+        job = self.factory.create(spec, source, start=start, end=end)
+        with self._lock:
+            if self._jobs.setdefault(job.id, job) is not job:
+                raise BadInput(
+                    f"There is already a job {job.id!r}. Remove it, or use a spec of another name."
+                )
+            for routes, streams in self._routes_of(job):
+                routes.update({stream: (*routes.get(stream, ()), job) for stream in streams})
+            for due, act in ((job.start, self._start), (job.end, self._expire)):
+                if due < math.inf:
+                    heapq.heappush(self._alarms, (due, next(self._order), job, act))
+            self.on_event(StateChange(job.id, job.state, (), ""))
+            self._ring()
+        return job.id
+
+    def process(self, batch: Iterable[Message]) -> None:
+        """One tick. Messages are taken in order of time, and context before the frames of the same time."""
+        kept = self.factory.context_streams
+        messages = sorted(batch, key=lambda message: (message[1], message[0] not in kept))
+        if not all(map(math.isfinite, map(_time_of, messages))):
+            raise BadInput("A message's time is not a finite number. Give it in seconds.")
+        with self._lock:
+            if self._listener_fault:
+                raise self._listener_fault
+            fed, live = self._fed, self.live
+            for message in messages:
+                stream, time, value = message
+                if stream in kept:
+                    self._take_context(message)
+                for job in fed.get(stream, ()):
+                    if not job.start <= time < job.end:
+                        continue
+                    context = job.context
+                    if not (context and context.since <= time <= context.until) or type(value) is Unreadable:
+                        context = self._admit(job, message)
+                    worker = job.worker
+                    if context and worker and live:
+                        self._hand_over(worker, message, context)
+                    elif context and worker:
+                        self._settle(worker, worker.run(message, context))
+            self._clock.observe(messages)
+            self._ring()
+
+    def run(self, source: Source) -> None:
+        """Process a source until it ends or every job has finished, and wait for the work that is left."""
+        self.live = source.live
+        warned: set[str] = set()
+        next_look = 0.0
+        wanted = Wanted(frozenset(self._fed), frozenset(self._reading))
+        with closing(source):
+            for batch in source.batches(wanted):
+                self.process(batch)
+                if not self._fed:
+                    break
+                if source.live and wall.monotonic() > next_look:
+                    next_look = wall.monotonic() + 1
+                    for message in still_waiting(self.statuses(), source.seen, warned):
+                        logger.warning("%s", message)
+        self.drain()
+
+    def drain(self) -> None:
+        """Wait until every job has worked through its backlog."""
+        for lane in self._lanes.copy().values():
+            lane.wait_idle()
+        self.process(())
+
+    def stop(self, job_id: str) -> None:
+        """Finish a job now. It keeps its status until it is removed."""
+        with self._lock:
+            job = self._job(job_id)
+            self._alarms = [alarm for alarm in self._alarms if alarm[2] is not job]
+            heapq.heapify(self._alarms)
+            self._unroute(job)
+            self._abandon_work(job)
+            if lane := self._lanes.get(job):
+                lane.close()
+            self._move(job, JobState.finished)
+
+    def reset(self, job_id: str) -> None:
+        """Give a job a fresh unit, which gets all the context again. The job keeps its stage and its counts."""
+        with self._lock:
+            job = self._job(job_id)
+            if job.state is JobState.finished:
+                return
+            self._abandon_work(job)
+            try:
+                job.worker = Worker(job)
+            except UNIT_FAULTS as fault:
+                self._enter(job, JobState.error, f"It runs no more until a reset works: {describe(fault)}")
+            else:
+                self._enter(job, job.stage)
+
+    def remove(self, job_id: str) -> None:
+        with self._lock:
+            self.stop(job_id)
+            if job := self._jobs.pop(job_id, None):
+                self._lanes.pop(job, None)
+
+    def status(self, job_id: str) -> JobStatus:
+        job = self._job(job_id)
+        return job.status(self._waited_s(job))
+
+    def statuses(self) -> list[JobStatus]:
+        """It never waits for a job that is at work."""
+        return [job.status(self._waited_s(job)) for job in self._jobs.copy().values()]
+
+    def close(self) -> None:
+        """Stop every job, with no more events, and give work in progress a moment to end."""
+        with self._lock:
+            self.on_event = lambda event: None
+            for job_id in list(self._jobs):
+                self.stop(job_id)
+        deadline = wall.monotonic() + _GRACE_S
+        for lane in self._lanes.copy().values():
+            lane.wait_idle(deadline - wall.monotonic())
+
+    def __enter__(self) -> JobManager:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+    def _job(self, job_id: str) -> Job:
+        if job := self._jobs.get(job_id):
+            return job
+        raise BadInput(f"There is no job {job_id!r}. {suggest(job_id, self._jobs.copy())}")
+
+    def _waited_s(self, job: Job) -> float:
+        wall_s, data_s = job.gated_at
+        return wall.monotonic() - wall_s if self.live else self._clock.elapsed_s - data_s
+
+    # The stages. A job only ever moves forward through them.
+
+    def _ring(self) -> None:
+        while self._alarms and self._alarms[0][0] <= self._clock.now:
+            _, _, job, act = heapq.heappop(self._alarms)
+            act(job)
+
+    def _start(self, job: Job) -> None:
+        if job.stage is JobState.scheduled:
+            job.gated_at = wall.monotonic(), self._clock.elapsed_s
+            self._try_gate(job)
+
+    def _try_gate(self, job: Job) -> None:
+        job.look_for_context(self.context_reader)
+        self._move(job, JobState.pending_context if job.missing else _ACTIVE)
+
+    def _expire(self, job: Job) -> None:
+        self._unroute(job)
+        if lane := self._lanes.get(job):  # Its backlog is from before the end.
+            lane.close(partial(self._from_lane, self._move, job, JobState.finished))
+        else:
+            self._move(job, JobState.finished)
+
+    def _move(self, job: Job, stage: JobState) -> None:
+        job.stage = stage
+        if stage is JobState.finished:
+            job.worker = job.context = None
+        if job.worker or stage is JobState.finished:  # One whose reset failed stays in `error`.
+            self._enter(job, stage)
+
+    def _enter(self, job: Job, state: JobState, detail: str = "") -> None:
+        before, job.state, job.detail = job.state, state, detail
+        if state is not before:
+            self.on_event(StateChange(job.id, state, job.missing, job.explain()))
+
+    def _routes_of(self, job: Job) -> list[tuple[dict[str, tuple[Job, ...]], Iterable[str]]]:
+        return [(self._fed, job.input_of), (self._reading, job.context_streams)]
+
+    def _unroute(self, job: Job) -> None:
+        for routes, streams in self._routes_of(job):
+            for stream in streams:
+                routes[stream] = tuple(other for other in routes.get(stream, ()) if other is not job)
+                if not routes[stream]:
+                    del routes[stream]
+
+    def _abandon_work(self, job: Job) -> None:
+        worker, job.worker, job.context = job.worker, None, None
+        if job in self._lanes and (waiting := self._lanes[job].clear()):
+            job.drops["stopped"] += waiting
+        if worker:
+            worker.cancel()
+
+    # The way of a message.
+
+    def _take_context(self, message: Message) -> None:
+        if message.value is None and message.stream in self.factory.bound_streams:
+            return
+        if self._record:
+            self._record(message)
+        for job in self._reading.get(message.stream, ()):
+            job.context = None
+            if job.stage is JobState.pending_context:
+                self._try_gate(job)
+
+    def _admit(self, job: Job, message: Message) -> Context | None:
+        """The context to run a message with. Without one, the message has been dropped and counted."""
+        if job.stage is JobState.pending_context:
+            self._try_gate(job)
+        self._start(job)
+        if job.stage is _ACTIVE and job.worker:
+            try:
+                check_readable(message)
+                job.context = job.context_at(message.time, self.context_reader)
+                return job.context
+            except Unfit as unfit:
+                cause, reason = unfit.args
+                job.drops[cause] += 1
+                self._enter(job, JobState.warning, reason)
+        elif job.stage is not JobState.finished:
+            job.drops["gated" if job.worker else "broken"] += 1
+        return None
+
+    def _hand_over(self, worker: Worker, message: Message, context: Context) -> None:
+        def work() -> None:
+            result = worker.run(message, context) if worker is job.worker else None
+            self._from_lane(self._settle, worker, result)
+
+        job = worker.job
+        lane = self._lanes.get(job) or self._lanes.setdefault(job, Lane(job.id))
+        if dropped := lane.put(work, message.value):
+            job.drops["behind"] += dropped
+
+    def _from_lane(self, act: Callable[..., None], *arguments: object) -> None:
+        with self._lock:
+            try:
+                act(*arguments)
+            except BaseException as fault:  # From `on_event`. The next tick raises it.
+                self._listener_fault = fault
+
+    def _settle(self, worker: Worker, result: JobResult | None) -> None:
+        job = worker.job
+        if worker is not job.worker:
+            job.drops["stopped"] += 1
+        elif result:
+            job.processed += 1
+            if result.error is not None:
+                job.failed += 1
+                state = JobState.error if worker.finalize_failed else JobState.warning
+                self._enter(job, state, explain(result.error))
+            elif job.state is not _ACTIVE:
+                self._enter(job, _ACTIVE)
+            self.on_event(result)

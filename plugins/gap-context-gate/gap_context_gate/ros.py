@@ -1,0 +1,93 @@
+"""ROS 1 and 2 messages as dicts and arrays, with images, calibrations and poses as gap's tools take them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from rosbags.typesys import Stores, get_types_from_idl, get_types_from_msg, get_typestore
+from rosbags.typesys.store import Typestore
+
+Fields = dict[str, Any]
+
+_COLOUR = re.compile(r"(rgba?|bgra?|mono)(8|16)")
+_OPENCV = re.compile(r"(8|16|32|64)([USF])C([1-9]\d*)")
+_KINDS = {"U": "u", "S": "i", "F": "f"}
+
+
+def ros_decoder(
+    type_name: str, definition: str = "", *, idl: bool = False, ros1: bool = False
+) -> Callable[[bytes], Any]:
+    """A function from a payload, CDR unless `ros1`, to its value. A standard ROS 2 type needs no definition."""
+    package, _, name = type_name.replace("/msg/", "/").partition("/")
+    type_name = f"{package}/msg/{name}"
+    store = get_typestore(Stores.EMPTY if definition else Stores.LATEST)
+    if definition and idl:
+        for part in re.split(r"(?m)^=+\nIDL: .*\n", definition):
+            store.register(get_types_from_idl(part) if part.strip() else {})
+    elif definition:
+        store.register(get_types_from_msg(definition, type_name))
+    deserialize = store.deserialize_ros1 if ros1 else store.deserialize_cdr
+    return lambda payload: _value_of(deserialize(payload, type_name), store)
+
+
+def _value_of(message: Any, store: Typestore) -> Any:
+    if isinstance(message, list):
+        return [_value_of(item, store) for item in message]
+    if not (type_name := getattr(message, "__msgtype__", None)):
+        return message
+    fields = {name: _value_of(getattr(message, name), store) for name, _ in store.fielddefs[type_name][1]}
+    return _RESHAPERS[type_name](fields) if type_name in _RESHAPERS else fields
+
+
+def _image(fields: Fields) -> NDArray[Any]:
+    encoding, height, width, step = fields["encoding"], fields["height"], fields["width"], fields["step"]
+    if colour := _COLOUR.fullmatch(encoding):
+        bits, kind, channels = int(colour[2]), "u", 1 if colour[1] == "mono" else len(colour[1])
+    elif opencv := _OPENCV.fullmatch(encoding):
+        bits, kind, channels = int(opencv[1]), _KINDS[opencv[2]], int(opencv[3])
+    else:
+        raise ValueError(f"The image encoding {encoding!r} is not supported. Publish it as rgb8 or mono8.")
+    stored = np.dtype(f"{'>' if fields['is_bigendian'] else '<'}{kind}{bits // 8}")
+    rows = fields["data"].reshape(height, step)[:, : width * channels * stored.itemsize]
+    pixels: NDArray[Any] = rows.view(stored).reshape(height, width, channels)
+    if encoding == "16UC1":  # By ROS's convention, depth in millimetres.
+        return pixels[..., 0].astype(np.float32) / np.float32(1000)
+    if colour and channels > 1:
+        pixels = pixels[..., 2::-1] if encoding.startswith("bgr") else pixels[..., :3]
+    return np.ascontiguousarray(pixels[..., 0] if channels == 1 else pixels, stored.newbyteorder("="))
+
+
+def _camera_info(fields: Fields) -> Fields | None:
+    fields = {name.lower(): value for name, value in fields.items()}  # ROS 1 has D, K, R and P.
+    if not fields["k"][0]:
+        return None  # An uncalibrated camera publishes zeros, which must not open a gate.
+    # K describes the whole sensor. The image is a window on it, perhaps binned, with whole pixel centres.
+    intrinsics = np.array(fields["k"], float).reshape(3, 3)
+    binning = np.maximum([fields["binning_x"], fields["binning_y"]], 1)
+    intrinsics[:2, 2] -= [fields["roi"]["x_offset"], fields["roi"]["y_offset"]] + (binning - 1) / 2
+    intrinsics[:2] /= binning[:, None]
+    return {**fields, "intrinsics": intrinsics}
+
+
+def _lifting(name: str) -> Callable[[Fields], Fields]:
+    """Puts a pose's position and rotation beside the other fields of the message around it."""
+    return lambda fields: {**fields.pop(name), **fields}
+
+
+_RESHAPERS: dict[str, Callable[[Fields], Any]] = {
+    "sensor_msgs/msg/Image": _image,
+    "sensor_msgs/msg/CameraInfo": _camera_info,
+    "geometry_msgs/msg/Pose": lambda pose: {"position": pose["position"], "rotation": pose["orientation"]},
+    "geometry_msgs/msg/Transform": lambda pose: {
+        "position": pose["translation"],
+        "rotation": pose["rotation"],
+    },
+    "geometry_msgs/msg/PoseStamped": _lifting("pose"),
+    "geometry_msgs/msg/PoseWithCovariance": _lifting("pose"),
+    "geometry_msgs/msg/PoseWithCovarianceStamped": _lifting("pose"),
+    "geometry_msgs/msg/TransformStamped": _lifting("transform"),
+}

@@ -1,0 +1,92 @@
+"""Playing a recording on its log time."""
+
+from __future__ import annotations
+
+import abc
+import itertools
+import time as wall
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from gap_context_gate.clock import MAX_STEP_S
+from gap_context_gate.messages import Message, decoded
+from gap_context_gate.sources import Wanted
+from gap_core.errors import BadInput, describe
+from gap_core.options import checked_number
+
+Record = tuple[int, str, Callable[[bytes], Any], bytes]
+"""The log time in nanoseconds, the stream, its decoder and the payload."""
+
+_LARGEST_TICK = 10_000
+
+
+class Recording(abc.ABC):
+    """Plays as fast as the jobs go, or with `pace` as it was recorded, from `skip_s` after its first message."""
+
+    live = False
+    advice = ""
+    """How to mend a file that cannot be read."""
+
+    def __init__(self, address: str, *, skip_s: float = 0.0, pace: bool = False) -> None:
+        self.path = Path(address)
+        self.seen: set[str] = set()
+        self._skip_ns = round(min(checked_number("The time to skip", skip_s), 1e9) * 1e9)
+        self._pace = pace
+        if not self.path.exists():
+            raise BadInput(f"There is no recording at {self.path}.")
+        with self._reading(), ExitStack() as stack:
+            self._first_ns = self.open(stack)
+            self._stack = stack.pop_all()
+
+    @abc.abstractmethod
+    def open(self, stack: ExitStack) -> int:
+        """Fill in `seen`, and return the log time of the first message."""
+
+    @abc.abstractmethod
+    def records(self, streams: Collection[str], start_ns: int, end_ns: int | None) -> Iterator[Record]:
+        """The records of some of the streams in `seen`, in order of log time, without those at `end_ns`."""
+
+    def batches(self, wanted: Wanted) -> Iterator[list[Message]]:
+        start_ns = self._first_ns + self._skip_ns if self._skip_ns else 0
+        if start_ns:
+            yield from self._ticks(wanted.context, 0, start_ns)
+        ticks = self._ticks(wanted.context | wanted.data, start_ns, None)
+        yield from _paced(ticks) if self._pace else ticks
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def _ticks(self, streams: frozenset[str], start_ns: int, end_ns: int | None) -> Iterator[list[Message]]:
+        """One for each log time, so that a frame has the context of its own instant, in whichever order written."""
+        if not (present := streams & self.seen):
+            return
+        with self._reading():
+            for log_ns, group in itertools.groupby(
+                self.records(present, start_ns, end_ns), lambda each: each[0]
+            ):
+                messages = (
+                    Message(name, log_ns / 10**9, decoded(decode, raw)) for _, name, decode, raw in group
+                )
+                while tick := list(itertools.islice(messages, _LARGEST_TICK)):
+                    yield tick
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except BadInput:
+            raise
+        except Exception as fault:  # The libraries raise whatever a damaged file leads them to.
+            raise BadInput(f"Cannot read {self.path} ({describe(fault)}). {self.advice}") from fault
+
+
+def _paced(ticks: Iterator[list[Message]]) -> Iterator[list[Message]]:
+    due, previous = wall.monotonic(), None
+    for tick in ticks:
+        gap_s = 0.0 if previous is None else tick[0].time - previous
+        previous = tick[0].time
+        due += gap_s if gap_s <= MAX_STEP_S else 0  # A wild timestamp must not stall the rest.
+        wall.sleep(max(due - wall.monotonic(), 0))
+        yield tick

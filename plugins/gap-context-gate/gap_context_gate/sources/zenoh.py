@@ -1,0 +1,63 @@
+"""Live streams from Zenoh: `zenoh:` for this machine's router, or `zenoh:ENDPOINT,...`."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections.abc import Iterator
+
+from gap_context_gate.messages import Message
+from gap_context_gate.sources import Wanted
+from gap_context_gate.sources.push import PushSource
+from gap_context_gate.zenoh_link import ZenohLink, keys_of, zenoh_config
+
+logger = logging.getLogger("gap")
+
+
+class ZenohSource:
+    live = True
+
+    def __init__(self, address: str) -> None:
+        self.endpoints = [each.strip() for each in address.partition(":")[2].split(",") if each.strip()]
+        zenoh_config(self.endpoints)
+        self._inbox = PushSource()
+
+    @property
+    def seen(self) -> set[str]:
+        return self._inbox.seen
+
+    def batches(self, wanted: Wanted) -> Iterator[list[Message]]:
+        streams = sorted(wanted.context) + sorted(wanted.data - wanted.context)
+        for stream in streams:
+            keys_of(stream)
+        link, warned = None, False
+        while link is None:
+            try:
+                link = ZenohLink(self.endpoints)
+            except ConnectionError as fault:
+                if not warned:
+                    logger.warning("%s Waiting for one.", fault)
+                warned = True
+                if (batch := self._inbox.take()) is None:  # This waits a moment.
+                    return
+                yield batch
+        # On a thread of its own, as samples may fill the inbox, and block Zenoh, before the last is declared.
+        subscribing = threading.Thread(target=self._subscribe, args=(link, streams, wanted), daemon=True)
+        subscribing.start()
+        try:
+            yield from self._inbox.batches(wanted)
+        finally:
+            self._inbox.close()
+            subscribing.join()
+            link.close()
+
+    def _subscribe(self, link: ZenohLink, streams: list[str], wanted: Wanted) -> None:
+        for stream in streams:
+            link.subscribe(stream, self._deliver, last_value=stream in wanted.context)
+
+    def _deliver(self, message: Message) -> None:
+        self._inbox.push(message.stream, message.value, message.time)
+
+    def close(self) -> None:
+        """End the source, from any thread."""
+        self._inbox.close()

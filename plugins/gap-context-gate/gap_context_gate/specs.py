@@ -1,0 +1,79 @@
+"""What a job computes, and from which streams."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, Protocol
+
+import attrs
+
+from gap_core.errors import BadInput
+from gap_core.findings import listing
+
+
+class Unit(Protocol):
+    """The work of one job. It knows nothing of the gate, and is called by one thread at a time.
+
+    It may also have `cancel()`, which is called, perhaps during other work, when its job has no more use for it.
+    """
+
+    def set_context(self, values: dict[str, Any], /) -> object:
+        """Take the context and aux that changed. The first call has all of them."""
+
+    def accumulate(self, data: dict[str, Any], /) -> object:
+        """Take one primary or dynamic aux message, under its input's name."""
+
+    def finalize(self) -> Any:
+        """Give the outputs, after each primary message."""
+
+
+@attrs.frozen
+class ContextBinding:
+    """Context with no safe default: a job waits until `stream` has a value for its `input`."""
+
+    stream: str
+    input: str
+    sources: Collection[str] | None = None
+    """The sources whose jobs it applies to. By default, all."""
+    max_age_s: float | None = None
+
+    def __attrs_post_init__(self) -> None:
+        about = f"The binding of {self.input!r}"
+        if not self.stream:
+            raise BadInput(f"{about} names no stream, so its jobs would wait for ever. Name one.")
+        if self.sources is not None and (isinstance(self.sources, str) or not self.sources):
+            raise BadInput(f"{about} has the sources {self.sources!r}. List some, or leave them out for all.")
+        if self.max_age_s is not None and not 0 <= self.max_age_s <= sys.float_info.max:
+            raise BadInput(f"{about} has max_age_s {self.max_age_s!r}. Give seconds, from 0 up.")
+
+    def applies_to(self, source: str) -> bool:
+        return self.sources is None or source in self.sources
+
+
+@attrs.frozen
+class JobSpec:
+    name: str
+    unit: Callable[[], Unit]
+    """Makes a job's unit, and a fresh one at each reset: a `Graph`, or a class of your own."""
+    primary: str
+    """The input that each message of a job's source becomes."""
+    context: Collection[ContextBinding] = ()
+    aux: Mapping[str, str] = attrs.field(factory=dict)
+    """Inputs that hold a stream's latest value, and `None` before it has one."""
+    dynamic_aux: Mapping[str, str] = attrs.field(factory=dict)
+    """Inputs whose every message goes to `accumulate`."""
+
+    def bindings_for(self, source: str) -> tuple[ContextBinding, ...]:
+        bindings = tuple(binding for binding in self.context if binding.applies_to(source))
+        inputs = [self.primary, *self.aux, *self.dynamic_aux, *(binding.input for binding in bindings)]
+        if len(set(inputs)) < len(inputs):
+            twice = listing(sorted({name for name in inputs if inputs.count(name) > 1}))
+            raise BadInput(
+                f"On {source!r}, the spec {self.name!r} binds {twice} twice. Keep one stream for it."
+            )
+        if len({source, *self.dynamic_aux.values()}) <= len(self.dynamic_aux):
+            raise BadInput(
+                f"On {source!r}, the spec {self.name!r} accumulates a stream twice. Keep one input."
+            )
+        return bindings

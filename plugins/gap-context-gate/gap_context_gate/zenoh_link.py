@@ -1,0 +1,120 @@
+"""Subscribing to streams over Zenoh, with no scouting and no port of our own."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import time
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import zenoh
+import zenoh.ext
+
+from gap_context_gate.messages import Message, decoded
+from gap_core.errors import BadInput
+
+LOCAL_ROUTER = "tcp/127.0.0.1:7447"
+
+_ENDPOINT = re.compile(r"(tcp|udp|tls|quic|ws)/\S+:\d{1,5}([?#]\S*)?|unixsock-stream/.+")
+_RMW_TYPE = re.compile(r"/(\w+)::msg::dds_::(\w+)_/[^/]+$")
+
+
+def zenoh_config(endpoints: Sequence[str] = ()) -> zenoh.Config:
+    """Reaches `endpoints`, or else this machine's router. Zenoh's own default scouts, and listens everywhere."""
+    for endpoint in endpoints:
+        if not _ENDPOINT.fullmatch(endpoint):
+            raise BadInput(f"{endpoint!r} is not a Zenoh endpoint. Write one such as {LOCAL_ROUTER}.")
+    settings: dict[str, Any] = {
+        # A router forwards everything to a client, but a client has only one link.
+        "mode": "peer" if len(endpoints) > 1 else "client",
+        "connect": {"endpoints": list(endpoints) or [LOCAL_ROUTER]},
+        "listen": {"endpoints": []},
+        "scouting": {"multicast": {"enabled": False}, "gossip": {"enabled": False}},
+        "transport": {"shared_memory": {"enabled": False}},
+    }
+    return zenoh.Config.from_json5(json.dumps(settings))
+
+
+def keys_of(stream: str) -> list[zenoh.KeyExpr]:
+    """The stream's own name as a key, and the keys that ROS 2's rmw_zenoh gives a topic of that name."""
+    key = stream.removeprefix("/")
+    if re.search(r"[*$?#]|//|^/|/$|^$", key):
+        raise BadInput(
+            f"{stream!r} cannot be a Zenoh key. Give one stream's name, without wildcards or a last '/'."
+        )
+    domain = os.environ.get("ROS_DOMAIN_ID", "").strip() or "0"
+    if not domain.isdecimal():
+        raise BadInput(f"ROS_DOMAIN_ID is {domain!r}. Set it to a whole number.")
+    return [zenoh.KeyExpr(key), zenoh.KeyExpr(f"{int(domain)}/{key}/*/*")]
+
+
+class ZenohLink:
+    """A session. Making one raises `ConnectionError` if its one endpoint does not answer; later it reconnects."""
+
+    def __init__(self, endpoints: Sequence[str] = ()) -> None:
+        try:
+            self._session = zenoh.open(zenoh_config(endpoints))
+        except zenoh.ZError as fault:
+            raise ConnectionError(
+                f"No Zenoh node answers at {', '.join(endpoints) or LOCAL_ROUTER}."
+            ) from fault
+        self._subscribers: list[Any] = []
+
+    def subscribe(
+        self, stream: str, deliver: Callable[[Message], object], *, last_value: bool = False
+    ) -> None:
+        """Call `deliver` with each decoded sample, stamped on arrival, on Zenoh's own thread.
+
+        With `last_value`, it also gets what a publisher or a storage has kept, and the sender's stamps count.
+        """
+
+        def take(sample: zenoh.Sample, unstamped: float | None = None) -> None:
+            if sample.kind == zenoh.SampleKind.PUT:
+                stamp = arrival = time.time()
+                if last_value and sample.timestamp:
+                    stamp = min(sample.timestamp.get_time().timestamp(), arrival)
+                elif unstamped is not None:
+                    stamp = unstamped
+                deliver(Message(stream, stamp, decode_sample(sample)))
+
+        def take_kept(reply: zenoh.Reply) -> None:
+            if reply.ok:
+                take(reply.ok, unstamped=0.0)  # Its age is unknown, so it must not pass for fresh.
+
+        for key in keys_of(stream):
+            # Direct callbacks keep the order of the wire across streams, and queue nothing out of our sight.
+            handler = zenoh.handlers.Callback(take, indirect=False)
+            if last_value:
+                history = zenoh.ext.HistoryConfig(detect_late_publishers=True, max_samples=1)
+                subscriber = zenoh.ext.declare_advanced_subscriber(
+                    self._session, key, handler, history=history
+                )
+                self._subscribers.append(subscriber)
+                self._session.get(key, zenoh.handlers.Callback(take_kept, indirect=False))
+            else:
+                self._subscribers.append(self._session.declare_subscriber(key, handler))
+
+    def close(self) -> None:
+        while self._subscribers:
+            self._subscribers.pop().undeclare()
+        self._session.close()  # type: ignore[no-untyped-call]
+
+
+def decode_sample(sample: zenoh.Sample) -> Any:
+    """CDR where an rmw_zenoh key or the encoding `application/cdr;TYPE` names a ROS 2 type, and otherwise JSON."""
+    encoding, _, type_name = str(sample.encoding).partition(";")
+    if named := _RMW_TYPE.search(str(sample.key_expr)):
+        encoding, type_name = "application/cdr", f"{named[1]}/msg/{named[2]}"
+    if encoding == "application/cdr":
+        return decoded(lambda payload: _ros2_decoder(type_name)(payload), sample.payload.to_bytes())
+    return decoded(json.loads, sample.payload.to_bytes())
+
+
+@lru_cache(maxsize=256)
+def _ros2_decoder(type_name: str) -> Callable[[bytes], Any]:
+    from gap_context_gate.ros import ros_decoder
+
+    return ros_decoder(type_name)
