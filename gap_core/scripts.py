@@ -10,6 +10,8 @@ import os
 import sys
 import traceback
 from collections.abc import Sequence
+from functools import partial
+from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
@@ -24,28 +26,38 @@ _PACKAGE_PREFIX = "gap_workflow_"
 class Scripts:
     """The files of one folder. They import their neighbours by name or relatively, and `sys.path` is left alone."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, packages: _Packages | None = None) -> None:
         self.folder = folder
-        self._package = ""
-        self._modules: dict[str, ModuleType] = {}
+        self._packages = packages or _Packages(folder)
+        self._modules: dict[tuple[str, Scripts | None], ModuleType] = {}
+
+    def mount(self, name: str, folder: Path) -> Scripts:
+        """Make another folder the package `name` (such as `a.b.c`) for these files and its own, and no others."""
+        self._packages.mount(name, folder := folder.resolve())
+        return Scripts(folder, self._packages)
 
     def has(self, relative: str) -> bool:
-        return (self.folder / relative).is_file()
+        return os.path.isfile(self.folder / relative)  # noqa: PTH113 - Path.is_file raises for a long name
 
-    def load(self, relative: str) -> ModuleType:
-        """Import a file, given as a path inside the folder. It raises `NodeFault`."""
-        if relative not in self._modules:
+    def load(self, relative: str, guest_of: Scripts | None = None) -> ModuleType:
+        """Import a file, given as a path inside the folder. It raises `NodeFault`.
+
+        As the guest of a mounted folder, the file's package lies in that one's, and includes its `scripts`.
+        """
+        if (relative, guest_of) not in self._modules:
             file = self._locate(relative)
             try:
-                self._modules[relative] = self._import(file)
+                self._modules[relative, guest_of] = self._packages.load(file, guest_of and guest_of.folder)
             except (Exception, SystemExit) as fault:
                 lines = [
                     at.lineno for at in traceback.extract_tb(fault.__traceback__) if at.filename == str(file)
                 ]
                 where = f"{relative}, line {lines[-1]}," if lines else relative
-                message = f"{where} does not import: {describe(fault)}."
-                raise NodeFault("bad-script", "script", message, "Mend the file.") from fault
-        return self._modules[relative]
+                reason = describe(fault).replace(f"{self._packages.name}.", "")
+                raise NodeFault(
+                    "bad-script", "script", f"{where} does not import: {reason}.", "Mend the file."
+                ) from fault
+        return self._modules[relative, guest_of]
 
     def _locate(self, relative: str) -> Path:
         try:
@@ -63,43 +75,91 @@ class Scripts:
             raise NodeFault("missing-script", "script", f"There is no {relative!r} in {self.folder}.", fix)
         return file
 
-    def _import(self, file: Path) -> ModuleType:
-        if not self._package:
-            self._package = _new_package(self.folder)
-        name, folder = self._package, self.folder
-        for part in file.parent.relative_to(self.folder).parts:
-            name, folder = f"{name}.{part.replace('.', '_')}", folder / part
-            if "." in part:
-                _add_package(name, folder)
-            importlib.import_module(name)
+    def close(self) -> None:
+        self._packages.close()
+
+
+class _Packages:
+    """One executor's tree of packages, under a name that no other has."""
+
+    def __init__(self, folder: Path) -> None:
+        self.name = _PACKAGE_PREFIX + os.urandom(8).hex()
+        self._roots = {folder: self.name}
+        self._placed: dict[str, list[Path]] = {self.name: [folder]}
+        """The folders of each package that its parent's folder would not lead to."""
+
+    def mount(self, name: str, folder: Path) -> None:
+        package = self.name
+        for part in name.split("."):
+            self._placed.setdefault(package := f"{package}.{part}", [])
+        self._placed[package], self._roots[folder] = [folder], package
+
+    def load(self, file: Path, host: Path | None) -> ModuleType:
+        self._open()
+        package = self._package_of(file.parent)
+        if host:
+            package = f"{self._roots[host]}.guests_in{package.removeprefix(self.name).replace('.', '_')}"
+            self._placed[package] = [file.parent, host / "scripts"]
+        importlib.import_module(package)
         if file.suffix == ".py" and "." not in file.stem and not file.with_suffix("").is_dir():
-            return importlib.import_module(f"{name}.{file.stem}")
+            return importlib.import_module(f"{package}.{file.stem}")
         # No import statement could name this file, so it is loaded directly.
-        loader = _Loader(f"{name}.file_{len(self._modules)}", str(file))
+        loader = _Loader(f"{package}.file_{os.fsencode(file.name).hex()}", str(file), self)
         spec = importlib.util.spec_from_file_location(loader.name, file, loader=loader)
         assert spec is not None
         module = sys.modules[loader.name] = importlib.util.module_from_spec(spec)
         loader.exec_module(module)
         return module
 
+    def find_spec(self, name: str, path: Sequence[str]) -> ModuleSpec | None:
+        if name not in self._placed:
+            loaders: Any = (partial(_Loader, packages=self), [".py"])
+            specs = (importlib.machinery.FileFinder(folder, loaders).find_spec(name) for folder in path)
+            return next(filter(None, specs), None)
+        folders, spec = self._placed[name], ModuleSpec(name, None, loader_state=self, is_package=True)
+        if len(folders) == 1 and name != self.name and (first := folders[0] / "__init__.py").is_file():
+            spec.loader, spec.origin, spec.has_location = _Loader(name, str(first), self), str(first), True
+        spec.submodule_search_locations = [str(folder) for folder in folders]
+        return spec
+
+    def package_that_has(self, name: str, importer: Path) -> str | None:
+        """Look among the mounts, beside the importing file, then in each folder above it, up to its root."""
+        parts = name.split(".")
+        if (
+            self._placed.get(f"{self.name}.{parts[0]}") == []
+            and ".".join([self.name, *parts[:2]]) in self._placed
+        ):
+            return self.name
+        for folder in importer.parents:
+            module, subfolder = folder / f"{parts[0]}.py", folder / parts[0]
+            # As on sys.path, a folder with no __init__.py gives way to an installed package.
+            if (module != importer and module.is_file()) or (
+                subfolder.is_dir()
+                and ((subfolder / "__init__.py").is_file() or not importlib.util.find_spec(parts[0]))
+            ):
+                return self._package_of(folder)
+            if folder in self._roots:
+                break
+        return None
+
     def close(self) -> None:
-        for name in list(sys.modules) if self._package else ():
-            if name.partition(".")[0] == self._package:
+        for name in list(sys.modules) if self.name in sys.modules else ():
+            if name.partition(".")[0] == self.name:
                 del sys.modules[name]
 
+    def _open(self) -> None:
+        if _Finder not in sys.meta_path:
+            sys.meta_path.insert(0, _Finder)
+        if self.name not in sys.modules and (spec := self.find_spec(self.name, ())):
+            sys.modules.setdefault(self.name, importlib.util.module_from_spec(spec))
 
-def _new_package(folder: Path) -> str:
-    if _Finder not in sys.meta_path:
-        sys.meta_path.insert(0, _Finder)
-    name = _PACKAGE_PREFIX + os.urandom(8).hex()
-    _add_package(name, folder)
-    return name
-
-
-def _add_package(name: str, folder: Path) -> None:
-    spec = importlib.machinery.ModuleSpec(name, None, is_package=True)
-    spec.submodule_search_locations = [str(folder)]
-    sys.modules.setdefault(name, importlib.util.module_from_spec(spec))
+    def _package_of(self, folder: Path) -> str:
+        if folder in self._roots:
+            return self._roots[folder]
+        package = f"{self._package_of(folder.parent)}.{folder.name.replace('.', '_')}"
+        if "." in folder.name:
+            self._placed[package] = [folder]
+        return package
 
 
 class _Finder:
@@ -108,13 +168,19 @@ class _Finder:
     @staticmethod
     def find_spec(
         name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> importlib.machinery.ModuleSpec | None:
-        if not name.startswith(_PACKAGE_PREFIX) or not path:
+    ) -> ModuleSpec | None:
+        top = name.startswith(_PACKAGE_PREFIX) and sys.modules.get(name.partition(".")[0])
+        if not top or top.__spec__ is None:
             return None
-        return importlib.machinery.FileFinder(next(iter(path)), (_Loader, [".py"])).find_spec(name)
+        packages: _Packages = top.__spec__.loader_state
+        return packages.find_spec(name, path or ())
 
 
 class _Loader(importlib.machinery.SourceFileLoader):
+    def __init__(self, fullname: str, path: str, packages: _Packages) -> None:
+        super().__init__(fullname, path)
+        self._packages = packages
+
     def get_code(self, fullname: str) -> CodeType:
         # A .pyc would litter the folder, and miss an edit made within the same second.
         return self.source_to_code(self.get_data(self.path), self.path)
@@ -127,22 +193,9 @@ class _Loader(importlib.machinery.SourceFileLoader):
         self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
     ) -> Any:
         top = name.partition(".")[0]
-        package = None if level or top in sys.stdlib_module_names else self._package_of_neighbour(top)
+        usual = level or top in sys.stdlib_module_names
+        package = None if usual else self._packages.package_that_has(name, Path(self.path))
         if package is None:
             return builtins.__import__(name, globals, locals, fromlist, level)
         module = builtins.__import__(f"{package}.{name}", globals, locals, fromlist)
         return module if fromlist else sys.modules[f"{package}.{top}"]
-
-    def _package_of_neighbour(self, top: str) -> str | None:
-        """Look beside this file, then in each folder above it, up to the workflow's own."""
-        file = Path(self.path)
-        packages = self.name.split(".") if file.name == "__init__.py" else self.name.split(".")[:-1]
-        for folder, depth in zip(file.parents, range(len(packages), 0, -1), strict=False):
-            module, subfolder = folder / f"{top}.py", folder / top
-            # As on sys.path, a folder with no __init__.py gives way to an installed package.
-            if (module != file and module.is_file()) or (
-                subfolder.is_dir()
-                and ((subfolder / "__init__.py").is_file() or not importlib.util.find_spec(top))
-            ):
-                return ".".join(packages[:depth])
-        return None
