@@ -244,3 +244,12 @@ def test_the_simulator_can_be_polled_while_it_moves():
         result = run(watch, sim, observation_hz=100)
     assert result.error is None
     assert len(result.outputs["watch"]) >= 4
+
+
+@pytest.mark.parametrize(("every", "kept"), [(None, 6), ("3", 2), ("0", 0)])
+def test_the_trace_folder_keeps_every_nth_read(every, kept, tmp_path, monkeypatch):
+    if every:
+        monkeypatch.setenv("GAP_TRACE_STREAM_SAMPLE_N", every)
+    result = run(lambda stream: [stream.latest() for _ in range(6)], Camera(), trace=True, trace_dir=tmp_path)
+    assert result.success
+    assert len(list(tmp_path.glob("node_data/watch/stream_reads/*_observation_stream/value.json"))) == kept

@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from gap_core import hookimpl
-from gap_core.kinds import Field, NodeWrapper
+from gap_core.kinds import Action, Field, NodeWrapper
 from gap_core.validation import Rule
-from gap_send import fan_out, targets
+from gap_send import targets
+
+if TYPE_CHECKING:
+    from gap_core.compiler import Compiler
+    from gap_core.model import Graph, Node
 
 
 @hookimpl
@@ -15,12 +21,18 @@ def gap_node_executors() -> list[NodeWrapper]:
             "send",
             ("router",),
             lambda node: True,  # Only its script knows whether a router will return a list.
-            fan_out.wrap,
+            _wrap,
             {"sends": Field(list[str], "The nodes that it may send to. They run only as its copies.")},
             hands_to=targets.targets_of,
             summary="Lets a router return a list, and runs a copy of a node for each entry.",
         )
     ]
+
+
+def _wrap(action: Action, node: Node, graph: Graph, compiler: Compiler) -> Action:
+    from gap_send.fan_out import wrap
+
+    return wrap(action, node, graph, compiler)
 
 
 @hookimpl

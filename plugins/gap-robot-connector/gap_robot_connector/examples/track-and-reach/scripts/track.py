@@ -1,0 +1,37 @@
+"""Keep publishing where the green box is, until the run ends."""
+
+from typing import Any
+
+import numpy as np
+from pixels import world_points
+
+from gap import NodeContext
+from gap_core.types import CameraFrame, OrientedBoundingBox
+
+LEAST_PIXELS = 30
+
+
+def run(ctx: NodeContext, observations: Any, period_s: float) -> None:
+    while True:
+        observation = observations.latest()
+        # The hand's pose in the same frame lets a reader tell whether this was seen since its last move.
+        ctx.publish(
+            {"box": green_box(ctx, observation["cameras"]), "hand": observation["arms"][0]["ee_pose"]}
+        )
+        ctx.cancel_token.wait(period_s)
+        ctx.cancel_token.raise_if_set()
+
+
+def green_box(ctx: NodeContext, cameras: list[CameraFrame]) -> OrientedBoundingBox | None:
+    clouds = []
+    for camera in cameras:
+        red, green, blue = np.moveaxis(camera["rgb"], -1, 0)
+        is_green = green // 2 > np.maximum(red, blue)
+        if is_green.sum() >= LEAST_PIXELS:
+            clouds.append(world_points(ctx, camera, is_green))
+    if not clouds:
+        return None
+    box: OrientedBoundingBox = ctx.tool("geometry.compute_obb", points={"points": np.concatenate(clouds)})[
+        "obb"
+    ]
+    return box
