@@ -1,0 +1,109 @@
+import json
+import os
+import pty
+import signal
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import gap
+from tests.gap_context_gate.helpers import jobs_file, write_mcap
+from tests.graphs import cli
+
+RUN = ("jobs", "run", "jobs.json", "--from", "a.mcap")
+
+
+@pytest.fixture(autouse=True)
+def _jobs(_own_folder_and_settings):
+    Path("jobs.json").write_text(json.dumps(jobs_file()))
+
+
+def lines(done):
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+def test_json_has_a_line_for_each_state_change_and_result_even_without_the_trace_plugin():
+    write_mcap("a.mcap", [("/cam", 1, 1), ("/pose", 2, 10), ("/cam", 3, 2)])
+    done = cli(*RUN, "--json", env={**os.environ, "GAP_DISABLE_PLUGINS": "trace"})
+    assert done.returncode == 0, done.stderr
+    events = lines(done)
+    result = {"event": "result", "job": "s:/cam", "time": 3, "success": True, "outputs": {"add": {"sum": 12}}}
+    assert events.pop(3) == result
+    assert [(each["state"], each["missing"]) for each in events] == [
+        ("scheduled", []),
+        ("pending_context", ["/pose"]),
+        ("active", []),
+        ("finished", []),
+    ]
+    assert not Path("outputs").exists()
+
+
+def test_a_file_that_ends_with_a_job_gated_names_what_it_lacks_and_what_was_near():
+    write_mcap("a.mcap", [("/cam", 1, 1), ("/arm/pose", 2, 10), ("/cam", 3.5, 2)])
+    done = cli(*RUN)
+    assert done.returncode == 1
+    assert (
+        " ".join(done.stdout.splitlines()[1].split()) == "s:/cam pending_context /pose for 2.5 s 0 0 2 gated"
+    )
+    assert "It lacks '/pose'. Nearest to '/pose' among the streams seen: '/arm/pose'" in done.stderr
+
+
+def test_a_failed_frame_fails_the_command_and_keeps_its_trace():
+    write_mcap("a.mcap", [("/pose", 1, 10), ("/cam", 2, "text"), ("/cam", 3, 2)])
+    done = cli(*RUN)
+    assert done.returncode == 1
+    assert "Node 'add' failed: TypeError" in done.stderr
+    assert "failed on 1 of 2" in done.stderr
+    assert len(list(Path("outputs").glob("jobs_*/*/failed_00000000/dag_trace.json"))) == 1
+
+
+def test_a_misspelt_source_fails_the_command():
+    write_mcap("a.mcap", [("/pose", 1, 10), ("/camera", 2, 1)])
+    done = cli(*RUN)
+    assert done.returncode == 1
+    assert "got nothing on '/cam'. Nearest to '/cam' among the streams seen: '/camera'" in done.stderr
+
+
+def test_bad_input_exits_2_with_no_events():
+    done = cli(*RUN, "--json")
+    assert (done.returncode, done.stdout, done.stderr) == (2, "", "error: There is no recording at a.mcap.\n")
+
+
+def test_a_terminal_shows_a_live_table_until_it_is_stopped():
+    write_mcap("a.mcap", [("/cam", second, 1) for second in range(60)])
+    ours, theirs = pty.openpty()
+    terminal = {"stdout": theirs, "stderr": theirs, "env": {**os.environ, "TERM": "xterm", "COLUMNS": "120"}}
+    with subprocess.Popen(["gap", *RUN, "--pace"], **terminal) as process:
+        os.close(theirs)
+        shown = b""
+        while b"1 gated" not in shown and b"2 gated" not in shown:
+            shown += os.read(ours, 4096)
+        process.send_signal(signal.SIGTERM)
+        with suppress(OSError):
+            while chunk := os.read(ours, 4096):
+                shown += chunk
+    os.close(ours)
+    assert process.returncode == 130
+    assert b"pending_context" in shown
+    assert b"Traceback" not in shown
+
+
+def test_the_example_waits_for_its_calibration_and_is_then_right_to_5_mm():
+    assert cli("jobs", "example", "demo").returncode == 0
+    done = cli("jobs", "run", "demo/jobs.json", "--from", "demo/recording.mcap", "--json", "--no-trace")
+    assert done.returncode == 0, done.stderr
+    events = lines(done)
+    assert [each.get("state") for each in events] == [
+        "scheduled",
+        "pending_context",
+        "active",
+        *[None] * 8,
+        "finished",
+    ]
+    with gap.connector.sim("tabletop", seed=3) as sim:
+        truth = sim.arm.episode.data.body("keep").xpos.copy()
+    for result in events[3:-1]:
+        assert np.linalg.norm(list(result["outputs"]["centre"]["position"].values()) - truth) < 0.005

@@ -1,0 +1,162 @@
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import pytest
+
+from gap.errors import BadInput
+from gap.jobs import JobResult, JobSpec, Message, PushSource, open_source
+from gap_context_gate import diagnosis, lane
+from gap_context_gate.sources import push
+from tests.gap_context_gate.helpers import JOB, POSE, Probe, Rig
+from tests.graphs import WAIT_S
+
+
+class Held(Probe):
+    def __init__(self):
+        super().__init__()
+        self.entered, self.released = threading.Event(), threading.Event()
+
+    def accumulate(self, data):
+        self.entered.set()
+        assert self.released.wait(WAIT_S)
+        super().accumulate(data)
+
+    def cancel(self):
+        self.released.set()
+
+
+@pytest.fixture(autouse=True)
+def _no_limit_on_waiting(monkeypatch):
+    """A busy test machine must not make a job drop messages."""
+    monkeypatch.setattr(lane, "MAX_WAIT_S", 1e9)
+
+
+def held_rig(**more):
+    rig = Rig(POSE, unit=Held, live=True, **more)
+    rig.tick(0, pose=0, cam=0)
+    assert rig.units[0].entered.wait(WAIT_S)
+    return rig
+
+
+def test_a_slow_job_counts_its_drops_starves_no_other_and_keeps_each_frames_context():
+    rig = held_rig(others=[JobSpec("fast", Probe, "frame", [POSE])])
+    rig.manager.schedule("fast", "/cam")
+    finished = threading.Semaphore(0)
+    rig.manager.on_event = lambda event: (rig.events.append(event), finished.release())
+    frame = np.zeros(lane.MAX_BYTES // 8, np.uint8)
+    for time in range(1, 51):
+        rig.tick(time, pose=time, cam=frame)
+        assert finished.acquire(timeout=WAIT_S)
+    assert (rig.status("fast:/cam").processed, rig.status().drops) == (50, {"behind": 42})
+    rig.units[0].released.set()
+    rig.manager.drain()
+    assert [(each.time, each.outputs["pose"]) for each in rig.results()] == [
+        (t, t) for t in (0, *range(43, 51))
+    ]
+    rig.manager.close()
+
+
+def test_a_backlog_is_bounded_in_number_and_in_age(monkeypatch):
+    rig = held_rig()
+    with rig.manager:
+        rig.manager.process(Message("/cam", 1, 0) for _ in range(lane.MAX_MESSAGES + 5))
+        assert rig.status().dropped == 5
+        monkeypatch.setattr(lane, "MAX_WAIT_S", 0)
+        rig.tick(2, cam="newest")
+        rig.units[0].released.set()
+        rig.manager.drain()
+        assert [each["frame"] for each in rig.outputs()] == [0, "newest"]
+
+
+@pytest.mark.parametrize("control", ["stop", "reset"])
+def test_work_from_before_a_stop_or_reset_gives_no_result(control):
+    rig = held_rig()
+    with rig.manager:
+        rig.tick(1, cam=1)
+        getattr(rig.manager, control)(JOB)
+        rig.manager.drain()
+        assert (rig.results(), rig.status().drops) == ([], {"stopped": 2})
+
+
+def test_a_job_finishes_its_backlog_from_before_its_end():
+    rig = Rig(unit=Held, live=True, sources=[])
+    rig.manager.schedule("s", "/cam", end=3)
+    for time in range(5):
+        rig.tick(time, cam=time)
+    rig.units[0].released.set()
+    rig.manager.drain()
+    assert [each["frame"] for each in rig.outputs()] == [0, 1, 2]
+    assert rig.events[-1].state == "finished"
+
+
+def test_a_listeners_exception_is_not_lost_on_a_jobs_thread():
+    rig = Rig(live=True)
+    with rig.manager:
+        rig.manager.on_event = lambda event: isinstance(event, JobResult) and 1 / 0
+        rig.tick(0, cam=0)
+        with pytest.raises(ZeroDivisionError):
+            rig.manager.drain()
+
+
+@pytest.mark.parametrize("live", [True, False])
+def test_pushed_messages_keep_their_order(live):
+    rig, source = Rig(POSE), open_source("push:", live=live)
+
+    def produce():
+        for index in range(1000):
+            source.push("/pose", index)
+            source.push("/cam", index)
+        source.close()
+
+    threading.Thread(target=produce).start()
+    with rig.manager:
+        rig.manager.run(source)
+    assert rig.outputs() == [{"pose": index, "frame": index} for index in range(1000)]
+    assert source.push("/cam", 0) is False
+
+
+def test_pushing_with_no_reader_is_refused_instead_of_hanging(monkeypatch):
+    monkeypatch.setattr(push, "_READER_DUE_S", 0)
+    source = PushSource()
+    with pytest.raises(BadInput, match="Nothing reads"):
+        for _ in range(push.MAX_WAITING + 1):
+            source.push("/cam", 0)
+
+
+def test_a_binding_that_never_resolves_on_a_live_source_is_reported(monkeypatch, caplog):
+    monkeypatch.setattr(diagnosis, "PATIENCE_S", 0)
+    rig, source = Rig(POSE), PushSource()
+    source.push("/poses", 1)
+    source.close()
+    rig.manager.run(source)
+    assert "It lacks '/pose'. Nearest to '/pose' among the streams seen: '/poses'" in caplog.text
+
+
+MILLION = """
+import sys
+from gap.jobs import *
+
+class Count:
+    def set_context(self, values): pass
+    def accumulate(self, data): pass
+    def finalize(self): return 0
+
+never = ContextBinding("/never", "never", ["/gated"])
+spec = JobSpec("s", Count, "x", [ContextBinding("/pose", "pose"), never])
+manager = JobManager(JobFactory([spec]))
+manager.schedule("s", "/cam"), manager.schedule("s", "/gated")
+streams = ["/pose", "/gated", *["/cam"] * 8]
+for tick in range(1000):
+    manager.process([Message(streams[i % 10], tick + i / 1000, [i]) for i in range(1000)])
+    if tick in (100, 999):
+        print(sys.getallocatedblocks())
+print(sum(status.processed + status.dropped for status in manager.statuses()))
+"""
+
+
+def test_memory_is_flat_over_a_million_messages():
+    early, late, handled = map(int, subprocess.check_output([sys.executable, "-c", MILLION]).split())
+    assert handled == 900_000  # The rest are poses.
+    assert late - early < 1000  # Blocks of memory.

@@ -1,0 +1,195 @@
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from mcap.writer import IndexType
+from rosbags import rosbag1, rosbag2
+from rosbags.typesys import Stores, get_typestore
+
+from gap.errors import BadInput
+from gap.jobs import ContextBinding, Message, SourceKind, open_source
+from gap_context_gate.ros import ros_decoder
+from gap_context_gate.sources import recording
+from gap_core import hookimpl
+from tests.gap_context_gate.helpers import INFO, POSE, Rig, write_mcap
+
+ROS2 = get_typestore(Stores.ROS2_HUMBLE)
+K = [600.0, 0, 319.5, 0, 600, 239.5, 0, 0, 1]
+
+
+def play(path, *bindings, **options):
+    rig = Rig(*bindings)
+    rig.manager.run(open_source(path, **options))
+    return rig
+
+
+@settings(max_examples=30)
+@given(
+    st.lists(st.tuples(st.sampled_from(["/cam", "/pose"]), st.integers(0, 9)), unique=True, min_size=1),
+    st.integers(0, 9),
+)
+def test_every_frame_gets_the_newest_context_not_logged_after_it(written, skip_s):
+    write_mcap("a.mcap", [(stream, 1000 + time, time) for stream, time in written], chunk_size=60)
+    start = min(time for _, time in written) + skip_s
+    poses = [time for stream, time in written if stream == "/pose"]
+    frames = sorted(time for stream, time in written if stream == "/cam" and time >= start)
+    assert play("a.mcap", POSE, skip_s=skip_s).outputs() == [
+        {"frame": frame, "pose": max(earlier)}
+        for frame in frames
+        if (earlier := [p for p in poses if p <= frame])
+    ]
+
+
+def test_context_from_before_the_start_keeps_its_age():
+    write_mcap("a.mcap", [("/pose", 1, 0), ("/cam", 9, 0)])
+    assert play("a.mcap", ContextBinding("/pose", "pose", max_age_s=1), skip_s=8).status().drops == {
+        "stale": 1
+    }
+
+
+def test_a_file_with_no_index_is_read():
+    bare = {
+        "use_chunking": False,
+        "use_statistics": False,
+        "index_types": IndexType.NONE,
+        "repeat_channels": False,
+    }
+    write_mcap("a.mcap", [("/cam", 3, "b"), ("/cam", 1, "a"), ("/pose", 1, 7)], **bare)
+    assert play("a.mcap", POSE, skip_s=1).outputs() == [{"pose": 7, "frame": "b"}]
+
+
+def test_pace_follows_the_log_time_and_skips_a_wild_gap(monkeypatch):
+    slept = []
+    monkeypatch.setattr(recording, "wall", SimpleNamespace(monotonic=lambda: sum(slept), sleep=slept.append))
+    write_mcap("a.mcap", [("/cam", at, 0) for at in (10, 10.5, 12, 4e9)])
+    assert len(play("a.mcap", pace=True).results()) == 4
+    assert slept == [0, 0.5, 1.5, 0]
+
+
+def test_no_frame_runs_on_the_value_before_an_unreadable_one():
+    poses = [("/pose", 0, b"{"), ("/pose", 2, 7), ("/pose", 4, b"\xff"), ("/pose", 6, 8)]
+    write_mcap("a.mcap", [*poses, *(("/cam", at, at) for at in (1, 3, 5, 7)), ("/cam", 8, b"{")])
+    rig = play("a.mcap", POSE)
+    assert rig.outputs() == [{"pose": 7, "frame": 3}, {"pose": 8, "frame": 7}]
+    assert rig.status().drops == {"gated": 1, "unreadable": 2}
+
+
+def test_a_file_that_cannot_be_read_gets_one_message():
+    whole = Path(write_mcap("a.mcap", [("/cam", 1, 0)])).read_bytes()
+    Path("cut.mcap").write_bytes(whole[:-40])
+    write_mcap("proto.mcap", [("/cam", 1, b"")], "protobuf")
+    for name in ("x.bag", "x.db3", "x.mcap"):
+        Path(name).write_text("rubbish")
+    for address, message in {
+        "cut.mcap": "mcap recover",
+        "proto.mcap": "encoded as 'protobuf'",
+        "x.bag": "Cannot read x.bag",
+        "x.db3": "Cannot read x.db3",
+        "x.mcap": "Cannot read x.mcap",
+        "absent.mcap": "no recording at",
+        "a.csv": "not a source",
+    }.items():
+        with pytest.raises(BadInput, match=message):
+            play(address)
+    with pytest.raises(BadInput, match="pace"):
+        open_source("push:", pace=True)
+
+
+def test_a_plugin_adds_a_source_through_the_hook():
+    source = SimpleNamespace(live=False, batches=lambda wanted: [[Message("/cam", 0, 5)]], close=lambda: None)
+
+    class Plugin:
+        @hookimpl
+        def gap_stream_sources(self):
+            return [SourceKind("mine", lambda address: address.startswith("mine"), lambda address: source)]
+
+    assert play("mine:", plugins=[Plugin()]).outputs() == [{"frame": 5}]
+    with pytest.raises(BadInput, match=r"plugin 'context-gate'.*plugin 'Plugin'"):
+        open_source("mine.mcap", plugins=[Plugin()])
+
+
+def make(store, kind, *fields):
+    return store.types[kind.replace("/", "/msg/")](*fields)
+
+
+def header(store):
+    fields = make(store, "builtin_interfaces/Time", 1, 2), "cam"
+    return make(store, "std_msgs/Header", *(fields if store is ROS2 else (0, *fields)))
+
+
+def image(store, pixels, encoding, padding=0):
+    rows = np.pad(pixels.reshape(len(pixels), -1).view(np.uint8), ((0, 0), (0, padding)))
+    shape, big = pixels.shape[:2], pixels.dtype.byteorder == ">"
+    return make(store, "sensor_msgs/Image", header(store), *shape, encoding, big, rows.shape[1], rows.ravel())
+
+
+def camera_info(store, k=K, binning=0, offset=0):
+    roi = make(store, "sensor_msgs/RegionOfInterest", offset, offset, 0, 0, False)
+    lens = "plumb_bob", np.zeros(5), np.array(k, float), np.zeros(9), np.zeros(12)
+    return make(store, "sensor_msgs/CameraInfo", header(store), 480, 640, *lens, binning, binning, roi)
+
+
+def through_cdr(message):
+    return ros_decoder(message.__msgtype__)(bytes(ROS2.serialize_cdr(message, message.__msgtype__)))
+
+
+@pytest.mark.parametrize("kind", ["ros1", "sqlite3", "mcap", "mcap file"])
+def test_a_bag_gives_arrays_and_poses(kind):
+    ros1 = kind == "ros1"
+    store, path = (get_typestore(Stores.ROS1_NOETIC), Path("é a.bag")) if ros1 else (ROS2, Path("é a"))
+    point, turn = (
+        make(store, "geometry_msgs/Point", 1, 2, 3),
+        make(store, "geometry_msgs/Quaternion", 1, 0, 0, 0),
+    )
+    pose = make(
+        store, "geometry_msgs/PoseStamped", header(store), make(store, "geometry_msgs/Pose", point, turn)
+    )
+    depth = image(store, np.array([[500, 0]], np.uint16), "16UC1")
+    storage = rosbag2.StoragePlugin.SQLITE3 if kind == "sqlite3" else rosbag2.StoragePlugin.MCAP
+    serialize = store.serialize_ros1 if ros1 else store.serialize_cdr
+    with rosbag1.Writer(path) if ros1 else rosbag2.Writer(path, version=9, storage_plugin=storage) as writer:
+        for topic, times, message in [
+            ("/cam", (1, 3), depth),
+            ("/pose", (1,), pose),
+            ("/info", (1,), camera_info(store)),
+        ]:
+            connection = writer.add_connection(topic, message.__msgtype__, typestore=store)
+            for second in times:
+                writer.write(connection, second * 10**9, serialize(message, message.__msgtype__))
+    (result,) = play(
+        next(path.glob("*.mcap")) if kind == "mcap file" else path, POSE, INFO, skip_s=2
+    ).results()
+    assert (result.time, result.outputs["frame"].tolist()) == (3, [[0.5, 0]])
+    assert result.outputs["pose"]["position"] == {"x": 1, "y": 2, "z": 3}
+    assert result.outputs["pose"]["rotation"] == {"w": 0, "x": 1, "y": 0, "z": 0}
+    assert result.outputs["info"]["intrinsics"].ravel().tolist() == K
+
+
+@pytest.mark.parametrize(
+    ("encoding", "pixels", "expected"),
+    [
+        ("rgb8", np.uint8([[[1, 2, 3]], [[4, 5, 6]]]), [[[1, 2, 3]], [[4, 5, 6]]]),
+        ("bgra8", np.uint8([[[1, 2, 3, 9]], [[4, 5, 6, 9]]]), [[[3, 2, 1]], [[6, 5, 4]]]),
+        ("mono16", np.array([[1, 2], [3, 4]], ">u2"), [[1, 2], [3, 4]]),
+        ("32FC1", np.float32([[0.5], [2]]), [[0.5], [2]]),
+    ],
+)
+def test_an_image_becomes_an_array_whatever_its_layout(encoding, pixels, expected):
+    array = through_cdr(image(ROS2, pixels, encoding, padding=3))
+    assert (array.tolist(), array.dtype.isnative) == (expected, True)
+
+
+def test_intrinsics_fit_the_image_and_an_uncalibrated_camera_has_none():
+    assert through_cdr(camera_info(ROS2, [0] * 9)) is None
+    binned = through_cdr(camera_info(ROS2, binning=2, offset=100))["intrinsics"]
+    assert binned.tolist() == [[300, 0, 109.5], [0, 300, 69.5], [0, 0, 1]]
+
+
+def test_a_type_defined_in_idl_is_decoded():
+    part = "=" * 80 + "\nIDL: own/msg/{0}\nmodule own {{ module msg {{ struct {0} {{ {1}; }}; }}; }};\n"
+    definition = part.format("Outer", "sequence<own::msg::Inner> items") + part.format("Inner", "int32 n")
+    payload = bytes([0, 1, 0, 0, 1, 0, 0, 0, 7, 0, 0, 0])
+    assert ros_decoder("own/msg/Outer", definition, idl=True)(payload) == {"items": [{"n": 7}]}

@@ -1,0 +1,125 @@
+"""Every session here talks only to a port that the test itself opened on 127.0.0.1."""
+
+import json
+import queue
+import socket
+import threading
+from contextlib import contextmanager
+
+import pytest
+import zenoh
+import zenoh.ext
+from rosbags.typesys import Stores, get_typestore
+
+from gap.errors import BadInput
+from gap.jobs import ContextBinding, JobResult, open_source
+from gap_context_gate.zenoh_link import keys_of, zenoh_config
+from tests.gap_context_gate.helpers import INFO, POSE, Rig
+from tests.graphs import WAIT_S
+
+
+@contextmanager
+def reserved_endpoint():
+    """A port of our own that refuses connections."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"tcp/127.0.0.1:{held.getsockname()[1]}"
+
+
+@pytest.fixture(params=["router", "peer"])
+def node(request):
+    with reserved_endpoint() as endpoint:
+        config = zenoh_config([endpoint])
+    settings = {"mode": request.param, "connect/endpoints": [], "listen/endpoints": [endpoint]}
+    for key, value in {**settings, "timestamping/enabled": True}.items():
+        config.insert_json5(key, json.dumps(value))
+    with zenoh.open(config) as session:
+        yield session, endpoint
+
+
+@contextmanager
+def running(rig, endpoint):
+    events, source = queue.SimpleQueue(), open_source(f"zenoh:{endpoint}")
+    rig.manager.on_event = events.put
+    thread = threading.Thread(target=rig.manager.run, args=(source,))
+    thread.start()
+    try:
+        yield events
+    finally:
+        source.close()
+        thread.join(WAIT_S)
+        rig.manager.close()
+    assert not thread.is_alive()
+
+
+def matched(session, key):
+    publisher, ready = session.declare_publisher(key), threading.Event()
+    listener = publisher.declare_matching_listener(lambda status: status.matching and ready.set())
+    assert publisher.matching_status.matching or ready.wait(WAIT_S)
+    listener.undeclare()
+    return publisher
+
+
+def test_by_default_zenoh_neither_scouts_nor_listens_and_stays_on_this_machine():
+    config = json.loads(str(zenoh_config()))
+    assert config["connect"]["endpoints"] == ["tcp/127.0.0.1:7447"]
+    assert config["listen"]["endpoints"] == []
+    assert config["scouting"]["multicast"]["enabled"] is config["scouting"]["gossip"]["enabled"] is False
+
+
+def test_joining_late_gets_kept_context_and_frames_keep_their_order(node):
+    session, endpoint = node
+    poses = zenoh.ext.declare_advanced_publisher(session, "pose", cache=zenoh.ext.CacheConfig(1))
+    poses.put("-2")
+    poses.put("-1")
+    with (
+        session.declare_queryable("info", lambda query: query.reply("info", '"kept"')),
+        running(Rig(POSE, INFO), endpoint) as events,
+    ):
+        assert events.get(timeout=WAIT_S).state == "active"
+        frames = matched(session, "cam")
+        for index in range(-1, 20):
+            if index >= 0:
+                poses.put(str(index))
+            frames.put(str(index))
+            assert events.get(timeout=WAIT_S).outputs == {"pose": index, "info": "kept", "frame": index}
+
+
+def test_ros_2_messages_are_decoded_and_rubbish_is_survived(node, monkeypatch):
+    monkeypatch.setenv("ROS_DOMAIN_ID", "7")
+    session, endpoint = node
+    store = get_typestore(Stores.LATEST)
+    payload = bytes(store.serialize_cdr(store.types["std_msgs/msg/Int32"](5), "std_msgs/msg/Int32"))
+    with running(Rig(), endpoint) as events:
+        rmw = matched(session, "7/cam/std_msgs::msg::dds_::Int32_/RIHS01_00")
+        rmw.put(b"rubbish")
+        assert "Cannot decode '/cam'" in events.get(timeout=WAIT_S).detail
+        rmw.put(payload)
+        session.put("cam", payload, encoding="application/cdr;std_msgs/msg/Int32")
+        later = [events.get(timeout=WAIT_S) for _ in range(3)]
+        assert [each.outputs for each in later if isinstance(each, JobResult)] == [{"frame": {"data": 5}}] * 2
+
+
+def test_a_kept_value_of_unknown_age_does_not_pass_for_fresh(node):
+    session, endpoint = node
+    with (
+        session.declare_queryable("pose", lambda query: query.reply("pose", "1")),
+        running(Rig(ContextBinding("/pose", "pose", max_age_s=60)), endpoint) as events,
+    ):
+        assert events.get(timeout=WAIT_S).state == "active"
+        matched(session, "cam").put("0")
+        assert events.get(timeout=WAIT_S).state == "warning"
+
+
+def test_an_endpoint_that_does_not_answer_is_named_and_waited_for(caplog):
+    with reserved_endpoint() as endpoint, running(Rig(), endpoint):
+        pass
+    assert f"No Zenoh node answers at {endpoint}" in caplog.text
+
+
+def test_bad_endpoints_and_keys_are_refused():
+    with pytest.raises(BadInput, match="not a Zenoh endpoint"):
+        open_source("zenoh:7447")
+    for stream in ("/a/*", "/a/", "/", "/a//b"):
+        with pytest.raises(BadInput, match="cannot be a Zenoh key"):
+            keys_of(stream)
