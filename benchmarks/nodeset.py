@@ -11,13 +11,14 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import gap
-from gap_core.codec import pack, unpack
+from gap_core.codec import decode, encode, pack, unpack
 from gap_core.tools import tool
 
 _RANDOM = np.random.default_rng(0)
@@ -89,7 +90,14 @@ def _http() -> Iterator[Callable[..., Any]]:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
     try:
         with httpx.Client(base_url=url, timeout=60, trust_env=False) as client:
-            yield lambda name, **arguments: unpack(client.post(f"/{name}", content=pack(arguments)).content)
+
+            def call(name: str, **arguments: Any) -> Any:
+                response = client.post(f"/{name}", content=pack(arguments))
+                content, ends = memoryview(response.content), map(int, response.headers["ends"].split())
+                body, *buffers = (content[start:end] for start, end in pairwise([0, *ends]))
+                return decode(body, buffers)
+
+            yield call
     finally:
         server.kill()
         server.wait()
@@ -102,7 +110,9 @@ def _serve_http(descriptor: int) -> None:
     app, tools = FastAPI(), {"bench.add": add, "bench.frame": frame}
 
     async def call(name: str, request: Request) -> Response:
-        return Response(pack(tools[name](**unpack(await request.body()))))
+        body, buffers = encode(tools[name](**unpack(await request.body())))
+        ends = accumulate(map(len, [body, *buffers]))
+        return Response(b"".join([body, *buffers]), headers={"ends": " ".join(map(str, ends))})
 
     call.__annotations__.update({"request": Request, "return": Response})
     app.post("/{name}")(call)

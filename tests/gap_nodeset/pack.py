@@ -1,12 +1,14 @@
 """The nodeset that these tests serve. Tools tell the test where they are by writing to a FIFO or a file."""
 
 import asyncio
+import fcntl
 import os
 import re
 import stat
 import subprocess
 import sys
 import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import TypedDict
 
@@ -162,10 +164,12 @@ def relay(ctx, name, arguments):
 @tool(name="p.babble")
 def babble(ctx, data):
     """Write to this call's connection, as a library that mistakes a descriptor would."""
-    for descriptor in range(3, 32):
-        try:
-            if stat.S_ISSOCK(os.fstat(descriptor).st_mode) and descriptor != int(sys.argv[2]):
-                os.write(descriptor, data)
-        except OSError:
-            pass
+    sockets = []
+    for descriptor in set(range(3, 32)) - {int(sys.argv[2])}:
+        with suppress(OSError):
+            if stat.S_ISSOCK(os.fstat(descriptor).st_mode):
+                sockets.append(fcntl.fcntl(descriptor, fcntl.F_DUPFD, 32))
+    for descriptor in sockets:
+        with suppress(OSError), open(descriptor, "wb", buffering=0) as connection:
+            connection.write(data)
     ctx.cancel_token.wait()

@@ -174,3 +174,11 @@ def test_output_reaches_the_trace_without_secrets():
     with Caller(PACK, plugins=[notes]) as served:
         served("p.say", text="héllo", api_key="hunter22")
     assert notes.text == "loading the pack\nhéllo <redacted>\nfrom C, with no end \ufffd"
+
+
+def test_served_calls_replay_with_no_server():
+    nodes = {"a": call("p.add", a=1), "b": call("p.relay", name="p.add", arguments={"a": ref("a.total")})}
+    live = gap.execute(workflow(nodes), nodesets=[PACK], record="run.mcap", trace=False)
+    replayed = gap.execute(workflow(nodes), nodesets=["gone.py"], replay="run.mcap", trace=False)
+    assert replayed.error is None
+    assert replayed.outputs == live.outputs == {"a": {"total": 2}, "b": {"total": 3}}

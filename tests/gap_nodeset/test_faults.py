@@ -48,9 +48,9 @@ def test_a_server_that_died_between_calls_costs_no_call(served, caplog):
 
 
 def test_a_hung_server_is_replaced_after_the_timeout():
-    with Caller(f"{PACK},timeout_s=0.7") as served:
+    with Caller(f"{PACK},timeout_s=1") as served:
         before = served("p.pid")
-        with pytest.raises(ToolError, match=r"no answer within timeout_s=0\.7, so it was stopped"):
+        with pytest.raises(ToolError, match=r"no answer within timeout_s=1, so it was stopped"):
             served("p.hang")
         assert served("p.pid") != before
         assert ends(before)

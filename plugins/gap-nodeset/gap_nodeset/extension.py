@@ -45,6 +45,7 @@ def attach(setup: Setup) -> None:
     for client, prefixes in clients.items():
         for prefix in sorted(prefixes or {prefix_of(tool.name) for tool in client.tools()}):
             pack = ToolPack(prefix, partial(_tools_under, prefix, client))
+            setup.tools.hide_installed(prefix)  # A server that fails must not be replaced in process.
             setup.tools.add([pack], f"the nodeset {client.spec.name}")
 
 

@@ -18,6 +18,8 @@ from gap_nodeset.spec import Spec
 from gap_nodeset.wire import Channel
 
 _EXIT_WAIT_S = 1.0
+_SOCKET_BUFFER_BYTES = 4 << 20
+"""Room for a whole frame, so that the two processes need not take turns over it."""
 
 # Any Python can run this far. The working folder leaves sys.path, so that its files shadow no library.
 _PROGRAM = """
@@ -83,6 +85,9 @@ class LocalServer:
     @contextmanager
     def connecting(self) -> Iterator[Channel]:
         ours, theirs = socket.socketpair()
+        for end in (ours, theirs):
+            with suppress(OSError):
+                end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BUFFER_BYTES)
         # macOS drops a socket in transit if its sender closes it, so it stays open until the greeting.
         with theirs:
             channel = Channel(ours)

@@ -12,6 +12,7 @@ call at a time, and closing it cancels that call. The messages are lists:
 
 from __future__ import annotations
 
+import math
 import select
 import socket
 import struct
@@ -62,12 +63,15 @@ class Channel:
         self._socket = connection
         self._poller = select.poll()
         self._poller.register(connection, select.POLLIN)
-        self._deadline: float | None = None
+        self._deadline = math.inf
+        self._chunk = memoryview(bytearray(_CHUNK_BYTES))
+        self._ahead = bytearray()
 
     def allow(self, timeout_s: float | None) -> None:
-        """Raise `TimeoutError` from any sending or receiving that goes on for longer than this from now."""
-        self._deadline = None if timeout_s is None else time.monotonic() + timeout_s
-        self._socket.settimeout(timeout_s)
+        """Raise `TimeoutError` once the peer is silent for so long, or is still trickling so long from now."""
+        self._deadline = math.inf if timeout_s is None else time.monotonic() + timeout_s
+        if timeout_s != self._socket.gettimeout():
+            self._socket.settimeout(timeout_s)
 
     def send(self, parts: Packet) -> None:
         for part in parts:
@@ -92,7 +96,7 @@ class Channel:
 
     def readable(self, *, wait: bool = False) -> bool:
         """Whether the peer has sent something, or hung up. It takes nothing from the connection."""
-        return bool(self._poller.poll(None if wait else 0))
+        return bool(self._ahead or self._poller.poll(None if wait else 0))
 
     def abort(self) -> None:
         """Make whatever another thread is doing with the connection fail at once."""
@@ -105,16 +109,22 @@ class Channel:
         self._socket.close()
 
     def _keep_deadline(self) -> None:
-        if self._deadline is not None:
-            if (left_s := self._deadline - time.monotonic()) <= 0:
-                raise TimeoutError
-            self._socket.settimeout(left_s)
+        if time.monotonic() > self._deadline:
+            raise TimeoutError
+
+    def _arrived(self, count: int) -> int:
+        if not count:
+            raise ConnectionError("the connection was closed")
+        self._keep_deadline()
+        return count
 
     def _read(self, size: int) -> bytearray:
-        # It grows with what arrives, not with what the header claims.
-        data = bytearray()
-        while len(data) < size:
-            data += self._fill(memoryview(bytearray(min(size - len(data), _CHUNK_BYTES))))
+        # It reads ahead, so that a small message takes one system call, and grows only with what arrives.
+        ahead = self._ahead
+        while len(ahead) < size:
+            ahead += self._chunk[: self._arrived(self._socket.recv_into(self._chunk))]
+        data = ahead[:size]
+        del ahead[:size]
         return data
 
     def _read_buffer(self, size: int) -> memoryview:
@@ -122,15 +132,11 @@ class Channel:
 
         try:
             # Unlike a bytearray this is not cleared first, and the decoded array takes it over.
-            return self._fill(np.empty(size, np.uint8).data)
+            buffer = np.empty(size, np.uint8).data
         except MemoryError:
             raise Rubbish(f"an array of {size:,} bytes, for which there is no memory") from None
-
-    def _fill(self, buffer: memoryview) -> memoryview:
-        filled = 0
-        while filled < len(buffer):
-            self._keep_deadline()
-            if not (count := self._socket.recv_into(buffer[filled:])):
-                raise ConnectionError("the connection was closed")
-            filled += count
+        filled = min(size, len(self._ahead))
+        buffer[:filled] = self._read(filled)
+        while filled < size:
+            filled += self._arrived(self._socket.recv_into(buffer[filled:]))
         return buffer
