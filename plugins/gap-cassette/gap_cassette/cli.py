@@ -98,10 +98,19 @@ def _plain(call: Call) -> dict[str, Any]:
     return {
         "at": call.at,
         "tool": call.tool,
-        "arguments": to_plain(call.arguments, Secrets()),
+        "arguments": to_plain(_described(call.arguments), Secrets()),
         "result": to_plain(call.result, Secrets()),
         "error": call.error and str(call.error),
     }
+
+
+def _described(summary: Any) -> Any:
+    """Arguments, with each fingerprint as its description."""
+    if isinstance(summary, dict):
+        return {key: _described(item) for key, item in summary.items()}
+    if isinstance(summary, list):
+        return [_described(item) for item in summary]
+    return f"<{summary[0]}>" if isinstance(summary, tuple) and summary else summary
 
 
 def _cell(value: Any) -> str:

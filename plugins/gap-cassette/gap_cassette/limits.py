@@ -30,7 +30,7 @@ def check_items(body: bytes | memoryview) -> None:
 
     def count(container: Any) -> None:
         nonlocal items
-        items += sum(1 for _ in container)
+        items += len(list(container))
         if items > MAX_CALL_ITEMS:
             raise ValueError(f"one call has more than {MAX_CALL_ITEMS:,} items outside arrays")
 

@@ -44,7 +44,8 @@ class Recorder:
         self.keep_failed = bool(setup.options["keep_failed"])
         self.tools: dict[str, Tool] = {}
         setup.layers.append(self._layer)
-        setup.starters.append(self._start)
+        # The first to start is the last to finish, and so sees every way in which the run can fail.
+        setup.starters.insert(0, self._start)
         setup.sink_openers.append(lambda run: run.state[Recording].witness)
 
     def _start(self, run: Run) -> None:
@@ -128,7 +129,9 @@ class Recording:
 
     def add(self, ctx: Frame, tool: Tool, arguments: Any, result: Any, error: BaseException | None) -> None:
         def write() -> None:
-            outcome = {"error": attrs.asdict(raised.capture(error))} if error else {"result": result}
+            outcome = (
+                {"error": attrs.asdict(raised.capture(error), recurse=False)} if error else {"result": result}
+            )
             known = len(self._run.secrets.texts)
             record = self._scrubbed({"tool": tool.name, "at": ctx.address, "arguments": arguments, **outcome})
             with self._lock:
@@ -141,8 +144,11 @@ class Recording:
         self._attempt(f"At the result of {tool.name}", write)
 
     def _scrubbed(self, record: dict[str, Any]) -> dict[str, Any]:
-        redacted: dict[str, Any] = self._run.secrets.redact(record)
-        return redacted | {"tool": record["tool"], "at": record["at"]}
+        """A call or an error with no secret in its values, and its own keys and names as they are."""
+        scrubbed = dict(record)
+        for key in record.keys() - {"tool", "at", "classes"}:
+            scrubbed[key] = (self._scrubbed if key == "error" else self._run.secrets.redact)(record[key])
+        return scrubbed
 
     def _finish(self) -> None:
         recorder, error = self._recorder, self._run.result.error
@@ -183,8 +189,7 @@ class Recording:
         }
         ending = Ending(cuts=self.witness.cuts(), workers=self._run.setup.max_node_workers)
         if error:
-            failure = raised.capture(error)
-            failure = Raised(**secrets.redact(attrs.asdict(failure)))
+            failure = Raised(**self._scrubbed(attrs.asdict(raised.capture(error), recurse=False)))
             ending = attrs.evolve(ending, failure=failure, interrupted=self.witness.interrupted_by(error))
         return header | {"ending": attrs.asdict(ending)} if error or ending.cuts else header
 

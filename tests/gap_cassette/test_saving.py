@@ -1,0 +1,199 @@
+import random
+import subprocess
+import sys
+import threading
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from mcap.reader import make_reader
+from mcap.stream_reader import StreamReader
+from mcap.writer import Writer
+
+from gap_cassette.cassette import Cassette
+from gap_core.errors import BadInput, PlanningFailed, ReplayExhausted, ReplayMismatch
+from tests.gap_cassette.helpers import SUFFIXES, echo, echoing, external, files, record, replay, run
+from tests.graphs import WAIT_S
+
+ROOT = str(Path(__file__).parents[2])
+
+
+def python(program, *arguments):
+    program = f"import sys; sys.path.insert(0, {ROOT!r})\n{program}"
+    return subprocess.Popen(
+        [sys.executable, "-c", program, *arguments], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    )
+
+
+def failing(ctx):
+    raise PlanningFailed(f"got {ctx.tool('ext.echo', value=2)}")
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_a_failed_run_leaves_the_earlier_cassette_and_is_kept_only_if_asked(suffix):
+    path = Path(f"run{suffix}")
+    record(echoing(1), path, echo=echo)
+    before = path.read_bytes()
+    assert not run(failing, external(echo=echo), record=path).success and files() == [path.name]
+    failed = run(failing, external(echo=echo), record=path, keep_failed=True)
+    assert path.read_bytes() == before and files() == [f"run.failed{suffix}", path.name]
+    assert str(replay(failing, f"run.failed{suffix}").error) == str(failed.error)
+
+
+def test_a_mended_script_passes_a_kept_failure_until_it_needs_more():
+    run(failing, external(echo=echo), record="run.mcap", keep_failed=True)
+    assert replay(echoing(2), "run.failed.mcap").success
+    error = replay(lambda ctx: [echoing(2)(ctx) for _ in "ab"], "run.failed.mcap").error
+    assert isinstance(error, ReplayExhausted) and "The recorded run failed with" in str(error)
+    assert isinstance(replay(lambda ctx: None, "run.failed.mcap").error, ReplayMismatch)
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_equal_runs_give_equal_files_under_any_name(suffix):
+    paths = [Path(f"a{suffix}"), Path(f"new folder/prisé{suffix.upper()}")]
+    for path in paths:
+        record(echoing([1.5, "a"]), path, echo=echo)
+    assert paths[0].read_bytes() == paths[1].read_bytes()
+
+
+def test_recording_through_a_link_replaces_what_it_leads_to():
+    Path("link.mcap").symlink_to("real.mcap")
+    record(echoing(1), "link.mcap", echo=echo)
+    assert Path("link.mcap").is_symlink() and replay(echoing(1), "real.mcap").success
+
+
+def test_another_programs_mcap_file_is_neither_replaced_nor_replayed():
+    writer = Writer("bag.mcap")
+    writer.start("ros2")
+    writer.finish()
+    before = Path("bag.mcap").read_bytes()
+    assert isinstance(run(echoing(1), external(echo=echo), record="bag.mcap").error, BadInput)
+    assert "bag.mcap cannot be read" in str(replay(echoing(1), "bag.mcap").error)
+    assert Path("bag.mcap").read_bytes() == before
+
+
+def test_the_mcap_library_reads_a_cassette_and_accepts_its_checksums():
+    record(lambda ctx: [ctx.tool("ext.see") for _ in range(5)], see=lambda: np.arange(50_000.0))
+    with Path("run.mcap").open("rb") as file:
+        assert list(StreamReader(file, validate_crcs=True).records)
+        file.seek(0)
+        reader = make_reader(file, validate_crcs=True)
+        assert [channel.topic for _, channel, _ in reader.iter_messages()] == ["/gap/calls"] * 5 + [
+            "/gap/header"
+        ]
+        assert {chunk.compression for chunk in reader.get_summary().chunk_indexes} == {"zstd"}
+
+
+def test_a_result_that_cannot_be_stored_fails_the_run_only_at_its_end():
+    def work(ctx):
+        return ctx.tool("ext.odd"), ctx.tool("ext.echo", value=1)
+
+    result = run(work, external(odd=lambda: {"items": {1}}, echo=echo), record="run.mcap")
+    assert result.outputs == {"work": ({"items": {1}}, 1)} and not files()
+    assert "ext.odd" in str(result.error) and "['items']: its type is set" in str(result.error)
+
+
+FULL_DISK = """
+import os, resource
+from gap_core.connector import Connector
+from tests.gap_cassette.helpers import *
+
+class Arm(Connector):
+    stop = lambda self: print("stopped")
+
+resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+for path in sys.argv[1:]:
+    work = lambda ctx: len([ctx.tool("ext.move") for _ in range(50)])
+    result = run(work, external(move=lambda: os.urandom(30_000)), connector=Arm(), record=path)
+    print(result.outputs, result.success, result.error)
+"""
+
+
+def test_a_full_disk_lets_the_arm_finish_and_harms_no_earlier_cassette():
+    names = [f"run{suffix}" for suffix in SUFFIXES]
+    for name in names:
+        record(echoing(1), name, echo=echo)
+    lines = python(FULL_DISK, *names).communicate()[0].splitlines()
+    for name, line in zip(names, lines, strict=True):
+        assert line.startswith("{'work': 50} False") and f"{name} could not be written" in line
+        assert replay(echoing(1), name).success
+    assert files() == names
+
+
+KILLED = """
+import os, signal, threading
+from tests.gap_cassette.helpers import *
+
+def again(path):
+    record(lambda ctx: [ctx.tool("ext.see") for _ in range(10)], path, see=lambda: os.urandom(60_000))
+
+again("run.mcap"), again("run.mpk")
+for line in sys.stdin:
+    path, delay_s = line.split()
+    if not os.fork():
+        threading.Timer(float(delay_s), os.kill, (os.getpid(), signal.SIGKILL)).start()
+        while True:
+            again(path)
+    print(os.wait()[1], flush=True)
+"""
+
+
+def test_kill_9_at_50_moments_leaves_a_whole_cassette_and_the_next_recording_tidies_up():
+    rng, drafts = random.Random(0), 0
+    with python(KILLED) as child:
+        for name in ["run.mcap", "run.mpk"] * 25:
+            print(name, rng.uniform(0, 0.06), file=child.stdin, flush=True)
+            assert child.stdout.readline() == "9\n"
+            drafts += len(files()) > 2
+            with Cassette(name) as cassette:
+                assert [len(each.result) for each in cassette] == [60_000] * 10
+    record(echoing(1), echo=echo)
+    assert drafts and files() == ["run.mcap", "run.mpk"]
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_runs_aimed_at_one_cassette_leave_one_of_them_whole(suffix):
+    barrier = threading.Barrier(4, timeout=WAIT_S)
+
+    def recording(number):
+        def who():
+            barrier.wait()
+            return number
+
+        record(lambda ctx: [ctx.tool("ext.who") for _ in range(20)], f"run{suffix}", who=who)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(recording, range(4)))
+    with Cassette(f"run{suffix}") as cassette:
+        assert [each.result for each in cassette] in [[number] * 20 for number in range(4)]
+    assert files() == [f"run{suffix}"]
+
+
+def test_a_replay_keeps_its_cassette_when_another_run_replaces_the_file():
+    def work(ctx):
+        record(echoing(2), echo=echo)
+        return ctx.tool("ext.see").sum()
+
+    record(lambda ctx: ctx.tool("ext.see"), see=lambda: np.ones(100_000))
+    assert replay(work).outputs == {"work": 100_000}
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_memory_does_not_grow_with_the_length_of_a_cassette(suffix):
+    def work(ctx):
+        for _ in range(80):
+            ctx.tool("ext.see")
+
+    frame = np.zeros(1 << 19, np.uint8)
+    record(echoing(1), f"run{suffix}", echo=echo)
+    tracemalloc.start()
+    try:
+        record(work, f"run{suffix}", see=lambda: frame)
+        assert replay(work, f"run{suffix}").success
+        assert isinstance(replay(lambda ctx: None, f"run{suffix}").error, ReplayMismatch)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 20 * frame.nbytes
