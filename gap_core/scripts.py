@@ -47,7 +47,9 @@ class Scripts:
         if (relative, guest_of) not in self._modules:
             file = self._locate(relative)
             try:
-                self._modules[relative, guest_of] = self._packages.load(file, guest_of and guest_of.folder)
+                self._modules[relative, guest_of] = self._packages.load(
+                    file, guest_of.folder if guest_of else None
+                )
             except (Exception, SystemExit) as fault:
                 lines = [
                     at.lineno for at in traceback.extract_tb(fault.__traceback__) if at.filename == str(file)

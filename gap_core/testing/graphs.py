@@ -1,4 +1,4 @@
-"""Validation as an assertion."""
+"""Workflows in tests."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any
 from gap_core.errors import GraphValidationError, WorkflowValidationError
 from gap_core.executor import validate
 from gap_core.loader import GraphSource
+from gap_core.model import FORMAT_VERSION, START
 
 
 def assert_graph_valid(graph: GraphSource, **options: Any) -> None:
@@ -17,3 +18,15 @@ def assert_graph_valid(graph: GraphSource, **options: Any) -> None:
             raise GraphValidationError(errors)
     except WorkflowValidationError as fault:
         raise AssertionError(str(fault)) from None
+
+
+def calling(tool: str, /, **inputs: Any) -> dict[str, Any]:
+    """A workflow whose one node, `call`, calls a tool."""
+    return {
+        "version": FORMAT_VERSION,
+        "nodes": {
+            "call": {"type": "tool", "tool": tool, "inputs": inputs},
+            "done": {"type": "end", "status": "success"},
+        },
+        "edges": [[START, "call"], ["call", "done"]],
+    }
