@@ -1,6 +1,6 @@
 import json
-import math
 from functools import partial
+from math import isfinite
 from pathlib import Path
 
 import numpy as np
@@ -209,7 +209,7 @@ def test_its_checkpoints_are_enforced():
 def is_low(body: Body, *, margin_m=LIMIT_M / 10) -> bool:
     """A helper, with a text
     of two lines."""
-    return math.isfinite(body.top_z) and body.top_z < LIMIT_M - margin_m
+    return isfinite(body.top_z) and body.top_z < LIMIT_M - margin_m
 
 
 def test_checkpoints_are_saved_with_what_they_read():

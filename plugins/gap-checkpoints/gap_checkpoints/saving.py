@@ -7,6 +7,7 @@ import inspect
 import json
 import linecache
 import re
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -17,6 +18,7 @@ from gap_core.errors import BadInput
 from gap_core.findings import listing
 
 _MARK = "# Written by gap.builder, which replaces this file unless this line is gone. It holds: "
+_JSON_STRING = r'"(?:[^"\\]|\\.)*"'
 
 
 class _Unwritable(Exception):
@@ -28,7 +30,8 @@ def file_text(declared: Sequence[Mapping[str, Any]], existing: Sequence[Path]) -
     names = [fields["name"] for fields in declared]
     for file in filter(Path.is_file, existing):
         first_line = file.read_text(encoding="utf-8-sig", errors="replace").partition("\n")[0]
-        if not first_line.startswith(_MARK) or not set(json.loads(first_line[len(_MARK) :])) <= set(names):
+        held = set(re.findall(_JSON_STRING, first_line))
+        if not first_line.startswith(_MARK) or not held <= set(map(json.dumps, names)):
             raise BadInput(
                 f"{file} holds checkpoints that the builder does not. Add {listing(names)} there, or delete it."
             )
@@ -66,6 +69,8 @@ def _maker(name: str, function: Any, enclosing: tuple[FunctionType, ...]) -> str
     for variable, value in values.items():
         if isinstance(value, ModuleType):
             lines.append(f"import {value.__name__}" + f" as {variable}" * (variable != value.__name__))
+        elif _is_importable(value):
+            lines.append(f"from {value.__module__} import {value.__name__} as {variable}")
         elif callable(value):
             lines += [_maker(f"_{variable}", value, (*enclosing, function)), f"{variable} = _{variable}()"]
         else:
@@ -78,6 +83,13 @@ def _maker(name: str, function: Any, enclosing: tuple[FunctionType, ...]) -> str
     maker: Any = ast.parse(f"def {name}(): pass").body[0]
     maker.body = ast.parse("\n".join(lines)).body
     return ast.unparse(maker)
+
+
+def _is_importable(value: Any) -> bool:
+    """Whether it is a library's class or compiled function, such as `math.hypot`."""
+    module = getattr(value, "__module__", "__main__")
+    named = getattr(sys.modules.get(module), getattr(value, "__name__", ""), None)
+    return named is value and module != "__main__" and not isinstance(value, FunctionType)
 
 
 def _definition(function: FunctionType) -> ast.Lambda | ast.FunctionDef:
