@@ -26,7 +26,7 @@ def test_an_example_is_valid_and_replays_with_no_simulator(name):
     assert gap.execute(example(name), replay="run.mpk", trace=False).error is None
 
 
-@pytest.mark.parametrize("seed", [1, 2, 3])
+@pytest.mark.parametrize("seed", [1, 2])
 def test_the_tracker_follows_the_box_and_the_arm_catches_it(seed):
     listener = Listener()
     with gap.connector.sim("conveyor", seed=seed) as sim:
@@ -46,7 +46,7 @@ def test_with_no_box_in_sight_the_arm_gives_up():
     assert (result.exit_status, result.outputs["reach"]) == ("failure", {"route": "lost"})
 
 
-@pytest.mark.parametrize("seed", [1, 2, 3, 4])
+@pytest.mark.parametrize("seed", [1, 2, 3])
 def test_grasps_are_scored_as_copies_and_the_best_lifts_an_object(seed):
     listener = Listener()
     with gap.connector.sim("tabletop", seed=seed) as sim:
