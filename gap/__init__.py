@@ -24,7 +24,7 @@ __all__ = [
     "validate",
 ]
 
-_SUBMODULES = ("builder", "connector", "errors", "runtime", "skills", "testing", "tools", "types")
+_SUBMODULES = ("builder", "connector", "errors", "jobs", "runtime", "skills", "testing", "tools", "types")
 
 
 def __getattr__(name: str) -> ModuleType:
