@@ -35,7 +35,7 @@ def to_plain(value: Any, secrets: Secrets, arrays: Arrays | None = None) -> Any:
 def _plain(value: Any, secrets: Secrets, arrays: Arrays | None, enclosing: tuple[int, ...]) -> Any:
     kind = type(value)
     if kind is str:
-        return secrets.scrub(value)
+        return secrets.scrub(value) if secrets.texts else value
     if kind is float:
         return value if math.isfinite(value) else str(value)
     if kind is int:
@@ -48,7 +48,7 @@ def _plain(value: Any, secrets: Secrets, arrays: Arrays | None, enclosing: tuple
     if kind is dict:
         entries = {}
         for key, item in tuple(value.items()):
-            name = secrets.scrub(str(key))
+            name = secrets.scrub(str(key)) if secrets.texts or type(key) is not str else key
             if is_secret_key(key) and hides(key, item):
                 secrets.learn(item, secret=True)
                 entries[name] = REDACTED

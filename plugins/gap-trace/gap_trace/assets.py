@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -45,16 +44,21 @@ class Keeper:
             hasher.update(part.view(np.uint8).data)
         key = ending, hasher.hexdigest()
         with self._lock:
-            blob = self._blobs.pop(key, None) or Blob(*key, [self._copy(part) for part in parts])
+            blob = self._blobs.pop(key, None)
+            if blob is None or not (blob.arrays or blob.home):
+                blob = Blob(*key, [self._copy(part) for part in parts])
             self._blobs[key] = blob
             if len(self._blobs) > _REMEMBERED:
                 del self._blobs[next(iter(self._blobs))]
         return blob
 
     def _copy(self, array: NDArray[Any]) -> NDArray[Any]:
-        copy = array.copy()
-        self._backlog.hold(copy.nbytes)
-        weakref.finalize(copy, self._backlog.hold, -copy.nbytes)
+        buffer = self._backlog.spare(array.nbytes)
+        if buffer is None:
+            buffer = np.empty(array.nbytes, np.uint8)
+        self._backlog.hold(array.nbytes)
+        copy: NDArray[Any] = np.ndarray(array.shape, array.dtype, buffer)
+        copy[...] = array
         return copy
 
 

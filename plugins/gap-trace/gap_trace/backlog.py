@@ -5,50 +5,76 @@ from __future__ import annotations
 import threading
 import time
 from collections import deque
-from typing import TYPE_CHECKING
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gap_trace.node_data import Job
-    from gap_trace.records import Record
+    from gap_trace.records import Job, Record
 
 MAX_RECORDS = 30_000
 MAX_BYTES = 256 * 2**20
+MAX_UNJOURNALED = 8_000
+"""Few enough for the journal to catch up well within half a second."""
 STALL_S = 1.0
+MAX_SPARES = 8
+SPARE_SIZES = range(2**16, 2**23)
 
 
 class Backlog:
     """Records go from the graph's threads to the journal's, and from there to the one that writes node_data."""
 
-    def __init__(self) -> None:
+    def __init__(self, spares: deque[Any]) -> None:
+        self._spares = spares
         self.for_journal: deque[Record] = deque()
         self.for_files: deque[Job] = deque()
         self.progress = 0
         """Rises whenever something is written."""
         self.fault: str | None = None
         self.lost = 0
-        self._stalled_at: int | None = None
+        self._stalled = False
         self.held_bytes = 0
-        self._lock = threading.RLock()
+        self._lock = threading.Lock()
 
     def __len__(self) -> int:
         return len(self.for_journal) + len(self.for_files)
 
-    def pass_on(self, job: Job) -> None:
-        self.hold(len(job[4] or ""))
-        self.for_files.append(job)
-
-    def next_for_files(self) -> Job:
-        job = self.for_files.popleft()
-        self.hold(-len(job[4] or ""))
-        return job
+    def pass_on(self, jobs: list[Job]) -> None:
+        self.hold(sum(len(job[4]) for job in jobs if job[4]))
+        self.for_files.extend(jobs)
+        self.progress += bool(jobs)
 
     def hold(self, size: int) -> None:
         """Count bytes that are now held; a negative size lets them go."""
         with self._lock:
             self.held_bytes += size
 
+    def spare(self, size: int) -> Any | None:
+        """Memory that held an earlier array. Fresh pages take several times as long to fill."""
+        with suppress(IndexError):
+            for _ in range(len(self._spares)):
+                buffer = self._spares.popleft()
+                if buffer.nbytes == size:
+                    return buffer
+                self._spares.append(buffer)
+        return None
+
+    def release(self, job: Job) -> None:
+        """Let go of a job's value, whether or not it could be written."""
+        self._stalled = False
+        if job[4]:
+            self.hold(-len(job[4]))
+        for asset in job[5]:
+            arrays, asset.blob.arrays = asset.blob.arrays, []
+            self.hold(-sum(array.nbytes for array in arrays))
+            self._spares.extend(array.base for array in arrays if array.nbytes in SPARE_SIZES)
+
     def is_full(self) -> bool:
-        return len(self) > MAX_RECORDS or self.held_bytes > MAX_BYTES
+        unjournaled = len(self.for_journal)
+        return (
+            unjournaled > MAX_UNJOURNALED
+            or unjournaled + len(self.for_files) > MAX_RECORDS
+            or self.held_bytes > MAX_BYTES
+        )
 
     def overflows(self) -> bool:
         """Whether there is no room even for records that have no value."""
@@ -58,13 +84,13 @@ class Backlog:
         """Wait while the disk works the backlog off. False if it has stalled: then nobody waits until it moves."""
         seen, seen_at = self.progress, time.monotonic()
         while self.is_full():
-            if self.progress == self._stalled_at:
+            if self._stalled:
                 return False
             time.sleep(0.002)
             if self.progress != seen:
                 seen, seen_at = self.progress, time.monotonic()
             elif time.monotonic() - seen_at > STALL_S:
-                self._stalled_at = seen
+                self._stalled = True
         return True
 
     def lose(self, why: str, records: int = 1) -> None:

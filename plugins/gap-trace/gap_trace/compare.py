@@ -69,10 +69,8 @@ class Comparer:
             return None
         where = ".".join(map(str, [where, *(a.at or b.at or ())]))
         if a.file and b.file:
-            arrays = [each if type(each) is dict else {"": each} for each in (a.load(), b.load())]
-            remarks = (
-                self._arrays(*(each.get(part) for each in arrays), part) for part in arrays[0] | arrays[1]
-            )
+            ours, theirs = (each if type(each) is dict else {"": each} for each in (a.load(), b.load()))
+            remarks = (self._arrays(ours.get(part), theirs.get(part), part) for part in ours | theirs)
             remark = next(filter(None, remarks), "")
         else:
             remark = "their checksums differ" if a.digest and b.digest else ""

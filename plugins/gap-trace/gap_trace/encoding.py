@@ -17,7 +17,7 @@ _NO_FILTER, _UP_FILTER = 0, 2
 
 def write_asset(file: BinaryIO, ending: str, arrays: list[NDArray[Any]], *, hurry: bool) -> None:
     if ending.endswith(".png"):
-        _write_png(file, arrays[0], hurry=hurry)
+        _write_png(file, arrays[0], hurry=hurry and ending == "rgb.png")  # A mask compresses at once.
     elif ending.endswith(".npz"):
         named: dict[str, Any] = dict(zip(("positions", "colors"), arrays, strict=False))
         np.savez(file, **named)

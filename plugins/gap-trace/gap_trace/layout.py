@@ -17,7 +17,7 @@ EARLIER = "earlier_traces"
 ITERS = "iters"
 ASSETS = "assets"
 
-VALUE_MARK = b',\t"value":'
+VALUE_MARK = b'\t,"value":'
 """Parts a journal line's event from its value. JSON allows a tab there, and escapes any other."""
 
 VALUE_FILES = {
@@ -48,6 +48,11 @@ class Names:
 
     def __init__(self) -> None:
         self._uses: dict[str, int] = {}
+
+    def copy(self) -> Names:
+        names = Names()
+        names._uses = self._uses.copy()
+        return names
 
     def new(self, name: str) -> str:
         name = safe_name(name)

@@ -6,15 +6,11 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Sequence
 from typing import Any
 
 from gap_trace.layout import ASSETS, ITERS, VALUE_FILES
-from gap_trace.records import Asset, Visit
-from gap_trace.summary import NodeSummary, encode
-
-Job = tuple[str, NodeSummary, Visit, dict[str, Any] | None, str | None, Sequence[Asset]]
-"""A record as the journal passes it on, with its value as JSON."""
+from gap_trace.records import Asset, Job, Visit
+from gap_trace.summary import Registration, encode
 
 
 class NodeData:
@@ -22,12 +18,13 @@ class NodeData:
 
     def __init__(self, root: str) -> None:
         self._root = root
-        self._latest: dict[NodeSummary, Visit] = {}
-        self._unshown: dict[NodeSummary, Visit] = {}
-        self._recoveries: dict[NodeSummary, Visit] = {}
+        self._latest: dict[Registration, Visit] = {}
+        self._unshown: dict[Registration, Visit] = {}
+        self._recoveries: dict[Registration, Visit] = {}
+        self._metas: dict[str, tuple[Visit, str]] = {}
         self._last_inputs: tuple[Visit, str] | None = None
 
-    def write(self, job: Job, *, hurry: bool) -> None:
+    def write(self, job: Job, hurry: bool) -> None:
         kind, node, visit, detail, text, assets = job
         if not visit.folder:
             self._begin(node, visit)
@@ -48,7 +45,7 @@ class NodeData:
         if text is not None:
             self._write_value(kind, visit, f"{folder}/{VALUE_FILES[kind][0]}", text)
         if detail:
-            _write_meta(kind, folder, detail)
+            self._write_meta(kind, visit, inside, detail)
         if assets:
             _make_folder(f"{folder}/{ASSETS}")
         for asset in assets:
@@ -62,7 +59,20 @@ class NodeData:
         if kind == "inputs_recorded":
             self._last_inputs = visit, text
 
-    def _begin(self, node: NodeSummary, visit: Visit) -> None:
+    def _write_meta(self, kind: str, visit: Visit, inside: str, detail: dict[str, Any]) -> None:
+        folder = visit.folder + inside
+        if kind == "stream_read":
+            _write(f"{folder}/meta.json", encode({key: detail[key] for key in ("stream", "sampled_at")}))
+        elif "error" in detail:
+            _write(f"{folder}/error.json", encode(detail["error"]))
+        elif kind in ("request_recorded", "subcall_started"):
+            if alike := self._metas.get(detail["tool"]):
+                _link(f"{alike[0].folder}{alike[1]}/request.meta.json", f"{folder}/request.meta.json")
+            else:
+                _write(f"{folder}/request.meta.json", encode({"tool": detail["tool"]}))
+            self._metas[detail["tool"]] = visit, inside
+
+    def _begin(self, node: Registration, visit: Visit) -> None:
         top, before = f"{self._root}/{node.folder}", self._latest.get(node)
         self._latest[node] = visit
         visit.folder = f"{top}/{ITERS}/{visit.iteration:03d}" if visit.iteration else top
@@ -74,15 +84,11 @@ class NodeData:
                 os.rename(f"{top}/{name}", f"{first}/{name}")
         _make_folder(visit.folder)
 
-    def _recovery(self, node: NodeSummary, visit: Visit) -> Visit:
+    def _recovery(self, node: Registration, visit: Visit) -> Visit:
         if node not in self._recoveries:
             self._recoveries[node] = Visit(visit.id, visit.name, visit.node, visit.started_at)
             self._recoveries[node].folder = f"{self._root}/{node.recovery_folder}"
         return self._recoveries[node]
-
-    @property
-    def has_unshown(self) -> bool:
-        return bool(self._unshown)
 
     def show_latest_visits(self) -> None:
         """Put the files of each looping node's last finished visit in the node's own folder."""
@@ -95,27 +101,20 @@ class NodeData:
             shutil.copytree(visit.folder, top, copy_function=_link, dirs_exist_ok=True)
 
 
-def _write_meta(kind: str, folder: str, detail: dict[str, Any]) -> None:
-    if kind == "stream_read":
-        _write(f"{folder}/meta.json", encode({key: detail[key] for key in ("stream", "sampled_at")}))
-    elif "error" in detail:
-        _write(f"{folder}/error.json", encode(detail["error"]))
-    elif kind in ("request_recorded", "subcall_started"):
-        _write(f"{folder}/request.meta.json", f'{{"tool":{encode(detail["tool"])}}}')
-
-
 def _write_asset(asset: Asset, visit: Visit, inside: str, *, hurry: bool) -> None:
     from gap_trace.encoding import write_asset
 
     blob, path = asset.blob, visit.folder + inside
     if blob.home:
         _link(blob.home[0].folder + blob.home[1], path)
+    elif not blob.arrays:
+        raise OSError(0, "its array was lost with an earlier file", path)
     else:
         # Its name appears only once it is whole, for a reader that follows the run and after a kill.
         with open(f"{path}.part", "wb") as file:
             write_asset(file, blob.ending, blob.arrays, hurry=hurry)
         os.rename(f"{path}.part", path)
-    blob.home, blob.arrays = (visit, inside), []
+    blob.home = visit, inside
 
 
 def _make_folder(path: str) -> None:

@@ -7,6 +7,7 @@ import threading
 import time
 import traceback
 import weakref
+from collections import deque
 from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -16,7 +17,7 @@ from gap_core.context import Frame, NodeContext
 from gap_core.errors import BadInput, TaskCancelled, describe
 from gap_core.options import number_from_env
 from gap_core.plain import Arrays, error_record, to_plain
-from gap_trace.backlog import Backlog
+from gap_trace.backlog import MAX_SPARES, Backlog
 from gap_trace.layout import safe_name
 from gap_trace.place import Claim, folder_chooser
 from gap_trace.records import Value, Visit
@@ -41,8 +42,10 @@ def prepare(setup: Setup) -> Callable[[Run], Recorder]:
     if sample_every % 1:
         raise BadInput(f"GAP_TRACE_STREAM_SAMPLE_N is {sample_every}. Set it to a whole number.")
 
+    spares: deque[Any] = deque(maxlen=MAX_SPARES)
+
     def open_recorder(run: Run) -> Recorder:
-        wanted, backlog = choose_folder(run), Backlog()
+        wanted, backlog = choose_folder(run), Backlog(spares)
         try:
             claim = Claim(wanted, setup.workflow.folder)
             writer = Writer(claim, sources, backlog, run)

@@ -8,20 +8,21 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from gap_core.model import Node
+    from gap_trace.summary import NodeSummary, Registration
 
 
 class Visit:
-    """One visit of a node. The journal fills in `iteration`, and node_data's writer `folder`."""
+    """One visit of a node. The recorder makes it, and the writer's threads fill it in."""
 
-    __slots__ = ("calls", "folder", "id", "inputs", "iteration", "name", "node", "started_at")
+    summary: NodeSummary | None = None
+    iteration = 0
+    in_events = folder = ""
+    inputs: tuple[int, Value] | None = None
+    """The `id` of the live inputs, and their record, until a tool node makes its call."""
 
     def __init__(self, visit_id: int, name: str, node: Node, started_at: float) -> None:
         self.id, self.name, self.node, self.started_at = visit_id, name, node, started_at
         self.calls = itertools.count()
-        self.inputs: tuple[int, Value] | None = None
-        """The `id` of the live inputs, and their record, until a tool node makes its call."""
-        self.iteration = -1
-        self.folder = ""
 
 
 class Blob:
@@ -42,3 +43,6 @@ class Asset(NamedTuple):
 Value = tuple[Any, Sequence[Asset]]
 Record = tuple[str, Visit | None, float, dict[str, Any] | None, Value | None]
 """The event's type, its visit, its time, its detail and its value."""
+
+Job = tuple[str, "Registration", Visit, dict[str, Any] | None, str | None, Sequence[Asset]]
+"""A record as the journal passes it on: the type, the node, the visit, the detail, the JSON and the assets."""

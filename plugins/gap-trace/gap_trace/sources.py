@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property, lru_cache
@@ -14,6 +13,8 @@ from typing import TYPE_CHECKING, Any
 from gap_core.plain import to_plain
 from gap_core.secrets import REDACTED, Secrets
 from gap_trace.layout import SCRIPTS, WORKFLOW
+from gap_trace.scrubbing import scrub_json
+from gap_trace.summary import Topology
 
 if TYPE_CHECKING:
     from importlib.metadata import Distribution
@@ -21,8 +22,6 @@ if TYPE_CHECKING:
     from gap_core.extensions import Setup
 
 MAX_COPIED_BYTES = 4 * 2**20
-
-_STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"')
 
 
 class Sources:
@@ -51,16 +50,9 @@ class Sources:
     def _readable_json(self) -> str:
         return json.dumps(self._document, default=str, indent=2) + "\n"
 
-    def edges(self) -> Iterator[tuple[str, str, str | None]]:
-        """The ids of the nodes at each edge's ends, and the value that chooses it if it is conditional."""
-        for graph in self.workflow.graphs:
-            branches = graph.conditional_edges.items()
-            for source, target, when in (
-                *((source, target, None) for source, target in graph.edges),
-                *((source, to, when) for source, branch in branches for when, to in branch.mapping.items()),
-            ):
-                if source in graph.nodes and target in graph.nodes:
-                    yield graph.nodes[source].id, graph.nodes[target].id, when
+    @cached_property
+    def topology(self) -> Topology:
+        return Topology(self.workflow)
 
     def copy_to(self, folder: Path, secrets: Secrets) -> None:
         hidden = scrub_json(self.document_json, secrets)
@@ -88,13 +80,6 @@ def _without_secrets(document: dict[str, Any], secrets: Secrets) -> dict[str, An
     if document.get("subgraphs"):
         hidden["subgraphs"] = {name: scope(graph) for name, graph in document["subgraphs"].items()}
     return hidden
-
-
-def scrub_json(text: str, secrets: Secrets) -> str:
-    """JSON that `json.dumps` wrote, with the secrets in its strings replaced."""
-    if not any(json.dumps(secret)[1:-1] in text for secret in secrets.texts):
-        return text
-    return _STRING.sub(lambda string: json.dumps(secrets.scrub(json.loads(string[0]))), text)
 
 
 def _read_scripts(setup: Setup) -> Iterator[tuple[Path, str]]:

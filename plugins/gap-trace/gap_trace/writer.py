@@ -15,12 +15,14 @@ from gap_trace.journal import Journal
 from gap_trace.layout import DAG, FORMAT_VERSION, NODE_DATA
 from gap_trace.node_data import NodeData
 from gap_trace.place import Claim
-from gap_trace.sources import Sources, scrub_json
+from gap_trace.scrubbing import reveals, scrub_event, scrub_json
+from gap_trace.sources import Sources
 
 if TYPE_CHECKING:
     from gap_core.run import Run
+    from gap_core.secrets import Secrets
 
-_TICK_S = 0.02
+_TICK_S = 0.05
 _SHOW_LATEST_S = 0.25
 _GIVE_UP_S = 10.0
 _HURRY_BYTES = 8 * 2**20
@@ -30,7 +32,8 @@ class Writer:
     def __init__(self, claim: Claim, sources: Sources, backlog: Backlog, run: Run) -> None:
         self._claim, self._sources, self._backlog = claim, sources, backlog
         self._pool, self._secrets = run.setup.pool, run.secrets
-        self._secrets_in_copies = self._secrets.texts
+        self._secrets_at_start = self._secrets.texts
+        self._secrets_in_copies: tuple[str, ...] | None = None
         self._header: dict[str, Any] = {
             "format_version": FORMAT_VERSION,
             "in_workflow_folder": claim.in_workflow_folder,
@@ -45,7 +48,7 @@ class Writer:
         self._shown_at = time.monotonic()
         with ExitStack() as undo:
             undo.callback(claim.release)
-            self._journal = Journal(claim.folder, backlog)
+            self._journal = Journal(claim.folder, sources, backlog)
             undo.callback(self._journal.close)
             self._held = undo.pop_all()
         self._pool.start(lambda: self._attempt(self._write_all), self._done.set)
@@ -60,11 +63,13 @@ class Writer:
                 self._backlog.lose("The disk stalled", len(self._backlog))
                 return
 
-    def _attempt(self, step: Callable[..., object], *arguments: Any, **options: Any) -> None:
+    def _attempt(self, step: Callable[..., object], *arguments: Any) -> None:
         try:
-            step(*arguments, **options)
+            step(*arguments)
         except OSError as fault:
-            self._backlog.lose(f"Cannot write {fault.filename or self._claim.folder}: {fault.strerror}")
+            self._backlog.lose(
+                f"Cannot write {fault.filename or self._claim.folder}: {fault.strerror or fault}"
+            )
         except Exception as fault:
             self._backlog.lose(f"The trace's writer failed: {describe(fault)}")
         self._backlog.progress += 1
@@ -74,17 +79,13 @@ class Writer:
             # A short run is over before the writer takes any of its time.
             self._ending.wait(_TICK_S)
             self._header["plugins"] = self._sources.plugin_versions
-            self._journal.begin(self._header, self._sources, self._header["started_at"])
-            self._write_journal()
-            self._attempt(self._copy_sources)
+            self._journal.begin(self._header)
             while not self._ending.is_set():
-                if self._files_idle.is_set() and (self._backlog.for_files or self._files.has_unshown):
+                self._write_journal()
+                if self._files_idle.is_set():
                     self._files_idle.clear()
                     self._pool.start(self._write_files, self._files_idle.set)
-                if self._secrets_in_copies != self._secrets.texts:
-                    self._attempt(self._copy_sources)
                 self._ending.wait(_TICK_S)
-                self._write_journal()
             self._conclude()
 
     def _write_journal(self) -> None:
@@ -94,54 +95,54 @@ class Writer:
         self._journal.flush()
 
     def _write_files(self) -> None:
-        backlog = self._backlog
+        backlog, hurry = self._backlog, False
+        self._attempt(self._copy_sources)
         while backlog.for_files:
-            hurry = backlog.held_bytes > _HURRY_BYTES
-            self._attempt(self._files.write, backlog.next_for_files(), hurry=hurry)
+            hurry = hurry or backlog.held_bytes > _HURRY_BYTES
+            job = backlog.for_files.popleft()
+            self._attempt(self._files.write, job, hurry)
+            backlog.release(job)
         if self._ending.is_set() or time.monotonic() - self._shown_at > _SHOW_LATEST_S:
             self._attempt(self._files.show_latest_visits)
             self._shown_at = time.monotonic()
 
     def _copy_sources(self) -> None:
-        self._secrets_in_copies = self._secrets.texts
-        if not self._claim.in_workflow_folder:
+        """Done again whenever a secret is learnt, as a script may hold its text."""
+        if self._secrets_in_copies != self._secrets.texts and not self._claim.in_workflow_folder:
+            self._secrets_in_copies = self._secrets.texts
             self._sources.copy_to(self._claim.folder, self._secrets)
 
     def _conclude(self) -> None:
         backlog, journal = self._backlog, self._journal
         self._write_journal()
         journal.settle(reached_an_end=self._outcome["exit_status"] is not None)
-        journal.flush()
         self._files_idle.wait()
         self._write_files()
         outcome = {**self._outcome, "trace_error": backlog.summary()}
         journal.end(outcome)
-        dag = journal.dag_parts({**self._header, "outcome": outcome}, self._sources.document_json)
+        dag = journal.dag_parts({**self._header, "outcome": outcome})
         self._attempt(self._replace, self._claim.folder / DAG, dag)
-        if self._secrets.texts:
+        if self._secrets.texts != self._secrets_at_start:
             self._attempt(self._hide_late_secrets)
         # With files missing, the journal is the only place that has their values.
         if not backlog.fault:
             journal.path.unlink()
 
     def _hide_late_secrets(self) -> None:
-        """A text may be written down before the run learns that it is a secret."""
-        if self._secrets_in_copies != self._secrets.texts:
-            self._copy_sources()
+        """A text may have been written down before the run learnt that it is a secret."""
         folder = self._claim.folder
-        if self._reveals(self._journal.path):
-            for file in filter(
-                self._reveals, [self._journal.path, folder / DAG, *folder.glob(f"{NODE_DATA}/**/*.json")]
-            ):
-                with file.open(encoding="ascii") as lines:
-                    self._replace(file, (scrub_json(line, self._secrets) for line in lines))
+        # The journal has all that the other files do, so it tells whether they need a look.
+        if self._scrub(self._journal.path, scrub_event):
+            self._attempt(self._scrub, folder / DAG, scrub_event)
+            for file in folder.glob(f"{NODE_DATA}/**/*.json"):
+                self._attempt(self._scrub, file, scrub_json)
 
-    def _reveals(self, file: Path) -> bool:
-        self._backlog.progress += 1
-        if not file.is_file():
-            return False
+    def _scrub(self, file: Path, scrub: Callable[[str, Secrets], str]) -> bool:
         with file.open(encoding="ascii") as lines:
-            return any(scrub_json(line, self._secrets) != line for line in lines)
+            if found := reveals(lines, self._secrets):
+                lines.seek(0)
+                self._replace(file, (scrub(line, self._secrets) for line in lines))
+        return found
 
     def _replace(self, file: Path, parts: Iterable[str]) -> None:
         unfinished = file.with_name(f"{file.name}.part")

@@ -1,0 +1,221 @@
+"""`gap trace-diff`, and the reader on stored traces."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import gap
+from gap_core.cli import cli
+from gap_trace.reader import open_trace
+from tests.gap_trace.helpers import SAMPLES, counting_to, loop, one_node, read, traced
+from tests.graphs import NOOP, call, subgraph, use, workflow
+
+
+def trace_diff(*arguments):
+    return CliRunner().invoke(cli, ["trace-diff", *map(str, arguments)], catch_exceptions=False)
+
+
+def differences(a="a", b="b", *options):
+    done = trace_diff(a, b, "--json", *options)
+    found = [
+        (d["kind"], d["address"], d["where"], d["a"], d["b"]) for d in json.loads(done.stdout)["differences"]
+    ]
+    assert done.exit_code == bool(found)
+    return found
+
+
+def two_outputs(a, b):
+    traced(one_node(), "a", a=lambda: a)
+    traced(one_node(), "b", a=lambda: b)
+
+
+def test_equal_runs_agree_as_folders_or_as_files():
+    for folder in "ab":
+        traced(loop(), folder, a=counting_to(3, depth=lambda count: np.full((20, 20), np.nan)))
+    done = trace_diff("a", "b/dag_trace.json")
+    assert done.exit_code == 0
+    assert "The runs agree" in done.stdout
+    assert "Largest changes in time" in done.stdout
+    shutil.copy("b/dag_trace.json", "alone.json")
+    assert differences("a", "alone.json") == []
+
+
+def test_a_route_that_differs_is_found_though_the_final_statuses_agree():
+    traced(loop(), "a", a=counting_to(3))
+    traced(loop(), "b", a=counting_to(2))
+    assert differences() == [
+        ("value", "a@1", "output.go", "again", "stop"),
+        ("route", "a@1", "", "again -> a", "stop -> done"),
+        ("visit", "a@2", "", "ok", "not run"),
+    ]
+    assert [each[0] for each in differences("b", "a", "--no-values")] == ["route", "visit"]
+
+
+def test_the_first_value_is_the_cause_inside_a_subgraph_and_not_its_effects():
+    graph = workflow(
+        {"look": use("sg")}, subgraphs={"sg": subgraph({"a": call("t.a")}, outputs={"x": {"$ref": "a.x"}})}
+    )
+    for folder, x in ("a", 1), ("b", 2):
+        traced(graph, folder, a=lambda ctx: ctx.tool("t.see"), see=lambda x=x: {"x": x})
+    assert differences() == [("value", "look@0/a@0", "calls.0(t.see).response.x", 1, 2)]
+
+
+def test_a_failure_shows_with_its_message_as_plain_text():
+    def fail():
+        raise ValueError("[red]\x1b[2J")
+
+    traced(one_node(), "a", a=lambda: 0)
+    traced(one_node(), "b", a=fail)
+    assert [each[0] for each in differences()] == ["status", "visit", "outcome"]
+    assert "B: error (ValueError: [red]\\x1b[2J)" in trace_diff("a", "b").stdout
+
+
+def test_numbers_agree_to_a_tolerance_and_keys_can_be_ignored():
+    two_outputs({"x": 0.5, "at": 10**9}, {"x": 0.5 + 1e-9, "at": 10**9 + 1})
+    assert [each[2] for each in differences()] == ["output.at"]
+    assert differences("a", "b", "--ignore", "at") == []
+    assert [each[2] for each in differences("a", "b", "--tolerance", "0")] == ["output.x"]
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f4", "i8"])
+def test_arrays_are_compared_by_their_assets(dtype):
+    changed = np.zeros((20, 20), dtype)
+    changed[3, 4] = 7
+    two_outputs({"seen": np.zeros((20, 20), dtype)}, {"seen": changed})
+    assert [each[2] for each in differences()] == ["output.seen"]
+    assert "1 of 400 elements differ, by up to 7" in trace_diff("a", "b").stdout
+
+
+def test_clouds_agree_to_the_tolerance():
+    two_outputs({"points": np.zeros((50, 3))}, {"points": np.full((50, 3), 1e-9)})
+    assert differences() == []
+    assert "positions: 150 of 150" in trace_diff("a", "b", "--tolerance", "0").stdout
+
+
+def test_quiet_prints_nothing_and_out_saves_the_report():
+    two_outputs(1, 2)
+    done = trace_diff("a", "b", "--quiet", "--out", "reports/diff.json")
+    assert (done.exit_code, done.output) == (1, "")
+    assert read("reports/diff.json")["agree"] is False
+
+
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [
+        ("other", "no node in common"),
+        ("missing", "There is no missing"),
+        (".", "is not a trace"),
+        ("a/workflow.json", "is not a trace"),
+        ("newer.json", "Upgrade"),
+    ],
+)
+def test_what_cannot_be_compared_is_refused(other, message):
+    traced(one_node(), "a", a=lambda: 0)
+    traced(
+        {
+            "version": 3,
+            "nodes": {"end": {"type": "end", "status": "success"}, "x": NOOP},
+            "edges": [["START", "x"], ["x", "end"]],
+        },
+        "other",
+    )
+    Path("newer.json").write_text('{"format_version": 2}')
+    done = trace_diff("a", other)
+    assert done.exit_code == 2
+    assert message in done.output
+
+
+def test_the_stored_sample_opens_and_agrees_with_a_run_of_today():
+    trace = open_trace(SAMPLES / "version-1")
+    assert (trace.format_version, trace.state, trace.outcome.success) == (1, "finished", True)
+    assert [visit.route.target for visit in trace.nodes["look"].visits] == ["look", "done"]
+    assert trace.details(trace.visit("look@1")).output.assets[0].load().tolist() == [[255, 255], [255, 0]]
+    gap.execute(SAMPLES / "version-1", trace_dir="today")
+    assert differences(SAMPLES / "version-1", "today") == []
+
+
+def as_gap_writes_it(source, target):
+    """Only the documented keys, and GaP's statuses: a looped node is left running, and an end node pending."""
+    shutil.copytree(source, target)
+    dag = read(f"{source}/dag_trace.json")
+    keys = {
+        "nodes": "id name node_type script started_at finished_at duration_ms status condition_result "
+        "error_message has_inputs has_output assets",
+        "edges": "from to from_id to_id from_name to_name",
+        "events": "seq event_type timestamp node_id node_name status detail",
+    }
+    dag = {part: [{key: each[key] for key in keys[part].split()} for each in dag[part]] for part in keys}
+    look, done = dag["nodes"]
+    look["status"] = "running"
+    del look["condition_result"]["target"]
+    done |= {"status": "pending", "started_at": None, "finished_at": None}
+    dag["events"] = [{**event, "detail": {}} for event in dag["events"] if event["node_name"] == "look"]
+    Path(target, "dag_trace.json").write_text(json.dumps(dag))
+
+
+def test_a_trace_that_gap_wrote_opens_and_diffs():
+    ours = SAMPLES / "version-1"
+    as_gap_writes_it(ours, "a")
+    trace = open_trace("a")
+    assert (trace.format_version, trace.edges[0].source, trace.workflow["version"]) == (None, "look", 3)
+    assert [trace.details(visit).output.data["go"] for visit in trace.visits] == ["again", "stop"]
+    assert differences("a", ours) == differences(ours, "a") == []
+
+    as_gap_writes_it(ours, "b")
+    assert differences() == []
+    Path("b/node_data/look/output.json").write_text('{"go": NaN}')
+    assert differences() == [("value", "look@1", "output.go", "stop", "nan")]
+
+
+@pytest.mark.parametrize("status", ["error", "pending", "skipped", "running"])
+def test_gap_traces_with_no_events_differ_by_status(status):
+    for name, each in ("a.json", "ok"), ("b.json", status):
+        nodes = [{"name": "grasp", "node_type": "tool", "status": each, "started_at": None}]
+        Path(name).write_text(json.dumps({"nodes": nodes, "edges": [], "events": []}))
+    assert differences("a.json", "a.json") == []
+    assert len(differences("a.json", "b.json")) == 1
+
+
+def test_the_reader_gives_out_nothing_from_outside_the_folder():
+    Path("outside").mkdir()
+    Path("outside/output.json").write_text("1")
+    Path("trace/node_data").mkdir(parents=True)
+    Path("trace/node_data/linked").symlink_to(Path("outside").absolute())
+    nodes = [
+        {"name": name, "status": "ok", "script": "../outside/output.json"}
+        for name in ("../../outside", "linked")
+    ]
+    Path("trace/dag_trace.json").write_text(json.dumps({"nodes": nodes}))
+    trace = open_trace("trace")
+    assert [(trace.details(visit).output, trace.script(visit.node)) for visit in trace.visits] == [
+        (None, None)
+    ] * 2
+
+
+def places_in(value):
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        yield value, key
+        if isinstance(item, dict | list) and key != "workflow":
+            yield from places_in(item)
+
+
+@settings(max_examples=60)
+@given(st.integers(0, 10**6), st.sampled_from([None, 7, -1.5, "x", [], [[]], {}, 10**400]), st.booleans())
+def test_a_damaged_trace_is_compared_or_refused(place, junk, from_gap):
+    if not Path("trace").exists():
+        shutil.copytree(SAMPLES / "version-1", "trace")
+    dag = read(SAMPLES / "version-1/dag_trace.json")
+    if from_gap:
+        del dag["format_version"]
+    places = list(places_in(dag))
+    holder, key = places[place * 7919 % len(places)]
+    holder[key] = junk
+    Path("trace/dag_trace.json").write_text(json.dumps(dag))
+    done = trace_diff("trace", SAMPLES / "version-1")
+    assert done.exit_code in (0, 1) or done.output.startswith("error: ")

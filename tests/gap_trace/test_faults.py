@@ -1,0 +1,172 @@
+"""A killed process, a disk that is full or stalled, and a run that goes on and on."""
+
+import contextlib
+import gc
+import os
+import random
+import shutil
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from gap_core.errors import BadInput
+from gap_trace import backlog
+from gap_trace.reader import open_trace
+from tests.gap_trace.helpers import counting_to, loop, nodes_of, one_node, traced
+from tests.graphs import WAIT_S, by, script, workflow, write
+
+LOOP = workflow({"a": script("scripts/a.py")}, "START a", {"a": by("go", again="a", stop="done")})
+KILLS = int(os.environ.get("GAP_TEST_KILLS", "2"))
+LONG_RUN_VISITS = int(os.environ.get("GAP_TEST_VISITS", "1500"))
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + WAIT_S
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def test_a_killed_run_loses_no_visit_that_ended_half_a_second_before():
+    source = """
+        import os, time
+        LOG = os.open("ended", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+        def run(ctx):
+            os.write(LOG, b"%f\\n" % time.time())  # The visit before this one has ended.
+            return {"go": "again", "count": ctx.visit}
+    """
+    write("pick", LOOP, a=source)
+    moments, ended, counts = random.Random(0), Path("ended"), []
+    for _ in range(KILLS):
+        ended.write_text("")
+        command = ["gap", "run", "pick", "--trace-dir", "trace"]
+        environment = {**os.environ, "GAP_ITERATION_CAP": "1e9"}
+        with subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL) as process:
+            try:
+                wait_until(lambda: ended.read_text().count("\n") > 1)
+                time.sleep(moments.uniform(0.55, 0.9))
+                killed_at = time.time()
+            finally:
+                process.kill()
+        due = sum(float(at) < killed_at - 0.5 for at in ended.read_text().split()) - 1
+        trace = open_trace("trace")
+        assert (trace.state, trace.outcome, trace.workflow) == ("killed", None, LOOP)
+        assert due > 0
+        assert [visit.status for visit in trace.visits[:due]] == ["ok"] * due
+        assert trace.details(trace.visits[due - 1]).output.data["count"] == due - 1
+        counts.append(len(trace.visits))
+    assert [
+        len(open_trace(folder).visits) for folder in sorted(Path("trace/earlier_traces").iterdir())
+    ] == counts[:-1]
+
+
+def test_a_run_in_progress_can_be_followed_and_a_cut_line_is_left_out():
+    seen = {}
+
+    def look(ctx):
+        if ctx.visit == 1:
+            trace = seen["trace"] = open_trace("trace")
+            wait_until(lambda: trace.refresh() is not None and len(trace.visits) == 2)
+            seen["then"] = (
+                trace.state,
+                [visit.status for visit in trace.visits],
+                trace.details(trace.visits[0]),
+            )
+            Path("copy").mkdir()
+            Path("copy/journal.jsonl").write_bytes(Path("trace/journal.jsonl").read_bytes() + b'{"seq":9')
+        return counting_to(3)(ctx)
+
+    assert traced(loop(), a=look).error is None
+    state, statuses, details = seen["then"]
+    assert (state, statuses, details.output.data["count"]) == ("running", ["ok", "running"], 0)
+    trace = seen["trace"]
+    assert trace.refresh()
+    assert (trace.state, len(trace.visits), trace.refresh()) == ("finished", 4, False)
+    assert open_trace("copy").first_failure.address == "a@1"
+
+
+def test_files_that_cannot_be_written_never_fail_the_run_and_the_journal_keeps_their_values():
+    def block(ctx):
+        shutil.rmtree("trace/node_data", ignore_errors=True)
+        with contextlib.suppress(IsADirectoryError):
+            Path("trace/node_data").touch()
+        return counting_to(3, mask=lambda count: np.ones((20, 20), bool))(ctx)
+
+    result = traced(loop(), a=block)
+    assert result.success
+    assert "Cannot write" in result.trace_error
+    assert nodes_of()["a"]["status"] == "ok"
+    trace = open_trace("trace")
+    assert "Cannot write" in trace.outcome.trace_error
+    output = trace.details(trace.visit("a@2")).output
+    assert (output.data["count"], output.assets[0].file) == (2, None)
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    disk = tmp_path / "disk"
+    disk.mkdir()
+    if subprocess.run(
+        ["mount", "-t", "tmpfs", "-o", "size=2m", "tmpfs", disk], capture_output=True
+    ).returncode:
+        pytest.skip("A small disk cannot be mounted here.")
+    yield disk
+    subprocess.run(["umount", disk], check=True)
+
+
+@pytest.mark.root
+def test_a_disk_that_fills_is_reported_and_then_refused(small_disk, monkeypatch):
+    monkeypatch.setattr(backlog, "MAX_BYTES", 2**20)
+    result = traced(loop(), small_disk, a=counting_to(30, depth=lambda count: np.full((200, 200), count / 2)))
+    assert (result.success, result.outputs["a"]["count"]) == (True, 29)
+    assert "Cannot write" in result.trace_error
+    assert open_trace(small_disk).visits[0].status == "ok"
+    error = traced(one_node(), small_disk, a=lambda: 0).error
+    assert isinstance(error, BadInput)
+    assert "its disk is full" in str(error)
+
+
+def test_a_writer_that_falls_behind_slows_the_run_and_loses_nothing(monkeypatch):
+    monkeypatch.setattr(backlog, "MAX_RECORDS", 100)
+    assert traced(loop(), a=counting_to(60)).trace_error is None
+    assert len(list(Path("trace/node_data/a/iters").glob("*/output.json"))) == 60
+
+
+def test_a_stalled_disk_costs_values_and_says_so_but_the_run_goes_on(monkeypatch):
+    monkeypatch.setattr(backlog, "MAX_BYTES", 1000)
+    monkeypatch.setattr(backlog, "STALL_S", 0.1)
+    moving, mkdir = threading.Event(), os.mkdir
+
+    def stalling_mkdir(path, *more):
+        assert "node_data" not in str(path) or moving.wait(WAIT_S)
+        mkdir(path, *more)
+
+    monkeypatch.setattr(os, "mkdir", stalling_mkdir)
+    count = counting_to(
+        5, depth=lambda count: np.full((20, 20), count / 2), last=lambda count: count == 4 and moving.set()
+    )
+    result = traced(loop(), a=count)
+    assert result.success
+    assert "The disk stalled" in result.trace_error
+    trace = open_trace("trace")
+    assert [visit.status for visit in trace.visits] == ["ok"] * 6
+    assert trace.details(trace.visit("a@2")).output.data == "<not recorded: The disk stalled>"
+
+
+def test_a_long_loop_leaves_no_object_behind_for_each_visit():
+    blocks = []
+
+    def measure(count):
+        if count in (100, LONG_RUN_VISITS):
+            wait_until(Path(f"trace/node_data/a/iters/{count - 1:03d}/output.json").exists)
+            gc.collect()
+            blocks.append(sys.getallocatedblocks())
+
+    traced(loop(), options={"node_visit_cap": 10**7}, a=counting_to(LONG_RUN_VISITS + 1, measured=measure))
+    assert blocks[1] - blocks[0] < 500
+    assert len(nodes_of()["a"]["visits"]) == LONG_RUN_VISITS + 1
