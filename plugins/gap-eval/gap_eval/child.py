@@ -1,0 +1,102 @@
+"""The program of a process that runs episodes, one after another, each as `gap run` would."""
+
+from __future__ import annotations
+
+import faulthandler
+import os
+import signal
+import threading
+import time
+import traceback
+from contextlib import ExitStack
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+import click
+
+from gap_core.cli.flags import RunRequest, read_flags, run_flags
+from gap_core.errors import BadInput, PipelineError, RunHalted
+from gap_core.executor import WorkflowExecutor
+from gap_core.plugins import Plugins, load_plugins
+from gap_core.run import ExecutionResult
+from gap_core.secrets import Secrets
+from gap_eval.messages import Failure, Order, Reply, decode, encode
+from gap_eval.observer import Observer
+from gap_eval.process import NODE_FILE, TRACE_FOLDER, read_output
+
+
+def main(descriptor: int) -> None:
+    os.set_inheritable(descriptor, False)
+    # Standard input ends when the parent does, however it does. A thread could not act on that while
+    # an episode is stuck in C code, so a shell does: it kills our whole process group.
+    os.posix_spawn("/bin/sh", ["sh", "-c", "read line; kill -s KILL 0"], {})
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    faulthandler.enable()
+    faulthandler.register(signal.SIGUSR1, chain=True)
+    plugins, environment = load_plugins(), dict(os.environ)
+    versions = {plugin.name: plugin.version for plugin in plugins.loaded}
+    with Connection(descriptor) as parent:
+        parent.send_bytes(b"")
+        while True:
+            order = decode(parent.recv_bytes(), Order)
+            os.chdir(order.folder)
+            parent.send_bytes(encode(_other_versions(order, versions) or _run(order, plugins)))
+            if os.environ != environment:
+                os.environ.clear()
+                os.environ.update(environment)
+
+
+def _other_versions(order: Order, versions: dict[str, str]) -> Reply | None:
+    for name, wanted in order.versions.items():
+        if versions.get(name, wanted) != wanted:
+            message = f"A worker has gap-{name} {versions[name]}, not {wanted}. Install the same everywhere."
+            return Reply("refused", Failure(None, "BadInput", message))
+    return None
+
+
+def _run(order: Order, plugins: Plugins) -> Reply:
+    scratch, secrets = Path(order.scratch), Secrets()
+    began_at = time.perf_counter()
+    with (scratch / NODE_FILE).open("wb") as node_file:
+        observer = Observer(node_file.fileno())
+        try:
+            graph, request = _parse(order.arguments, plugins)
+            secrets.learn(request.inputs)
+            options = {**request.options, "plugins": [observer]}
+            if "trace_dir" in plugins.options:
+                options["trace_dir"] = scratch / TRACE_FOLDER
+            # Both are new, so that no episode depends on which others ran in this process.
+            with ExitStack() as stack:
+                if connector := request.open_connector(plugins):
+                    stack.enter_context(connector)
+                executor = stack.enter_context(WorkflowExecutor(graph, connector, entry="cli", **options))
+                result = executor.attempt(request.inputs)
+        except (Exception, RunHalted) as fault:
+            result = ExecutionResult(error=fault)
+    duration_s = time.perf_counter() - began_at
+    left_running = any(not t.daemon for t in threading.enumerate() if t is not threading.main_thread())
+    spent = left_running or bool(observer.running)
+    if (error := result.error) is None:
+        return Reply("ran", None, duration_s, observer.node_times, spent=spent)
+
+    secrets = observer.run.secrets if observer.run else secrets
+    if not isinstance(error, PipelineError | RunHalted):
+        traceback.print_exception(error)
+    blamed = observer.blame(error, result.exit_status)
+    return Reply(
+        "refused" if isinstance(error, BadInput) and not observer.node_times else "ran",
+        Failure(blamed.node, secrets.scrub(blamed.error), secrets.scrub(blamed.message)),
+        duration_s,
+        observer.node_times,
+        secrets.scrub(read_output(2)),
+        spent=spent,
+    )
+
+
+def _parse(arguments: list[str], plugins: Plugins) -> tuple[str, RunRequest]:
+    command = click.Command("run", params=[click.Argument(["graph"]), *run_flags(plugins)])
+    try:
+        with command.make_context("run", arguments) as context:
+            return context.params["graph"], read_flags(plugins, context.params)
+    except click.UsageError as fault:
+        raise BadInput(fault.format_message()) from fault

@@ -1,0 +1,122 @@
+"""One machine's part of an evaluation: a copy of the files, and the processes that run the episodes.
+
+The same host serves `gap eval` on this machine, and each worker of a Dask cluster.
+"""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+import threading
+from pathlib import Path
+
+import attrs
+
+from gap_eval import files
+from gap_eval.messages import Episode, Failure, Job, Order, Reply, decode, encode
+from gap_eval.process import CRASHED, TRACE_FOLDER, Process
+
+MAX_MESSAGE_CHARS = 4000
+
+_SHUTDOWN_SPREAD_S = 0.25
+
+
+class Host:
+    """`run` may be called from many threads, and each call has a process to itself."""
+
+    def __init__(self, packed_job: bytes, inside: str | None = None) -> None:
+        job = decode(packed_job, Job)
+        self._job = attrs.evolve(job, files={})
+        self._folder = Path(tempfile.mkdtemp(prefix="gap-eval-", dir=inside)).resolve()
+        self._mirror = self._folder / "files"
+        self._lock = threading.Lock()
+        self._closed = threading.Event()
+        self._idle: list[Process] = []
+        self._busy: set[Process] = set()
+        try:
+            # A copy even on the user's machine, so that an edit made meanwhile changes no episode.
+            files.lay_out(job.files, self._mirror)
+            if job.in_place:
+                files.link_the_rest(self._mirror)
+            else:
+                Path(self._copy_of(job.folder)).mkdir(parents=True, exist_ok=True)
+        except BaseException:
+            self.close()
+            raise
+
+    def _copy_of(self, path: str) -> str:
+        return f"{self._mirror}{path}"
+
+    def run(self, packed_episode: bytes) -> bytes:
+        try:
+            reply = self._run(decode(packed_episode, Episode))
+            # A shutdown signals every process of a machine, and may reach the child just before us.
+            if reply.failure and reply.failure.error == CRASHED:
+                self._closed.wait(_SHUTDOWN_SPREAD_S)
+        except Exception:
+            if not self._closed.is_set():
+                raise
+        return encode(Reply("lost") if self._closed.is_set() else reply)
+
+    def _run(self, episode: Episode) -> Reply:
+        with tempfile.TemporaryDirectory(dir=self._folder, ignore_cleanup_errors=True) as scratch:
+            order, process, spent = self._order(episode, scratch), self._take(), True
+            try:
+                reply = process.run(order, self._job.timeout_s)
+                spent = reply.spent
+            finally:
+                self._release(process, spent)
+            if reply.failure is None:
+                return reply
+
+            def as_at_home(text: str) -> str:
+                return text.replace(str(self._mirror), "").replace(f"{scratch}/cassette/", "")
+
+            node, error, message = attrs.astuple(reply.failure)
+            return attrs.evolve(
+                reply,
+                failure=Failure(node, error[:MAX_MESSAGE_CHARS], as_at_home(message)[:MAX_MESSAGE_CHARS]),
+                output=as_at_home(reply.output),
+                trace=files.read_trace(Path(scratch, TRACE_FOLDER)),
+            )
+
+    def _order(self, episode: Episode, scratch: str) -> Order:
+        job = self._job
+        arguments = [
+            self._copy_of(job.paths[i]) if i in job.paths else a for i, a in enumerate(job.arguments)
+        ]
+        if episode.cassette_name:
+            files.write_all({episode.cassette_name: episode.cassette}, Path(scratch, "cassette"))
+            arguments += ["--replay", f"{scratch}/cassette/{episode.cassette_name}"]
+        else:
+            arguments += ["--seed", str(episode.seed)]
+        folder = job.folder if job.in_place else self._copy_of(job.folder)
+        return Order([self._copy_of(job.graphs[episode.graph]), *arguments], folder, scratch, job.versions)
+
+    def _take(self) -> Process:
+        with self._lock:
+            if self._closed.is_set():
+                raise RuntimeError("The host is closed.")
+            while self._idle and not self._idle[-1].alive:
+                self._idle.pop().close()
+            process = self._idle.pop() if self._idle else Process(self._job.environment, self._folder)
+            self._busy.add(process)
+            return process
+
+    def _release(self, process: Process, spent: bool) -> None:
+        with self._lock:
+            self._busy.remove(process)
+            if spent or self._closed.is_set():
+                process.close()
+            else:
+                self._idle.append(process)
+
+    def close(self) -> None:
+        """End every process. The episodes that were running are lost, not failed."""
+        with self._lock:
+            self._closed.set()
+            for process in self._busy:
+                process.kill()
+            while self._idle:
+                self._idle.pop().close()
+        shutil.rmtree(self._folder, ignore_errors=True)

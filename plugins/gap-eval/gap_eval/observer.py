@@ -1,0 +1,85 @@
+"""A trace sink that times the nodes of one run, and works out which of them to blame."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+
+from gap_core import hookimpl
+from gap_core.context import NodeContext
+from gap_core.errors import NodeExecutionError, RunHalted
+from gap_core.events import Event, NodeFinished, NodeStarted, RouteTaken, TraceSink
+from gap_core.run import ExecutionResult, Run
+from gap_eval.messages import Failure, NodeTime
+
+
+class Observer:
+    """Pass it in `plugins=`. It keeps the id of the node at work in a file, which outlasts a crash."""
+
+    def __init__(self, node_file: int) -> None:
+        self._node_file = node_file
+        self._lock = threading.Lock()
+        self._halted_in: dict[BaseException, str] = {}
+        self._last_route: RouteTaken | None = None
+        self._caught_before_route: NodeExecutionError | None = None
+        self._caught_by_then: NodeExecutionError | None = None
+        self.run: Run | None = None
+        self.running: dict[NodeContext, float] = {}
+        self.node_times: dict[str, NodeTime] = {}
+
+    @hookimpl
+    def gap_trace_sinks(self) -> list[TraceSink]:
+        return [TraceSink("eval", lambda setup: self._open)]
+
+    def _open(self, run: Run) -> Observer:
+        self.run = run
+        return self
+
+    def handle(self, event: Event) -> None:
+        with self._lock:
+            if isinstance(event, NodeStarted):
+                self.running[event.ctx] = time.perf_counter()
+                self._note_node()
+            elif isinstance(event, NodeFinished):
+                self._finished(event)
+                self._note_node()
+            elif isinstance(event, RouteTaken) and event.node.id == event.node.name and self.run:
+                caught = next(reversed(self.run.result.caught_errors), None)
+                self._caught_before_route = None if caught is self._caught_by_then else caught
+                self._last_route, self._caught_by_then = event, caught
+
+    def close(self, result: ExecutionResult) -> None:
+        pass
+
+    def _finished(self, event: NodeFinished) -> None:
+        ctx = event.ctx
+        elapsed_s = time.perf_counter() - self.running.pop(ctx)
+        if isinstance(event.error, RunHalted):
+            self._halted_in.setdefault(event.error, ctx.node.id)
+        # A subgraph's time is its nodes', and a stream's is that of its whole scope.
+        if not ctx.detached and not ctx.scope.plan.nodes[ctx.node.name].action.contains_nodes:
+            so_far = self.node_times.get(ctx.node.id, NodeTime(0, 0.0))
+            self.node_times[ctx.node.id] = NodeTime(so_far.visits + 1, so_far.total_s + elapsed_s)
+
+    def _note_node(self) -> None:
+        latest = next((ctx.node.id for ctx in reversed(self.running) if not ctx.detached), "")
+        os.pwrite(self._node_file, latest.encode(errors="replace") + b"\0", 0)
+
+    def blame(self, error: BaseException, exit_status: str | None) -> Failure:
+        """An end node only reports a failure, so the blame goes to what sent the run there."""
+        if exit_status == "failure" and (route := self._last_route):
+            if self._caught_before_route is None:
+                taken = f"{route.value} -> {route.target}"
+                return Failure(route.node.id, taken, f"{route.node.id!r} gave {route.value!r}. {error}")
+            error = self._caught_before_route
+        if not isinstance(error, NodeExecutionError):
+            return Failure(self._halted_in.get(error), type(error).__name__, str(error))
+        while isinstance(error.cause, NodeExecutionError):
+            error = error.cause
+        kind = type(error.cause).__name__
+        # The copies of one node are one place to look.
+        node, mark, copy = error.node_id.rpartition("#")
+        return Failure(
+            node if mark and copy.isdigit() else error.node_id, kind, error.detail.removeprefix(f"{kind}: ")
+        )

@@ -1,0 +1,137 @@
+"""An evaluation's folder: a line for each outcome as it arrives, and the traces of the failures."""
+
+from __future__ import annotations
+
+import fcntl
+import itertools
+import json
+import os
+import re
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from gap_core.errors import BadInput
+from gap_core.parsing import CONVERTER
+from gap_eval import files
+from gap_eval.request import Case
+from gap_eval.results import Outcome
+
+FORMAT = "gap-eval"
+FORMAT_VERSION = 1
+RESULTS = "results.jsonl"
+REPORT = "report.json"
+OUTPUT = "output.txt"
+
+_START_AFRESH = "Choose another folder with --out, or delete this one."
+
+
+def default_folder(fingerprint: Mapping[str, str], cases: list[Case]) -> Path:
+    """That of the same evaluation if it was interrupted, and otherwise a new one."""
+    name = files.digest(repr((fingerprint, cases)).encode())[:8]
+    folders = (Path("outputs", f"eval_{name}_{attempt}") for attempt in itertools.count(1))
+    return next(folder for folder in folders if not (folder / REPORT).exists())
+
+
+def read_results(path: Path) -> tuple[dict[str, str], list[Outcome]]:
+    """The fingerprint and the outcomes in a results file. A last line that was cut short is left out."""
+    with files.refusing_os_errors("read"), path.open("rb") as file:
+        fingerprint, outcomes, number = {}, [], 0
+        try:
+            for number, line in enumerate(file, 1):
+                if number == 1:
+                    fingerprint = _fingerprint_in(json.loads(line[: line.index(b"\n")]), path)
+                elif line.endswith(b"\n"):
+                    outcomes.append(CONVERTER.structure(json.loads(line), Outcome))
+        except BadInput:
+            raise
+        except Exception as fault:
+            raise BadInput(f"{path}, line {number}, is not as gap eval writes it. {_START_AFRESH}") from fault
+    return fingerprint, outcomes
+
+
+def _fingerprint_in(header: Any, path: Path) -> dict[str, str]:
+    if header["format"] != FORMAT:
+        raise ValueError(header["format"])
+    if header["version"] > FORMAT_VERSION:
+        raise BadInput(
+            f"{path} has version {header['version']}, which needs a newer gap-eval. {_START_AFRESH}"
+        )
+    return CONVERTER.structure(header["fingerprint"], dict[str, str])
+
+
+class Store:
+    """One evaluation at a time has the folder, and only if its fingerprint is that of the results there."""
+
+    def __init__(self, folder: Path, fingerprint: dict[str, str]) -> None:
+        self.folder = folder
+        folder.mkdir(parents=True, exist_ok=True)
+        path = folder / RESULTS
+        if not path.exists() and any(folder.iterdir()):
+            raise BadInput(f"{folder} holds other files. Give --out a new or empty folder.")
+        self._file = path.open("a+b")
+        try:
+            self._lock()
+            earlier, outcomes = read_results(path)
+            if not earlier:
+                self._append({"format": FORMAT, "version": FORMAT_VERSION, "fingerprint": fingerprint})
+            elif changed := [
+                name for name in earlier | fingerprint if earlier.get(name) != fingerprint.get(name)
+            ]:
+                raise BadInput(
+                    f"{folder} holds results from before a change to {', '.join(changed[:3])}"
+                    f"{', and more' if changed[3:] else ''}. {_START_AFRESH}"
+                )
+            self._file.seek(0)
+            self._file.truncate(sum(len(line) for line in self._file if line.endswith(b"\n")))
+        except BaseException:
+            self.close()
+            raise
+        self.outcomes = {(outcome.graph, outcome.case): outcome for outcome in outcomes}
+
+    def _lock(self) -> None:
+        try:
+            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise BadInput(f"Another evaluation is using {self.folder}. Wait, or give --out.") from None
+
+    def _append(self, record: dict[str, Any]) -> None:
+        self._file.write(json.dumps(record).encode() + b"\n")
+        self._file.flush()
+
+    def add(self, outcome: Outcome, trace: Mapping[str, bytes], output: str) -> Outcome:
+        """The trace is written first, so that a saved outcome always has its own."""
+        if not outcome.success:
+            outcome = attrs.evolve(outcome, trace=_trace_name(outcome))
+            assert outcome.trace
+            shutil.rmtree(self.folder / outcome.trace, ignore_errors=True)
+            files.write_all({**trace, OUTPUT: output.encode(errors="replace")}, self.folder / outcome.trace)
+        self._append(attrs.asdict(outcome))
+        self.outcomes[outcome.graph, outcome.case] = outcome
+        return outcome
+
+    def finish(self, report: dict[str, Any]) -> None:
+        draft = self.folder / f".{REPORT}"
+        draft.write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
+        draft.replace(self.folder / REPORT)
+
+    def close(self) -> None:
+        """A folder that got no outcome is removed, so that it does not refuse the mended command."""
+        with suppress(OSError), self._file:
+            if getattr(self, "outcomes", None) == {}:
+                (self.folder / RESULTS).unlink()
+                self.folder.rmdir()
+
+
+def _trace_name(outcome: Outcome) -> str:
+    name = f"seed_{outcome.case.seed}"
+    if cassette := outcome.case.cassette:
+        # Cassettes in two folders may share a name.
+        name = (
+            re.sub(r"[^\w-]", "_", Path(cassette).stem)[:50] + f"_{files.digest(os.fsencode(cassette))[:8]}"
+        )
+    return f"{'failures_against' if outcome.graph else 'failures'}/{name}"

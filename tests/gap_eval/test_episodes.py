@@ -1,0 +1,188 @@
+import json
+import subprocess
+from pathlib import Path
+
+import psutil
+import pytest
+
+import gap
+from gap_core.errors import BadInput
+from gap_eval import evaluate
+from tests.gap_eval.dice import ACT, GRAPH, errors, game, names_in, play
+from tests.graphs import ABORT, by, call, ref, script, subgraph, use, workflow, write
+
+
+def test_failures_are_grouped_by_node_and_error_and_only_they_keep_a_trace():
+    evaluation = play({1: "miss", 2: "raise", 4: "raise"}, range(6))
+    assert (evaluation.successes, evaluation.success_rate) == (3, 0.5)
+    groups = [(g.node, g.error, [o.case.seed for o in g.outcomes]) for g in evaluation.failure_groups]
+    assert groups == [("act", "ValueError", [2, 4]), ("act", "False -> abort", [1])]
+    assert evaluation.failure_groups[0].message == "bad roll 2"
+    assert {node: spent.visits for node, spent in evaluation.node_times.items()} == {
+        "roll": 6,
+        "act": 6,
+        "done": 3,
+        "abort": 1,
+    }
+    assert names_in(evaluation.folder / "failures") == ["seed_1", "seed_2", "seed_4"]
+    trace = evaluation.folder / evaluation.outcomes[2].trace
+    assert "bad roll 2" in (trace / "dag_trace.json").read_text()
+    assert (trace / "output.txt").read_text().count("the fate is") == 1
+    assert names_in("game") == ["scripts", "workflow.json"]
+
+
+def test_a_crashed_or_hung_episode_is_one_failure_and_costs_no_other():
+    evaluation = play({0: "hang", 2: "segfault", 4: "exit", 5: "kill"}, range(8), processes=2, timeout_s=3)
+    assert errors(evaluation) == ["TimedOut", None, "Crashed", None, "Crashed", "Crashed", None, None]
+    hung, segfault, exited, killed = (o for o in evaluation.outcomes if o.failure)
+    assert {o.failure.node for o in (hung, segfault, exited, killed)} == {"act"}
+    assert "signal 11" in segfault.failure.message and "status 0" in exited.failure.message
+    for outcome in hung, segfault:
+        assert (
+            f'"{Path("game/scripts/act.py").resolve()}", line'
+            in (evaluation.folder / outcome.trace / "output.txt").read_text()
+        )
+    assert (evaluation.folder / hung.trace / "journal.jsonl").exists()
+
+
+def test_an_error_that_on_error_routed_to_a_failure_takes_the_blame():
+    inner = subgraph(
+        {"act": script("scripts/act.py", seed=ref("in.seed"), fates={"0": "raise"})},
+        inputs={"seed": "int"},
+        on_error="bad",
+    )
+    nodes = {"roll": call("sim.roll"), "go": use("inner", seed=ref("roll.seed")), "abort": ABORT}
+    write(
+        "game",
+        workflow(
+            nodes, "START roll go", {"go": by("exit", ok="done", bad="abort")}, subgraphs={"inner": inner}
+        ),
+    )
+    evaluation = evaluate("game", sim="dice", seeds=[0, 1], processes=1, trace=False)
+    assert [(g.node, g.error) for g in evaluation.failure_groups] == [("inner.act", "ValueError")]
+    assert "inner.act" in evaluation.node_times and "go" not in evaluation.node_times
+
+
+def test_the_printed_command_repeats_the_failure_with_the_same_inputs():
+    inputs = {
+        "a": "two words; $(x) 'q'",
+        "b": "12",
+        "c": "true",
+        "d": {"k": [1.5, None]},
+        "e": "é\n\x1b",
+        "f": 10**30,
+        "g": "",
+    }
+    source = "import json\ndef run(ctx, given):\n    raise ValueError(json.dumps(given))"
+    write(
+        "my gräph's",
+        workflow({"act": script("scripts/act.py", given={k: ref(f"in.{k}") for k in inputs})}),
+        act=source,
+    )
+    (outcome,) = evaluate(
+        "my gräph's", sim="dice", seeds=[7], inputs=inputs, max_calls={"planning": 3}, trace=False
+    ).outcomes
+    assert json.loads(outcome.failure.message) == inputs
+    assert "--max-calls planning=3 --no-trace" in outcome.command and outcome.command.endswith("--seed 7")
+    again = subprocess.run(outcome.command, shell=True, capture_output=True, text=True)
+    assert again.returncode == 1 and outcome.failure.message in again.stderr
+
+
+def test_a_secret_is_in_no_saved_file():
+    evaluation = play({0: "raise", 1: "exit", "api_key": "hunter2-key"}, range(2), junit="out.xml")
+    assert errors(evaluation) == ["ValueError", "Crashed"]
+    saved = [Path("out.xml"), *(file for file in evaluation.folder.rglob("*") if file.is_file())]
+    assert [file for file in saved if b"hunter2" in file.read_bytes()] == []
+
+
+def test_workers_open_no_port_and_an_edit_made_meanwhile_changes_no_episode():
+    Path("beside.txt").write_text("here")
+    checks = (
+        "    assert (Path(__file__).parents[2] / 'beside.txt').read_text() == open('beside.txt').read()\n"
+    )
+    game(
+        act=ACT.replace(
+            "    visits.append", checks + "    assert os.environ['OPENBLAS_NUM_THREADS']\n    visits.append"
+        )
+    )
+    before, sockets = set(psutil.Process().children(recursive=True)), []
+    ours = set(psutil.Process().net_connections("inet"))
+
+    def meddle(progress):
+        game(act="broken")
+        for process in set(psutil.Process().children()) - before:
+            sockets.append(
+                [*process.net_connections("inet"), *set(psutil.Process().net_connections("inet")) - ours]
+            )
+
+    assert play({}, range(4), on_progress=meddle).successes == 4
+    assert sockets == [[]] * 4
+    assert set(psutil.Process().children()) <= before
+
+
+def test_two_workflows_are_compared_on_the_same_seeds():
+    game("worse", ACT.replace('fate != "miss"', "seed < 2"))
+    evaluation = play({0: "miss"}, range(12), against="worse")
+    assert (evaluation.successes, evaluation.against.successes) == (11, 2)
+    assert [case.seed for case in evaluation.comparison.only_this] == list(range(2, 12))
+    assert [case.seed for case in evaluation.comparison.only_other] == [0]
+    assert evaluation.comparison.p_value == pytest.approx(2 * 12 / 2**11)
+    assert "gap run worse " in evaluation.against.outcomes[5].command
+
+
+def test_cassettes_are_replayed_and_one_that_does_not_fit_is_one_failure():
+    Path("cassettes").mkdir()
+    for seed in 0, 1:
+        with gap.connector.sim("dice", seed=seed) as sim:
+            assert gap.execute(
+                "game", sim, {"fates": {}}, record=f"cassettes/{seed} [a].mcap", trace=False
+            ).success
+    Path("cassettes/torn.mcap").write_bytes(b"torn")
+    evaluation = evaluate("game", replay="cassettes/*.mcap", inputs={"fates": {"1": "raise"}}, processes=1)
+    assert errors(evaluation)[:2] == [None, "ValueError"] and evaluation.successes == 1
+    assert evaluation.outcomes[1].command.endswith("--replay 'cassettes/1 [a].mcap'")
+    assert (
+        evaluation.outcomes[2].failure.message.count("torn.mcap")
+        and "gap-eval-" not in evaluation.outcomes[2].failure.message
+    )
+    with pytest.raises(BadInput, match="fates"):
+        evaluate("game", replay="cassettes/[01]*.mcap", processes=1)
+
+
+def test_what_would_fail_every_episode_is_refused_and_leaves_nothing():
+    with pytest.raises(BadInput, match="no sim connector for 'dise'"):
+        play({}, range(1000), sim="dise")
+    assert names_in("outputs") == []
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"real": "franka"}, "never moves a real robot"),
+        ({"sim": None}, "Say what to run on"),
+        ({"replay": "x.mcap"}, "not both"),
+        ({"sim": None, "seeds": None, "replay": "none/*.mcap"}, "No file matches"),
+        ({"seeds": "5..1"}, "rising ranges"),
+        ({"seeds": "0..99999999999999"}, "between 1 and 1,000,000"),
+        ({"seeds": []}, "between 1 and"),
+        ({"seeds": 100}, "Give several"),
+        ({"seeds": [-1]}, "not a seed"),
+        ({"processes": 0}, "at least 1"),
+        ({"timeout_s": float("nan")}, "--timeout"),
+        ({"cluster": ""}, "scheduler's address"),
+        ({"record": "a.mcap"}, "records no cassette"),
+        ({"tools": [print]}, "cannot travel"),
+        ({"inputs": {"x": {1: 2}}}, "cannot travel as JSON"),
+        ({"max_cals": 3}, "Did you mean 'max_calls'"),
+        ({"send": "absent"}, "not a file or a folder"),
+        ({"against": GRAPH}, "Save the workflow"),
+        ({"against": "absent"}, "There is no absent"),
+        ({"out": "game"}, "holds other files"),
+        ({"out": "game/workflow.json"}, "Cannot write"),
+        ({"junit": "game"}, "Cannot write game"),
+    ],
+)
+def test_bad_input_is_refused_with_a_reason(options, message):
+    with pytest.raises(BadInput, match=message):
+        evaluate("game", **{"sim": "dice", "seeds": [0], **options})
+    assert json.loads(Path("game/workflow.json").read_text()) == GRAPH
