@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from gap_core import hookimpl
-from gap_core.commands import Command
+from gap_core.commands import Command, Example
 from gap_core.connector import Connector, ConnectorFactory
 from gap_core.options import Option
 from gap_robot_connector import example
@@ -38,6 +38,24 @@ def gap_connectors() -> list[ConnectorFactory]:
 @hookimpl
 def gap_commands() -> list[Command]:
     return [Command("demo", _DEMO, _demo)]
+
+
+@hookimpl
+def gap_examples() -> list[Example]:
+    tabletop = ("--sim", "tabletop")
+    return [
+        Example(name, summary, example(name), arguments)
+        for name, summary, arguments in (
+            ("pack-bin", "The demo: perceive, grasp and place until the table is clear.", tabletop),
+            ("score-grasps", "Send scores grasp candidates side by side.", tabletop),
+            ("track-and-reach", "A streaming tracker follows a moving box.", ("--sim", "conveyor")),
+            (
+                "pick-named",
+                "Lift the object that a phrase names. It needs gap-vision.",
+                (*tabletop, "--inputs", "query=blue ball"),
+            ),
+        )
+    ]
 
 
 def _open_sim(target: str, **options: Any) -> Connector:
