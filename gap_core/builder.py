@@ -187,7 +187,7 @@ class Workflow(_Graph):
                 continue
             if advice := plugins.why_absent("checkpoints"):
                 raise BadInput(f"Nothing can save the checkpoints of {name!r}. {advice}")
-            if Path(name).name != name or name.startswith(("_", ".")):
+            if Path(name).name != name or name.startswith("."):
                 raise BadInput(f"{name!r} cannot be the name of a checkpoint file. Rename the subgraph.")
             _, file_text = plugins.given("gap_checkpoint_writers")[0]
             places = [

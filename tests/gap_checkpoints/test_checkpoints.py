@@ -190,6 +190,12 @@ def test_a_file_may_import_a_helper_beside_it():
     assert verdicts(run(folder_with(source="from _shared import ALL as CHECKPOINTS"))) == [("lifted", True)]
 
 
+def test_a_subgraph_may_have_a_name_like_a_helpers():
+    folder = folder_with(LIFTED.replace("lift_sg", "_sg"), file="_sg")
+    write(folder, workflow({"a": use("_sg")}, subgraphs={"_sg": subgraph({})}))
+    assert verdicts(run(folder)) == [("lifted", False)]
+
+
 def test_a_dict_takes_no_checkpoints_from_the_working_folder(monkeypatch):
     monkeypatch.chdir(folder := folder_with(source="1 / 0"))
     assert run(json.loads((folder / "workflow.json").read_text())).success

@@ -24,7 +24,9 @@ def gather(setup: Setup) -> Gathered:
     if Gathered not in setup.shared:
         found = setup.shared[Gathered] = Gathered()
         folder = setup.workflow.folder
-        for file in sorted(folder.glob("checkpoints/[!_.]*.py")) if folder else ():
+        for file in sorted(folder.glob("checkpoints/[!.]*.py")) if folder else ():
+            if file.stem.startswith("_") and file.stem not in setup.workflow.subgraphs:
+                continue
             relative = f"checkpoints/{file.name}"
             try:
                 found.checkpoints.update(
