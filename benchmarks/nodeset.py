@@ -50,7 +50,7 @@ def rows() -> Iterable[Any]:
     def one_frame(call: Callable[..., Any]) -> Any:
         return corners(call("bench.frame"))
 
-    measured = []
+    measured: list[Row] = []
 
     @tool(name="local.measure")
     def measure(ctx: gap.NodeContext) -> None:
@@ -107,7 +107,8 @@ def _serve_http(descriptor: int) -> None:
     import uvicorn
     from fastapi import FastAPI, Request, Response
 
-    app, tools = FastAPI(), {"bench.add": add, "bench.frame": frame}
+    app = FastAPI()
+    tools: dict[str, Callable[..., Any]] = {"bench.add": add, "bench.frame": frame}
 
     async def call(name: str, request: Request) -> Response:
         body, buffers = encode(tools[name](**unpack(await request.body())))

@@ -170,6 +170,6 @@ def babble(ctx, data):
             if stat.S_ISSOCK(os.fstat(descriptor).st_mode):
                 sockets.append(fcntl.fcntl(descriptor, fcntl.F_DUPFD, 32))
     for descriptor in sockets:
-        with suppress(OSError), open(descriptor, "wb", buffering=0) as connection:
+        with suppress(OSError), os.fdopen(descriptor, "wb", buffering=0) as connection:
             connection.write(data)
     ctx.cancel_token.wait()

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gap_core.cli.output import complain
+from gap_core.errors import BadInput
 from gap_core.registry import prefix_of
 from gap_core.tools import Tool, ToolPack
 from gap_nodeset.client import Client, Peer
@@ -68,7 +69,12 @@ def _prefixes(spec: Spec, setup: Setup) -> set[str] | None:
     if is_path(spec.source):
         return prefixes_in(Path(spec.source))
     if spec.python is None:
-        installed_offers(spec.source, setup.plugins)
+        try:
+            installed_offers(spec.source, setup.plugins)
+        except BadInput as fault:
+            raise BadInput(
+                f"{fault} If it is in another environment, write {spec.name},python=PATH."
+            ) from None
     return {spec.source}
 
 
