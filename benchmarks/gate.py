@@ -6,6 +6,8 @@ import threading
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import attrs
+
 from benchmarks.timing import Row, race, scaled
 from gap.jobs import ContextBinding, Graph, JobFactory, JobManager, JobResult, JobSpec, Message, PushSource
 from gap_core.tools import tool
@@ -25,7 +27,7 @@ class Scale:
         return self.gain * self.value
 
 
-def active_tick(jobs: int) -> Callable[[], float]:
+def active_tick(jobs: int, *, new_context: bool = False) -> Callable[[], float]:
     """Every job is past a gate, and gets one message on a stream of its own."""
     events: list[Any] = []
     spec = JobSpec("scale", Scale, "x", [ContextBinding("/gain", "gain")])
@@ -34,10 +36,11 @@ def active_tick(jobs: int) -> Callable[[], float]:
     for message in batch:
         manager.schedule("scale", message.stream)
     manager.process([Message("/gain", 0.0, 2)])
+    context = [Message("/gain", 1.0, 2)] if new_context else []
 
     def tick() -> float:
         events.clear()
-        manager.process(batch)
+        manager.process(batch + [attrs.evolve(message) for message in context])
         return float(events[-1].outputs * len(events) / jobs)
 
     return tick
@@ -129,6 +132,9 @@ def rows() -> Iterable[Row]:
         times = scaled(race({"tick": active_tick(jobs), "own": own_work(jobs)}, 6.0), 1e6 / jobs)
         workload = f"Gate tick, {jobs:,} active jobs, all fed: per job, on top of its own work"
         yield Row(workload, "µs", {"gap": times["tick"] - times["own"]}, target=2.0)
+
+    times = scaled(race({"gap": active_tick(JOBS, new_context=True)}, 6.0), 1e6 / JOBS)
+    yield Row(f"Gate tick, {JOBS:,} active jobs, all fed and given new context: per job, in all", "µs", times)
 
     times = scaled(race({"gap": pending_ticks(JOBS), "10 jobs": pending_ticks(10)}, 0), 1e6 / 100)
     # "The same as with 10", to within the noise between two equal loops.

@@ -100,7 +100,7 @@ def test_the_example_waits_for_its_calibration_and_is_then_right_to_5_mm():
         "scheduled",
         "pending_context",
         "active",
-        *[None] * 8,
+        *[None] * 5,
         "finished",
     ]
     with gap.connector.sim("tabletop", seed=3) as sim:

@@ -123,3 +123,10 @@ def test_bad_endpoints_and_keys_are_refused():
     for stream in ("/a/*", "/a/", "/", "/a//b"):
         with pytest.raises(BadInput, match="cannot be a Zenoh key"):
             keys_of(stream)
+
+
+def test_one_endpoint_of_several_is_enough(node):
+    session, endpoint = node
+    with reserved_endpoint() as silent, running(Rig(), f"{silent},{endpoint}") as events:
+        matched(session, "cam").put("1")
+        assert events.get(timeout=WAIT_S).outputs == {"frame": 1}

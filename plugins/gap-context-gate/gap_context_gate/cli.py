@@ -10,7 +10,6 @@ import shutil
 import signal
 import sys
 import time
-from collections.abc import Callable
 from contextlib import ExitStack, closing, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
@@ -23,7 +22,7 @@ from gap_core.errors import BadInput
 from gap_core.plugins import Plugins
 
 if TYPE_CHECKING:
-    from gap_context_gate.status import JobResult, StateChange
+    from gap_context_gate.status import JobResult, Listener, StateChange
 
 EXAMPLE = Path(__file__).with_name("examples") / "locate"
 _FOR_ONE_RUN = {"record", "replay", "match", "keep_failed", "progress"}
@@ -108,7 +107,7 @@ def _name_traces(folder: str | Path | None) -> None:
         click.echo(labelled("Traces", str(folder)))
 
 
-def _json_printer(stdout: TextIO) -> Callable[[StateChange | JobResult], None]:
+def _json_printer(stdout: TextIO) -> Listener:
     from gap_context_gate.diagnosis import explain
     from gap_context_gate.status import StateChange
 
@@ -128,7 +127,7 @@ def _json_printer(stdout: TextIO) -> Callable[[StateChange | JobResult], None]:
     return print_event
 
 
-def _failure_printer() -> Callable[[StateChange | JobResult], None]:
+def _failure_printer() -> Listener:
     """Prints each job's first failure, which the table stops showing once the job recovers."""
     from gap_context_gate.diagnosis import explain
     from gap_context_gate.status import JobResult

@@ -46,7 +46,7 @@ _OUT_OF_TIME = "None came in its time: `start` and `end` are on the source's own
 
 
 def _lacks(status: JobStatus, seen: Collection[str]) -> str:
-    return " ".join([status.detail, *(_nearest(stream, seen) for stream in status.missing)])
+    return " ".join([status.detail, *dict.fromkeys(_nearest(stream, seen) for stream in status.missing)])
 
 
 def _nearest(stream: str, seen: Collection[str]) -> str:

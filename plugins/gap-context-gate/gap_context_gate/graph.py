@@ -8,8 +8,6 @@ import threading
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from gap_context_gate.specs import JobSpec
 from gap_context_gate.traces import JobTraces
 from gap_core.connector import Connector
@@ -42,6 +40,8 @@ class Graph:
     ) -> None:
         if options.get("record") or options.get("replay"):
             raise BadInput("A cassette holds one run, and a job makes many. Record its streams instead.")
+        if options.get("trace") and not trace_dir:
+            raise BadInput("Each run of a job has a trace of its own. Give trace_dir, a folder for them all.")
         self.plain = plain
         self.trace_dir = (
             Path(trace_dir).absolute() if trace_dir and options.get("trace") is not False else None
@@ -141,7 +141,7 @@ def _own_copy(value: Any) -> Any:
         return {key: item if type(item) in _ATOMS else _own_copy(item) for key, item in value.items()}
     if type(value) is list:
         return [item if type(item) in _ATOMS else _own_copy(item) for item in value]
-    return value.copy() if isinstance(value, np.ndarray) else value
+    return value.copy() if type(value).__name__ == "ndarray" else value  # By name, to import no numpy.
 
 
 _ATOMS = frozenset({float, int, str, bool})

@@ -50,11 +50,11 @@ class Worker:
     def run(self, message: Message, context: Context) -> JobResult | None:
         """Feed the unit. Dynamic aux gives a result only if it fails."""
         job, unit = self.job, self.unit
-        stream, time, value = message
+        stream, time = message.stream, message.time
         try:
             if context is not self._given:
                 self._give(context)
-            unit.accumulate({job.input_of[stream]: value})
+            unit.accumulate({job.input_of[stream]: message.value})
         except UNIT_FAULTS as fault:
             self.finalize_failed = False
             return JobResult(job.id, time, {}, fault)

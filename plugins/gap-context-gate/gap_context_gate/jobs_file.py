@@ -14,6 +14,7 @@ from gap_context_gate.factory import JobFactory
 from gap_context_gate.graph import Graph
 from gap_context_gate.manager import JobManager
 from gap_context_gate.specs import ContextBinding, JobSpec
+from gap_context_gate.status import Listener
 from gap_core.errors import BadInput
 from gap_core.findings import Finding, format_path
 from gap_core.parsing import parse, read_json
@@ -55,7 +56,9 @@ class _File:
 
 
 @contextmanager
-def load_jobs(path: str | os.PathLike[str], *, on_event: Any = None, **options: Any) -> Iterator[JobManager]:
+def load_jobs(
+    path: str | os.PathLike[str], *, on_event: Listener = lambda event: None, **options: Any
+) -> Iterator[JobManager]:
     """A manager with a file's jobs scheduled. `options` are those of each spec's `Graph`."""
     path = Path(path)
     file = _read(path)
@@ -72,7 +75,7 @@ def load_jobs(path: str | os.PathLike[str], *, on_event: Any = None, **options: 
         for index, job in enumerate(file.jobs):
             with _at(path, "jobs", index):
                 manager.schedule(job.spec, job.source, start=job.start, end=job.end)
-        manager.on_event = on_event or (lambda event: None)
+        manager.on_event = on_event
         for event in held:
             manager.on_event(event)
         yield manager

@@ -11,7 +11,7 @@ import time as wall
 from collections.abc import Callable, Iterable
 from contextlib import closing
 from functools import partial
-from operator import itemgetter
+from operator import attrgetter
 
 from gap_context_gate.cache import ContextCache, ContextReader
 from gap_context_gate.clock import DataClock
@@ -21,7 +21,7 @@ from gap_context_gate.job import UNIT_FAULTS, Context, Job, Unfit, Worker, check
 from gap_context_gate.lane import Lane
 from gap_context_gate.messages import Message, Unreadable
 from gap_context_gate.sources import Source, Wanted
-from gap_context_gate.status import JobResult, JobState, JobStatus, StateChange
+from gap_context_gate.status import JobResult, JobState, JobStatus, Listener, StateChange
 from gap_core.errors import BadInput, describe
 from gap_core.findings import suggest
 
@@ -29,7 +29,7 @@ logger = logging.getLogger("gap")
 
 _GRACE_S = 2.0
 _ACTIVE = JobState.active
-_time_of = itemgetter(1)
+_time_of = attrgetter("time")
 
 
 class JobManager:
@@ -44,7 +44,7 @@ class JobManager:
         factory: JobFactory,
         context_reader: ContextReader | None = None,
         *,
-        on_event: Callable[[StateChange | JobResult], object] = lambda event: None,
+        on_event: Listener = lambda event: None,
         live: bool = False,
     ) -> None:
         cache = ContextCache()
@@ -86,7 +86,8 @@ class JobManager:
     def process(self, batch: Iterable[Message]) -> None:
         """One tick. Messages are taken in order of time, and context before the frames of the same time."""
         kept = self.factory.context_streams
-        messages = sorted(batch, key=lambda message: (message[1], message[0] not in kept))
+        messages = sorted(batch, key=lambda message: message.stream not in kept)
+        messages.sort(key=_time_of)
         if not all(map(math.isfinite, map(_time_of, messages))):
             raise BadInput("A message's time is not a finite number. Give it in seconds.")
         with self._lock:
@@ -94,7 +95,7 @@ class JobManager:
                 raise self._listener_fault
             fed, live = self._fed, self.live
             for message in messages:
-                stream, time, value = message
+                stream, time, value = message.stream, message.time, message.value
                 if stream in kept:
                     self._take_context(message)
                 for job in fed.get(stream, ()):
@@ -113,6 +114,8 @@ class JobManager:
 
     def run(self, source: Source) -> None:
         """Process a source until it ends or every job has finished, and wait for the work that is left."""
+        if self.live and not source.live:
+            self.drain()
         self.live = source.live
         warned: set[str] = set()
         next_look = 0.0

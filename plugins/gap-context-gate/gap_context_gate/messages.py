@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import attrs
 
 from gap_core.errors import describe
 
 
-class Message(NamedTuple):
+@attrs.frozen
+class Message:
     stream: str
     time: float
     """Data time, in seconds."""

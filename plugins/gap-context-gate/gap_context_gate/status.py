@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Callable
 from typing import Any
 
 import attrs
@@ -40,6 +41,9 @@ class JobResult:
         return self.error is None
 
 
+Listener = Callable[[StateChange | JobResult], object]
+
+
 @attrs.frozen
 class JobStatus:
     job: str
@@ -50,7 +54,7 @@ class JobStatus:
     waiting_s: float
     """How long it has lacked them: by the wall clock on a live source, and otherwise in data time."""
     processed: int
-    """The primary messages that reached the unit, the failed ones included."""
+    """The messages that gave a result, the failed ones included."""
     failed: int
     drops: dict[str, int]
     """Dropped messages by cause: `gated`, `stale`, `unreadable`, `behind`, `stopped` and `broken`."""

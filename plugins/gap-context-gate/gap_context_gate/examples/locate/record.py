@@ -15,8 +15,8 @@ import gap
 from gap_core.types import CameraFrame
 
 SEED = 3
-FRAMES = 12
-CALIBRATED_AT_FRAME = 4
+FRAMES = 8
+CALIBRATED_AT_FRAME = 3
 START_NS, PERIOD_NS = 1_800_000_000 * 10**9, 500_000_000
 POINTING_DOWN = {"w": 0.0, "x": 1.0, "y": 0.0, "z": 0.0}
 
