@@ -27,7 +27,8 @@ def rows() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         yield from _frame_rows(Path(folder))
         yield from _small_call_rows(Path(folder))
-        yield _demo_row(Path(folder))
+        yield _example_row(Path(folder), "pack-bin", "tabletop")
+        yield _example_row(Path(folder), "track-and-reach", "conveyor")
 
 
 def camera_frames(count: int) -> list[dict[str, Any]]:
@@ -126,13 +127,13 @@ def _small_call_rows(folder: Path) -> Iterator[Row]:
         yield Row(f"Small call: {option}", "µs", scaled(seconds, 1e6 / CALLS))
 
 
-def _demo_row(folder: Path) -> Row:
-    graph, path = example("pack-bin"), folder / "demo.mcap"
+def _example_row(folder: Path, name: str, scene: str) -> Row:
+    graph, path = example(name), folder / f"{name}.mcap"
 
     def live(**options: Any) -> bool:
-        with gap.connector.sim("tabletop") as connector:
+        with gap.connector.sim(scene) as connector:
             return gap.execute(graph, connector, trace=False, **options).success
 
     assert live(record=path)
     seconds = race({"gap": lambda: gap.execute(graph, replay=path, trace=False).success, "live": live}, True)
-    return Row("Replay of the demo", "s", seconds, "live", 10)
+    return Row(f"Replay of {name}", "s", seconds, "live", 10)

@@ -125,6 +125,16 @@ def test_an_executor_replays_from_the_start_each_time_and_on_any_thread():
         assert list(pool.map(lambda _: executor.execute().outputs, range(20))) == [{"a": [0], "b": [1]}] * 20
 
 
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_branches_find_their_calls_far_apart_in_a_long_cassette(suffix):
+    def work(ctx):
+        return [ctx.tool("ext.next") for _ in range(600)]
+
+    nodes, count = {"a": call("t.work"), "b": call("t.work")}, itertools.count()
+    recorded = record(work, f"run{suffix}", workflow(nodes, "START a b done"), next=lambda: next(count))
+    assert replay(work, f"run{suffix}", workflow(nodes, "START b a done")).outputs == recorded.outputs
+
+
 def test_the_calls_that_an_external_tool_makes_are_not_recorded():
     async def outer(ctx):
         return ctx.tool("ext.echo", value=1) + 1

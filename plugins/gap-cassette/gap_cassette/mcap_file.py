@@ -35,9 +35,10 @@ _MESSAGE_HEAD_BYTES = 22
 _FOOTER_BYTES = 29
 _CRC_BYTES = 4
 _CHUNK_BYTES = MIB // 2
-_MAX_CHUNK_BYTES = limits.MAX_CALL_BYTES + 2 * MIB
-_MAX_CHUNK_MESSAGES = 20_000
-"""More than fit in `_CHUNK_BYTES`."""
+_CHUNK_SLACK_BYTES = 2 * MIB
+"""What a chunk may hold beside its largest call."""
+_MAX_CHUNK_MESSAGES = 256
+"""Few, as parallel branches jump between chunks, and each jump splits a chunk into its messages again."""
 _check_inflation = partial(limits.check_inflation, free_bytes=4096 * MIB, ratio=1000)
 
 
@@ -76,7 +77,8 @@ class McapWriter:
         self._pending_bytes += len(self._pending[-1])
         self._shuffled |= shuffled
         self._count += 1
-        if self._pending_bytes >= _CHUNK_BYTES or channel is _ABOUT:
+        full = self._pending_bytes >= _CHUNK_BYTES or len(self._pending) == _MAX_CHUNK_MESSAGES
+        if full or channel is _ABOUT:
             self._end_chunk()
 
     def _end_chunk(self) -> None:
@@ -169,8 +171,7 @@ class McapReader:
             count = chunk.message_end_time - chunk.message_start_time + 1
             if chunk.message_start_time != following or not 0 < count <= _MAX_CHUNK_MESSAGES:
                 raise ValueError("its index is out of order")
-            if chunk.uncompressed_size > _MAX_CHUNK_BYTES:
-                limits.check_size(chunk.uncompressed_size)
+            limits.check_size(chunk.uncompressed_size - _CHUNK_SLACK_BYTES)
             following += count
         _check_inflation(sum(chunk.uncompressed_size for chunk in chunks), self._size)
         return chunks

@@ -120,7 +120,10 @@ def _inflate(file: IO[bytes], plain: IO[bytes]) -> None:
     inflater, file_bytes = zlib.decompressobj(), os.fstat(file.fileno()).st_size
     while not inflater.eof:
         block = inflater.unconsumed_tail or file.read(MIB // 16)
-        inflated = inflater.decompress(block, MIB)
+        try:
+            inflated = inflater.decompress(block, MIB)
+        except zlib.error as fault:
+            raise ValueError("it is not an intact zlib stream") from fault
         if not block and not inflated:
             raise ValueError("it is cut short")
         _check_inflation(plain.tell() + len(inflated), file_bytes)
