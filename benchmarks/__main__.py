@@ -14,7 +14,7 @@ import click
 
 from benchmarks.timing import Row
 
-SUITES = ("engine", "startup", "send", "tracing", "nodeset", "cassette", "gate")
+SUITES = ("engine", "startup", "send", "tracing", "nodeset", "cassette", "gate", "viz", "evaluation")
 
 
 def _rows_of(suite: str) -> list[Row]:
@@ -24,9 +24,13 @@ def _rows_of(suite: str) -> list[Row]:
 def _line(row: Row) -> str:
     others = ", ".join(f"{name} {value:,.4g}" for name, value in row.values.items() if name != "gap")
     ratio = f"{row.ratio:.1f}x {row.peer}" if row.ratio else ""
-    target = "" if row.target is None else f"{row.target:g}x" if row.peer else f"under {row.target:g} {row.unit}"
+    target = (
+        "" if row.target is None else f"{row.target:g}x" if row.peer else f"under {row.target:g} {row.unit}"
+    )
     verdict = {True: " met", False: " MISSED", None: ""}[row.met]
-    return f"| {row.workload} | {row.values['gap']:,.4g} {row.unit} | {others} | {ratio} | {target}{verdict} |"
+    return (
+        f"| {row.workload} | {row.values['gap']:,.4g} {row.unit} | {others} | {ratio} | {target}{verdict} |"
+    )
 
 
 @click.command()

@@ -180,6 +180,12 @@ class NodeContext(Frame):
             run.cancel_token.raise_if_set()
         return run.setup.dispatcher[name](self, kwargs)
 
+    def sleep(self, seconds: float) -> None:
+        """Wait for the outside world. A stop cuts the wait short and raises, and a replay does not wait at all."""
+        if not self.run.setup.offline:
+            self.cancel_token.wait(seconds)
+        self.cancel_token.raise_if_set()
+
     def publish(self, value: Any) -> None:
         """Hand a snapshot to the readers of this streaming node."""
         if self.parent.publisher is None:

@@ -5,7 +5,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import attrs
 import pytest
+
+import gap.errors
+from gap_core import hookspecs
+from gap_core.loader import SubgraphDocument, WorkflowDocument
+from gap_core.plugins import load_plugins
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -53,3 +59,47 @@ def test_every_link_leads_to_a_file_and_the_readme_lists_every_page():
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
     readme = PAGES[0].read_text(encoding="utf-8")
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+def first_column(page, heading):
+    """The names in backticks that begin the rows of the tables under a heading."""
+    section = (
+        (ROOT / "docs" / page).read_text(encoding="utf-8").split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    )
+    cells = re.findall(r"^\|([^|]*)\|", section, re.MULTILINE)
+    return {name for cell in cells for name in re.findall(r"`([^`]+)`", cell)}
+
+
+def in_source(pattern, *folders):
+    files = (file for folder in folders for file in ROOT.glob(f"{folder}/**/*.py"))
+    return {name for file in files for name in re.findall(pattern, file.read_text(encoding="utf-8"))}
+
+
+def test_the_references_list_exactly_what_the_code_has():
+    plugins = load_plugins()
+    assert first_column("reference.md", "Commands") == {f"gap {name}" for name in plugins.commands}
+    assert first_column("reference.md", "Options") == set(plugins.options)
+    reference = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
+    assert [
+        o.name for o in plugins.options.values() if o.flag and f"| `{o.name}` | `{o.flag}` |" not in reference
+    ] == []
+    assert first_column("reference.md", "Errors") == set(gap.errors.__all__)
+    variables = in_source(r'"(GAP_[A-Z_]*[A-Z])"', "gap_core", "plugins/*/gap_*", "nodesets/*/gap_*")
+    assert first_column("reference.md", "Variables") == variables
+    assert first_column("plugins.md", "Hooks") == {
+        name for name in vars(hookspecs) if name.startswith("gap_")
+    }
+    assert first_column("workflows.md", "Keys") >= {*plugins.kinds, *attrs.fields_dict(WorkflowDocument)}
+    assert first_column("workflows.md", "Keys") >= set(attrs.fields_dict(SubgraphDocument))
+
+
+def test_every_validation_code_is_documented():
+    raising = r'\b(?:error|warning|refuse|NodeFault)\(\s*"([\w-]+)",'
+    codes = in_source(
+        raising,
+        "gap_core",
+        "plugins/gap-subgraph/gap_*",
+        "plugins/gap-streaming/gap_*",
+        "plugins/gap-send/gap_*",
+    )
+    assert codes - first_column("workflows.md", "Validation") == set()

@@ -48,6 +48,9 @@ class FakeContext:
             raise response
         return response
 
+    def sleep(self, seconds: float) -> None:
+        self.cancel_token.raise_if_set()
+
     def publish(self, value: Any) -> None:
         self.cancel_token.raise_if_set()
         self.published.append(value)

@@ -17,8 +17,7 @@ from gap_rehearsal.zip_cassette import ZipReader, ZipWriter
 @tool(name="rehearsal.wait")
 def wait(ctx: NodeContext, seconds: float) -> None:
     """Pause, unless the node is cancelled."""
-    ctx.cancel_token.wait(seconds)
-    ctx.cancel_token.raise_if_set()
+    ctx.sleep(seconds)
 
 
 @hookimpl
