@@ -186,3 +186,13 @@ def test_bad_input_is_refused_with_a_reason(options, message):
     with pytest.raises(BadInput, match=message):
         evaluate("game", **{"sim": "dice", "seeds": [0], **options})
     assert json.loads(Path("game/workflow.json").read_text()) == GRAPH
+
+
+def test_a_worker_with_another_version_of_a_plugin_is_refused(site):
+    metadata = site / "dice-1.0.dist-info/METADATA"
+    text = metadata.read_text()
+    try:
+        with pytest.raises(BadInput, match=r"gap-dice 2\.0, not 1\.0"):
+            play({}, [0], on_progress=lambda progress: metadata.write_text(text.replace("1.0", "2.0")))
+    finally:
+        metadata.write_text(text)

@@ -9,6 +9,7 @@ import threading
 import time
 import traceback
 from contextlib import ExitStack
+from functools import cache
 from multiprocessing.connection import Connection
 from pathlib import Path
 
@@ -40,28 +41,28 @@ def main(descriptor: int) -> None:
         while True:
             order = decode(parent.recv_bytes(), Order)
             os.chdir(order.folder)
-            parent.send_bytes(encode(_other_versions(order, versions) or _run(order, plugins)))
+            parent.send_bytes(encode(_answer(order, plugins, versions)))
             if os.environ != environment:
                 os.environ.clear()
                 os.environ.update(environment)
 
 
-def _other_versions(order: Order, versions: dict[str, str]) -> Reply | None:
-    for name, wanted in order.versions.items():
-        if versions.get(name, wanted) != wanted:
-            message = f"A worker has gap-{name} {versions[name]}, not {wanted}. Install the same everywhere."
-            return Reply("refused", Failure(None, "BadInput", message))
-    return None
+def _answer(order: Order, plugins: Plugins, versions: dict[str, str]) -> Reply:
+    try:
+        for name, wanted in order.versions.items():
+            if (found := versions.get(name, wanted)) != wanted:
+                raise BadInput(f"A worker has gap-{name} {found}, not {wanted}. Install the same everywhere.")
+        graph, request = _parse(order.arguments, plugins)
+    except BadInput as fault:
+        return Reply("unfit", Failure(None, "BadInput", str(fault)))
+    return _run(graph, request, Path(order.scratch), plugins)
 
 
-def _run(order: Order, plugins: Plugins) -> Reply:
-    scratch, secrets = Path(order.scratch), Secrets()
+def _run(graph: str, request: RunRequest, scratch: Path, plugins: Plugins) -> Reply:
     began_at = time.perf_counter()
     with (scratch / NODE_FILE).open("wb") as node_file:
         observer = Observer(node_file.fileno())
         try:
-            graph, request = _parse(order.arguments, plugins)
-            secrets.learn(request.inputs)
             options = {**request.options, "plugins": [observer]}
             if "trace_dir" in plugins.options:
                 options["trace_dir"] = scratch / TRACE_FOLDER
@@ -79,7 +80,7 @@ def _run(order: Order, plugins: Plugins) -> Reply:
     if (error := result.error) is None:
         return Reply("ran", None, duration_s, observer.node_times, spent=spent)
 
-    secrets = observer.run.secrets if observer.run else secrets
+    secrets = observer.run.secrets if observer.run else Secrets()
     if not isinstance(error, PipelineError | RunHalted):
         traceback.print_exception(error)
     blamed = observer.blame(error, result.exit_status)
@@ -93,10 +94,16 @@ def _run(order: Order, plugins: Plugins) -> Reply:
     )
 
 
+@cache
+def _command(plugins: Plugins) -> click.Command:
+    return click.Command(
+        "run", params=[click.Argument(["graph"]), *run_flags(plugins)], add_help_option=False
+    )
+
+
 def _parse(arguments: list[str], plugins: Plugins) -> tuple[str, RunRequest]:
-    command = click.Command("run", params=[click.Argument(["graph"]), *run_flags(plugins)])
     try:
-        with command.make_context("run", arguments) as context:
+        with _command(plugins).make_context("run", list(arguments)) as context:
             return context.params["graph"], read_flags(plugins, context.params)
     except click.UsageError as fault:
         raise BadInput(fault.format_message()) from fault

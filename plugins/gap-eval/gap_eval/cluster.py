@@ -83,7 +83,8 @@ class ClusterPool:
         except PipelineError:
             raise
         except Exception as fault:
-            if isinstance(fault.__cause__ or fault, ImportError):
+            # A worker's error may arrive as a plain Exception that holds its text.
+            if "No module named" in str(fault.__cause__ or fault):
                 raise BadInput(
                     f"The cluster cannot run episodes: {fault.__cause__ or fault}. "
                     "Install gap-eval for its scheduler, and for each worker with the workflow's plugins."

@@ -145,11 +145,11 @@ def _unless_refused(replies: Iterable[tuple[_Work, Reply]], cases: int) -> Itera
     """A refusal is the user's mistake, unless it is only some cassettes that do not fit: those fail."""
     held: dict[int, list[tuple[_Work, Reply]]] = {}
     for (graph, case), reply in replies:
-        if reply.status != "refused":
+        if reply.status == "ran":
             yield (graph, case), reply
             continue
         held.setdefault(graph, []).append(((graph, case), reply))
-        if case.cassette is None or len(held[graph]) == cases:
+        if reply.status == "unfit" or case.cassette is None or len(held[graph]) == cases:
             raise BadInput(reply.failure and reply.failure.message)
     for refusals in held.values():
         yield from refusals

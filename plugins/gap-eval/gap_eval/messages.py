@@ -67,8 +67,8 @@ class NodeTime:
 
 @attrs.frozen
 class Reply:
-    status: Literal["ran", "refused", "lost"] = "ran"
-    """`refused`: it was bad input, and nothing ran. `lost`: its worker closed under it."""
+    status: Literal["ran", "refused", "unfit", "lost"] = "ran"
+    """`refused`: bad input. `unfit`: this worker can run no episode. `lost`: the worker closed under it."""
     failure: Failure | None = None
     duration_s: float = 0.0
     node_times: dict[str, NodeTime] = attrs.field(factory=dict)

@@ -147,7 +147,7 @@ def _input_word(name: str, value: Any) -> str:
         text = json.dumps(value, separators=(",", ":"))
     elif isinstance(value, str) and value[:1].isalpha() and value.isprintable():
         # `--inputs` reads anything else that starts with a letter as text.
-        text = text if value.strip() in ("true", "false", "null") else value
+        text = text if value.strip() in ("true", "false", "null", "NaN", "Infinity") else value
     return f"{name}={text}"
 
 
