@@ -1,6 +1,8 @@
 # These need only Python 3 and make. uv is installed into .tools, and it builds .venv.
 PYTHON ?= python3
 UV := .tools/bin/uv
+# Without cached bytecode, every start compiles numpy and scipy again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint bench setup
 

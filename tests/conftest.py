@@ -10,8 +10,9 @@ settings.register_profile(
 )
 settings.load_profile("gap")
 
-# The `gap` and `python` of a subprocess are those of this environment.
+# The `gap` and `python` of a subprocess are those of this environment, and start from cached bytecode.
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 def pytest_runtest_setup(item):

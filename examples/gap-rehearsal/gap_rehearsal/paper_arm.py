@@ -15,14 +15,23 @@ class Located(TypedDict):
 
 class PaperArm(Connector):
     def __init__(self) -> None:
+        self._stopped = False
         self._pose: Pose = {
             "position": {"x": 0.3, "y": 0.0, "z": 0.5},
             "rotation": {"w": 0.0, "x": 1.0, "y": 0.0, "z": 0.0},
         }
 
+    def begin_run(self) -> None:
+        self._stopped = False
+
+    def stop(self) -> None:
+        self._stopped = True
+
     @tool(name="robot.go_to_pose", tags=("sim_step",))
     def go_to_pose(self, pose: Pose) -> None:
         """Be at a pose at once."""
+        if self._stopped:
+            raise ToolError("robot.go_to_pose", "The arm was stopped.")
         if pose["position"]["z"] < 0:
             raise ToolError("robot.go_to_pose", "The target lies under the table.")
         self._pose = pose

@@ -3,7 +3,9 @@ import csv
 import pytest
 
 import gap
+from gap.testing import ConnectorContract, ReplayTransportContract, TraceSinkContract
 from gap_core.tools import tool
+from gap_rehearsal import gap_replay_transports
 
 POSE = {"position": {"x": 0.4, "y": 0.0, "z": 0.2}, "rotation": {"w": 0.0, "x": 1.0, "y": 0.0, "z": 0.0}}
 
@@ -60,3 +62,19 @@ def test_a_run_on_the_paper_arm_replays_from_a_zip():
         live = gap.execute(workflow, arm, record="run.zip")
     assert live.success
     assert gap.execute(workflow, replay="run.zip").outputs == live.outputs
+
+
+class TestPaperArm(ConnectorContract):
+    motion = "robot.go_to_pose", {"pose": POSE}
+
+    def open(self):
+        return gap.connector.sim("paper")
+
+
+class TestTimings(TraceSinkContract):
+    def options(self, folder):
+        return {"timings": folder / "times.csv"}
+
+
+class TestZip(ReplayTransportContract):
+    (transport,) = gap_replay_transports()
