@@ -13,7 +13,7 @@ import sqlite3
 import statistics
 import tempfile
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, TypedDict
@@ -116,7 +116,11 @@ _CONTENDERS = {"gap": _gap, "Burr": _burr, "LangGraph": _langgraph}
 
 
 def _measure(
-    make: Callable[[int], Any], nodes: int, turns: int, period_s: float = 0
+    make: Callable[[int], Any],
+    nodes: int,
+    turns: int,
+    period_s: float = 0,
+    contenders: Sequence[str] = (*_CONTENDERS,),
 ) -> tuple[dict[str, float], dict[str, float]]:
     """The median seconds for each node: between the nodes' own work, and of the whole call less that work."""
     spans: list[tuple[float, float]] = []
@@ -129,11 +133,11 @@ def _measure(
         spans.append((began, time.perf_counter()))
         return output
 
-    delays: dict[str, list[float]] = {name: [] for name in _CONTENDERS}
-    totals: dict[str, list[float]] = {name: [] for name in _CONTENDERS}
+    delays: dict[str, list[float]] = {name: [] for name in contenders}
+    totals: dict[str, list[float]] = {name: [] for name in contenders}
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        runners = {name: build(step, nodes, folder / name, stack) for name, build in _CONTENDERS.items()}
+        runners = {name: _CONTENDERS[name](step, nodes, folder / name, stack) for name in contenders}
         for turn in range(1 + turns):
             for name, run in runners.items():
                 if name == "LangGraph" and turn > _LANGGRAPH_TURNS:
@@ -166,12 +170,18 @@ def _camera() -> Callable[[int], Any]:
     return lambda count: {"count": count, "rgb": rgb + np.uint8(count), "depth": depth + count / 1000}
 
 
+def _small_dict(count: int) -> Any:
+    return {"count": count, "label": "cup", "score": 0.5}
+
+
 def rows() -> Iterable[Row]:
-    for nodes, turns in (100, 11), (500, 2):
-        delay, total = _measure(lambda count: {"count": count, "label": "cup", "score": 0.5}, nodes, turns)
-        workload = f"Traced chain of {nodes:,}, small dict, per node"
-        yield Row(f"{workload}: delay to the graph", "us", scaled(delay, 1e6), "Burr", 2)
-        yield Row(f"{workload}: until all is on disk", "us", scaled(total, 1e6), "LangGraph", 4)
+    workload = "Traced chain of 100, small dict, per node"
+    delay, total = _measure(_small_dict, 100, 11)
+    yield Row(f"{workload}: delay to the graph", "us", scaled(delay, 1e6), "Burr", 2)
+    yield Row(f"{workload}: until all is on disk", "us", scaled(total, 1e6), "LangGraph", 4)
+    # So long a run of trivial nodes shares the interpreter with the writer, which a short one does not.
+    delay, _ = _measure(_small_dict, 5000, 1, contenders=("gap", "Burr"))
+    yield Row("Traced chain of 5,000, per node: delay to the graph", "us", scaled(delay, 1e6), "Burr", 2)
     delay, _ = _measure(_camera(), 15, 2, _FRAME_PERIOD_S)
     yield Row("Traced 640x480 RGB-D frame at 30 Hz: delay to the graph", "ms", scaled(delay, 1e3), "Burr", 15)
     _, total = _measure(_camera(), 20, 2)

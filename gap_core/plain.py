@@ -7,6 +7,7 @@ import enum
 import math
 import os
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import attrs
@@ -67,12 +68,17 @@ def _is_array(value: Any) -> bool:
     return hasattr(type(value), "tolist") and hasattr(value, "dtype")
 
 
+@lru_cache(maxsize=256)
+def _dtype_name(dtype: Any) -> str:
+    return str(dtype)  # numpy takes long over it.
+
+
 def _built_in(value: Any, secrets: Secrets) -> Any:
     """What stands for a value that is not of JSON's own types. Its parts are left as they are."""
     if _is_array(value):
         if math.prod(value.shape) < SMALL_ARRAY:
             return value.tolist()
-        return f"<ndarray shape={tuple(value.shape)} dtype={value.dtype}>"
+        return f"<ndarray shape={tuple(value.shape)} dtype={_dtype_name(value.dtype)}>"
     if isinstance(value, enum.Enum):
         return value.value
     if isinstance(value, str | os.PathLike):

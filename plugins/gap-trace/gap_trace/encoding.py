@@ -53,11 +53,8 @@ def _write_png(file: BinaryIO, image: NDArray[Any], *, hurry: bool) -> None:
     deflate = zlib.compressobj(0 if hurry else 1, strategy=zlib.Z_RLE)
     header = struct.pack(">IIBBBBB", width, height, 8, 2 if image.ndim == 3 else 0, 0, 0, 0)
     file.write(b"\x89PNG\r\n\x1a\n")
-    for kind, data in (
-        (b"IHDR", header),
-        (b"IDAT", deflate.compress(rows.data) + deflate.flush()),
-        (b"IEND", b""),
-    ):
+    body = [(b"IDAT", deflate.compress(rows.data)), (b"IDAT", deflate.flush())]
+    for kind, data in (b"IHDR", header), *body, (b"IEND", b""):
         file.writelines(
             [struct.pack(">I", len(data)), kind, data, struct.pack(">I", zlib.crc32(data, zlib.crc32(kind)))]
         )

@@ -28,6 +28,7 @@ def gap_trace_sinks() -> list[TraceSink]:
 def gap_commands() -> list[Command]:
     return [
         Command("trace-diff", "Show where two traced runs first part.", "gap_trace.diff_cli:diff_command"),
+        Command("viz", "Show a trace or a graph in the browser.", "gap_trace.viz.cli:viz_command"),
     ]
 
 

@@ -193,7 +193,8 @@ class Trace:
         _check_version(detail["format_version"], self.folder)
         self.name, self.plugins = str(detail["name"]), dict(detail["plugins"])
         self.started_at = float(event["timestamp"])
-        self._document = self._files.from_journal(event) or self._document
+        if document := self._files.from_journal(event):
+            self._document = parse_json(document)
 
     def _run_finished(self, event: Event, detail: Event) -> None:
         error = detail["error"] and _failure(detail["error"])
