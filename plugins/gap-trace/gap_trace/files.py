@@ -13,7 +13,6 @@ from typing import Any
 from gap_trace.layout import ASSETS, ITERS, JOURNAL, NODE_DATA, VALUE_FILES
 from gap_trace.model import Asset, Event, Node, Value, Visit
 
-
 # GaP writes a bare NaN, which becomes the string that gap writes.
 _DECODER = json.JSONDecoder(parse_constant=lambda constant: str(float(constant)))
 

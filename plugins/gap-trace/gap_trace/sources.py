@@ -30,7 +30,8 @@ class Sources:
         self._plugins = setup.plugins
         # Read now, as the executor loads them: an edit made later is not what runs.
         self._scripts = dict(_read_scripts(setup))
-        self._file = self.workflow.file and self.workflow.file.read_bytes()
+        file = self.workflow.file
+        self._file = file.read_bytes() if file and file.is_file() else None  # A pipe cannot be read twice.
         secrets = Secrets()
         secrets.learn(setup.literal_secrets, secret=True)
         self._document = _without_secrets(self.workflow.document, secrets)
