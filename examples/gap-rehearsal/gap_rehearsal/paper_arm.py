@@ -1,6 +1,6 @@
 """An arm on paper, to rehearse a workflow's routes with no physics."""
 
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from gap_core.connector import Connector
 from gap_core.errors import ToolError
@@ -35,6 +35,15 @@ class PaperArm(Connector):
         if pose["position"]["z"] < 0:
             raise ToolError("robot.go_to_pose", "The target lies under the table.")
         self._pose = pose
+
+    @tool(name="robot.get_observation")
+    def get_observation(self) -> dict[str, Any]:
+        """No cameras, and a gantry whose three joints are the position itself."""
+        joints = {"positions": [self._pose["position"][axis] for axis in "xyz"]}
+        return {
+            "cameras": [],
+            "arms": [{"joint_state": joints, "gripper_fraction": 1.0, "ee_pose": self._pose}],
+        }
 
     @tool(name="robot.get_gripper_pose")
     def get_gripper_pose(self) -> Located:
