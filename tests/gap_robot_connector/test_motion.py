@@ -86,7 +86,9 @@ def test_solve_ik_gives_joints_that_reach_the_pose_and_moves_nothing(sim):
 
 def test_named_joints_may_come_in_any_order(sim):
     goal = HOME + np.linspace(0, 0.3, 7)
-    state = sim.move_to_joints({"positions": goal[::-1], "names": np.array(PANDA.joints[::-1])})
+    state = sim.move_to_joints(
+        {"positions": goal[::-1], "names": np.array(sim.arm.kinematics.joint_names[::-1])}
+    )
     assert state["joint_state"]["positions"] == pytest.approx(goal, abs=0.005)
 
 

@@ -26,7 +26,8 @@ class Refused(Exception):
 class Arm(Protocol):
     """An arm with a gripper and cameras. It checks nothing: paths reach it already within `limits`.
 
-    `follow`, `grip` and `tick` come from one thread at a time; the others from any thread at any time.
+    `hold` and the readings come from any thread at any time; the others from one thread at a time.
+    Any method but `hold` may raise `Refused`.
     """
 
     @property
@@ -52,8 +53,17 @@ class Arm(Protocol):
     def follow(self, path: Array) -> None:
         """Start along `path`, one row of joint positions each tick, in place of any earlier one."""
 
+    def following(self) -> bool:
+        """Whether some of the path is still to come."""
+
+    def lag(self) -> Array:
+        """How far each joint is from where the path now has it."""
+
     def grip(self, fraction: float) -> None:
         """Start moving the gripper to this opening. It keeps squeezing whatever stops it."""
+
+    def gripping(self) -> bool:
+        """Whether a tool must wait for the gripper, even after the ticks that it was told to."""
 
     def tick(self) -> None:
         """Let one control tick pass."""

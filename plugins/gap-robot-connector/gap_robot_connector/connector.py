@@ -48,12 +48,13 @@ class RobotConnector(Connector):
         self._driver.stop()
 
     def observer(self) -> Callable[[], Observation]:
-        return self.arm.observe
+        return self.get_observation
 
     @tool(name="robot.get_observation")
     def get_observation(self) -> Observation:
         """A frame from each camera, and the arm's state."""
-        return self.arm.observe()
+        with refusals_of("robot.get_observation"):
+            return self.arm.observe()
 
     @tool(name="robot.get_camera_pose")
     def get_camera_pose(self, camera_name: str) -> PoseResult:
@@ -61,7 +62,8 @@ class RobotConnector(Connector):
         with refusals_of("robot.get_camera_pose"):
             poses = self.arm.camera_poses()
             if not isinstance(camera_name, str) or camera_name not in poses:
-                raise Refused(f"There is no camera {camera_name!r}. Choose from {', '.join(poses)}.")
+                choices = f"Choose from {', '.join(poses)}." if poses else "This arm has none."
+                raise Refused(f"There is no camera {camera_name!r}. {choices}")
             return {"pose": poses[camera_name]}
 
     @tool(name="robot.get_ee_pose")
@@ -174,7 +176,7 @@ class RobotConnector(Connector):
         """Move to the arm's home position, keeping the grip."""
         with self._motion("robot.go_home", ctx) as motion:
             if self.arm.home is None:
-                raise Refused("This arm has no home. Set one when you open the connector.")
+                raise Refused('This arm has no home. Set "home" in its cell file.')
             # The step limit guards against a mistaken target, which home is not.
             route = planning.in_steps(
                 np.array([self.arm.joints(), self.arm.home]), self.arm.limits.max_step_rad
@@ -208,6 +210,7 @@ class RobotConnector(Connector):
         _check_arm_id(arm_id)
         motion.grip(fraction)
         motion.wait(ticks)
+        motion.finish_gripping()
         return {"position": self.arm.gripper_fraction()}
 
     def _pass_through(self, motion: Motion, waypoints: Array, tolerance: float, max_ticks: float) -> ArmState:

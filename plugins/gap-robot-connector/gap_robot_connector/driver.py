@@ -14,6 +14,7 @@ from gap_core.errors import TaskCancelled, ToolError
 from gap_robot_connector.arm import TICK_S, Arm, Array, Refused
 
 _SETTLE_TICKS = 100
+_GRIP_TICKS = 750
 _AT_REST_RAD_S = 0.05
 
 
@@ -41,6 +42,11 @@ class Motion:
     def grip(self, fraction: float) -> None:
         self.check()
         self.arm.grip(fraction)
+        self.check()
+
+    def finish_gripping(self) -> None:
+        for _ in self._ticks_while(self.arm.gripping, _GRIP_TICKS, "The gripper"):
+            pass
 
     def start(self, path: Array) -> None:
         self.check()
@@ -50,9 +56,8 @@ class Motion:
 
     def follow(self, path: Array) -> None:
         self.start(path)
-        for row in path:
-            self.wait(1)
-            lag = np.abs(self.arm.joints() - row)
+        for _ in self._ticks_while(self.arm.following, 2 * len(path) + _SETTLE_TICKS, "The motion"):
+            lag = self.arm.lag()
             if not lag.max() <= self.arm.limits.max_lag_rad:
                 name = self.arm.kinematics.joint_names[lag.argmax()]
                 raise Refused(f"The arm is blocked: {name} fell {lag.max():.2f} rad behind its path.")
@@ -70,6 +75,15 @@ class Motion:
                 return
         if missed := shortfall(joints):
             raise Refused(f"The target was not reached: {missed}. Something may be in the way.")
+
+    def _ticks_while(self, busy: Callable[[], bool], most: int, what: str) -> Iterator[None]:
+        for _ in range(most):
+            if not busy():
+                self.check()  # A stop, too, leaves the arm with nothing to do.
+                return
+            self.wait(1)
+            yield
+        raise Refused(f"{what} did not finish in {most * TICK_S:g} s.")
 
 
 class Driver:

@@ -20,18 +20,38 @@ _DEMO = "Pack a bin with a simulated Panda."
 _SCENES = {
     "tabletop": "A Panda in MuJoCo, with objects to pack, one to leave alone, and a bin",
     "conveyor": "A Panda in MuJoCo, with one box on a rotary conveyor, and a bin",
+    "ur5e": "The tabletop, with a UR5e and a Robotiq 2F-85. It needs the extra `ur5e`",
 }
 _SIM_OPTIONS = (
     Option("seed", "The scene's layout and noise.", 0, "--seed", {"type": int, "metavar": "N"}),
     Option("video", "Save a film of the run, as .mp4 or .gif.", None, "--video", {"metavar": "FILE"}),
+    Option(
+        "renderer",
+        "What draws the cameras and the film: rays (the default), or gl for textures.",
+        "rays",
+        "--renderer",
+        {"metavar": "rays|gl"},
+    ),
+)
+_REAL_OPTIONS = (
+    Option("address", "The real robot's address.", None, "--address", {"metavar": "HOST"}),
+    Option("cell", "The real robot's home, limits and cameras.", None, "--cell", {"metavar": "FILE"}),
+    Option("yes", "Move the real robot without asking first.", False, "--yes", {"is_flag": True}),
 )
 
 
 @hookimpl
 def gap_connectors() -> list[ConnectorFactory]:
+    scenes = [(name, summary, ()) for name, summary in _SCENES.items()]
+    from_file = ("scene.json", "Your own arm or cell: any scene file, with its MJCF model", (".json", ".xml"))
+    simulators = [
+        ConnectorFactory(name, "sim", _open_sim, _sim_tools, summary, suffixes, _SIM_OPTIONS)
+        for name, summary, suffixes in (*scenes, from_file)
+    ]
+    real = "A real Franka, through franky. It needs the extra `franka`"
     return [
-        ConnectorFactory(name, "sim", _open_sim, _sim_tools, summary, options=_SIM_OPTIONS)
-        for name, summary in _SCENES.items()
+        *simulators,
+        ConnectorFactory("franka", "real", _open_franka, _robot_tools, real, (), _REAL_OPTIONS),
     ]
 
 
@@ -69,6 +89,19 @@ def _sim_tools() -> list[Callable[..., Any]]:
     from gap_robot_connector.sim.connector import SimConnector
 
     return marked_in(SimConnector)
+
+
+def _open_franka(target: str, **options: Any) -> Connector:
+    from gap_robot_connector.franka.connector import FrankaConnector
+
+    return FrankaConnector(**options)
+
+
+def _robot_tools() -> list[Callable[..., Any]]:
+    from gap_core.tools import marked_in
+    from gap_robot_connector.connector import RobotConnector
+
+    return marked_in(RobotConnector)
 
 
 def _demo(plugins: Plugins) -> click.Command:

@@ -5,39 +5,39 @@ from __future__ import annotations
 import threading
 from collections import deque
 
-import mujoco  # type: ignore[import-untyped]
 import numpy as np
 
 from gap_core.types import Observation, Se3Pose
 from gap_robot_connector.arm import TICK_S, Array
 from gap_robot_connector.kinematics import Kinematics
 from gap_robot_connector.limits import Limits
-from gap_robot_connector.sim.description import ArmDescription
+from gap_robot_connector.sim.assembly import Assembly
+from gap_robot_connector.sim.camera import CameraMaker
+from gap_robot_connector.sim.description import SceneDescription
 from gap_robot_connector.sim.episode import Episode
 from gap_robot_connector.sim.film import Film
-from gap_robot_connector.sim.scenes import Scene
 
 
 class SimulatedArm:
-    def __init__(self, description: ArmDescription, scene: Scene, seed: int) -> None:
+    def __init__(self, description: SceneDescription, seed: int, make_camera: CameraMaker) -> None:
         self.description = description
         self.home = np.array(description.home)
         self.films: list[Film] = []
-        # The arm alone, so that planning neither sees the objects nor pays for them.
-        model = mujoco.MjModel.from_xml_path(str(description.model))
+        self._make_camera = make_camera
+        self._assembly = assembly = Assembly(description)
+        model = assembly.arm_model
         self.kinematics = Kinematics(
-            model, description.joints, description.fingertip_site, description.hand_offset_m, description.home
+            model, assembly.joints, description.fingertip_site, description.hand_offset_m, description.home
         )
-        joints = [model.joint(name) for name in description.joints]
+        joints = [model.joint(name) for name in assembly.joints]
         ranges = tuple(tuple(joint.range) if joint.limited[0] else (-np.inf, np.inf) for joint in joints)
         self.limits = Limits(ranges, description.workspace)
-        self._scene = scene
         # Re-entrant, as a signal handler may call `hold` in the middle of a tick.
         self._lock = threading.RLock()
         self.reset(seed)
 
     def reset(self, seed: int) -> None:
-        episode = Episode(self.description, self._scene, seed)
+        episode = Episode(self._assembly, seed, self._make_camera)
         with self._lock:
             self.episode = episode
             self.commanded = self.home
@@ -66,6 +66,16 @@ class SimulatedArm:
     def follow(self, path: Array) -> None:
         with self._lock:
             self._path = deque(path)
+
+    def following(self) -> bool:
+        return bool(self._path)
+
+    def lag(self) -> Array:
+        lag: Array = np.abs(self.commanded - self.joints())
+        return lag
+
+    def gripping(self) -> bool:
+        return False
 
     def grip(self, fraction: float) -> None:
         with self._lock:

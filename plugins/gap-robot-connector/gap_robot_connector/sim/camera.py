@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import TypeAlias
+
 import mujoco  # type: ignore[import-untyped]
 import numpy as np
 from numpy.typing import NDArray
 
 from gap_core.types import CameraFrame, Se3Pose, matrix_to_pose
-from gap_robot_connector.arm import Array
-from gap_robot_connector.sim.description import CameraDescription
+from gap_robot_connector.arm import Array, Refused
+from gap_robot_connector.sim.description import ARM, CameraDescription
+
+Images: TypeAlias = tuple[NDArray[np.uint8], NDArray[np.float32]]
+"""Colour, and true depth along the camera's z, which is 0 where there is nothing."""
+CameraMaker: TypeAlias = Callable[[mujoco.MjModel, CameraDescription], "Camera"]
 
 _VISIBLE_GROUPS = np.array([1, 1, 1, 0, 0, 0], dtype=np.uint8)
 """As in MuJoCo's own viewer."""
@@ -32,12 +39,17 @@ def posed(model: mujoco.MjModel, qpos: Array) -> mujoco.MjData:
 class Camera:
     """It keeps no state between frames, so several threads may use it at once."""
 
-    def __init__(self, model: mujoco.MjModel, description: CameraDescription, prefix: str = "") -> None:
+    def __init__(self, model: mujoco.MjModel, description: CameraDescription) -> None:
         self.name = description.name
-        self._model = model
-        self._id = model.camera(prefix + description.name).id
-        height, width = description.height, description.width
-        focal = height / 2 / np.tan(np.radians(model.cam_fovy[self._id]) / 2)
+        self.model = model
+        of_arm = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_CAMERA, ARM + self.name)
+        self.id = of_arm if of_arm >= 0 else model.camera(self.name).id
+        if model.cam_projection[self.id] != mujoco.mjtProjection.mjPROJ_PERSPECTIVE.value:
+            raise Refused(
+                f"The camera {self.name!r} is orthographic, and a frame needs a pinhole. Use another."
+            )
+        self.shape = height, width = description.height, description.width
+        focal = height / 2 / np.tan(np.radians(model.cam_fovy[self.id]) / 2)
         self._intrinsics = np.array([[focal, 0, (width - 1) / 2], [0, focal, (height - 1) / 2], [0, 0, 1]])
         rows, columns = np.indices((height, width))
         rays = np.dstack([columns, rows, np.ones_like(rows)]) @ np.linalg.inv(self._intrinsics).T
@@ -46,15 +58,15 @@ class Camera:
 
     def pose(self, data: mujoco.MjData) -> Se3Pose:
         transform = np.eye(4)
-        transform[:3, :3], transform[:3, 3] = self._rotation(data), data.cam_xpos[self._id]
+        transform[:3, :3], transform[:3, 3] = self._rotation(data), data.cam_xpos[self.id]
         return matrix_to_pose(transform)
 
     def frame(self, data: mujoco.MjData, rng: np.random.Generator) -> CameraFrame:
         """Colour, and depth whose noise grows with its square, as a stereo camera's does."""
-        rgb, distances = self._render(data, shadows=False)
-        depth = (distances * self._rays[..., 2]).astype(np.float32)
-        depth += (0.0003 + 0.0012 * depth**2) * rng.standard_normal(depth.shape, dtype=np.float32)
-        depth[distances < 0] = 0
+        rgb, depth = self._render(data, shadows=False)
+        depth += (
+            (depth > 0) * (0.0003 + 0.0012 * depth**2) * rng.standard_normal(depth.shape, dtype=np.float32)
+        )
         return {
             "name": self.name,
             "rgb": rgb,
@@ -69,11 +81,11 @@ class Camera:
 
     def _rotation(self, data: mujoco.MjData) -> Array:
         # MuJoCo's cameras look along -z with y up.
-        rotation: Array = data.cam_xmat[self._id].reshape(3, 3) * (1, -1, -1)
+        rotation: Array = data.cam_xmat[self.id].reshape(3, 3) * (1, -1, -1)
         return rotation
 
-    def _render(self, data: mujoco.MjData, *, shadows: bool) -> tuple[NDArray[np.uint8], Array]:
-        origin, rays = data.cam_xpos[self._id], self._rays @ self._rotation(data).T
+    def _render(self, data: mujoco.MjData, *, shadows: bool) -> Images:
+        origin, rays = data.cam_xpos[self.id], self._rays @ self._rotation(data).T
         normals = np.zeros_like(rays)
         geoms, distances = self._cast(data, origin, rays, normals.ravel())
         lamplight = np.maximum(normals @ (_LAMPLIGHT * _TO_LAMP), 0)
@@ -83,16 +95,16 @@ class Camera:
             lamplight[lit] *= self._cast(data, _LAMP, beams)[1] > 0.999
         light = _AMBIENT + _HEADLIGHT * np.abs(np.einsum("ijk,ijk->ij", normals, rays)) + lamplight
         light[geoms < 0] = 1
-        rgb = _colours(self._model).take(geoms, axis=0)
+        rgb = _colours(self.model).take(geoms, axis=0)
         rgb *= light.clip(0, 1).astype(np.float32)[..., None]
-        return rgb.astype(np.uint8), distances
+        return rgb.astype(np.uint8), (distances.clip(0) * self._rays[..., 2]).astype(np.float32)
 
     def _cast(
         self, data: mujoco.MjData, origin: Array, rays: Array, normals: Array | None = None
     ) -> tuple[NDArray[np.int32], Array]:
         """The geom that each ray hits, and after how many of its own lengths. It fills in `normals`."""
         geoms, distances = np.empty(rays.shape[:-1], np.int32), np.empty(rays.shape[:-1])
-        scene = (self._model, data, origin, rays.ravel(), _VISIBLE_GROUPS, True, -1)
+        scene = (self.model, data, origin, rays.ravel(), _VISIBLE_GROUPS, True, -1)
         mujoco.mj_multiRay(*scene, geoms.ravel(), distances.ravel(), normals, geoms.size, _RANGE_M)
         return geoms, distances
 

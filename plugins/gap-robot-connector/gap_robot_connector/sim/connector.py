@@ -1,6 +1,11 @@
 """The `sim.*` tools. MuJoCo loads only when a simulator opens, so listing or replaying them needs none."""
 
+import logging
+import os
 import reprlib
+import sys
+from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict
 
@@ -9,6 +14,7 @@ from numpy.typing import NDArray
 
 from gap_core.context import NodeContext
 from gap_core.errors import BadInput
+from gap_core.run import Run, current_run
 from gap_core.tools import tool
 from gap_core.types import ArmState, Observation
 from gap_robot_connector import planning
@@ -16,11 +22,13 @@ from gap_robot_connector.arm import Refused
 from gap_robot_connector.connector import RobotConnector
 from gap_robot_connector.driver import refusals_of
 from gap_robot_connector.limits import checked_amount, checked_vector
-from gap_robot_connector.sim.description import PANDA, ArmDescription
 
 if TYPE_CHECKING:
     from gap_checkpoints.world import World
     from gap_robot_connector.sim.arm import SimulatedArm
+    from gap_robot_connector.sim.camera import CameraMaker
+
+logger = logging.getLogger("gap")
 
 _ACTION_M, _ACTION_RAD = 0.01, 0.05
 """How far a policy's action of 1 moves and turns the fingertips."""
@@ -50,30 +58,37 @@ class SavedVideo(TypedDict):
 
 
 class SimConnector(RobotConnector):
-    """An arm in one of the scenes. With `video`, closing it saves a film of all that moved."""
+    """An arm in a shipped scene, or a scene file's. With `video`, closing it saves a film of all that moved."""
 
     arm: "SimulatedArm"
 
     def __init__(
         self,
-        scene: str = "tabletop",
+        scene: str | os.PathLike[str] = "tabletop",
         seed: int = 0,
         video: str | Path | None = None,
-        description: ArmDescription = PANDA,
+        renderer: str = "rays",
     ) -> None:
-        from gap_robot_connector.sim.arm import SimulatedArm
-        from gap_robot_connector.sim.film import Film, checked_path
-        from gap_robot_connector.sim.scenes import SCENES
+        from gap_robot_connector.sim.description import describe
 
-        try:
-            if scene not in SCENES:
-                raise Refused(f"There is no scene {scene!r}. Choose from {', '.join(SCENES)}.")
-            super().__init__(SimulatedArm(description, SCENES[scene], _checked_seed(seed)))
-            self._video = None if video is None else checked_path(video)
-        except Refused as refusal:
-            raise BadInput(str(refusal)) from None
+        description = describe(os.fspath(scene))
+        self._run: Run | None = None
+        with ExitStack() as stack:
+            try:
+                seed, make_camera = _checked_seed(seed), _camera_maker(renderer, stack)
+                from gap_robot_connector.sim.arm import SimulatedArm
+                from gap_robot_connector.sim.film import Film, checked_path
+
+                self._video = None if video is None else checked_path(video)
+            except Refused as refusal:
+                raise BadInput(str(refusal)) from None
+            try:
+                super().__init__(SimulatedArm(description, seed, make_camera))
+            except Refused as refusal:
+                raise BadInput(f"{os.fspath(scene)}: {refusal}") from None
+            self._resources = stack.pop_all()
         # Two films, so that what a workflow does with its own takes nothing from the whole.
-        self._clip, self._whole = self.arm.films = [Film(), Film()]
+        self._clip, self._whole = self.arm.films = [Film(make_camera), Film(make_camera)]
         if self._video:
             self._whole.start(self.arm.episode)
 
@@ -82,10 +97,26 @@ class SimConnector(RobotConnector):
 
         return world_of(self.arm.episode)
 
+    def begin_run(self) -> None:
+        super().begin_run()
+        self._run = current_run.get()
+
     def close(self) -> None:
+        self._close(None)
+
+    def __exit__(self, *exc_info: object) -> None:
+        self._close(exc_info[1])
+
+    def _close(self, error: object) -> None:
         video, self._video = self._video, None
-        # A run that was refused must not replace an earlier film with a still.
-        if video and len(self._whole.moments) > 1:
+        run, self._run = self._run, None
+        with self._resources:
+            # A run that was refused must not replace an earlier film with a still.
+            if not video or len(self._whole.moments) < 2:
+                return
+            if isinstance(error, KeyboardInterrupt) or (run and isinstance(run.halted_by, KeyboardInterrupt)):
+                logger.warning("The run was interrupted, so %s was not drawn.", video.name)
+                return
             with refusals_of("video"):
                 self._whole.save(video)
 
@@ -115,7 +146,7 @@ class SimConnector(RobotConnector):
 
     @tool(name="sim.check_success")
     def check_success(self) -> Verdict:
-        """Whether all is packed, with the red object left alone and the table never touched by the arm."""
+        """Whether all is packed, with what must be left alone unmoved and the table never touched by the arm."""
         from gap_robot_connector.sim.world import problems_of
 
         problems = problems_of(self.arm.episode)
@@ -164,6 +195,29 @@ class SimConnector(RobotConnector):
             if clear:
                 film.moments.clear()
             return {"success": True, "file_path": str(path), "num_frames": count}
+
+
+def _camera_maker(renderer: object, stack: ExitStack) -> "CameraMaker":
+    if renderer == "rays":
+        from gap_robot_connector.sim.camera import Camera
+
+        return Camera
+    if renderer != "gl":
+        raise Refused(f"The renderer is {reprlib.repr(renderer)}. Give 'rays' or 'gl'.")
+    # MuJoCo reads this once, on being imported. Its own default needs a display.
+    if sys.platform == "linux" and "mujoco" not in sys.modules and not os.environ.get("DISPLAY"):
+        os.environ.setdefault("MUJOCO_GL", "egl")
+    try:
+        from gap_robot_connector.sim.gl import GlCamera, GlThread
+
+        thread = stack.enter_context(closing(GlThread()))
+        thread.check()
+    except Exception as error:  # Each backend fails in its own way, some of them while MuJoCo is imported.
+        raise Refused(
+            f"MuJoCo's GL renderer does not start: {str(error).rstrip('.')}. With no display, install EGL or "
+            "OSMesa, and set MUJOCO_GL to egl or osmesa before Python starts. Or leave out --renderer."
+        ) from error
+    return partial(GlCamera, thread)
 
 
 def _checked_seed(seed: object) -> int:

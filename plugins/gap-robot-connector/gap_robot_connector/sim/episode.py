@@ -8,54 +8,46 @@ import mujoco  # type: ignore[import-untyped]
 import numpy as np
 
 from gap_core.types import CameraFrame, Se3Pose
-from gap_robot_connector.arm import TICK_S, Array
-from gap_robot_connector.sim.camera import Camera, posed
-from gap_robot_connector.sim.description import ArmDescription
-from gap_robot_connector.sim.scenes import Scene
+from gap_robot_connector.arm import TICK_S, Array, Refused
+from gap_robot_connector.sim.assembly import SUBSTEPS, Assembly, servo_of
+from gap_robot_connector.sim.camera import CameraMaker, posed
 
-ARM = "arm/"
-"""Begins every name that came from the arm's model."""
-SUBSTEPS = 10
 _DISTURBED_M, _DISTURBED_RAD = 0.003, 0.05
+_DIVERGED = [getattr(mujoco.mjtWarning, f"mjWARN_BAD{what}").value for what in ("QPOS", "QVEL", "QACC")]
 
 
 class Episode:
     """Hold `lock` to read or change `data` while another thread may be moving the arm."""
 
-    def __init__(self, description: ArmDescription, scene: Scene, seed: int) -> None:
+    def __init__(self, assembly: Assembly, seed: int, make_camera: CameraMaker) -> None:
         self.seed = seed
         self.lock = threading.RLock()
         self.ticks = 0
         self.table_contacts = 0
         """The physics steps in which the arm touched the table."""
 
-        spec, first_link = _with_arm(description)
-        self.task = scene(spec, np.random.default_rng(seed))
-        self.model = model = spec.compile()
+        self.description = description = assembly.description
+        self.prefix = prefix = assembly.prefix
+        self.model, self.task = model, task = assembly.scene(seed)
         self.data = mujoco.MjData(model)
-        self.description = description
-        self._cameras = [
-            Camera(model, each, ARM if spec.camera(ARM + each.name) else "") for each in description.cameras
-        ]
-        self.arm_root = model.body_rootid[model.body(first_link.name).id]
-        self._touching_table = self.data.sensor("touching_table").data
+        self._cameras = [make_camera(model, each) for each in description.cameras]
+        self._touching_table = self.data.sensor("touching_table").data if task and task.table else [0]
 
-        joints = [model.joint(ARM + name).id for name in description.joints]
-        driven = np.where(
-            model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT.value, model.actuator_trnid[:, 0], -1
-        )
+        joints = [model.joint(prefix + name).id for name in assembly.joints]
+        self.first_link = model.jnt_bodyid[joints[0]]
         self.addresses = model.jnt_qposadr[joints]
-        self._servos = np.array([driven.tolist().index(joint) for joint in joints])
+        self._servos = np.array([servo_of(model, prefix + name) for name in assembly.joints])
         self._dofs = model.jnt_dofadr[joints]
         self._stiffness, self._damping = -model.actuator_biasprm[self._servos, 1:3].T
         self._speeds = np.zeros(len(joints))
-        self._gripper_servo = model.actuator(ARM + description.gripper.actuator).id
-        self._gripper_address = model.joint(ARM + description.gripper.joint).qposadr[0]
+        self._gripper_servo = model.actuator(prefix + description.gripper.actuator).id
+        self._gripper_address = model.joint(prefix + description.gripper.joint).qposadr[0]
 
         self.data.qpos[self.addresses] = description.home
         self._settle(np.array(description.home))
-        self._left_at = {name: self.data.body(name).xpos.copy() for name in self.task.to_leave}
-        self._left_facing = {name: self.data.body(name).xquat.copy() for name in self.task.to_leave}
+        to_leave = task.to_leave if task else ()
+        self._left_at = {name: self.data.body(name).xpos.copy() for name in to_leave}
+        self._left_facing = {name: self.data.body(name).xquat.copy() for name in to_leave}
         self.disturbed: set[str] = set()
 
     def advance(self, start: Array, end: Array, gripper_fraction: float) -> None:
@@ -101,6 +93,9 @@ class Episode:
             mujoco.mj_step(model, data)
             if self._touching_table[0]:
                 self.table_contacts += 1
+        # MuJoCo answers these by putting everything back where it began, and carrying on.
+        if data.warning.number[_DIVERGED].any():
+            raise Refused("The physics diverged. Look for overlapping bodies, tiny masses or huge gains.")
 
     def _lead(self, speeds: Array) -> Array:
         """How far ahead to aim, so that the servos neither trail their path nor overshoot its end."""
@@ -110,30 +105,3 @@ class Episode:
         mujoco.mj_mulM(self.model, self.data, torques, accelerations)
         lead: Array = (self._damping * speeds + torques[self._dofs]) / self._stiffness
         return lead
-
-
-def _with_arm(description: ArmDescription) -> tuple[mujoco.MjSpec, mujoco.MjsBody]:
-    """A world that holds the arm alone, and the arm's first moving link."""
-    # The world has a spec of its own, so that the arm's defaults do not reach the scene.
-    spec, arm = mujoco.MjSpec(), mujoco.MjSpec.from_file(str(description.model))
-    for option in (spec.option, arm.option):  # Attaching warns if the two differ.
-        option.timestep = TICK_S / SUBSTEPS
-        option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
-        # Without these two, held objects creep out of the fingers.
-        option.cone = mujoco.mjtCone.mjCONE_ELLIPTIC
-        option.impratio = 10
-    spec.attach(arm, prefix=ARM, frame=spec.worldbody.add_frame())
-    first_link = spec.joint(ARM + description.joints[0]).parent
-    for body in (first_link, *first_link.find_all("body")):
-        body.gravcomp = 1
-    subtree = mujoco.mjtObj.mjOBJ_XBODY
-    spec.add_sensor(
-        name="touching_table",
-        type=mujoco.mjtSensor.mjSENS_CONTACT,
-        objtype=subtree,
-        objname=first_link.name,
-        reftype=subtree,
-        refname="table",
-        intprm=(1 << mujoco.mjtConDataField.mjCONDATA_FOUND.value, 0, 1),
-    )
-    return spec, first_link

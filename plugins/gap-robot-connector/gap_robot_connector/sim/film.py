@@ -20,7 +20,7 @@ from rich.console import Console
 from rich.progress import track
 
 from gap_robot_connector.arm import TICK_S, Array, Refused
-from gap_robot_connector.sim.camera import Camera, posed
+from gap_robot_connector.sim.camera import CameraMaker, posed
 from gap_robot_connector.sim.description import CameraDescription
 from gap_robot_connector.sim.episode import Episode
 
@@ -56,7 +56,8 @@ def checked_path(name: object) -> Path:
 
 
 class Film:
-    def __init__(self) -> None:
+    def __init__(self, make_camera: CameraMaker) -> None:
+        self._make_camera = make_camera
         self.rolling = False
         self.moments: list[Moment] = []
 
@@ -72,7 +73,7 @@ class Film:
         """Write the film, replacing `path` only once it is whole, and count its frames."""
         moments = list(self.moments)
         pictures = track(
-            _pictures(moments),
+            _pictures(moments, self._make_camera),
             "Drawing the film",
             len(moments),
             console=Console(stderr=True),
@@ -93,8 +94,8 @@ class Film:
         return len(moments)
 
 
-def _pictures(moments: list[Moment]) -> Iterator[NDArray[np.uint8]]:
-    camera_for = functools.lru_cache(2)(lambda model: Camera(model, _VIEW))
+def _pictures(moments: list[Moment], make_camera: CameraMaker) -> Iterator[NDArray[np.uint8]]:
+    camera_for = functools.lru_cache(2)(lambda model: make_camera(model, _VIEW))
 
     def draw(moment: Moment) -> NDArray[np.uint8]:
         return camera_for(moment[0]).picture(posed(*moment))

@@ -1,16 +1,18 @@
-"""The scenes: what stands around the arm, drawn from a seed."""
+"""The layouts: what stands around the arm, drawn from a seed."""
 
 from __future__ import annotations
 
 import colorsys
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import attrs
 import mujoco  # type: ignore[import-untyped]
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gap_robot_connector.arm import Array
+from gap_robot_connector.sim.description import Task, Variation
 
 _BIN_INSIDE_M = (0.24, 0.18, 0.07)
 _WALL_M = 0.006
@@ -28,18 +30,6 @@ _FIRM = {"solref": (0.005, 1), "solimp": (0.95, 0.99, 0.001, 0.5, 2)}
 
 
 @attrs.frozen
-class Task:
-    """The bodies that must end in the bin, and those that must stay as they are."""
-
-    to_pack: tuple[str, ...]
-    to_leave: tuple[str, ...] = ()
-
-
-Scene = Callable[[mujoco.MjSpec, np.random.Generator], Task]
-"""Adds the bodies `table` and `bin`, the cameras `scene` and `film`, and the objects, to an arm's model."""
-
-
-@attrs.frozen
 class _Solid:
     geom_type: Any
     size: tuple[float, float, float]
@@ -52,7 +42,7 @@ def tabletop(spec: mujoco.MjSpec, rng: np.random.Generator) -> Task:
     """Two to five objects to pack, and a red one to leave alone."""
     bin_position = _furnish(spec, rng)
     count = int(rng.integers(2, 6))
-    task = Task(tuple(f"object_{index}" for index in range(count)), ("keep",))
+    task = Task(tuple(f"object_{index}" for index in range(count)), ("keep",), table="table")
     solids = [_random_solid(rng) for _ in range(count + 1)]
     hues = [
         rng.uniform(-8, 8),
@@ -79,10 +69,28 @@ def conveyor(spec: mujoco.MjSpec, rng: np.random.Generator) -> Task:
     angle = rng.uniform(-np.pi, np.pi)
     place = centre + orbit_m * np.array([np.cos(angle), np.sin(angle)])
     _add_object(spec, "object_0", _Solid(_BOX, (0.02, 0.02, 0.025), 0.025, 0.03), 120, (*place, top_m), rng)
-    return Task(("object_0",))
+    return Task(("object_0",), table="table")
 
 
-SCENES: dict[str, Scene] = {"tabletop": tabletop, "conveyor": conveyor}
+LAYOUTS = {"tabletop": tabletop, "conveyor": conveyor}
+"""Each adds the bodies `table` and `bin`, the cameras `scene` and `film`, and the objects, to an arm's model."""
+
+
+def vary(spec: mujoco.MjSpec, variations: Mapping[str, Variation], rng: np.random.Generator) -> None:
+    """Shift and turn bodies of the user's own cell, each in its parent's frame."""
+    for name, variation in sorted(variations.items()):
+        x_m, y_m, yaw_rad = rng.uniform(-1, 1, 3) * attrs.astuple(variation)
+        body, turned = spec.body(name), np.empty(4)
+        facing = body.quat
+        if body.alt.type != mujoco.mjtOrientation.mjORIENTATION_QUAT:
+            facing = spec.resolve_orientation(body.compiler.degree, body.compiler.eulerseq, body.alt)
+        mujoco.mju_mulQuat(turned, np.array(_yawed(yaw_rad)), np.array(facing))
+        body.alt.type, body.quat = mujoco.mjtOrientation.mjORIENTATION_QUAT, turned
+        body.pos += (x_m, y_m, 0)
+
+
+def add_film_camera(spec: mujoco.MjSpec, first_joint: Array) -> None:
+    _add_camera(spec, "film", np.add(first_joint, (1.45, -1.05, 0.7)), np.add(first_joint, (0.33, 0, 0)), 42)
 
 
 def _furnish(spec: mujoco.MjSpec, rng: np.random.Generator) -> Array:
@@ -95,6 +103,14 @@ def _furnish(spec: mujoco.MjSpec, rng: np.random.Generator) -> Array:
     spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, pos=(0, 0, -0.75), size=(2, 2, 1), group=3)
     _add_camera(spec, "scene", (1.05, 0.04, 0.75), (0.5, 0.04, 0), 45)
     _add_camera(spec, "film", (1.45, -1.05, 1.0), (0.33, 0.02, 0.26), 35)
+    # For GL, much as the ray cameras light it. A gloss would wash the colours out.
+    headlight = spec.visual.headlight
+    headlight.ambient, headlight.diffuse, headlight.specular = (0.3,) * 3, (0.2,) * 3, (0,) * 3
+    for light in list(spec.lights):
+        spec.delete(light)
+    spec.worldbody.add_light(
+        pos=(1.3, -1.6, 3.2), dir=(-1, 1.6, -3.2), diffuse=(0.55,) * 3, specular=(0,) * 3
+    )
 
     position = rng.uniform((0.42, 0.29), (0.52, 0.33))
     body = spec.worldbody.add_body(name="bin", pos=(*position, 0), quat=_yawed(rng.uniform(-0.25, 0.25)))
@@ -110,7 +126,7 @@ def _furnish(spec: mujoco.MjSpec, rng: np.random.Generator) -> Array:
 
 
 def _add_camera(
-    spec: mujoco.MjSpec, name: str, position: Sequence[float], target: Sequence[float], fovy_deg: float
+    spec: mujoco.MjSpec, name: str, position: ArrayLike, target: ArrayLike, fovy_deg: float
 ) -> None:
     forward = np.subtract(target, position)
     right = np.cross(forward, (0, 0, 1))

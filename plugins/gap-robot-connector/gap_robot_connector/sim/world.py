@@ -10,7 +10,8 @@ import numpy as np
 
 from gap_checkpoints.world import Body, Robot, World
 from gap_robot_connector.arm import TICK_S
-from gap_robot_connector.sim.episode import ARM, Episode
+from gap_robot_connector.sim.description import ARM
+from gap_robot_connector.sim.episode import Episode
 
 _CORNERS = np.array(list(itertools.product((-1, 1), repeat=3)))
 _ROUND: dict[int, Any] = {
@@ -23,40 +24,52 @@ def world_of(episode: Episode) -> World:
     """Every body of the scene. The arm's links appear only in their `contacts`, under names that begin `arm/`."""
     model, data, description = episode.model, episode.data, episode.description
     fingers = [ARM + name for name in description.gripper.fingers]
-    names = [model.body(index).name for index in range(model.nbody)]
-    # The parts of a finger count as that finger. Parents come before their children.
-    for index, parent in enumerate(model.body_parentid):
-        if names[parent] in fingers:
-            names[index] = names[parent]
-    in_scene = np.flatnonzero(model.body_rootid != episode.arm_root)[1:]
+    names = [model.body(index).name or f"body_{index}" for index in range(model.nbody)]
+    base = model.body_parentid[episode.first_link]
+    stands_on_scene = base == 0 or (episode.task and names[base] == episode.task.table)
+    of_arm = {episode.first_link if stands_on_scene else base}
+    for index, parent in enumerate(model.body_parentid):  # Parents come before their children.
+        if index in of_arm or parent in of_arm:
+            of_arm.add(index)
+            # The parts of a finger count as that finger.
+            names[index] = names[parent] if names[parent] in fingers else ARM + names[index].removeprefix(ARM)
+    in_scene = [index for index in range(1, model.nbody) if index not in of_arm]
     with episode.lock:
         pairs = model.geom_bodyid[data.contact.geom]
         bodies = [
-            _body(model, data, index, [names[other] for other in pairs[:, ::-1][pairs == index]])
+            _body(
+                model, data, index, names[index], [names[other] for other in pairs[:, ::-1][pairs == index]]
+            )
             for index in in_scene
             if model.body_geomnum[index]
         ]
-        fingertips = data.site(ARM + description.fingertip_site).xpos
+        fingertips = data.site(episode.prefix + description.fingertip_site).xpos
         robot = Robot(fingertips, episode.gripper_fraction(data.qpos), fingers, data.qpos[episode.addresses])
         return World(bodies, robot, episode.ticks * TICK_S)
 
 
 def problems_of(episode: Episode) -> list[str]:
     """Why the task is not complete; nothing if it is."""
+    if (task := episode.task) is None:
+        return ["the scene file sets no task"]
     with episode.lock:
         world = world_of(episode)
         return [
-            *(f"{name} is not in the bin" for name in episode.task.to_pack if not _packed(world.body(name))),
+            *(
+                f"{name} is not in the bin"
+                for name in task.to_pack
+                if not _packed(world.body(name), task.bin)
+            ),
             *(f"{name} had to be left alone, and was moved" for name in sorted(episode.disturbed)),
             *(["the arm touched the table"] if episode.table_contacts else []),
         ]
 
 
-def _packed(body: Body) -> bool:
-    return body.is_in("bin") and not any(name.startswith(ARM) for name in body.contacts)
+def _packed(body: Body, container: str) -> bool:
+    return body.is_in(container) and not any(name.startswith(ARM) for name in body.contacts)
 
 
-def _body(model: mujoco.MjModel, data: mujoco.MjData, index: int, contacts: list[str]) -> Body:
+def _body(model: mujoco.MjModel, data: mujoco.MjData, index: int, name: str, contacts: list[str]) -> Body:
     state, geoms = data.body(index), np.flatnonzero(model.geom_bodyid == index)
     axes = state.xmat.reshape(3, 3)
     boxes = model.geom_aabb[geoms, None, :3] + _CORNERS * model.geom_aabb[geoms, None, 3:]
@@ -68,7 +81,7 @@ def _body(model: mujoco.MjModel, data: mujoco.MjData, index: int, contacts: list
     velocity = np.empty(6)
     mujoco.mj_objectVelocity(model, data, mujoco.mjtObj.mjOBJ_BODY, index, velocity, 0)
     return Body(
-        state.name,
+        name,
         position=state.xpos + axes @ (low + high) / 2,
         half_size=(high - low) / 2,
         orientation=state.xquat,

@@ -2,11 +2,11 @@
 
 from typing import TypedDict
 
-from pixels import world_points
-
 from gap import NodeContext
 from gap_core.errors import PerceptionFailed
 from gap_core.types import CameraFrame, Se3Pose
+
+from .pixels import world_points
 
 RIM_HEIGHTS_M = (0.063, 0.1)
 """Lower is the box on the conveyor."""

@@ -3,10 +3,11 @@
 from typing import Any
 
 import numpy as np
-from pixels import world_points
 
 from gap import NodeContext
 from gap_core.types import CameraFrame, OrientedBoundingBox
+
+from .pixels import world_points
 
 LEAST_PIXELS = 30
 

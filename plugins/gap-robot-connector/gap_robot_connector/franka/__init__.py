@@ -1,0 +1,1 @@
+"""A real Franka, through franky. Nothing here has been run on hardware."""

@@ -1,0 +1,105 @@
+"""A Franka with its hand and the cell's cameras, as an `Arm`."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack, closing
+
+import mujoco  # type: ignore[import-untyped]
+import numpy as np
+
+from gap_core.types import ArmState, Observation, Se3Pose, matrix_to_pose, pose_to_matrix
+from gap_robot_connector.arm import Array, Refused
+from gap_robot_connector.franka.cameras import Cameras, frame_of
+from gap_robot_connector.franka.cell import JOINT_NAMES, JOINT_RANGES, Cell
+from gap_robot_connector.franka.link import ArmLink, Faults, HandLink
+from gap_robot_connector.kinematics import Kinematics
+from gap_robot_connector.sim.description import PANDA
+
+_AGREE_M, _AGREE_RAD = 0.005, 0.02
+
+
+class FrankaArm:
+    def __init__(self, address: str, cell: Cell) -> None:
+        self.limits = cell.limits
+        self.home = None if cell.home is None else np.array(cell.home)
+        self.kinematics = _kinematics(cell)
+        self._cell = cell
+        self._path = np.empty((0, 7))
+        with ExitStack() as stack:
+            faults = Faults()
+            self._cameras = stack.enter_context(closing(Cameras(cell))) if cell.cameras else None
+            self._link = ArmLink(address, cell, faults)
+            stack.callback(self._link.close)
+            self._check_end_effector()
+            self._hand = stack.enter_context(closing(HandLink(address, cell, faults)))
+            stack.callback(self.hold)
+            self.close = stack.pop_all().close
+
+    def joints(self) -> Array:
+        return np.array(self._link.state().q)
+
+    def gripper_fraction(self) -> float:
+        return self._hand.fraction()
+
+    def observe(self) -> Observation:
+        values = self._cameras.wait() if self._cameras else {}
+        state = self.kinematics.arm_state(self.joints(), self.gripper_fraction())
+        poses = self._camera_poses(state)
+        frames = [frame_of(each, values, poses[each.name]) for each in self._cell.cameras]
+        return {"cameras": frames, "arms": [state]}
+
+    def camera_poses(self) -> dict[str, Se3Pose]:
+        return self._camera_poses(self.kinematics.arm_state(self.joints(), 0))
+
+    def follow(self, path: Array) -> None:
+        self._path = path
+        self._link.follow(path)
+
+    def following(self) -> bool:
+        return self._link.moving()
+
+    def lag(self) -> Array:
+        # franky keeps the time, so there are two ways to be off: behind its command, or beside our path.
+        state = self._link.state()
+        beside = np.abs(self._path - state.q)
+        lag: Array = np.maximum(np.abs(state.q - state.q_d), beside[beside.max(axis=1).argmin()])
+        return lag
+
+    def grip(self, fraction: float) -> None:
+        self._hand.grip(fraction)
+
+    def gripping(self) -> bool:
+        return self._hand.busy()
+
+    def tick(self) -> None:
+        self._link.tick()
+
+    def hold(self) -> None:
+        self._hand.stop()
+        self._link.stop()
+
+    def _camera_poses(self, state: ArmState) -> dict[str, Se3Pose]:
+        origins = {"base": np.eye(4), "hand": pose_to_matrix(state["ee_pose"])}
+        return {
+            each.name: matrix_to_pose(origins[each.relative_to] @ each.pose.matrix())
+            for each in self._cell.cameras
+        }
+
+    def _check_end_effector(self) -> None:
+        """The workspace bounds our model's fingertips, which is no use unless they are where the robot's are."""
+        state = self._link.state()
+        apart = np.linalg.inv(self.kinematics.fingertip(state.q)) @ state.O_T_EE.matrix
+        off_m, off_rad = np.linalg.norm(apart[:3, 3]), np.arccos(np.clip((np.trace(apart) - 2) / 2, -1, 1))
+        if not (off_m <= _AGREE_M and off_rad <= _AGREE_RAD):
+            raise Refused(
+                f"The robot has its end effector {off_m * 1000:.0f} mm and {off_rad:.2f} rad from a Franka Hand's "
+                f"with a hand_offset_m of {self._cell.hand_offset_m:g}. Correct Desk's setting, or the cell file."
+            )
+
+
+def _kinematics(cell: Cell) -> Kinematics:
+    spec = mujoco.MjSpec.from_file(PANDA.model)
+    spec.site(PANDA.fingertip_site).pos = (0, 0, cell.hand_offset_m)
+    for name, limits in zip(JOINT_NAMES, JOINT_RANGES, strict=True):
+        spec.joint(name).range = limits
+    return Kinematics(spec.compile(), JOINT_NAMES, PANDA.fingertip_site, cell.hand_offset_m, PANDA.home)

@@ -1,0 +1,69 @@
+"""The cell file: what the user says of a real arm's surroundings. Every default is the cautious one."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+import attrs
+
+from gap_core.parsing import Misfit
+from gap_robot_connector.limits import Limits
+from gap_robot_connector.settings import Pose, Range, ascending, between, named_once
+
+JOINT_NAMES = tuple(f"panda_joint{number}" for number in range(1, 8))
+JOINT_RANGES = (
+    (-2.72, 2.72),
+    (-1.74, 1.74),
+    (-2.87, 2.87),
+    (-3.02, -0.18),
+    (-2.78, 2.78),
+    (0.57, 3.73),
+    (-2.87, 2.87),
+)
+"""At least 0.02 rad inside those of both the Panda and the FR3, which share their kinematics."""
+
+
+@attrs.frozen
+class CellCamera:
+    name: str
+    rgb: str
+    depth: str
+    camera_info: str
+    """Three ROS 2 topics. The depth is aligned to the colour, whose calibration this is."""
+    pose: Pose
+    """Of the optical frame: x right, y down, z forward."""
+    relative_to: Literal["base", "hand"]
+    rectified: bool = False
+
+
+@attrs.frozen
+class Cell:
+    home: tuple[float, float, float, float, float, float, float] | None = attrs.field(default=None)
+    workspace: tuple[Range, Range, Range] = attrs.field(
+        default=((0.2, 0.8), (-0.5, 0.5), (0.01, 0.8)), validator=ascending
+    )
+    # Faster than these, franky could not keep to a path round its corners.
+    joint_speed_rad_s: float = between(0.01, 0.6, 0.3)
+    tip_speed_m_s: float = between(0.005, 0.3, 0.1)
+    max_step_rad: float = between(0.1, 6, 1.5)
+    max_step_m: float = between(0.01, 2, 0.5)
+    grip_force_n: float = between(5, 70, 30)
+    hand_offset_m: float = between(0.05, 0.5, 0.1034)
+    """From the flange to the point between the fingertips."""
+    realtime: bool = True
+    """Whether to insist on a real-time kernel."""
+    zenoh: tuple[str, ...] = ()
+    cameras: tuple[CellCamera, ...] = attrs.field(default=(), validator=named_once)
+    camera_timeout_s: float = between(0.01, 600, 5)
+
+    def __attrs_post_init__(self) -> None:
+        if self.cameras and not self.zenoh:
+            raise Misfit("The cameras need a Zenoh router.", 'Name it, as in "zenoh": ["tcp/HOST:7447"].')
+        for name, (low, high), home in zip(JOINT_NAMES, JOINT_RANGES, self.home or (), strict=False):
+            if not low <= home <= high:
+                raise Misfit(f"home has {name} at {home:g}.", f"Give radians, from {low} to {high}.")
+
+    @property
+    def limits(self) -> Limits:
+        steps, speeds = (self.max_step_rad, self.max_step_m), (self.joint_speed_rad_s, self.tip_speed_m_s)
+        return Limits(JOINT_RANGES, self.workspace, *steps, *speeds, ramp_s=0.5)

@@ -1,0 +1,206 @@
+"""Putting a description's MJCF models together, and checking that the two agree."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import attrs
+import mujoco  # type: ignore[import-untyped]
+import numpy as np
+
+from gap_core.findings import suggest
+from gap_robot_connector.arm import TICK_S, Refused
+from gap_robot_connector.sim.description import ARM, SceneDescription, Task
+from gap_robot_connector.sim.scenes import LAYOUTS, add_film_camera, vary
+
+SUBSTEPS = 10
+_TURN_TO_GL = np.array([0.0, 1, 0, 0])
+"""MuJoCo's cameras look along -z with y up."""
+
+
+class Assembly:
+    """Making one raises `Refused` for all that can be known to be wrong before the physics runs."""
+
+    def __init__(self, description: SceneDescription) -> None:
+        self.description = description
+        self.prefix = ARM if description.layout else ""
+        self._spec = _joined(description)
+        model = _compiled(self._spec, description.model)
+        _check_names(model, description)
+        self.joints = _chain(model, description)
+        """The names of the arm's joints, from the base outward."""
+        self.arm_model = self._without_loose_bodies()
+        """For planning, which should neither see the objects nor pay for them."""
+
+    def scene(self, seed: int) -> tuple[mujoco.MjModel, Task | None]:
+        """The whole scene as this seed lays it out, and what is to be done in it."""
+        description, rng = self.description, np.random.default_rng(seed)
+        spec, task = self._spec.copy(), description.task
+        if description.layout:
+            # The layout has a spec of its own, so that the arm's defaults do not reach it.
+            spec, arm = _physical(mujoco.MjSpec()), spec
+            arm.option = spec.option  # Attaching warns if the two differ.
+            spec.attach(arm, prefix=ARM, frame=spec.worldbody.add_frame())
+            task = LAYOUTS[description.layout](spec, rng)
+        vary(spec, description.vary, rng)
+        first_link = spec.joint(self.prefix + self.joints[0]).parent
+        for body in (first_link, *first_link.find_all("body")):
+            body.gravcomp = 1
+        if task and task.table:
+            spec.add_sensor(
+                name="touching_table",
+                type=mujoco.mjtSensor.mjSENS_CONTACT,
+                objtype=mujoco.mjtObj.mjOBJ_XBODY,
+                objname=first_link.name,
+                # In a layout the table's parts count too; in a cell, the arm may be one of them.
+                reftype=mujoco.mjtObj.mjOBJ_XBODY if description.layout else mujoco.mjtObj.mjOBJ_BODY,
+                refname=task.table,
+                intprm=(1 << mujoco.mjtConDataField.mjCONDATA_FOUND.value, 0, 1),
+            )
+        if spec.camera("film") is None:
+            data = mujoco.MjData(self.arm_model)
+            mujoco.mj_kinematics(self.arm_model, data)
+            add_film_camera(spec, data.joint(self.joints[0]).xanchor)
+        return _compiled(spec, description.model), task
+
+    def _without_loose_bodies(self) -> mujoco.MjModel:
+        spec = self._spec.copy()
+        for each in (*spec.cameras, *spec.lights):
+            each.mode, each.targetbody = mujoco.mjtCamLight.mjCAMLIGHT_FIXED, ""
+        for body in [joint.parent for joint in spec.joints if joint.type == mujoco.mjtJoint.mjJNT_FREE]:
+            spec.delete(body)
+        return _compiled(spec, self.description.model)
+
+
+def servo_of(model: mujoco.MjModel, joint: str) -> int:
+    """The position actuator that drives a joint."""
+    stiffness = model.actuator_gainprm[:, 0]
+    servos = np.flatnonzero(
+        (model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT.value)
+        & (model.actuator_trnid[:, 0] == model.joint(joint).id)
+        & (model.actuator_biastype == mujoco.mjtBias.mjBIAS_AFFINE.value)
+        & (model.actuator_biasprm[:, 1] == -stiffness)
+        & (model.actuator_gear[:, 0] == 1)
+        & (stiffness > 0)
+    )
+    if len(servos) != 1:
+        raise Refused(
+            f"The joint {joint!r} has {len(servos)} position actuators with a gear of 1. "
+            f'Give it one, such as <position joint="{joint}" kp="2000" kv="200"/>.'
+        )
+    return int(servos[0])
+
+
+def _joined(description: SceneDescription) -> mujoco.MjSpec:
+    spec = _read(description.model)
+    for each in description.attach:
+        _check_name("attach", each.site, "site", [site.name for site in spec.sites])
+        part = _read(each.model)
+        _compiled(part.copy(), each.model)
+        part.option = spec.option
+        try:
+            spec.attach(part, prefix=each.prefix, site=each.site)
+        except ValueError as error:
+            raise Refused(f"Cannot attach {each.model}: {_one_line(error)}. Give it a prefix.") from error
+    for camera in description.cameras:
+        if mount := camera.mount:
+            _check_name("a camera's mount", mount.body, "body", [body.name for body in spec.bodies])
+            if spec.camera(camera.name):
+                raise Refused(
+                    f"The model has a camera {camera.name!r} already. Remove its mount, or rename it."
+                )
+            facing = np.empty(4)
+            mujoco.mju_mulQuat(facing, np.array(attrs.astuple(mount.pose.rotation)), _TURN_TO_GL)
+            position = attrs.astuple(mount.pose.position)
+            spec.body(mount.body).add_camera(name=camera.name, pos=position, quat=facing, fovy=mount.fovy_deg)
+    return spec
+
+
+def _read(path: str) -> mujoco.MjSpec:
+    try:
+        Path(path).read_text("utf-8")  # MuJoCo takes other bytes, and fails later on reading a name.
+        spec = mujoco.MjSpec.from_file(path)
+    except UnicodeDecodeError as error:
+        raise Refused(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except (ValueError, OSError) as error:
+        raise Refused(f"MuJoCo cannot read {path}: {_one_line(error)}.") from error
+    for key in list(spec.keys):  # They would not fit the whole.
+        spec.delete(key)
+    return _physical(spec)
+
+
+def _physical(spec: mujoco.MjSpec) -> mujoco.MjSpec:
+    spec.option.timestep = TICK_S / SUBSTEPS
+    spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+    # Without these two, held objects creep out of the fingers.
+    spec.option.cone = mujoco.mjtCone.mjCONE_ELLIPTIC
+    spec.option.impratio = 10
+    return spec
+
+
+def _compiled(spec: mujoco.MjSpec, path: str) -> mujoco.MjModel:
+    try:
+        return spec.compile()
+    except ValueError as error:
+        raise Refused(f"MuJoCo cannot compile {path}: {_one_line(error)}.") from error
+
+
+def _one_line(error: Exception) -> str:
+    return ", ".join(str(error).removeprefix("Error: ").strip().splitlines())
+
+
+def _check_names(model: mujoco.MjModel, description: SceneDescription) -> None:
+    counts = {"body": model.nbody, "joint": model.njnt, "site": model.nsite, "actuator": model.nu}
+    names = {kind: [getattr(model, kind)(at).name for at in range(count)] for kind, count in counts.items()}
+    names["camera"] = [model.camera(at).name for at in range(model.ncam)] + ["scene"] * bool(
+        description.layout
+    )
+    gripper, task = description.gripper, description.task
+    for key, kind, given in (
+        ("fingertip_site", "site", [description.fingertip_site]),
+        ("gripper.actuator", "actuator", [gripper.actuator]),
+        ("gripper.joint", "joint", [gripper.joint]),
+        ("gripper.fingers", "body", gripper.fingers),
+        ("cameras", "camera", [each.name for each in description.cameras]),
+        ("task", "body", [*task.to_pack, *task.to_leave, task.bin, task.table or task.bin] if task else []),
+        ("vary", "body", description.vary),
+    ):
+        for name in given:
+            _check_name(key, name, kind, names[kind])
+    for name in (*task.to_pack, task.bin) if task else ():
+        if not model.body(name).geomnum[0]:
+            raise Refused(f"task names the body {name!r}, which has no geom of its own. Name one that has.")
+
+
+def _check_name(key: str, name: str, kind: str, known: list[str]) -> None:
+    known = [each for each in known if each]
+    if name not in known:
+        raise Refused(f"{key} names the {kind} {name!r}, which the model lacks. {suggest(name, known)}")
+
+
+def _chain(model: mujoco.MjModel, description: SceneDescription) -> tuple[str, ...]:
+    """The joints that move the fingertips, each of which must be a servo with a home in its range."""
+    bodies = [model.site(description.fingertip_site).bodyid[0]]
+    while bodies[-1]:
+        bodies.append(model.body_parentid[bodies[-1]])
+    joints = [model.joint(index) for index in np.flatnonzero(np.isin(model.jnt_bodyid, bodies))]
+    names = tuple(joint.name for joint in joints)
+    if not joints or len(joints) != len(description.home):
+        raise Refused(
+            f"home has {len(description.home)} positions, but {len(joints)} joints move the site "
+            f"{description.fingertip_site!r}: {', '.join(names) or 'it is not on an arm'}."
+        )
+    for joint, home in zip(joints, description.home, strict=True):
+        link = model.body(joint.bodyid[0]).name
+        if not (joint.name and link) or joint.type[0] != mujoco.mjtJoint.mjJNT_HINGE.value:
+            raise Refused(
+                f"The joint {joint.name!r} of the body {link!r} moves the fingertips. "
+                "Every such joint must be a hinge, with a name, in a body with a name."
+            )
+        servo_of(model, joint.name)
+        low, high = joint.range
+        if joint.limited[0] and not low <= home <= high:
+            raise Refused(
+                f"home has {joint.name} at {home:g} rad, outside its range ({low:.4g} to {high:.4g})."
+            )
+    return names
