@@ -1,0 +1,111 @@
+// Making elements and wording numbers. Every string becomes a text node, never markup.
+"use strict";
+
+function build(element, classes, parts) {
+  if (classes.length) element.setAttribute("class", classes.join(" "));
+  const hasOptions = parts[0]?.constructor === Object;
+  for (const [name, value] of Object.entries(hasOptions ? parts.shift() : {})) {
+    if (value === null || value === undefined || value === false) continue;
+    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    else if (name === "class") element.classList.add(...value.split(" ").filter(Boolean));
+    else if (name === "style") Object.assign(element.style, value);
+    else element.setAttribute(name, value === true ? "" : value);
+  }
+  return fill(element, parts);
+}
+
+/** Replace an element's children. Lists are flattened, and null, false and "" left out. */
+function fill(element, ...children) {
+  const fragment = document.createDocumentFragment();
+  for (const child of children.flat(Infinity)) if (child || child === 0) fragment.append(child);
+  element.replaceChildren(fragment);
+  return element;
+}
+
+/** `h("div.row", {onclick}, children...)` */
+function h(selector, ...parts) {
+  const [tag, ...classes] = selector.split(".");
+  return build(document.createElement(tag), classes, parts);
+}
+
+function svg(selector, ...parts) {
+  const [tag, ...classes] = selector.split(".");
+  return build(document.createElementNS("http://www.w3.org/2000/svg", tag), classes, parts);
+}
+
+function button(label, title, onclick, options = {}) {
+  const isSymbol = typeof label === "string" && label.length < 2;
+  return h("button", { type: "button", title, "aria-label": isSymbol && title, onclick, ...options }, label);
+}
+
+/** A disclosure whose body is made when it first opens. */
+function fold(summary, makeBody, open = false) {
+  const element = h("details", { open }, h("summary", summary));
+  const make = () => element.open && element.children.length === 1 && element.append(h("div.body", makeBody()));
+  element.addEventListener("toggle", make);
+  make();
+  return element;
+}
+
+/** Rows for a list of any length: a page of them, and a button for more. */
+function paged(items, row, size = 50, from = 0) {
+  const rows = items.slice(from, from + size).map((item, index) => row(item, from + index));
+  const left = items.length - from - size;
+  const next = () => more.replaceWith(fill(new DocumentFragment(), paged(items, row, size * 2, from + size)));
+  const more = button(`Show more (${count(left)} left)`, null, next, { class: "more" });
+  return left > 0 ? [...rows, more] : rows;
+}
+
+function notice(title, ...text) {
+  return h("div.notice", h("strong", title), text.length > 0 && h("p", text));
+}
+
+const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
+const shorten = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
+const count = (n, noun) => n.toLocaleString("en") + (noun ? ` ${noun}${n === 1 ? "" : "s"}` : "");
+const rounded = (number, digits = 3) => String(Number(number.toPrecision(digits)));
+
+function duration(seconds) {
+  if (seconds === null || seconds === undefined) return "";
+  if (seconds < 0.0009995) return `${Math.round(seconds * 1e6)} µs`;
+  if (seconds < 0.9995) return `${rounded(seconds * 1e3)} ms`;
+  if (seconds < 120) return `${rounded(seconds)} s`;
+  const minutes = Math.floor(seconds / 60);
+  if (minutes < 120) return `${minutes} min ${Math.floor(seconds % 60)} s`;
+  return `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
+}
+
+function dateOf(epochSeconds) {
+  if (!epochSeconds) return "";
+  return new Date(epochSeconds * 1e3).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
+}
+
+function pushTo(map, key, item) {
+  if (map.has(key)) map.get(key).push(item);
+  else map.set(key, [item]);
+}
+
+/** The item with the least `cost`. */
+function least(items, cost) {
+  return items.reduce((best, item) => (best === undefined || cost(item) < cost(best) ? item : best), undefined);
+}
+
+/** Call `moved(dx, dy)` as the pointer drags, and `clicked(event)` if it hardly moved. */
+function onDrag(element, moved, clicked) {
+  element.addEventListener("pointerdown", (down) => {
+    if (down.button) return;
+    const listening = new AbortController();
+    let last = down;
+    const move = (event) => {
+      if (last === down && Math.hypot(event.x - down.x, event.y - down.y) < 4) return;
+      moved(event.x - last.x, event.y - last.y);
+      last = event;
+    };
+    const release = (event) => {
+      listening.abort();
+      if (last === down && event.type === "pointerup") clicked?.(down);
+    };
+    addEventListener("pointermove", move, { signal: listening.signal });
+    for (const type of ["pointerup", "pointercancel"]) addEventListener(type, release, { signal: listening.signal });
+  });
+}

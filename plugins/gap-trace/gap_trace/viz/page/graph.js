@@ -1,0 +1,198 @@
+// The graph, with each node's status and the route taken. An open subgraph shows one of its visits.
+"use strict";
+
+class Graph {
+  /** By node, what the user has opened or closed. Otherwise only the subgraph with the selection is open. */
+  #chosen = new Map();
+  #layouts = new Map();
+  #actions = new WeakMap();
+  #remark = h("span.remark");
+
+  /** `pick(visit, box)` is given a node's visit, or none if it has not run. */
+  constructor(pick) {
+    this.pick = pick;
+    this.viewport = new Viewport("Graph", (event) => this.#act(event.target));
+    this.viewport.element.addEventListener("keydown", (event) => {
+      if (event.key === "Enter" || event.key === " ") this.#act(event.target);
+    });
+    const tools = h(
+      "div.tools",
+      (this.allButton = button("Open all", "Open or close every subgraph (o)", () => this.toggleAll())),
+      button("−", "Zoom out", () => this.viewport.zoom(1 / 1.25)),
+      button("+", "Zoom in", () => this.viewport.zoom(1.25)),
+      button("Fit", "Show the whole graph (f)", () => this.viewport.fit()),
+    );
+    this.element = h("section.graph", this.viewport.element, tools, this.#remark);
+  }
+
+  show(run, visit, box = visit?.box) {
+    const moved = visit?.address !== this.visit?.address || box?.id !== this.box?.id || !this.run;
+    if (run !== this.run) {
+      const shape = JSON.stringify([...run.scopes.values()]);
+      if (shape !== this.shape) this.#layouts.clear();
+      this.shape = shape;
+    }
+    Object.assign(this, { run, visit, box });
+    const holds = (site) => run.inside(site).boxes.includes(box);
+    this.sites = run.scopes.get("").boxes.filter((each) => run.inside(each));
+    // The node at the top level that the selection is, or is in.
+    this.anchor = (visit?.site?.box ?? this.sites.find(holds)) || box;
+    if (moved && this.anchor !== box) this.#chosen.delete(this.anchor.name);
+    this.#draw(moved);
+  }
+
+  toggleAll() {
+    const open = !this.sites.every((site) => this.#isOpen(site));
+    for (const site of this.sites) this.#chosen.set(site.name, open);
+    this.#draw(true);
+  }
+
+  #isOpen(box) {
+    return this.sites.includes(box) && (this.#chosen.get(box.name) ?? box === this.anchor);
+  }
+
+  #act(target) {
+    const element = target.closest("[role=button]");
+    this.#actions.get(element)?.();
+  }
+
+  #control(element, key, action) {
+    this.#actions.set(element, action);
+    for (const [name, value] of Object.entries({ role: "button", tabindex: 0, "data-key": key })) element.setAttribute(name, value);
+    return element;
+  }
+
+  #layout() {
+    const open = this.sites.filter((site) => this.#isOpen(site));
+    const isLarge = [...this.run.scopes.values()].some((scope) => scope.boxes.length > MOST_BOXES);
+    const key = JSON.stringify([open.map((site) => site.number), isLarge && [this.anchor?.number, this.box?.number]]);
+    const centreOf = (scope) => [this.box, this.anchor].find((box) => scope.boxes.includes(box))?.name;
+    const place = (scope, innerOf) => layOut(scope, centreOf(scope), innerOf, scope.name !== "");
+    const innerOf = (box) => open.includes(box) && place(this.run.inside(box), () => null);
+    if (!this.#layouts.has(key)) this.#layouts.set(key, place(this.run.scopes.get(""), innerOf));
+    return this.#layouts.get(key);
+  }
+
+  #draw(reveal) {
+    const layout = this.#layout();
+    const focused = this.element.contains(document.activeElement) && document.activeElement.dataset.key;
+    this.focus = undefined;
+    const heads = ["", "taken", "current"].map((kind) =>
+      svg("marker", { id: `head-${kind}`, class: kind, viewBox: "0 0 8 8", refX: 7, refY: 4, markerWidth: 7, markerHeight: 7, markerUnits: "userSpaceOnUse", orient: "auto" }, svg("path", { d: "M0 0L8 4L0 8z" })),
+    );
+    fill(this.viewport.content, heads, this.#scope(layout, (box) => this.run.visitsOf(box), { x: 0, y: 0 }));
+    this.viewport.size = layout;
+    if (reveal) this.viewport.reveal(this.focus);
+    if (focused) this.element.querySelector(`[data-key="${focused}"]`)?.focus({ preventScroll: true });
+    const isPartial = [layout, ...layout.nodes.map((node) => node.inner)].some((each) => each?.isPartial);
+    fill(this.#remark, isPartial && "The graph is large, so only the nodes near the selection are drawn.", !layout.nodes.length && "There are no nodes to draw.");
+    fill(this.allButton, this.sites.every((site) => this.#isOpen(site)) ? "Close all" : "Open all").hidden = !this.sites.length;
+  }
+
+  #scope(layout, visitsOf, origin, site) {
+    // A layout outlives the summary that it was made from, whose boxes a live run renews.
+    const boxes = new Map(this.run.scopes.get(layout.scope.name).boxes.map((box) => [box.name, box]));
+    const edges = layout.edges.map((edge) => {
+      const [source, target] = [edge.arrow.source, edge.arrow.target].map((name) => boxes.get(name));
+      const passes = this.#passes(edge.arrow, source, target, visitsOf);
+      const isCurrent = passes.includes(this.visit) || (!site && passes.includes(this.visit?.site));
+      return [isCurrent ? "current" : passes.length ? "taken" : "", edge];
+    });
+    edges.sort(([a], [b]) => a.length - b.length);
+    const nodes = layout.nodes.map((node) => this.#node(node, boxes.get(node.box.name), visitsOf, origin, site));
+    return [edges.map(([kind, edge]) => arrowLine(edge, kind)), edges.map(([kind, edge]) => arrowText(edge, kind)), nodes];
+  }
+
+  /** The visits that left by an arrow. */
+  #passes(arrow, source, target, visitsOf) {
+    const [from, to] = [source, target].map(visitsOf);
+    if (source.type === "terminal") return to.length ? [null] : [];
+    if (arrow.kind === "send") return from.filter((visit) => visit.children.some((child) => child.box === target));
+    if (arrow.kind === "conditional") {
+      return from.filter((visit) => (visit.target ? visit.target === arrow.target : arrow.labels.includes(visit.route)));
+    }
+    const wentOn = (visit) => ["ok", "check", "unknown"].includes(visit.mark);
+    return to.length || target.type === "terminal" ? from.filter(wentOn) : [];
+  }
+
+  /** Of a node's visits, the selection or the one around it; else the nearest in time, a troubled one first. */
+  #likeliest(visits) {
+    const own = [this.visit, this.visit?.site].find((each) => visits.includes(each));
+    const troubled = visits.filter((visit) => isTrouble(visit.within ?? visit.mark));
+    return own ?? least(troubled.length ? troubled : visits, (visit) => Math.abs(visit.start - (this.visit?.start ?? 0)));
+  }
+
+  #node({ x, y, width, height, inner }, box, visitsOf, origin, site) {
+    const corner = { x: x - width / 2, y: y - height / 2 };
+    const transform = `translate(${corner.x} ${corner.y})`;
+    if (box.type === "terminal") {
+      return svg("g.terminal", { transform }, svg("rect", { width, height, rx: 10 }), svg("text", { x: width / 2, y: 14 }, box.name));
+    }
+    const visits = visitsOf(box);
+    const mark = this.run.findings ? findingMark(this.run, box) : gravest(visits.map((visit) => gravest([visit.mark, visit.within ?? "pending"])));
+    const isSelected = box === this.box && (!site || site === this.anchor);
+    if (isSelected || (box === this.anchor && !site)) this.focus = { x: origin.x + corner.x, y: origin.y + corner.y, width, height };
+    const shown = this.#likeliest(visits);
+    const canOpen = !site && this.sites.includes(box);
+    const subtitle = inner && visits.length > 1 ? `visit ${count(shown.ordinal)} of ${count(visits.length)}` : subtitleOf(box);
+    const key = `${site?.number ?? ""}-${box.number}`;
+    const face = svg(
+      "g.node",
+      { class: `${MARKS[mark].tone} ${mark} ${inner ? "open" : ""} ${isSelected ? "selected" : ""}`, "aria-label": `${box.id}, ${MARKS[mark].word}` },
+      svg("title", `${box.id}\n${box.type} ${box.detail}`),
+      (canOpen || visits[0]?.parent?.box.type === "router") && !inner && svg("rect.behind", { x: 3, y: 3, width, height, rx: 7 }),
+      svg("path.outline", { d: outlineOf(box, width, height) }),
+      markIcon(mark, { x: 10, y: subtitle ? 11.5 : 5.5 }),
+      svg("text.title", { x: 32, y: subtitle ? 17 : 17.5 }, titleOf(box), visits.length > 1 && !inner && svg("tspan.times", ` ×${count(visits.length)}`)),
+      svg("text.subtitle", { x: 32, y: 30.5 }, subtitle),
+    );
+    const toggle = () => {
+      this.#chosen.set(box.name, !inner);
+      this.#draw(true);
+    };
+    const opener = canOpen && svg(
+      "g.opener",
+      { transform: `translate(${width - 27} 9)`, "aria-label": `${inner ? "Close" : "Open"} ${box.name}` },
+      svg("rect", { width: 20, height: 20, rx: 5 }),
+      svg("path", { d: inner ? "M6 10h8" : "M6 10h8M10 6v8" }),
+    );
+    return svg(
+      "g",
+      { transform },
+      this.#control(face, key, () => this.pick(shown, box)),
+      opener && this.#control(opener, `${key}+`, toggle),
+      inner && this.#inside(inner, box, shown, width, corner),
+    );
+  }
+
+  #inside(layout, box, shown, width, corner) {
+    const within = new Map();
+    for (const visit of shown ? descendants(shown) : []) pushTo(within, visit.box, visit);
+    // GaP does not record which visit of a subgraph a node ran in.
+    const visitsOf = (inner) => within.get(inner) ?? this.run.visitsOf(inner).filter((visit) => !visit.site);
+    const [x, y] = [(width - layout.width) / 2, FRAME.top];
+    return svg("g", { transform: `translate(${x} ${y})` }, this.#scope(layout, visitsOf, { x: corner.x + x, y: corner.y + y }, box));
+  }
+}
+
+function findingMark(run, box) {
+  const ids = new Set([box, ...(run.inside(box)?.boxes ?? [])].map((each) => each.id));
+  return gravest(run.findings.filter((finding) => ids.has(finding.node)).map((finding) => finding.severity));
+}
+
+/** A router has points, an end or an exit is round, and all else is a box. */
+function outlineOf(box, width, height) {
+  if (box.type === "router") return `M7 0H${width - 7}L${width + 2} ${height / 2}L${width - 7} ${height}H7L-2 ${height / 2}z`;
+  const r = box.type === "end" || box.type === "noop" ? height / 2 : 7;
+  const arc = (x, y) => `A${r} ${r} 0 0 1 ${x} ${y}`;
+  return `M${r} 0H${width - r}${arc(width, r)}V${height - r}${arc(width - r, height)}H${r}${arc(0, height - r)}V${r}${arc(r, 0)}z`;
+}
+
+function arrowLine({ arrow, points }, kind) {
+  const options = { d: curveThrough(points), class: `${kind} ${arrow.kind}`, "marker-end": `url(#head-${kind})` };
+  return svg("path.edge", options, svg("title", `${arrow.source} → ${arrow.target}`));
+}
+
+function arrowText({ label, x, y }, kind) {
+  return label && svg("text.edge-label", { x, y: y + 4, class: kind }, label);
+}

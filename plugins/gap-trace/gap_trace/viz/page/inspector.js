@@ -1,0 +1,102 @@
+// The pane that reports on one visit, one node that has none, or the run as a whole.
+"use strict";
+
+class Inspector {
+  element = h("section.inspector", { "aria-label": "Inspector", tabindex: 0 });
+  #turn = 0;
+  #shown = "";
+
+  /** A slow answer for an earlier choice is dropped, and an unchanged report is left as the user has it. */
+  async #show(identity, makeContent) {
+    const turn = ++this.#turn;
+    const [state, content] = await makeContent();
+    if (turn !== this.#turn || this.#shown === `${identity}\n${state}`) return;
+    const isSameSubject = this.#shown.startsWith(`${identity}\n`);
+    const scrolled = this.element.scrollTop;
+    this.#shown = `${identity}\n${state}`;
+    fill(this.element, content()).scrollTop = isSameSubject ? scrolled : 0;
+  }
+
+  showVisit(run, visit) {
+    return this.#show(`${run.started_at} ${visit.address}`, async () => {
+      const report = await reportOn(run, visit);
+      const { calls, reads, notes, inputs, fault } = report;
+      const hasNext = Boolean(run.sibling(visit, 1));
+      const progress = [visit.children.length, calls.length, calls.at(-1)?.end, reads.length, notes.length];
+      const sections = () =>
+        SECTIONS.map(([title, make, open]) => {
+          const content = make(report);
+          return content && section(title, content, open);
+        });
+      return [[visit.mark, visit.route, hasNext, !inputs, fault, progress], () => [visitHeading(run, visit), sections()]];
+    });
+  }
+
+  showBox(run, box, before) {
+    return this.#show(`${run.version} ${box.id}`, async () => {
+      const node = await ask(`${run.id}/node/${box.number}`).catch(() => ({}));
+      const content = () => [
+        h("header.heading", h("div.line", h("h2", box.id), pill("pending")), h("p.facts", kindOf(box))),
+        before && section("", before),
+        node.written && section("Node", tree(node.written, 4)),
+        node.source && section("Script", listing(node.source, 0)),
+      ];
+      return ["", content];
+    });
+  }
+
+  showOther(identity, content) {
+    return this.#show(identity, async () => ["", () => content]);
+  }
+
+  showRun(run) {
+    const { error, trace_error, exit_status } = run.outcome ?? {};
+    const facts = { trace: run.label, started: dateOf(run.started_at), visits: run.visits.length, exit_status };
+    return this.showOther(`run ${run.version}`, [
+      h("header.heading", h("div.line", h("h2", run.name), pill(...RUN_STATES[run.state]))),
+      error && section("", failureCallout("error", error)),
+      trace_error && section("", callout("warning", "The trace is incomplete", h("p.message", trace_error))),
+      section("Run", tree(Object.fromEntries(Object.entries(facts).filter(([, value]) => value !== undefined)))),
+      run.notes.length > 0 && section("Notes", notesOf(run.notes)),
+      Object.keys(run.plugins).length > 0 && section("Plugins", tree(run.plugins)),
+    ]);
+  }
+}
+
+function kindOf(box) {
+  return [box.streaming && "streaming ", box.type, " ", h("code", box.detail)];
+}
+
+/** `pick` moves to another visit of the same node. */
+function visitHeading(run, visit, pick = (other) => go({ run: run.id, visit: other.address })) {
+  const total = run.visitsOf(visit.box).length;
+  const stepper = (label, title, step) => {
+    const other = run.sibling(visit, step);
+    return button(label, title, () => pick(other), { disabled: !other });
+  };
+  const copy = async ({ currentTarget }) => {
+    const place = { ...currentPlace(), run: currentPlace().run ?? run.id };
+    go(place.vs ? place : { run: run.id, visit: visit.address }, true);
+    await navigator.clipboard.writeText(location.href);
+    fill(currentTarget, "Copied");
+  };
+  const slowest = run.byId.get(visit.waited_for);
+  return h(
+    "header.heading",
+    h(
+      "div.line",
+      h("h2", ancestors(visit).map((above) => [visitLink(run, above, above.label), h("span.faint", " › ")]), visit.label),
+      pill(visit.mark),
+      h("span.spacer"),
+      total > 1 && h("span.stepper", stepper("‹", "Its previous visit ([)", -1), `${count(visit.ordinal)} of ${count(total)}${run.state === "running" ? "+" : ""}`, stepper("›", "Its next visit (])", 1)),
+      navigator.clipboard && !currentPlace().vs && button("Copy link", null, copy),
+    ),
+    h(
+      "p.facts",
+      h("span", kindOf(visit.box)),
+      h("span", visit.end !== null && `${duration(timeOf(visit))}, `, `at ${duration(visit.start)}`),
+      visit.route !== undefined && h("span", "chose ", h("code", visit.route), visit.target && [" → ", h("code", visit.target)]),
+      slowest && h("span", `then waited ${duration(visit.waited_until - visit.until)} for `, visitLink(run, slowest, slowest.label)),
+    ),
+  );
+}

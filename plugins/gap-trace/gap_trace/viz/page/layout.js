@@ -1,0 +1,78 @@
+// Placing one scope's boxes and arrows, with dagre. An open subgraph is laid out first, and then is one large box.
+"use strict";
+
+const MOST_BOXES = 200;
+const FRAME = { top: 40, side: 14, bottom: 14 };
+const ruler = document.createElement("canvas").getContext("2d");
+
+function textWidth(text, font) {
+  ruler.font = `${font} ${getComputedStyle(document.body).fontFamily}`;
+  return ruler.measureText(text).width;
+}
+
+const titleOf = (box) => shorten(box.name, 32);
+const arrowLabel = (arrow) => shorten(arrow.kind === "send" ? "send" : arrow.labels.join(", "), 30);
+
+function subtitleOf(box) {
+  if (box.type === "missing") return "not declared";
+  if (box.type === "noop") return "";
+  const detail = box.type === "script" || box.type === "router" ? box.detail.split("/").at(-1) : box.detail;
+  return shorten([box.streaming && "stream", box.type !== "tool" && box.type !== "script" && box.type, detail].filter(Boolean).join(" · ") || box.type, 34);
+}
+
+/** Past `MOST_BOXES`, a drawing helps nobody: it keeps those nearest to `centre`. */
+function neighbourhood(scope, centre) {
+  if (scope.boxes.length <= MOST_BOXES) return scope.boxes;
+  const neighbours = new Map();
+  for (const { source, target } of scope.arrows) {
+    pushTo(neighbours, source, target);
+    pushTo(neighbours, target, source);
+  }
+  const names = new Set([centre ?? scope.boxes[0].name]);
+  for (const name of names) for (const next of neighbours.get(name) ?? []) if (names.size < MOST_BOXES / 2) names.add(next);
+  return scope.boxes.filter((box) => names.has(box.name));
+}
+
+/** `innerOf(box)` gives the layout of an open subgraph. */
+function layOut(scope, centre, innerOf, isCompact) {
+  const graph = new dagre.graphlib.Graph({ multigraph: true });
+  graph.setGraph({ nodesep: 22, edgesep: 14, ranksep: isCompact ? 16 : 26, marginx: 2, marginy: 2 });
+  // Inside a subgraph, the frame says where it starts and ends.
+  const boxes = neighbourhood(scope, centre).filter((box) => !(isCompact && box.type === "terminal"));
+  const keys = new Map(boxes.map((box) => [box.name, `n${box.number}`]));
+  for (const box of boxes) {
+    const inner = innerOf(box);
+    graph.setNode(keys.get(box.name), { box, inner, ...sizeOfBox(box, inner) });
+  }
+  scope.arrows.forEach((arrow, index) => {
+    if (!keys.has(arrow.source) || !keys.has(arrow.target)) return;
+    const label = arrowLabel(arrow);
+    const room = label ? { width: textWidth(label, "11px") + 8, height: 15, labelpos: "c" } : {};
+    graph.setEdge(keys.get(arrow.source), keys.get(arrow.target), { arrow, label, ...room }, `e${index}`);
+  });
+  if (boxes.length) dagre.layout(graph);
+  return {
+    scope,
+    isPartial: scope.boxes.length > MOST_BOXES,
+    width: graph.graph().width ?? 0,
+    height: graph.graph().height ?? 0,
+    nodes: graph.nodes().map((key) => graph.node(key)),
+    edges: graph.edges().map((key) => graph.edge(key)),
+  };
+}
+
+function sizeOfBox(box, inner) {
+  if (box.type === "terminal") return { width: 54, height: 20 };
+  const title = textWidth(titleOf(box), "600 13px") + (box.type === "subgraph" ? 92 : 72);
+  const width = Math.max(title, textWidth(subtitleOf(box), "11px") + (box.type === "subgraph" ? 70 : 46));
+  if (!inner) return { width, height: subtitleOf(box) ? 38 : 26 };
+  return { width: Math.max(width, inner.width + 2 * FRAME.side), height: inner.height + FRAME.top + FRAME.bottom };
+}
+
+/** A smooth line from the first point to the last, which the others pull on. */
+function curveThrough(points) {
+  const xy = (point) => `${point.x} ${point.y}`;
+  const middle = (a, b) => xy({ x: (a.x + b.x) / 2, y: (a.y + b.y) / 2 });
+  const bends = points.slice(1, -1).map((point, index) => `Q${xy(point)} ${middle(point, points[index + 2])}`);
+  return `M${xy(points[0])}L${middle(points[0], points[1])}${bends.join("")}L${xy(points.at(-1))}`;
+}

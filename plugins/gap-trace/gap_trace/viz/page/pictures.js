@@ -1,0 +1,61 @@
+// Images, masks over their image, depth and clouds. Each is asked for when it comes into view.
+"use strict";
+
+function gallery(run, pictures) {
+  return pictures.length > 0 && h("div.gallery", paged(pictures, (picture) => thumbnail(run, picture), 12));
+}
+
+function thumbnail(run, shown) {
+  const enlarge = () => showDialog(shown.label, enlarged(run, shown));
+  const frame = h("div.frame");
+  const title = button(shown.label, `Enlarge ${shown.label}`, enlarge, { class: "plain" });
+  const caption = h("figcaption", title);
+  const figure = h("figure", { "data-kind": shown.kind }, frame, caption);
+  const watcher = new IntersectionObserver(async (changes) => {
+    if (!changes.some((change) => change.isIntersecting)) return;
+    watcher.disconnect();
+    const { drawing, legend } = await drawn(run, shown, shown.over?.[0], { onclick: enlarge });
+    fill(frame, drawing);
+    fill(caption, title, legend);
+  });
+  watcher.observe(figure);
+  return figure;
+}
+
+function enlarged(run, shown) {
+  const figure = h("figure.large");
+  const show = async (backdrop) => {
+    const { drawing, legend } = await drawn(run, shown, backdrop, { large: true });
+    fill(figure, h("div.frame", drawing), h("figcaption", legend));
+    figure.querySelector("canvas")?.focus();
+  };
+  show(shown.over?.[0]);
+  const choices = (shown.over ?? []).map((backdrop) => button(`Over ${backdrop.label}`, null, () => show(backdrop)));
+  const toggle = button("Show or hide the mask", null, () => figure.classList.toggle("bare"));
+  return [figure, choices.length > 0 && h("div.choices", choices, button("Alone", null, () => show()), toggle)];
+}
+
+async function drawn(run, shown, backdrop, { large, onclick }) {
+  const get = (each) => each && ask(`${run.id}/picture/${each.key}`).catch((fault) => ({ fault: fault.message }));
+  const [picture, under] = await Promise.all([get(shown), get(backdrop)]);
+  if (picture.fault) return { drawing: h("p.fault", picture.fault) };
+  const isOver = picture.overlay && under?.image;
+  const guess = shown.over?.length > 1 ? ` (1 of ${shown.over.length} that fit)` : "";
+  const extent = (axis) => `${"xyz"[axis]} ${picture.bounds.map((corner) => rounded(corner[axis])).join(" to ")}`;
+  const legend = [
+    h("span", picture.note, isOver && `, over ${backdrop.label}${guess}`),
+    picture.range && colourScale(picture.range, picture.points ? "z" : ""),
+    large && picture.bounds && h("span", `${[0, 1, 2].map(extent).join(", ")}. Drag to turn, scroll to zoom.`),
+  ];
+  if (picture.points) return { legend, drawing: cloudCanvas(picture, { large, onclick }) };
+  if (picture.text) return { legend, drawing: h("pre", { onclick }, picture.text) };
+  const drawing = [
+    isOver && h("img", { src: under.image, alt: backdrop.label }),
+    h("img", { src: picture.image, alt: shown.label, class: isOver && "overlay", onclick }),
+  ];
+  return { legend, drawing };
+}
+
+function colourScale([low, high], name) {
+  return h("span.scale", `${name} ${rounded(low)}`, h("i"), rounded(high));
+}

@@ -1,0 +1,95 @@
+// One run: its visits, graph, timeline and inspector, all on one selection.
+"use strict";
+
+class RunPage {
+  #top = h("div");
+  #strip = h("div");
+  #inspector = new Inspector();
+
+  constructor(home) {
+    this.home = home;
+    const pick = (visit, quiet) => visit && go({ run: this.run.id, visit: visit.address }, quiet);
+    this.pick = pick;
+    this.steps = new Steps(pick);
+    this.graph = new Graph((visit, box) => (visit ? pick(visit) : go({ run: this.run.id, node: box.id })));
+    this.timeline = new Timeline(pick);
+    const [steps, graph, timeline, inspector] = [this.steps, this.graph, this.timeline, this.#inspector].map((pane) => pane.element);
+    const upper = h("div.across", steps, divider(steps, "width", 1), graph);
+    const left = h("div.down", upper, divider(timeline, "height", -1), timeline);
+    this.element = h("main.page", this.#top, this.#strip, h("div.across.panes", left, divider(inspector, "width", -1), inspector));
+  }
+
+  show([run], place) {
+    const box = run.boxes.get(place.node);
+    const isFollowing = !("visit" in place || "node" in place || "about" in place);
+    const newest = "live" in place && run.state === "running" ? run.visits.at(-1) : run.opening;
+    const visit = isFollowing ? newest : run.byAddress.get(place.visit);
+    Object.assign(this, { run, visit });
+    document.title = [visit && pathOf(visit), run.name, "gap viz"].filter(Boolean).join(" · ");
+    this.#showTop(isFollowing && visit === run.visits.at(-1));
+    this.#showProblems();
+    this.steps.show(run, visit);
+    this.graph.show(run, visit, box);
+    this.timeline.show(run, visit);
+    if (visit) return this.#inspector.showVisit(run, visit);
+    if (box) return this.#inspector.showBox(run, box);
+    if (!("visit" in place)) return this.#inspector.showRun(run);
+    const advice = run.state === "running" ? "It may come later." : "The link may be to another run.";
+    return this.#inspector.showOther(place.visit, notice("No such visit", `This run has no ${place.visit}. ${advice}`));
+  }
+
+  redraw() {
+    this.timeline.draw();
+  }
+
+  #showTop(isFollowing) {
+    const { run } = this;
+    const about = linkTo({ run: run.id, about: "run" });
+    const follow = run.state === "running" && !SAVED && button(isFollowing ? "Following" : "Follow", "Keep to the newest visit (l)", this.keys.l, { "aria-pressed": String(isFollowing) });
+    const content = [
+      h("h1", h("a", { href: about, title: "About this run" }, run.name)),
+      pill(...RUN_STATES[run.state]),
+      run.outcome?.trace_error && h("a", { href: about }, pill("warning", "Trace incomplete")),
+      h("span.facts", h("span", duration(run.duration_s)), h("span", count(run.visits.length, "visit")), h("span", dateOf(run.started_at)), h("span", run.label)),
+    ];
+    fill(this.#top, topBar(this.home, content, [follow, !SAVED && button("Compare…", "Compare with another run or visit (c)", this.keys.c)]));
+  }
+
+  #showProblems() {
+    const { run, visit } = this;
+    const which = (each) => run.visitsOf(each.box).length > 1 && h("span.faint", `visit ${count(each.ordinal)}`);
+    const describe = (each) => [markIcon(each.mark), h("span.name", pathOf(each)), which(each), h("span.why", each.why)];
+    const toneOf = (each) => MARKS[each.mark].tone;
+    this.trail = run.problems.length > 0 && trail({ items: run.problems, at: run.problems.indexOf(visit), noun: "Problem", describe, pick: this.pick, toneOf });
+    // A run can fail, or die, between two nodes.
+    const error = run.outcome?.error;
+    const isExplained = run.problems.some((each) => ["error", "killed"].includes(each.mark));
+    const why = error ? `${error.type}: ${error.message}` : run.state === "killed" && "The process died between two nodes.";
+    const about = h("a.what", { href: linkTo({ run: run.id, about: "run" }) }, h("span.why", why));
+    fill(this.#strip, this.trail?.element, why && !isExplained && h("div.trail.bad", h("strong", "The run stopped"), about));
+  }
+
+  get keys() {
+    return {
+      ...this.steps.list.keys,
+      ArrowRight: () => this.steps.setOpen(true),
+      ArrowLeft: () => this.steps.setOpen(false),
+      n: () => this.trail && this.trail.step(1),
+      p: () => this.trail && this.trail.step(-1),
+      "]": () => this.visit && this.pick(this.run.sibling(this.visit, 1), true),
+      "[": () => this.visit && this.pick(this.run.sibling(this.visit, -1), true),
+      "/": () => this.steps.filter.select(),
+      i: () => this.#inspector.element.focus(),
+      Escape: () => this.steps.list.element.focus(),
+      c: () => SAVED || chooseComparison(this.run, this.visit),
+      l: () => go({ run: this.run.id, live: "on" }),
+      o: () => this.graph.toggleAll(),
+      f: () => this.graph.viewport.fit(),
+      "+": () => this.timeline.zoom(2),
+      "=": () => this.timeline.zoom(2),
+      "-": () => this.timeline.zoom(1 / 2),
+      z: () => this.timeline.zoomToVisit(),
+      0: () => this.timeline.zoom(0),
+    };
+  }
+}

@@ -1,0 +1,64 @@
+// A run's summary, with the look-ups that the panes share.
+"use strict";
+
+class Run {
+  constructor(id, summary) {
+    Object.assign(this, summary, { id });
+    this.scopes = new Map(summary.scopes.map((scope) => [scope.name, scope]));
+    this.boxes = new Map(summary.scopes.flatMap((scope) => scope.boxes.map((box) => [box.id, box])));
+    this.byId = new Map();
+    this.byAddress = new Map();
+    this.byBox = new Map();
+    this.roots = [];
+    for (const visit of this.visits) this.#take(visit);
+    this.problems = summary.problems.map((id) => this.byId.get(id));
+    for (const { parent, mark } of this.problems) {
+      for (let above = parent; above; above = above.parent) above.within = gravest([mark, above.within ?? "ok"]);
+    }
+  }
+
+  #take(visit) {
+    const parent = this.byId.get(visit.parent) ?? null;
+    const box = this.boxes.get(visit.box);
+    Object.assign(visit, { parent, box, children: [], depth: parent ? parent.depth + 1 : 0 });
+    // The visit of the subgraph that it ran in.
+    visit.site = parent && (parent.box.type === "subgraph" ? parent : parent.site);
+    visit.label = visit.site ? box.name + visit.node.slice(box.id.length) : visit.node;
+    visit.until = visit.end ?? this.duration_s;
+    (parent?.children ?? this.roots).push(visit);
+    this.byId.set(visit.id, visit);
+    this.byAddress.set(visit.address, visit);
+    pushTo(this.byBox, box, visit);
+    visit.ordinal = this.byBox.get(box).length;
+  }
+
+  visitsOf(box) {
+    return this.byBox.get(box) ?? [];
+  }
+
+  /** The visit of the same node that comes `step` after this one. */
+  sibling(visit, step) {
+    return this.visitsOf(visit.box)[visit.ordinal - 1 + step];
+  }
+
+  /** The scope that a subgraph's node runs. */
+  inside(box) {
+    return box.type === "subgraph" && box.detail ? this.scopes.get(box.detail) : undefined;
+  }
+
+  /** Where to begin: at the first problem, else at what is running, else at the start. */
+  get opening() {
+    return this.problems[0] ?? (this.state === "running" ? this.visits.at(-1) : this.visits[0]);
+  }
+}
+
+function ancestors(visit) {
+  return visit?.parent ? [...ancestors(visit.parent), visit.parent] : [];
+}
+
+function descendants(visit) {
+  return visit.children.flatMap((child) => [child, ...descendants(child)]);
+}
+
+const pathOf = (visit) => [...ancestors(visit), visit].map((each) => each.label).join(" › ");
+const timeOf = (visit) => (visit.end === null ? null : visit.end - visit.start);

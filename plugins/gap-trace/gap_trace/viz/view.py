@@ -1,0 +1,65 @@
+"""What a run and a graph that has not run have in common, as the page asks for it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any
+
+import attrs
+
+from gap_core.errors import BadInput
+from gap_trace.viz.outline import Box, Outline
+
+Json = dict[str, Any]
+
+
+class View(ABC):
+    """One state of a run or a graph. When that changes, the library makes a new view."""
+
+    outline: Outline
+    unreadable: BadInput | None = None
+    """Why there is nothing to draw, if a graph's file is not even JSON."""
+
+    @abstractmethod
+    def brief(self) -> Json: ...
+
+    @abstractmethod
+    def summary(self) -> Json: ...
+
+    @abstractmethod
+    def _script(self, box: Box) -> str | None: ...
+
+    @cached_property
+    def boxes(self) -> list[Box]:
+        return list(self.outline.boxes())
+
+    def node(self, number: int) -> Json:
+        """A node as it was written, and its script."""
+        from gap_trace.viz.listing import listing_of
+
+        box = self.boxes[number]
+        source = self._script(box)
+        return {"written": box.written, "source": None if source is None else listing_of(source)}
+
+    def _scopes(self) -> list[Json]:
+        numbers = iter(range(len(self.boxes)))
+        return [
+            {
+                "name": scope.name,
+                "on_error": scope.on_error,
+                "boxes": [
+                    {
+                        "number": next(numbers),
+                        "name": box.name,
+                        "id": box.id,
+                        "type": box.type,
+                        "detail": box.detail,
+                        "streaming": box.streaming,
+                    }
+                    for box in scope.boxes.values()
+                ],
+                "arrows": [attrs.asdict(arrow) for arrow in scope.arrows.values()],
+            }
+            for scope in self.outline.scopes.values()
+        ]
