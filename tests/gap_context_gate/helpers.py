@@ -1,14 +1,21 @@
 import json
 from pathlib import Path
 
+from click.testing import CliRunner
 from mcap.writer import Writer
 
 from gap.jobs import ContextBinding, JobFactory, JobManager, JobResult, JobSpec, Message, StateChange
+from gap_core.cli import cli
 from tests.graphs import ref, script, workflow, write
 
 POSE = ContextBinding("/pose", "pose")
 INFO = ContextBinding("/info", "info")
 JOB = "s:/cam"
+
+
+def command(*arguments):
+    """Run `gap` in this process, for the tests that need no process of their own."""
+    return CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False)
 
 
 class Probe:

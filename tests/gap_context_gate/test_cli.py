@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import gap
-from tests.gap_context_gate.helpers import jobs_file, write_mcap
+from tests.gap_context_gate.helpers import command, jobs_file, write_mcap
 from tests.graphs import cli
 
 RUN = ("jobs", "run", "jobs.json", "--from", "a.mcap")
@@ -43,8 +43,8 @@ def test_json_has_a_line_for_each_state_change_and_result_even_without_the_trace
 
 def test_a_file_that_ends_with_a_job_gated_names_what_it_lacks_and_what_was_near():
     write_mcap("a.mcap", [("/cam", 1, 1), ("/arm/pose", 2, 10), ("/cam", 3.5, 2)])
-    done = cli(*RUN)
-    assert done.returncode == 1
+    done = command(*RUN)
+    assert done.exit_code == 1
     assert (
         " ".join(done.stdout.splitlines()[1].split()) == "s:/cam pending_context /pose for 2.5 s 0 0 2 gated"
     )
@@ -53,8 +53,8 @@ def test_a_file_that_ends_with_a_job_gated_names_what_it_lacks_and_what_was_near
 
 def test_a_failed_frame_fails_the_command_and_keeps_its_trace():
     write_mcap("a.mcap", [("/pose", 1, 10), ("/cam", 2, "text"), ("/cam", 3, 2)])
-    done = cli(*RUN)
-    assert done.returncode == 1
+    done = command(*RUN)
+    assert done.exit_code == 1
     assert "Node 'add' failed: TypeError" in done.stderr
     assert "failed on 1 of 2" in done.stderr
     assert len(list(Path("outputs").glob("jobs_*/*/failed_00000000/dag_trace.json"))) == 1
@@ -62,14 +62,14 @@ def test_a_failed_frame_fails_the_command_and_keeps_its_trace():
 
 def test_a_misspelt_source_fails_the_command():
     write_mcap("a.mcap", [("/pose", 1, 10), ("/camera", 2, 1)])
-    done = cli(*RUN)
-    assert done.returncode == 1
+    done = command(*RUN)
+    assert done.exit_code == 1
     assert "got nothing on '/cam'. Nearest to '/cam' among the streams seen: '/camera'" in done.stderr
 
 
 def test_bad_input_exits_2_with_no_events():
-    done = cli(*RUN, "--json")
-    assert (done.returncode, done.stdout, done.stderr) == (2, "", "error: There is no recording at a.mcap.\n")
+    done = command(*RUN, "--json")
+    assert (done.exit_code, done.stdout, done.stderr) == (2, "", "error: There is no recording at a.mcap.\n")
 
 
 def test_a_terminal_shows_a_live_table_until_it_is_stopped():
@@ -92,9 +92,9 @@ def test_a_terminal_shows_a_live_table_until_it_is_stopped():
 
 
 def test_the_example_waits_for_its_calibration_and_is_then_right_to_5_mm():
-    assert cli("jobs", "example", "demo").returncode == 0
-    done = cli("jobs", "run", "demo/jobs.json", "--from", "demo/recording.mcap", "--json", "--no-trace")
-    assert done.returncode == 0, done.stderr
+    assert command("jobs", "example", "demo").exit_code == 0
+    done = command("jobs", "run", "demo/jobs.json", "--from", "demo/recording.mcap", "--json", "--no-trace")
+    assert done.exit_code == 0, done.stderr
     events = lines(done)
     assert [each.get("state") for each in events] == [
         "scheduled",

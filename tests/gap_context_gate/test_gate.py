@@ -231,6 +231,48 @@ def test_one_far_future_timestamp_neither_stalls_nor_expires_anything(epoch, str
     assert [each.state for each in rig.manager.statuses()] == ["finished", "scheduled"]
 
 
+@pytest.mark.parametrize("epoch", [0, 1.8e9])
+@pytest.mark.parametrize("offset", [1e9, 3600, -1e9])
+@pytest.mark.parametrize("seconds", [[0], [3], range(10)])
+def test_a_stream_on_a_wrong_clock_neither_stalls_nor_expires_the_others(epoch, offset, seconds):
+    rig = Rig(POSE, sources=[])
+    rig.manager.schedule("s", "/cam", end=epoch + 8)
+    rig.manager.schedule("s", "/silent", start=epoch + 2, end=epoch + 6)
+    rig.manager.schedule("s", "/later", start=epoch + 20)
+    silent = []
+    for second in range(10):
+        for part in (0.1, 0.2, 0.3) if second in seconds else ():
+            rig.tick(epoch + offset + second + part, other="wild")
+        rig.tick(epoch + second, pose=second, cam=second)
+        silent.append(rig.status("s:/silent").state)
+    assert rig.outputs() == [{"pose": second, "frame": second} for second in range(8)]
+    assert silent == ["scheduled"] * 2 + ["active"] * 4 + ["finished"] * 4
+    assert [each.state for each in rig.manager.statuses()] == ["finished", "finished", "scheduled"]
+
+
+@pytest.mark.parametrize("ahead_s", [2, 30])
+def test_a_stream_that_runs_ahead_does_not_cut_off_another_jobs_last_frames(ahead_s):
+    rig = Rig(sources=[])
+    rig.manager.schedule("s", "/cam", end=40)
+    for second in range(40):
+        rig.tick(second + ahead_s, other=0)
+        rig.tick(second, cam=second)
+    assert (len(rig.results()), rig.status().state) == (40, "active")
+    rig.tick(40 + ahead_s, other=0)
+    assert rig.status().state == "finished"
+
+
+def test_a_leap_that_two_streams_agree_on_ends_a_silent_job():
+    rig = Rig(sources=[])
+    rig.manager.schedule("s", "/cam", end=100)
+    rig.tick(0, cam=0)
+    rig.tick(5000, one=0)
+    rig.tick(5001, one=0)
+    assert rig.status().state == "active"
+    rig.tick(5002, another=0)
+    assert rig.status().state == "finished"
+
+
 def test_a_real_leap_in_time_is_followed():
     rig = Rig(sources=[])
     rig.manager.schedule("s", "/cam", end=5000)

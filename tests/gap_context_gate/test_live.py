@@ -7,7 +7,7 @@ import pytest
 
 from gap.errors import BadInput
 from gap.jobs import JobResult, JobSpec, Message, PushSource, open_source
-from gap_context_gate import diagnosis, lane
+from gap_context_gate import diagnosis, lane, manager
 from gap_context_gate.sources import push
 from tests.gap_context_gate.helpers import JOB, POSE, Probe, Rig
 from tests.graphs import WAIT_S
@@ -78,6 +78,23 @@ def test_work_from_before_a_stop_or_reset_gives_no_result(control):
         getattr(rig.manager, control)(JOB)
         rig.manager.drain()
         assert (rig.results(), rig.status().drops) == ([], {"stopped": 2})
+
+
+@pytest.mark.parametrize("control", ["stop", "reset"])
+def test_a_unit_that_hangs_is_left_behind_by_a_stop_or_reset(control, monkeypatch):
+    monkeypatch.setattr(manager, "_GRACE_S", 0)
+    rig = held_rig()
+    hung = rig.units[0]
+    hung.cancel = lambda: None
+    with rig.manager:
+        getattr(rig.manager, control)(JOB)
+        if control == "reset":
+            rig.units[1].released.set()
+        rig.tick(1, cam=1)
+        rig.manager.drain()
+        assert rig.outputs() == ([{"pose": 0, "frame": 1}] if control == "reset" else [])
+        assert rig.status().dropped == 0  # So the first frame is still in the unit that hangs.
+    hung.released.set()
 
 
 def test_a_job_finishes_its_backlog_from_before_its_end():

@@ -3,9 +3,10 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from google.protobuf import descriptor_pb2, message_factory, text_format
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from mcap.writer import IndexType
+from mcap.writer import IndexType, Writer
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
@@ -77,15 +78,66 @@ def test_no_frame_runs_on_the_value_before_an_unreadable_one():
     assert rig.status().drops == {"gated": 1, "unreadable": 2}
 
 
+def with_schema(path, encoding, name, schema_encoding, schema, payload):
+    with Path(path).open("wb") as file:
+        writer = Writer(file)
+        writer.start()
+        channel = writer.register_channel(
+            "/cam", encoding, writer.register_schema(name, schema_encoding, schema)
+        )
+        writer.add_message(channel, 1, payload, 1)
+        writer.finish()
+    return path
+
+
+PROTO_FILES = """
+file { name: "scan.proto" package: "own" syntax: "proto3" dependency: "point.proto"
+  message_type { name: "Scan"
+    field { name: "ranges" number: 1 type: TYPE_FLOAT label: LABEL_REPEATED }
+    field { name: "stamp_ns" number: 2 type: TYPE_INT64 }
+    field { name: "origin" number: 3 type: TYPE_MESSAGE type_name: ".own.Point" }
+    field { name: "hits" number: 4 type: TYPE_MESSAGE type_name: ".own.Point" label: LABEL_REPEATED }
+    field { name: "raw" number: 5 type: TYPE_BYTES }
+    field { name: "tags" number: 6 type: TYPE_MESSAGE type_name: ".own.Scan.TagsEntry" label: LABEL_REPEATED }
+    nested_type { name: "TagsEntry" options { map_entry: true }
+      field { name: "key" number: 1 type: TYPE_STRING } field { name: "value" number: 2 type: TYPE_BOOL } } } }
+file { name: "point.proto" package: "own" syntax: "proto3"
+  message_type { name: "Point" field { name: "x" number: 1 type: TYPE_DOUBLE } } }
+"""
+
+
+def test_protobuf_gives_dicts_and_arrays():
+    files = text_format.Parse(PROTO_FILES, descriptor_pb2.FileDescriptorSet())
+    scan = message_factory.GetMessages(files.file)["own.Scan"](
+        ranges=[0.5, 2], stamp_ns=2**60 + 1, hits=[{"x": 0}, {"x": 3}], raw=b"\xff", tags={"lit": True}
+    )
+    with_schema(
+        "a.mcap", "protobuf", "own.Scan", "protobuf", files.SerializeToString(), scan.SerializeToString()
+    )
+    frame = play("a.mcap").outputs()[0]["frame"]
+    ranges = frame.pop("ranges")
+    assert (ranges.dtype, ranges.tolist()) == (np.float32, [0.5, 2])
+    hits = [{"x": 0}, {"x": 3}]
+    assert frame == {
+        "stamp_ns": 2**60 + 1,
+        "origin": None,
+        "hits": hits,
+        "raw": b"\xff",
+        "tags": {"lit": True},
+    }
+
+
 def test_a_file_that_cannot_be_read_gets_one_message():
     whole = Path(write_mcap("a.mcap", [("/cam", 1, 0)])).read_bytes()
     Path("cut.mcap").write_bytes(whole[:-40])
-    write_mcap("proto.mcap", [("/cam", 1, b"")], "protobuf")
+    write_mcap("flat.mcap", [("/cam", 1, b"")], "flatbuffer")
+    with_schema("schema.mcap", "cdr", "own/msg/A", "ros2msg", b"int32[ =", b"")
     for name in ("x.bag", "x.db3", "x.mcap"):
         Path(name).write_text("rubbish")
     for address, message in {
         "cut.mcap": "mcap recover",
-        "proto.mcap": "encoded as 'protobuf'",
+        "flat.mcap": "encoded as 'flatbuffer'",
+        "schema.mcap": "the schema of '/cam' cannot be used",
         "x.bag": "Cannot read x.bag",
         "x.db3": "Cannot read x.db3",
         "x.mcap": "Cannot read x.mcap",
@@ -189,7 +241,8 @@ def test_intrinsics_fit_the_image_and_an_uncalibrated_camera_has_none():
 
 
 def test_a_type_defined_in_idl_is_decoded():
-    part = "=" * 80 + "\nIDL: own/msg/{0}\nmodule own {{ module msg {{ struct {0} {{ {1}; }}; }}; }};\n"
+    head = "=" * 80 + '\nIDL: own/msg/{0}\n// generated from rosidl_adapter\n#include "own/msg/Inner.idl"\n\n'
+    part = head + "module own {{ module msg {{ struct {0} {{ {1}; }}; }}; }};\n"
     definition = part.format("Outer", "sequence<own::msg::Inner> items") + part.format("Inner", "int32 n")
     payload = bytes([0, 1, 0, 0, 1, 0, 0, 0, 7, 0, 0, 0])
     assert ros_decoder("own/msg/Outer", definition, idl=True)(payload) == {"items": [{"n": 7}]}

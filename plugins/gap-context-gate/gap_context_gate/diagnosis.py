@@ -42,7 +42,9 @@ def problems(statuses: Iterable[JobStatus], seen: Collection[str]) -> Iterator[s
             yield f"{job} processed no message. {why}".strip()
 
 
-_OUT_OF_TIME = "None came in its time: `start` and `end` are on the source's own clock, in seconds."
+_OUT_OF_TIME = (
+    "None came in its time. Check any time skipped, and that `start` and `end` are on the source's own clock."
+)
 
 
 def _lacks(status: JobStatus, seen: Collection[str]) -> str:

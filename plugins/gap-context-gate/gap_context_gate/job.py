@@ -104,6 +104,8 @@ class Job:
         self.missing: tuple[str, ...] = ()
         self.gated_at = 0.0, 0.0
         """By the wall clock, and in elapsed data time."""
+        self.heard_at = self.clock_when_heard = -math.inf
+        """The stamp of its last message, and the data time as that came."""
         self.processed = self.failed = 0
         self.drops: Counter[str] = Counter()
         self.context: Context | None = None

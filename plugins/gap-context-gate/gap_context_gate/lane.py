@@ -23,13 +23,16 @@ class Lane:
         self._bytes = 0
         self._closed = False
         self._idle = False
-        self._changed = threading.Condition()
-        threading.Thread(target=self._serve, name=f"gap-job {name}", daemon=True).start()
+        self._lock = threading.Lock()
+        self._changed = threading.Condition(self._lock)
+        self._name = f"gap-job {name}"
+        self._given_up: list[threading.Thread] = []
+        self._start_thread()
 
     def put(self, task: Task, value: Any) -> int:
         """Queue the work on a value, and return how many older tasks were dropped for it."""
         backlog, now, size, dropped = self._backlog, time.monotonic(), _bytes_in(value), 0
-        with self._changed:
+        with self._lock:
             self._bytes += size
             while backlog and (
                 len(backlog) >= MAX_MESSAGES or self._bytes > MAX_BYTES or now - backlog[0][1] > MAX_WAIT_S
@@ -41,7 +44,11 @@ class Lane:
         return dropped
 
     def clear(self) -> int:
-        with self._changed:
+        """Drop the backlog, and leave the task in progress to itself: it may never return."""
+        with self._lock:
+            if not self._idle:
+                self._given_up = [*filter(threading.Thread.is_alive, self._given_up), self._thread]
+                self._start_thread()
             # A closed lane's last task is not a message, and still has to run.
             last = [self._backlog.pop()] if self._closed and self._backlog else []
             dropped, self._bytes = len(self._backlog), 0
@@ -51,15 +58,23 @@ class Lane:
 
     def close(self, last: Task = lambda: None) -> None:
         """Let the thread end, after the backlog and then `last`. Only the first call counts."""
-        with self._changed:
+        with self._lock:
             if not self._closed:
                 self._closed = True
                 self._backlog.append((last, 0, 0))
                 self._wake()
 
-    def wait_idle(self, timeout_s: float | None = None) -> None:
-        with self._changed:
-            self._changed.wait_for(lambda: self._idle, timeout_s)
+    def wait_idle(self, until: float, *, hurry: bool = False) -> None:
+        """Wait for the tasks that were given up until a monotonic time. With `hurry`, so for the backlog too."""
+        with self._lock:
+            self._changed.wait_for(lambda: self._idle, max(until - time.monotonic(), 0) if hurry else None)
+            threads, self._given_up = self._given_up, []
+        for thread in set(threads) - {threading.current_thread()}:
+            thread.join(max(until - time.monotonic(), 0))
+
+    def _start_thread(self) -> None:
+        self._thread = threading.Thread(target=self._serve, name=self._name, daemon=True)
+        self._thread.start()
 
     def _wake(self) -> None:
         if self._idle:
@@ -67,17 +82,20 @@ class Lane:
             self._changed.notify_all()
 
     def _serve(self) -> None:
-        while task := self._next():
+        ours = threading.current_thread()
+        while task := self._next(ours):
             task()
 
-    def _next(self) -> Task | None:
-        with self._changed:
-            while not self._backlog:
+    def _next(self, ours: threading.Thread) -> Task | None:
+        with self._lock:
+            while ours is self._thread and not self._backlog:
                 self._idle = True
                 self._changed.notify_all()
                 if self._closed:
                     return None
                 self._changed.wait()
+            if ours is not self._thread:
+                return None
             task, _, size = self._backlog.popleft()
             self._bytes -= size
             return task

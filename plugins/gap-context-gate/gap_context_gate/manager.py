@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import heapq
-import itertools
 import logging
 import math
 import threading
@@ -14,7 +12,7 @@ from functools import partial
 from operator import attrgetter
 
 from gap_context_gate.cache import ContextCache, ContextReader
-from gap_context_gate.clock import DataClock
+from gap_context_gate.clock import MAX_STEP_S, Alarm, DataClock
 from gap_context_gate.diagnosis import explain, still_waiting
 from gap_context_gate.factory import JobFactory
 from gap_context_gate.job import UNIT_FAULTS, Context, Job, Unfit, Worker, check_readable
@@ -58,9 +56,8 @@ class JobManager:
         self._jobs: dict[str, Job] = {}
         # Both are by stream, so that a tick costs nothing for a job that it has nothing for.
         self._fed: dict[str, tuple[Job, ...]] = {}
-        self._reading: dict[str, tuple[Job, ...]] = {}
-        self._alarms: list[tuple[float, int, Job, Callable[[Job], None]]] = []
-        self._order = itertools.count()
+        self._reading: dict[str, dict[Job, None]] = {}
+        self._alarms: dict[Job, list[Alarm]] = {}
         self._lanes: dict[Job, Lane] = {}
         self._listener_fault: BaseException | None = None
 
@@ -74,13 +71,16 @@ class JobManager:
                 raise BadInput(
                     f"There is already a job {job.id!r}. Remove it, or use a spec of another name."
                 )
-            for routes, streams in self._routes_of(job):
-                routes.update({stream: (*routes.get(stream, ()), job) for stream in streams})
-            for due, act in ((job.start, self._start), (job.end, self._expire)):
-                if due < math.inf:
-                    heapq.heappush(self._alarms, (due, next(self._order), job, act))
+            for stream in job.input_of:
+                self._fed[stream] = (*self._fed.get(stream, ()), job)
+            for stream in job.context_streams:
+                self._reading.setdefault(stream, {})[job] = None
+            self._set_alarm(job.start, self._start, job)
+            self._set_alarm(job.end, self._end_is_due, job)
             self.on_event(StateChange(job.id, job.state, (), ""))
-            self._ring()
+            if job.start == -math.inf:
+                self._start(job)
+            self._clock.ring()
         return job.id
 
     def process(self, batch: Iterable[Message]) -> None:
@@ -93,13 +93,17 @@ class JobManager:
         with self._lock:
             if self._listener_fault:
                 raise self._listener_fault
-            fed, live = self._fed, self.live
+            fed, live, now = self._fed, self.live, self._clock.now
             for message in messages:
                 stream, time, value = message.stream, message.time, message.value
                 if stream in kept:
                     self._take_context(message)
                 for job in fed.get(stream, ()):
+                    previous, job.heard_at, job.clock_when_heard = job.heard_at, time, now
                     if not job.start <= time < job.end:
+                        # A job's own stream can end it by a leap too, with two stamps in a row.
+                        if job.end <= time < job.end + MAX_STEP_S or job.end <= previous < time:
+                            self._expire(job)
                         continue
                     context = job.context
                     if not (context and context.since <= time <= context.until) or type(value) is Unreadable:
@@ -110,7 +114,7 @@ class JobManager:
                     elif context and worker:
                         self._settle(worker, worker.run(message, context))
             self._clock.observe(messages)
-            self._ring()
+            self._clock.ring()
 
     def run(self, source: Source) -> None:
         """Process a source until it ends or every job has finished, and wait for the work that is left."""
@@ -133,16 +137,13 @@ class JobManager:
 
     def drain(self) -> None:
         """Wait until every job has worked through its backlog."""
-        for lane in self._lanes.copy().values():
-            lane.wait_idle()
+        self._wait_for_lanes(hurry=False)
         self.process(())
 
     def stop(self, job_id: str) -> None:
         """Finish a job now. It keeps its status until it is removed."""
         with self._lock:
             job = self._job(job_id)
-            self._alarms = [alarm for alarm in self._alarms if alarm[2] is not job]
-            heapq.heapify(self._alarms)
             self._unroute(job)
             self._abandon_work(job)
             if lane := self._lanes.get(job):
@@ -183,15 +184,18 @@ class JobManager:
             self.on_event = lambda event: None
             for job_id in list(self._jobs):
                 self.stop(job_id)
-        deadline = wall.monotonic() + _GRACE_S
-        for lane in self._lanes.copy().values():
-            lane.wait_idle(deadline - wall.monotonic())
+        self._wait_for_lanes(hurry=True)
 
     def __enter__(self) -> JobManager:
         return self
 
     def __exit__(self, *exc_info: object) -> None:
         self.close()
+
+    def _wait_for_lanes(self, *, hurry: bool) -> None:
+        deadline = wall.monotonic() + _GRACE_S
+        for lane in self._lanes.copy().values():
+            lane.wait_idle(deadline, hurry=hurry)
 
     def _job(self, job_id: str) -> Job:
         if job := self._jobs.get(job_id):
@@ -204,10 +208,17 @@ class JobManager:
 
     # The stages. A job only ever moves forward through them.
 
-    def _ring(self) -> None:
-        while self._alarms and self._alarms[0][0] <= self._clock.now:
-            _, _, job, act = heapq.heappop(self._alarms)
-            act(job)
+    def _set_alarm(self, due: float, act: Callable[[Job], None], job: Job) -> None:
+        if math.isfinite(due):
+            self._clock.add(alarm := Alarm(due, partial(act, job)))
+            self._alarms.setdefault(job, []).append(alarm)
+
+    def _end_is_due(self, job: Job, allowed_s: float = 0.0) -> None:
+        """A job whose own stream runs behind the others gets that much longer, for its last frames."""
+        if allowed_s < (lag_s := job.clock_when_heard - job.heard_at) <= MAX_STEP_S:
+            self._set_alarm(job.end + lag_s, partial(self._end_is_due, allowed_s=lag_s), job)
+        else:
+            self._expire(job)
 
     def _start(self, job: Job) -> None:
         if job.stage is JobState.scheduled:
@@ -237,15 +248,20 @@ class JobManager:
         if state is not before:
             self.on_event(StateChange(job.id, state, job.missing, job.explain()))
 
-    def _routes_of(self, job: Job) -> list[tuple[dict[str, tuple[Job, ...]], Iterable[str]]]:
-        return [(self._fed, job.input_of), (self._reading, job.context_streams)]
-
     def _unroute(self, job: Job) -> None:
-        for routes, streams in self._routes_of(job):
-            for stream in streams:
-                routes[stream] = tuple(other for other in routes.get(stream, ()) if other is not job)
-                if not routes[stream]:
-                    del routes[stream]
+        for alarm in self._alarms.pop(job, ()):
+            self._clock.discard(alarm)
+        for stream in job.input_of:
+            if job in (fed := self._fed.get(stream, ())):
+                index = fed.index(job)
+                self._fed[stream] = fed[:index] + fed[index + 1 :]
+                if len(fed) == 1:
+                    del self._fed[stream]
+        for stream in job.context_streams:
+            reading = self._reading.get(stream, {})
+            reading.pop(job, None)
+            if not reading:
+                self._reading.pop(stream, None)
 
     def _abandon_work(self, job: Job) -> None:
         worker, job.worker, job.context = job.worker, None, None
@@ -261,7 +277,7 @@ class JobManager:
             return
         if self._record:
             self._record(message)
-        for job in self._reading.get(message.stream, ()):
+        for job in tuple(self._reading.get(message.stream, ())):
             job.context = None
             if job.stage is JobState.pending_context:
                 self._try_gate(job)

@@ -26,7 +26,8 @@ def ros_decoder(
     type_name = f"{package}/msg/{name}"
     store = get_typestore(Stores.EMPTY if definition else Stores.LATEST)
     if definition and idl:
-        for part in re.split(r"(?m)^=+\nIDL: .*\n", definition):
+        # The parser has no preprocessor, and what a file includes is another part.
+        for part in re.split(r"(?m)^=+\nIDL: .*\n", re.sub(r"(?m)^[ \t]*#.*", "", definition)):
             store.register(get_types_from_idl(part) if part.strip() else {})
     elif definition:
         store.register(get_types_from_msg(definition, type_name))

@@ -31,11 +31,12 @@ def _cells(status: JobStatus) -> tuple[object, ...]:
 
 
 def _live(statuses: Callable[[], list[JobStatus]]) -> AbstractContextManager[Any]:
+    from rich.console import Group
     from rich.live import Live
     from rich.table import Table
     from rich.text import Text
 
-    def draw() -> Table:
+    def draw() -> Group:
         table = Table(*_COLUMNS, box=None, pad_edge=False, header_style="bold")
         for column in table.columns:
             column.overflow = "fold"
@@ -44,6 +45,6 @@ def _live(statuses: Callable[[], list[JobStatus]]) -> AbstractContextManager[Any
             cells = [Text(printable(cell)) for cell in _cells(status)]
             cells[1].stylize(_COLOURS.get(status.state, "dim"))
             table.add_row(*cells)
-        return table
+        return Group(table, "")  # An echoed ^C would wrap a full line, and leave one behind.
 
     return Live(get_renderable=draw, transient=True, redirect_stderr=sys.stderr.isatty())

@@ -25,14 +25,10 @@ class Bag(Recording):
 
     def records(self, streams: Collection[str], start_ns: int, end_ns: int | None) -> Iterator[Record]:
         chosen = [connection for connection in self._reader.connections if connection.topic in streams]
-        decoders = {
-            each.id: ros_decoder(
-                each.msgtype,
-                each.msgdef.data,
-                idl=each.msgdef.format is MessageDefinitionFormat.IDL,
-                ros1=self._ros1,
-            )
-            for each in chosen
-        }
+        decoders = {}
+        for each in chosen:
+            idl = each.msgdef.format is MessageDefinitionFormat.IDL
+            with self.reading_schema(each.topic):
+                decoders[each.id] = ros_decoder(each.msgtype, each.msgdef.data, idl=idl, ros1=self._ros1)
         for connection, log_ns, payload in self._reader.messages(chosen, start_ns, end_ns):
             yield log_ns, connection.topic, decoders[connection.id], payload

@@ -1,4 +1,4 @@
-"""MCAP files of ROS 1, ROS 2 or JSON messages."""
+"""MCAP files of ROS 1, ROS 2, protobuf or JSON messages."""
 
 from __future__ import annotations
 
@@ -45,9 +45,15 @@ class McapFile(Recording):
         if encoding in ("cdr", "ros1") and schema:
             from gap_context_gate.ros import ros_decoder
 
-            definition, idl = schema.data.decode(), schema.encoding == "ros2idl"
-            return ros_decoder(schema.name, definition, idl=idl, ros1=encoding == "ros1")
+            with self.reading_schema(channel.topic):
+                definition, idl = schema.data.decode(), schema.encoding == "ros2idl"
+                return ros_decoder(schema.name, definition, idl=idl, ros1=encoding == "ros1")
+        if encoding == "protobuf" and schema:
+            from gap_context_gate.protobuf import protobuf_decoder
+
+            with self.reading_schema(channel.topic):
+                return protobuf_decoder(schema.name, schema.data)
         raise BadInput(
             f"In {self.path}, {channel.topic!r} is encoded as {encoding!r}. "
-            "Convert it to json, or to cdr or ros1 with a schema."
+            "Convert it to json, or to cdr, ros1 or protobuf with a schema."
         )

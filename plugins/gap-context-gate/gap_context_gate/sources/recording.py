@@ -73,6 +73,16 @@ class Recording(abc.ABC):
                     yield tick
 
     @contextmanager
+    def reading_schema(self, stream: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as fault:
+            raise BadInput(
+                f"In {self.path}, the schema of {stream!r} cannot be used ({describe(fault)!s:.200}). "
+                "Record the stream again with a whole schema, or run the jobs without it."
+            ) from fault
+
+    @contextmanager
     def _reading(self) -> Iterator[None]:
         try:
             yield
