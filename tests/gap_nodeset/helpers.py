@@ -5,8 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
+from click.testing import CliRunner
+
 import gap
 from gap_core import hookimpl
+from gap_core.cli import cli
 from gap_core.events import Note, TraceSink
 from gap_core.tools import tool
 from tests.graphs import WAIT_S, call, ref, workflow
@@ -17,6 +20,11 @@ PACK = Path(__file__).with_name("pack.py")
 @tool(name="here.forward")
 def forward(ctx, job):
     return job(ctx)
+
+
+def command(*arguments):
+    """Run `gap` in this process, for the tests that need no process of their own."""
+    return CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False)
 
 
 class Caller:

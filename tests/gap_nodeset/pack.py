@@ -140,6 +140,15 @@ async def wait_async(started, stopped):
         Path(stopped).write_text("cancelled")
 
 
+@tool(name="p.sleep")
+def sleep(ctx, started, stopped):
+    Path(started).write_text(ctx.node_id)
+    try:
+        ctx.sleep(600)
+    except errors.TaskCancelled:
+        Path(stopped).write_text("cancelled")
+
+
 @tool(name="p.add_async")
 async def add_async(a, b):
     await asyncio.sleep(0)

@@ -12,8 +12,8 @@ from hypothesis.extra import numpy as arrays
 import gap
 from gap_core import errors
 from gap_core.tools import tool
-from tests.gap_nodeset.helpers import PACK, Caller, Notes, fifo
-from tests.graphs import WAIT_S, call, cli, codes, ref, workflow
+from tests.gap_nodeset.helpers import PACK, Caller, Notes, command, fifo
+from tests.graphs import WAIT_S, call, codes, ref, workflow
 
 
 @tool(name="here.plan")
@@ -42,7 +42,7 @@ def test_a_proxy_describes_itself_as_its_tool_does(served):
         ("a", "float", True),
         ("b", "float", False),
     ]
-    assert "Returns {total: float}" in cli("tools", "show", "p.add", "--nodeset", PACK).stdout
+    assert "Returns {total: float}" in command("tools", "show", "p.add", "--nodeset", PACK).stdout
 
 
 def test_validation_finds_the_same_faults_as_in_process():
@@ -139,7 +139,7 @@ def test_an_async_tool_is_awaited(served):
     assert served("p.add_async", a=1, b=2) == 3
 
 
-@pytest.mark.parametrize("name", ["p.wait", "p.wait_async"])
+@pytest.mark.parametrize("name", ["p.wait", "p.wait_async", "p.sleep"])
 def test_cancelling_reaches_the_tool_and_spares_the_server(served, name):
     before, started, stopped = served("p.pid"), fifo("started"), fifo("stopped")
     waiting = served.later(name, started=str(started), stopped=str(stopped))

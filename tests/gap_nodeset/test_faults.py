@@ -33,7 +33,8 @@ def header(body_bytes, buffers=0, version=1):
 )
 def test_a_crash_fails_that_call_once_and_the_next_has_a_new_server(served, number, status):
     before, log = served("p.pid"), Path("log").absolute()
-    with pytest.raises(ToolError, match=rf"(?s){status}.*CUDA error: device lost"):
+    served("p.say", text="an earlier run's key:", api_key="hunter22")
+    with pytest.raises(ToolError, match=rf"(?s){status}.*key: <redacted>.*CUDA error: device lost"):
         served("p.crash", log=str(log), signal=number)
     assert served("p.pid") != before
     assert log.read_text() == "called\n"

@@ -9,8 +9,8 @@ import pytest
 
 from gap_core.errors import BadInput, TaskCancelled, ToolError
 from gap_nodeset.tls import make_key
-from tests.gap_nodeset.helpers import PACK, Caller, fifo, serving
-from tests.graphs import WAIT_S, cli
+from tests.gap_nodeset.helpers import PACK, Caller, command, fifo, serving
+from tests.graphs import WAIT_S
 
 
 @pytest.fixture(scope="module")
@@ -119,5 +119,5 @@ def test_a_call_to_a_server_that_dies_fails_and_is_not_sent_to_its_successor(key
 
 
 def test_a_port_that_is_taken_is_bad_input(address, key_file):
-    done = cli("nodeset", "serve", PACK, "--port", port_of(address), "--key-file", key_file)
-    assert done.returncode == 2 and "Choose another --host or --port" in done.stderr
+    done = command("nodeset", "serve", PACK, "--port", port_of(address), "--key-file", key_file)
+    assert done.exit_code == 2 and "Choose another --host or --port" in done.stderr

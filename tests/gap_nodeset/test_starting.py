@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 import gap
-from gap_core.errors import BadInput, ToolError
-from tests.gap_nodeset.helpers import PACK, Caller, ends, fifo
-from tests.graphs import call, cli, script, workflow, write
+from gap_core.errors import BadInput, TaskCancelled, ToolError
+from tests.gap_nodeset.helpers import PACK, Caller, command, ends, fifo
+from tests.graphs import WAIT_S, call, cli, script, workflow, write
 
 
 def nodeset(path, name, first="", encoding="utf-8", newline="\n"):
@@ -85,6 +85,27 @@ def test_closing_lets_a_server_clean_up():
     assert ends(pid) and Path("cleaned").exists()
 
 
+def test_a_late_start_can_be_cancelled_holds_up_no_other_tool_and_is_tried_again():
+    loading, verdict = fifo("loading"), fifo("verdict")
+    nodeset(
+        "a.py",
+        '"a.run"',
+        f"Path('{loading}').write_text('x'); assert Path('{verdict}').read_text(), 'no GPU'",
+    )
+    with Caller("a.py") as served:
+        failing = served.later("a.run")
+        loading.read_text()
+        verdict.write_text("")
+        assert isinstance(failing.exception(WAIT_S), ToolError) and "no GPU" in str(failing.exception())
+        waiting = served.later("a.run")
+        loading.read_text()
+        assert served.later("here.forward", job=lambda ctx: 5).result(WAIT_S) == 5
+        served.executor.cancel()
+        assert isinstance(waiting.exception(WAIT_S), TaskCancelled)
+        verdict.write_text("load")
+        assert served("a.run") == "a.py"
+
+
 def test_a_server_that_fails_to_start_late_is_not_replaced_by_the_installed_pack():
     Path("python").write_text("#!/bin/sh\necho no GPU; exit 3")
     Path("python").chmod(0o700)
@@ -102,8 +123,8 @@ def test_a_server_that_fails_to_start_late_is_not_replaced_by_the_installed_pack
 )
 def test_a_pack_that_does_not_load_refuses_the_run(first, name, complaint):
     folder = write("flow", workflow({"a": call("a.run")}))
-    done = cli("run", folder, "--no-trace", "--nodeset", nodeset("a.py", name, first))
-    assert done.returncode == 2 and complaint in done.stderr and "Traceback" not in done.stderr
+    done = command("run", folder, "--no-trace", "--nodeset", nodeset("a.py", name, first))
+    assert done.exit_code == 2 and complaint in done.stderr and "Traceback" not in done.stderr
 
 
 def test_a_pack_that_hangs_as_it_loads_is_given_up():

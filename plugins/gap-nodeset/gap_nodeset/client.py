@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from gap_core.cancel import CancelToken
 from gap_core.codec import CodecError
 from gap_core.errors import BadInput, TaskCancelled, ToolError
+from gap_core.run import current_run
 from gap_core.tools import Tool
 from gap_nodeset.faults import from_record, to_record
 from gap_nodeset.manifest import Described, read_manifest
@@ -69,12 +70,18 @@ class Client:
 
     def tools(self) -> list[Tool]:
         """The proxies. The first call waits for the server."""
-        if self._tools is None:
-            try:
-                self._idle.append(self._connect(CancelToken()))
-            except _Unavailable as fault:
-                raise BadInput(str(fault)) from None
+        try:
+            self._await_manifest()
+        except _Unavailable as fault:
+            raise BadInput(str(fault)) from None
         return self._tools or []
+
+    def prepare(self, tool: str) -> None:
+        """Wait for a server that is first needed in the middle of a run."""
+        try:
+            self._await_manifest()
+        except _Unavailable as fault:
+            raise ToolError(tool, str(fault)) from None
 
     def hang_up(self) -> None:
         with self._lock:
@@ -87,6 +94,11 @@ class Client:
     def wait(self) -> None:
         if self._peer:
             self._peer.wait()
+
+    def _await_manifest(self) -> None:
+        if self._tools is None:
+            run = current_run.get()
+            self._idle.append(self._connect(run.cancel_token if run else CancelToken()))
 
     def _proxy(self, tool: Described) -> Tool:
         def call(*, ctx: NodeContext, **arguments: Any) -> Any:

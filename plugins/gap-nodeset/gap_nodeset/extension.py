@@ -45,7 +45,7 @@ def attach(setup: Setup) -> None:
         client.tools()
     for client, prefixes in clients.items():
         for prefix in sorted(prefixes or {prefix_of(tool.name) for tool in client.tools()}):
-            pack = ToolPack(prefix, partial(_tools_under, prefix, client))
+            pack = ToolPack(prefix, partial(_tools_under, prefix, client), client.prepare)
             setup.tools.hide_installed(prefix)  # A server that fails must not be replaced in process.
             setup.tools.add([pack], f"the nodeset {client.spec.name}")
 

@@ -51,6 +51,7 @@ class LocalServer:
     def __init__(self, spec: Spec, relay: Relay) -> None:
         self._control, control = socket.socketpair()
         reading, writing = os.pipe()
+        self._relay = relay
         self._output = relay.listen(reading, spec.name)
         try:
             self._process = subprocess.Popen(
@@ -127,7 +128,7 @@ class LocalServer:
         self._ended.wait(_EXIT_WAIT_S)
 
     def _with_output(self, sentence: str) -> str:
-        last = self._output.last()
+        last = self._relay.last_words(self._output)
         return f"{sentence} Its last output:\n{textwrap.indent(last, '  ')}" if last else sentence
 
     def _watch(self) -> None:

@@ -41,7 +41,7 @@ class Output:
 
     def last(self) -> str:
         self.drain()
-        return "\n".join(self._last.splitlines()[-_LAST_LINES:]).strip()
+        return self._last
 
     def _follow(self) -> None:
         poller = select.poll()
@@ -62,7 +62,7 @@ class Output:
                 end = len(data)
             text, self._unfinished = data[:end].decode("utf-8", "replace"), data[end:]
             if text:
-                self._last = (self._last + text)[-_LAST_CHARACTERS:]
+                self._last = (self._last + text)[-_CHUNK_BYTES:]
                 self._deliver(text)
             return chunk != b""
 
@@ -84,11 +84,17 @@ class Relay:
             self._outputs.add(output)
         return output
 
+    def last_words(self, output: Output) -> str:
+        """The end of a server's output, which may go back to an earlier run than the one that is told it."""
+        text = output.last()
+        with self._lock:
+            self._learn()
+        return "\n".join(self._secrets.scrub(text)[-_LAST_CHARACTERS:].splitlines()[-_LAST_LINES:]).strip()
+
     def join(self, run: Run) -> None:
-        if run.setup.sink_openers:
-            with self._lock:
-                self._runs.add(run)
-            run.on_finish(partial(self._leave, run))
+        with self._lock:
+            self._runs.add(run)
+        run.on_finish(partial(self._leave, run))
 
     def _leave(self, run: Run) -> None:
         with self._lock:
@@ -96,7 +102,11 @@ class Relay:
         for output in outputs:
             output.drain()
         with self._lock:
+            if self._held:
+                self._secrets.learn(run.secrets.texts, secret=True)
             self._emit()
+            if not run.setup.sink_openers:
+                self._held.clear()
             self._runs.remove(run)
 
     def _hold(self, nodeset: str, text: str) -> None:
@@ -104,10 +114,14 @@ class Relay:
             self._held.append((nodeset, text))
             self._emit()
 
+    def _learn(self) -> None:
+        for run in self._runs:
+            if run.sinks or Secrets in run.state:  # Looking for them costs more than a small call does.
+                self._secrets.learn(run.secrets.texts, secret=True)
+
     def _emit(self) -> None:
+        self._learn()
         runs = [run for run in self._runs if run.sinks]
-        for run in runs:
-            self._secrets.learn(run.secrets.texts, secret=True)
         while runs and self._held:
             nodeset, text = self._held.popleft()
             for run in runs:

@@ -177,6 +177,10 @@ class ServerContext:
                 raise from_record(record, name)
         raise TaskCancelled(self.cancel_token.reason)
 
+    def sleep(self, seconds: float) -> None:
+        self.cancel_token.wait(seconds)
+        self.cancel_token.raise_if_set()
+
     def expire(self) -> None:
         """The connection is about to carry another node's call, which a straggling thread must not join."""
         with self._lock:
@@ -194,5 +198,5 @@ class ServerContext:
 
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(
-            f"In a nodeset server ctx has tool, publish, cancel_token and node_id, not {name}."
+            f"In a nodeset server ctx has tool, publish, sleep, cancel_token and node_id, not {name}."
         )
