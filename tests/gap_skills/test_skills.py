@@ -4,10 +4,12 @@ import textwrap
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 import gap
 from gap.errors import BadInput, GraphValidationError
 from gap.skills import Param, SkillMeta
+from gap_core.cli import cli as gap_command
 from tests.graphs import call, cli, ref, script, subgraph, use, workflow, write
 
 IMPORTS = "from gap_core.tools import tool\nfrom gap_core.skills import Skill\n"
@@ -183,6 +185,15 @@ def test_wherever_a_script_lies_its_package_leads_to_the_bundle():
     assert said(scripted(go=imports + PROMPTING, mine="")) == "Find <Ann>."
 
 
+def test_a_prompt_includes_another_of_its_bundle():
+    prompts = {
+        "prompts/ask.md": "{% include 'parts/hi.md' %}!",
+        "prompts/parts/hi.md": "---\n---\nHi {{ name }}",
+    }
+    bundle("skills/pick-up", files=prompts)
+    assert said(scripted(go=PROMPTING)) == "Hi Ann!"
+
+
 def test_one_script_serves_two_skills():
     for name in "ab":
         bundle(f"skills/{name}", files={"prompts/ask.md": name})
@@ -197,6 +208,7 @@ def test_one_script_serves_two_skills():
         ({"prompts/asks.md": ""}, "pick-up", "Did you mean 'asks'"),
         ({"prompts/ask.md": "{{ colour }}"}, "pick-up", "'colour' is undefined"),
         ({"prompts/ask.md": "{% if %}"}, "pick-up", "cannot be rendered"),
+        ({"prompts/ask.md": "{% include '../SKILL.md' %}"}, "pick-up", "There is no prompt '../SKILL.md'"),
         ({"prompts/ask.md": ""}, "a label", "outside every skill bundle"),
     ],
 )
@@ -250,7 +262,7 @@ def test_the_command_line_lists_bundles_and_runs_with_them():
     bundle("tools/eye", "print('noise')\n" + giving("eye.see", 1))
     bundle("skills/bad", "1 / 0")
     bundle("policies/pi", "raise AssertionError")
-    listed = json.loads(cli("skills", "list", "--skills", "library", "--json").stdout)
+    listed = json.loads(CliRunner().invoke(gap_command, "skills list --skills library --json").stdout)
     assert [(each["name"], each["status"], each["tools"]) for each in listed] == [
         ("bad", "broken", []),
         ("eye", "ok", ["eye.see"]),
@@ -258,7 +270,6 @@ def test_the_command_line_lists_bundles_and_runs_with_them():
     ]
     table = cli("skills", "list", cwd="library")
     assert "Does things." in table.stdout and "ZeroDivisionError" in table.stderr
-    done = cli(
-        "run", write("task", workflow({"a": call("eye.see")})), "--skills", "library", "--no-trace", "--json"
-    )
+    write("task", workflow({"a": call("eye.see")}))
+    done = CliRunner().invoke(gap_command, "run task --skills library --no-trace --json")
     assert json.loads(done.stdout)["outputs"] == {"a": 1}

@@ -24,15 +24,19 @@ def load_prompt(package: str | None, name: str, /, **values: Any) -> str:
 
     folder = _bundle_folder(package or "") / "prompts"
     files = {file.relative_to(folder).as_posix().removesuffix(".md"): file for file in folder.rglob("*.md")}
-    if name not in files:
-        raise PipelineError(f"There is no prompt {name!r} in {folder}. {suggest(name, files)}")
+
+    def text_of(wanted: str) -> str:
+        if (file := files.get(wanted) or files.get(wanted.removesuffix(".md"))) is None:
+            raise PipelineError(f"There is no prompt {wanted!r} in {folder}. {suggest(wanted, files)}")
+        return read_markdown(file)[1]
+
+    environment = jinja2.sandbox.SandboxedEnvironment(
+        undefined=Missing, loader=jinja2.FunctionLoader(text_of)
+    )
     try:
-        template = jinja2.sandbox.SandboxedEnvironment(undefined=Missing).from_string(
-            read_markdown(files[name])[1]
-        )
-        return template.render(values)
+        return environment.get_template(name).render(values)
     except jinja2.TemplateError as fault:
-        raise PipelineError(f"The prompt {files[name]} cannot be rendered: {fault}") from fault
+        raise PipelineError(f"The prompt {name!r} in {folder} cannot be rendered: {fault}") from fault
 
 
 def _bundle_folder(package: str) -> Path:
