@@ -44,7 +44,7 @@ def format_path(path: JsonPath) -> str:
 
 def nearest(name: str, known: Iterable[str], *, cutoff: float = 0.6) -> str | None:
     """The known name that `name` is most likely a misspelling of."""
-    close = difflib.get_close_matches(name[:200], list(known), n=1, cutoff=cutoff)
+    close = difflib.get_close_matches(str(name)[:200], list(known), n=1, cutoff=cutoff)
     return close[0] if close else None
 
 

@@ -62,22 +62,21 @@ class Flow:
 
     def precedes(self, first: str, second: str) -> bool:
         """Whether edges lead from `first` to `second` without looping back."""
-        entered, left = self._entered, self._left
-        pending, seen = [second], {second}
-        while pending:
-            name = pending.pop()
-            if left[name] >= left[first]:
-                continue
-            if entered[first] < entered[name]:
-                return True
-            sources = [
-                s for s in self.predecessors[name] if s not in seen and (s, name) not in self.back_edges
-            ]
-            if first in sources:
-                return True
-            seen.update(sources)
-            pending += sources
-        return False
+        if self._left[second] >= self._left[first]:
+            return False
+        # The search itself came that way, which settles most questions with no table.
+        return self._entered[first] < self._entered[second] or bool(
+            self._followers[first] >> self._left[second] & 1
+        )
+
+    @cached_property
+    def _followers(self) -> dict[str, int]:
+        """For each node, a bit for each that it precedes, at that one's place in `_left`."""
+        followers = dict.fromkeys(self._left, 0)
+        for name in self._left:
+            for target in self.forward(name):
+                followers[name] |= followers[target] | 1 << self._left[target]
+        return followers
 
     def reached_from(self, roots: Iterable[str], *, avoiding: str | None = None) -> set[str]:
         """The nodes at the end of one or more edges from `roots`, loops included."""
@@ -97,8 +96,10 @@ class Flow:
             return True
         if self.precedes(second, first):
             # Only a cycle with two ways in lets the later node run first.
-            return first in self.reached_from([START], avoiding=second) and second in self.reached_from(
-                [first]
+            return (
+                bool(self.back_edges)
+                and first in self.reached_from([START], avoiding=second)
+                and second in self.reached_from([first])
             )
         earliest, latest = self._steps
         return bool(self.back_edges) or earliest[first] < latest[second] + or_with

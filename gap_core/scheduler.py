@@ -66,7 +66,8 @@ class Step:
     """The state of a scope as a super-step begins. One with no `nodes` is the scope's last."""
 
     nodes: tuple[PlanNode, ...]
-    waiting: tuple[Arrival, ...]
+    waiting: tuple[tuple[str, int], ...]
+    """Each node that an edge has reached but that cannot run yet, with the bits of those edges' sources."""
     completed: int
     forget: tuple[str, ...]
     """The nodes that lose their outputs now, because a new pass begins."""
@@ -100,7 +101,7 @@ class Plan:
         # Parallel branches that each choose can make very many states, so the memory of them is bounded.
         self._room = 10_000 + 4 * len(self.nodes)
         self._known: dict[Hashable, Step] = {}
-        self.first = self._settle(self._static_edges(START), 0, (), None)
+        self.first = self._settle({}, self._static_edges(START), 0, (), None)
 
     def _static_edges(self, source: str) -> list[Arrival]:
         return [Arrival(source, target, False) for target in self._static.get(source, ())]
@@ -124,14 +125,15 @@ class Plan:
                         chosen.taken if isinstance(chosen, StoodIn) else [Arrival(node.name, chosen, True)]
                     )
 
-            arrivals, skipped = [a for a in step.waiting if a.target not in copied], step.skipped
+            waiting = {name: sources for name, sources in step.waiting if name not in copied}
+            arrivals, skipped = [], step.skipped
             for arrival in fired:
                 again = self._bits.get(arrival.target, 0) & completed
                 if arrival.target in copied or (again and not (arrival.conditional and self._loops)):
                     skipped = arrival
                 else:
                     arrivals.append(arrival)
-            following = self._settle(arrivals, completed, step.terminals, skipped)
+            following = self._settle(waiting, arrivals, completed, step.terminals, skipped)
         step.following[choice] = following
         self._room -= 1
         if self._room < 0:
@@ -139,27 +141,39 @@ class Plan:
         return following
 
     def _settle(
-        self, arrivals: list[Arrival], completed: int, terminals: tuple[str, ...], skipped: Arrival | None
+        self,
+        live: dict[str, int],
+        arrivals: list[Arrival],
+        completed: int,
+        terminals: tuple[str, ...],
+        skipped: Arrival | None,
     ) -> Step:
         """Start the new passes that are due, then sort the arrivals into those that run and those that wait."""
         ended = [arrival.source for arrival in arrivals if arrival.target == END]
         terminals = tuple(dict.fromkeys((*terminals, *ended)))
-        arrivals = [arrival for arrival in dict.fromkeys(arrivals) if arrival.target != END]
         bits, forget = self._bits, list[str]()
-        ready = self._ready(arrivals, completed)
+        for source, target, _ in arrivals:
+            if target != END:
+                # A source with no bit lies in no loop. It counts as -1, which no new pass can clear.
+                live[target] = live.get(target, 0) | bits.get(source, -1)
+        ready = self._ready(live, completed)
         # A larger bit comes earlier in the graph, so an outer loop goes before those inside it.
-        heads = {a.target for a in arrivals if bits.get(a.target, 0) & completed}
+        heads = [name for name in live if bits.get(name, 0) & completed]
         for head in sorted(heads, key=bits.__getitem__, reverse=True):
             stale = self._onward[head]
             # The old pass's other branches run on first: they still need the outputs that would be lost.
             if bits[head] & completed and not any(bits.get(name, 0) & stale for name in ready):
                 forget += self._names(stale & completed)
                 completed &= ~stale
-                arrivals = [a for a in arrivals if a.target == head or not bits.get(a.source, 0) & stale]
-                ready = self._ready(arrivals, completed)
+                live = {
+                    name: kept
+                    for name, sources in live.items()
+                    if (kept := sources if name == head else sources & ~stale)
+                }
+                ready = self._ready(live, completed)
 
         starting = set(ready)
-        waiting = tuple(arrival for arrival in arrivals if arrival.target not in starting)
+        waiting = tuple(entry for entry in live.items() if entry[0] not in starting)
         state = (tuple(ready), waiting, completed, tuple(forget), terminals, skipped)
         step = self._known.get(state)
         if step is None:
@@ -168,9 +182,8 @@ class Plan:
             step = self._known[state] = Step(nodes, *state[1:], end, only, {})
         return step
 
-    def _ready(self, arrivals: list[Arrival], completed: int) -> list[str]:
+    def _ready(self, live: dict[str, int], completed: int) -> list[str]:
         """The targets that may run now. A join waits while another live node can still reach it."""
-        live = dict.fromkeys(arrival.target for arrival in arrivals)
         reachable = 0
         for name in live:
             reachable |= self._onward.get(name, 0) & ~self._bits.get(name, 0)
@@ -255,7 +268,7 @@ def _ran_dry(plan: Plan, step: Step) -> PipelineError:
 
 def _runaway(scope: Scope, passes: dict[tuple[str, ...], int]) -> StepLimitExceeded:
     # A node has run once for each time that it lost its output, and once more if it holds one now.
-    visits = Counter(name for name in scope.outputs if any(name in lost for lost in passes))
+    visits = Counter(scope.outputs.keys() & set().union(*passes))
     for lost, count in passes.items():
         visits.update(dict.fromkeys(lost, count))
     cycle = [f"{name} x{visits[name]}" for name in scope.plan.graph.nodes if name in visits]

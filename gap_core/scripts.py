@@ -29,7 +29,7 @@ class Scripts:
     def __init__(self, folder: Path, packages: _Packages | None = None) -> None:
         self.folder = folder
         self._packages = packages or _Packages(folder)
-        self._modules: dict[tuple[str, Scripts | None], ModuleType] = {}
+        self._modules: dict[tuple[str, Scripts | None], ModuleType | NodeFault] = {}
 
     def mount(self, name: str, folder: Path) -> Scripts:
         """Make another folder the package `name` (such as `a.b.c`) for these files and its own, and no others."""
@@ -45,21 +45,30 @@ class Scripts:
         As the guest of a mounted folder, the file's package lies in that one's, and includes its `scripts`.
         """
         if (relative, guest_of) not in self._modules:
-            file = self._locate(relative)
             try:
-                self._modules[relative, guest_of] = self._packages.load(
-                    file, guest_of.folder if guest_of else None
+                self._modules[relative, guest_of] = self._import(relative, guest_of)
+            except NodeFault as fault:
+                self._modules[relative, guest_of] = (
+                    fault  # A faulty file runs once too, however many name it.
                 )
-            except (Exception, SystemExit) as fault:
-                lines = [
-                    at.lineno for at in traceback.extract_tb(fault.__traceback__) if at.filename == str(file)
-                ]
-                where = f"{relative}, line {lines[-1]}," if lines else relative
-                reason = describe(fault).replace(f"{self._packages.name}.", "")
-                raise NodeFault(
-                    "bad-script", "script", f"{where} does not import: {reason}.", "Mend the file."
-                ) from fault
-        return self._modules[relative, guest_of]
+        loaded = self._modules[relative, guest_of]
+        if isinstance(loaded, NodeFault):
+            raise loaded.with_traceback(None)
+        return loaded
+
+    def _import(self, relative: str, guest_of: Scripts | None) -> ModuleType:
+        file = self._locate(relative)
+        try:
+            return self._packages.load(file, guest_of.folder if guest_of else None)
+        except (Exception, SystemExit) as fault:
+            lines = [
+                at.lineno for at in traceback.extract_tb(fault.__traceback__) if at.filename == str(file)
+            ]
+            where = f"{relative}, line {lines[-1]}," if lines else relative
+            reason = describe(fault).replace(f"{self._packages.name}.", "")
+            raise NodeFault(
+                "bad-script", "script", f"{where} does not import: {reason}.", "Mend the file."
+            ) from fault
 
     def _locate(self, relative: str) -> Path:
         try:

@@ -10,6 +10,7 @@ import sys
 import types
 import typing
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, Literal
 
 import attrs
@@ -103,6 +104,7 @@ def _record(typed_dict: Any, enclosing: tuple[Any, ...]) -> Shape:
     return Shape("record", typed_dict.__name__, (), fields, required)
 
 
+@lru_cache(maxsize=256)
 def shape_named(name: str) -> Shape | None:
     """The shape of a type name in a subgraph's `inputs`, such as `Se3Pose` or `list[float]`."""
     name = name.strip()

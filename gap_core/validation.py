@@ -15,6 +15,8 @@ from gap_core.run import Run
 from gap_core.shapes import ANY, Shape, part_of, shape_named
 from gap_core.signature import OPEN, Signature
 
+_MOST_COMPARISONS = 20_000
+
 
 @attrs.frozen
 class Rule:
@@ -36,6 +38,7 @@ class Check:
         self.needed_inputs: dict[str, Finding] = {}
         """The `in.*` names that a run must supply, each with the fault that its absence is."""
         self._signatures: dict[Node, Signature] = {}
+        self._comparisons_left = _MOST_COMPARISONS
 
     def run(self) -> Check:
         for plugin, rule in self.setup.plugins.rules:
@@ -48,6 +51,14 @@ class Check:
     @property
     def errors(self) -> list[Finding]:
         return [finding for finding in self.findings if finding.severity == "error"]
+
+    def suggest(self, name: str, known: Iterable[str], otherwise: str = "") -> str:
+        """`findings.suggest` among a workflow's own names. It gives up in a large one with very many faults."""
+        if self._comparisons_left <= 0:
+            return otherwise or "Correct the name."
+        known = list(known)
+        self._comparisons_left -= len(known)
+        return suggest(name, known, otherwise)
 
     def need_input(self, name: str, code: str, path: JsonPath, message: str) -> None:
         """Say that a run must supply an input, unless a plugin does."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 from gap_core.builtin.nodes import find_tool
@@ -22,7 +23,7 @@ def input_faults(check: Check, graph: Graph, ref: Ref, code: str) -> Iterator[Fi
     if not isinstance(graph, Subgraph) or plugins.absent("input", name):
         check.need_input(name, code, ref.path, f"This reads the input {name!r}, which the run was not given.")
     elif name not in graph.inputs and name not in check.setup.provided_inputs:
-        fix = suggest(name, graph.inputs, 'Declare it in the subgraph\'s "inputs".')
+        fix = check.suggest(name, graph.inputs, 'Declare it in the subgraph\'s "inputs".')
         yield error(code, ref.path, f"The subgraph has no input {name!r}.", fix)
 
 
@@ -37,7 +38,7 @@ def _references(check: Check) -> Iterator[Finding]:
                     yield from input_faults(check, graph, ref, "S5")
                 elif head not in nodes:
                     message = f"{str(ref)!r} starts at {head!r}, which is not a node of this scope."
-                    yield error("S5", ref.path, message, suggest(head, [*nodes, INPUTS]))
+                    yield error("S5", ref.path, message, check.suggest(head, chain(nodes, [INPUTS])))
                 elif head not in flow.predecessors[name] or flow.back_edges:
                     detached = not all(part.needs_way_out for part in setup.parts_of(nodes[head]))
                     if not flow.can_run_before(head, name, or_with=detached):
@@ -67,7 +68,8 @@ def _arguments(check: Check) -> Iterator[Finding]:
 
 
 def _callee(node: Node) -> str:
-    return next((value for value in node.fields.values() if isinstance(value, str)), node.name)
+    names = (value for key, value in node.fields.items() if isinstance(value, str) and key != "status")
+    return next(names, node.name)
 
 
 def _keyword_faults(

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import chain
 
-from gap_core.findings import Finding, error, suggest, warning
+from gap_core.findings import Finding, error, warning
 from gap_core.model import END, START, Graph
 from gap_core.validation import Check, Rule
 
@@ -44,10 +45,12 @@ def _edges(check: Check) -> Iterator[Finding]:
         for index, (source, target) in enumerate(graph.edges):
             if source not in nodes and source != START:
                 path = (*graph.path, "edges", index, 0)
-                yield error("W3", path, f"An edge cannot leave {source!r}.", suggest(source, [*nodes, START]))
+                fix = check.suggest(source, chain(nodes, [START]))
+                yield error("W3", path, f"An edge cannot leave {source!r}.", fix)
             if target not in nodes and target != END:
                 path = (*graph.path, "edges", index, 1)
-                yield error("W3", path, f"An edge cannot lead to {target!r}.", suggest(target, [*nodes, END]))
+                fix = check.suggest(target, chain(nodes, [END]))
+                yield error("W3", path, f"An edge cannot lead to {target!r}.", fix)
 
 
 def _conditional_edges(check: Check) -> Iterator[Finding]:
@@ -56,10 +59,10 @@ def _conditional_edges(check: Check) -> Iterator[Finding]:
             path = (*graph.path, "conditional_edges", source)
             for value, target in branch.mapping.items():
                 if target not in graph.nodes and target != END:
-                    fix = suggest(target, [*graph.nodes, END])
+                    fix = check.suggest(target, chain(graph.nodes, [END]))
                     yield error("W6", (*path, "mapping", value), f"There is no node {target!r}.", fix)
             if source not in graph.nodes:
-                yield error("W6", path, f"There is no node {source!r}.", suggest(source, graph.nodes))
+                yield error("W6", path, f"There is no node {source!r}.", check.suggest(source, graph.nodes))
                 continue
             kind = check.setup.plugins.kinds[graph.nodes[source].type]
             if None in kind.route_fields and branch.router_field is not None:

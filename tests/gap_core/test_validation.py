@@ -164,3 +164,18 @@ def test_a_router_field_must_be_in_the_typed_output():
 
 def test_structure_only_skips_tools_but_not_wiring():
     assert codes(workflow({"a": call("t.ghost", x=ref("ghost"))}), structure_only=True) == ["S5"]
+
+
+def test_thousands_of_faults_are_all_reported_and_the_first_get_a_suggestion():
+    names = [f"node_{index}" for index in range(2000)]
+    graph = workflow({name: call("t.step", value=ref(f"{name}x.value")) for name in names})
+    found = findings(graph)
+    assert [finding.code for finding in found] == ["S5"] * len(names)
+    assert (found[0].fix, found[-1].fix) == ("Did you mean 'node_0'?", "Correct the name.")
+
+
+def test_a_reference_across_branches_is_too_early_only_if_no_edges_lead_from_its_node():
+    wiring = "START p b c done; START q b; c d done"
+    assert codes(workflow({**steps("p q b d"), "c": call("t.step", value=ref("q.value"))}, wiring)) == []
+    graph = workflow({**steps("p b c d"), "q": call("t.step", value=ref("d.value"))}, wiring)
+    assert codes(graph) == ["too-early"]

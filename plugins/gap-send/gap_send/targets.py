@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from weakref import WeakKeyDictionary
 
 from gap_core.findings import Finding, error, listing, suggest, warning
@@ -46,7 +46,9 @@ def _guess(graph: Graph) -> dict[str, list[str]]:
     return guesses
 
 
-def objection(router: Node, name: str, graph: Graph) -> tuple[str, str] | None:
+def objection(
+    router: Node, name: str, graph: Graph, suggest: Callable[[str, Iterable[str]], str] = suggest
+) -> tuple[str, str] | None:
     """Why `name` cannot run as a copy for this router, and how to mend that."""
     target = graph.nodes.get(name)
     if target is None:
@@ -70,7 +72,7 @@ def faults(check: Check) -> Iterator[Finding]:
             name, targets = router.name, targets_of(router, graph)
             if "sends" in router.fields:
                 for index, target in enumerate(targets):
-                    if reason := objection(router, target, graph):
+                    if reason := objection(router, target, graph, check.suggest):
                         yield error("bad-send-target", (*router.path, "sends", index), *reason)
             elif targets:
                 message = (

@@ -23,7 +23,7 @@ def _entries(check: Check) -> Iterator[Finding]:
     workflow = check.workflow
     for node in workflow.nodes.values():
         if node.type == "subgraph" and (ref := node.fields["ref"]) not in workflow.subgraphs:
-            fix = suggest(ref, workflow.subgraphs, 'Define it under "subgraphs".')
+            fix = check.suggest(ref, workflow.subgraphs, 'Define it under "subgraphs".')
             yield error("W7", (*node.path, "ref"), f"There is no subgraph {ref!r}.", fix)
         elif node.name in workflow.subgraphs and node.type in ("tool", "script", "router"):
             message = (
@@ -53,7 +53,7 @@ def _interfaces(check: Check) -> Iterator[Finding]:
                 yield from input_faults(check, subgraph, ref, "S6")
             elif ref.head not in subgraph.nodes:
                 message = f"The output {name!r} binds to {ref.head!r}, which is not a node of this subgraph."
-                yield error("S6", ref.path, message, suggest(ref.head, subgraph.nodes))
+                yield error("S6", ref.path, message, check.suggest(ref.head, subgraph.nodes))
             elif isinstance(fault := check.follow(ref, subgraph), Finding):
                 yield fault
 
