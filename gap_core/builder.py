@@ -32,7 +32,7 @@ class _Graph:
     def __init__(self, document: dict[str, Any]) -> None:
         self._document = document
 
-    def add_node(self, name: str, /, type: str, **fields: Any) -> None:
+    def add_node(self, /, name: str, type: str, **fields: Any) -> None:
         """Add a node with the keys of its type, such as `tool`, `script`, `ref`, `status` and `inputs`."""
         self._add("nodes", name, {"type": type, **fields})
 

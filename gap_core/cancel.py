@@ -11,6 +11,9 @@ from gap_core.errors import TaskCancelled
 
 logger = logging.getLogger("gap")
 
+LONGEST_WAIT_S = threading.TIMEOUT_MAX / 2
+"""Stands for any longer time, such as `math.inf`, which a lock would refuse."""
+
 
 class CancelToken:
     """Set once, from any thread. Long loops call `raise_if_set` on each turn."""
@@ -39,7 +42,7 @@ class CancelToken:
         """Sleep until the token is set or the time is up, and say whether it is set."""
         woken = threading.Event()
         with self.on_cancel(woken.set):
-            return woken.wait(timeout_s)
+            return woken.wait(timeout_s and min(timeout_s, LONGEST_WAIT_S))
 
     @contextmanager
     def on_cancel(self, callback: Callable[[], object]) -> Iterator[None]:

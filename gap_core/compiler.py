@@ -7,13 +7,13 @@ from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 from gap_core.context import Frame, NodeContext, visit_address
-from gap_core.errors import PipelineError
+from gap_core.errors import NodeExecutionError, PipelineError, describe
 from gap_core.events import InputsResolved, NodeFinished, NodeStarted, RouteTaken
 from gap_core.extensions import Setup
 from gap_core.findings import listing
 from gap_core.kinds import Action
 from gap_core.model import Branch, Graph, Node
-from gap_core.references import UnresolvedReference, container_reader, descend
+from gap_core.references import Reader, UnresolvedReference, container_reader, descend
 from gap_core.scheduler import Arrival, Plan, PlanNode, StoodIn
 from gap_core.signature import Signature
 
@@ -57,9 +57,10 @@ class Compiler:
             return PlanNode(node.name, node, action, _no_overrides, action.run, choose)
         if action.needs_context or self._every_visit_has_context:
             return PlanNode(node.name, node, action, _no_overrides, self.visitor(action, node, graph), choose)
-        return PlanNode(
-            node.name, node, action, container_reader(self._inputs(node, graph)), action.run, choose
-        )
+        read = container_reader(self._inputs(node, graph))
+        if action.contains_nodes and node.refs:
+            read = _blaming(node, read)
+        return PlanNode(node.name, node, action, read, action.run, choose)
 
     def _inputs(self, node: Node, graph: Graph) -> dict[str, Any]:
         """A node's inputs, less those that validation has warned it does not take."""
@@ -76,7 +77,7 @@ class Compiler:
 
         def visit(frame: Frame, overrides: Mapping[str, Any] | None = None, copy: int | None = None) -> Any:
             nonlocal read_rest
-            ctx = NodeContext(frame, node, copy)
+            ctx, arguments = NodeContext(frame, node, copy), None
             if traced:
                 ctx.run.emit(NodeStarted(ctx))
             try:
@@ -90,6 +91,8 @@ class Compiler:
                 output = run(ctx, arguments)
             except BaseException as fault:
                 ctx.run.emit(NodeFinished(ctx, None, fault))
+                if arguments is None and action.contains_nodes and isinstance(fault, PipelineError):
+                    raise _input_failure(ctx, ctx.node_id, fault) from fault
                 raise
             if traced:
                 ctx.run.emit(NodeFinished(ctx, output, None))
@@ -148,6 +151,21 @@ class Compiler:
             return target
 
         return choose
+
+
+def _input_failure(frame: Frame, node_id: str, fault: PipelineError) -> NodeExecutionError:
+    """A node that contains others lets their errors pass as they are, but an input that it cannot read is its own."""
+    return NodeExecutionError(node_id, fault, frame.run.secrets.scrub(describe(fault)))
+
+
+def _blaming(node: Node, read: Reader) -> Reader:
+    def read_inputs(frame: Frame) -> Any:
+        try:
+            return read(frame)
+        except PipelineError as fault:
+            raise _input_failure(frame, node.id, fault) from fault
+
+    return read_inputs
 
 
 def look_up(mapping: Mapping[str, str], value: Any) -> str | None:

@@ -4,40 +4,34 @@ from __future__ import annotations
 
 import asyncio
 import threading
-from collections.abc import Callable
+from collections.abc import Coroutine
 from typing import TYPE_CHECKING, Any
-
-from gap_core.workers import Pool
 
 if TYPE_CHECKING:
     from gap_core.context import Frame
 
 
-def synchronous(function: Callable[..., Any], pool: Pool, *, takes_context: bool) -> Callable[..., Any]:
+def result_of(coroutine: Coroutine[Any, Any, Any], ctx: Frame) -> Any:
     """Each call gets its own event loop on another thread, as the caller's may already have one running."""
+    done, outcome = threading.Event(), dict[str, Any]()
 
-    def call(*, ctx: Frame, **arguments: Any) -> Any:
-        done, outcome = threading.Event(), dict[str, Any]()
+    async def main() -> None:
+        loop, task = asyncio.get_running_loop(), asyncio.current_task()
+        assert task is not None
+        with ctx.cancel_token.on_cancel(lambda: loop.call_soon_threadsafe(task.cancel)):
+            outcome["value"] = await coroutine
 
-        async def main() -> None:
-            loop, task = asyncio.get_running_loop(), asyncio.current_task()
-            assert task is not None
-            with ctx.cancel_token.on_cancel(lambda: loop.call_soon_threadsafe(task.cancel)):
-                outcome["value"] = await function(**arguments, **({"ctx": ctx} if takes_context else {}))
+    def run_loop() -> None:
+        try:
+            asyncio.run(main())
+        except BaseException as fault:
+            outcome["fault"] = fault
 
-        def run_loop() -> None:
-            try:
-                asyncio.run(main())
-            except BaseException as fault:
-                outcome["fault"] = fault
-
-        pool.start(run_loop, done.set)
-        ctx.run.wait_for(done)
-        if isinstance(outcome.get("fault"), asyncio.CancelledError):
-            ctx.cancel_token.raise_if_set()
-            raise RuntimeError("The coroutine was cancelled from inside.") from outcome["fault"]
-        if "fault" in outcome:
-            raise outcome["fault"]
-        return outcome["value"]
-
-    return call
+    ctx.run.setup.pool.start(run_loop, done.set)
+    ctx.run.wait_for(done)
+    if isinstance(outcome.get("fault"), asyncio.CancelledError):
+        ctx.cancel_token.raise_if_set()
+        raise RuntimeError("The coroutine was cancelled from inside.") from outcome["fault"]
+    if "fault" in outcome:
+        raise outcome["fault"]
+    return outcome["value"]

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import inspect
 import logging
 from collections.abc import Callable
+from types import CoroutineType
 from typing import TYPE_CHECKING, Any, cast
 
 from gap_core.errors import ToolError
@@ -41,11 +41,17 @@ class Dispatcher(dict[str, Call]):
         self._warned: set[tuple[str, str]] = set()
 
     def __missing__(self, name: str) -> Call:
+        self._setup.tools.prepare(name)
         tool = self._setup.tools.find(name) or _absent(name, self._setup.tools.advice(name))
         call, match = self._through_layers(tool)[0], self.matcher(name, tool.signature)
-        return self.setdefault(
-            name, self._traced(name, lambda ctx, given: call(ctx, match(given)), own=False)
-        )
+
+        def matched(ctx: NodeContext, given: dict[str, Any]) -> Any:
+            response = call(ctx, match(given))
+            if type(response) is dict and any(map(is_secret_key, response)):
+                ctx.run.secrets.learn(response)  # The script may put it in a URL or an error.
+            return response
+
+        return self.setdefault(name, self._traced(name, matched, own=False))
 
     def for_node(self, tool: Tool) -> tuple[Call, bool]:
         """The call of a tool node, whose arguments are already matched, and whether it needs a context."""
@@ -126,10 +132,6 @@ def _absent(name: str, advice: str) -> Tool:
 
 def invoker(function: Callable[..., Any], signature: Signature, setup: Setup, *, takes_context: bool) -> Call:
     """The innermost call of a tool or script. It is the last point at which a stopped run is refused."""
-    if inspect.iscoroutinefunction(inspect.unwrap(function)) or inspect.iscoroutinefunction(function):
-        from gap_core.coroutines import synchronous
-
-        function, takes_context = synchronous(function, setup.pool, takes_context=takes_context), True
     may_get_secrets = signature.takes_any or any(map(is_secret_key, signature.parameters))
 
     def invoke(ctx: Frame, arguments: dict[str, Any]) -> Any:
@@ -138,7 +140,13 @@ def invoker(function: Callable[..., Any], signature: Signature, setup: Setup, *,
         if may_get_secrets and any(map(is_secret_key, arguments)):
             ctx.run.secrets.learn(arguments)
         try:
-            return function(ctx=ctx, **arguments) if takes_context else function(**arguments)
+            result = function(ctx=ctx, **arguments) if takes_context else function(**arguments)
+            # Only the result tells: a plain function may hand on a coroutine, or run the one that it wraps.
+            if type(result) is not CoroutineType:
+                return result
+            from gap_core.coroutines import result_of
+
+            return result_of(result, ctx)
         except BaseException:
             ctx.run.secrets.learn(arguments)
             raise

@@ -30,8 +30,9 @@ logger = logging.getLogger("gap")
 @contextmanager
 def _collector_paused() -> Iterator[None]:
     """Building many objects that all stay alive sets off ever longer collections, which find nothing."""
-    was_enabled = gc.isenabled()
-    gc.disable()
+    # Only the thread that will switch it on again may switch it off, or a race could leave it off for good.
+    if was_enabled := gc.isenabled():
+        gc.disable()
     try:
         yield
     finally:

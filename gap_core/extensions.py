@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import attrs
 
 from gap_core import hints
+from gap_core.cancel import LONGEST_WAIT_S
 from gap_core.connector import Connector
 from gap_core.dispatch import Dispatcher, Layer
 from gap_core.errors import BadInput, PipelineError, describe
@@ -87,7 +88,7 @@ class Setup:
         self.sink_openers: list[Callable[[Run], Sink]] = []
         self.dispatcher = Dispatcher(self)
         self.pool = Pool()
-        self.grace_s = number_from_env("GAP_PARALLEL_CANCEL_GRACE_S", 2.0)
+        self.grace_s = min(number_from_env("GAP_PARALLEL_CANCEL_GRACE_S", 2.0), LONGEST_WAIT_S)
         self.max_node_workers = int(
             checked_number("max_node_workers", self.options["max_node_workers"], minimum=1)
         )

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from gap_core.errors import PipelineError
 from gap_core.findings import suggest
 from gap_core.model import INPUTS, Ref
+from gap_core.secrets import is_secret_key
 
 if TYPE_CHECKING:
     from gap_core.context import Frame
@@ -74,7 +75,14 @@ def ref_reader(ref: Ref) -> Reader:
             value = value[part] if type(value) is dict and part in value else descend(value, part, frame, ref)
         return value.whole(frame) if isinstance(value, Live) else value
 
-    return read_ref
+    if not any(map(is_secret_key, parts)):
+        return read_ref
+
+    def read_secret(frame: Frame) -> Any:
+        frame.run.secrets.learn(value := read_ref(frame), secret=True)  # It goes on under another name.
+        return value
+
+    return read_secret
 
 
 def descend(value: Any, part: str, frame: Frame, wanted: Ref | str) -> Any:

@@ -79,6 +79,12 @@ class Registry:
         packs = [ToolPack(prefix, partial(described, prefix)) for prefix in RESERVED_PREFIXES]
         self.add(packs, "a connector", connector=True)
 
+    def prepare(self, name: str) -> None:
+        """Wait for the given packs that may hold a tool, and have not been loaded."""
+        for pack, _, _ in tuple(self._given.packs.get(prefix_of(name), ())):
+            if pack.prepare:
+                pack.prepare(name)
+
     def find(self, name: str) -> Tool | None:
         """The tool of that name, loading the packs that may hold it."""
         with self._lock:

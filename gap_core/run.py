@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import inspect
 import logging
 import threading
 import time
+import traceback
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -47,6 +50,21 @@ class ExecutionResult:
     duration_s: float = 0.0
     trace_error: str | None = None
     """Why the trace is not whole, if it is not. That never fails a run."""
+
+
+def _release_locals(fault: BaseException | None) -> None:
+    """Keep an error's tracebacks, but not the variables in them, such as each failed attempt's images."""
+    seen = set()
+    while fault is not None and id(fault) not in seen:
+        seen.add(id(fault))
+        frames = [frame for frame, _ in traceback.walk_tb(fault.__traceback__)]
+        # A frame holds its callers too. Those that are still running refuse to be cleared.
+        frames += [frame for frame, _ in traceback.walk_stack(frames[0])] if frames else []
+        for frame in frames:
+            if not frame.f_code.co_flags & inspect.CO_GENERATOR:  # Clearing a paused one would close it.
+                with suppress(RuntimeError):
+                    frame.clear()
+        fault = fault.__cause__ or fault.__context__
 
 
 class Run(Frame):
@@ -109,8 +127,11 @@ class Run(Frame):
 
     def catch(self, fault: NodeExecutionError) -> None:
         """List a failure that was handled in the result's `caught_errors`."""
-        self.result.caught_errors.append(fault)
-        del self.result.caught_errors[:-MAX_CAUGHT_ERRORS]
+        caught = self.result.caught_errors
+        if caught:
+            _release_locals(caught[-1])  # By now its handler has returned too.
+        caught.append(fault)
+        del caught[:-MAX_CAUGHT_ERRORS]
 
     def on_finish(self, finisher: Callable[[], object]) -> None:
         """Call `finisher` as the run ends, the last added first, with `result` filled in.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import threading
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
@@ -31,10 +32,11 @@ class Secrets:
     def __init__(self) -> None:
         self.texts: tuple[str, ...] = ()
         self._known: set[str] = set()
+        self._lock = threading.RLock()
 
     def learn(self, value: Any, *, secret: bool = False) -> None:
         """Remember the text under each secret key in `value`; with `secret`, all of its text."""
-        pending, seen = [(value, secret)], set()
+        pending, seen, found = [(value, secret)], set(), []
         while pending:
             value, secret = pending.pop()
             if isinstance(value, Mapping | list | tuple):
@@ -46,15 +48,20 @@ class Secrets:
                     (item, secret or is_secret_key(key)) for key, item in items if type(item) is not float
                 ]
             elif secret and isinstance(value, str | bytes | int):
-                self._add(value.decode(errors="replace") if isinstance(value, bytes) else str(value))
+                found.append(value.decode(errors="replace") if isinstance(value, bytes) else str(value))
+        if found:
+            self._add(found)
 
-    def _add(self, text: str) -> None:
-        if text in self._known or text in ("True", "False", REDACTED):
-            return
-        # A message may quote the secret with escapes, or a header's value without its scheme.
-        forms = {text, text.strip(), repr(text)[1:-1], re.sub(r"(?i)^(bearer|basic|token) +", "", text)}
-        self._known.update(form for form in forms if len(form) >= _SHORTEST)
-        self.texts = tuple(sorted(self._known.copy(), key=len, reverse=True))
+    def _add(self, texts: list[str]) -> None:
+        # Unlocked, one thread's `texts` could replace another's, and a secret be known but never scrubbed.
+        with self._lock:
+            for text in set(texts).difference(self._known, ("True", "False", REDACTED)):
+                # A message may quote the secret with escapes, or a header's value without its scheme.
+                bare = re.sub(r"(?i)^(bearer|basic|token) +", "", text)
+                forms = (text, text.strip(), repr(text)[1:-1], bare)
+                self._known.update(form for form in forms if len(form) >= _SHORTEST)
+            if len(self._known) > len(self.texts):
+                self.texts = tuple(sorted(self._known, key=len, reverse=True))
 
     def scrub(self, text: str) -> str:
         for secret in self.texts:

@@ -90,6 +90,11 @@ class ToolPack:
     """The prefix of its tools' names: the pack `geometry` gives `geometry.*`."""
     source: str | Callable[[], Iterable[Callable[..., Any] | Tool]]
     """The module that holds the tools, or a function that returns them."""
+    prepare: Callable[[str], object] | None = None
+    """Called with a tool's name, and no lock held, before a run's call loads the pack. It may wait.
+
+    What it raises fails that call alone, and the next call tries again.
+    """
 
     def load(self) -> list[Tool]:
         source = self.source

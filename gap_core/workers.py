@@ -19,11 +19,14 @@ class Pool:
         self._lock = threading.RLock()
         self._idle: dict[queue.SimpleQueue[Any], threading.Thread] = {}
         self._closed = False
+        self.busy = 0
+        """How many jobs have not returned."""
 
     def start(self, job: Callable[[], object], then: Callable[[], object]) -> None:
         """Run `job` with the caller's context variables. `then` runs once its thread is free again."""
         work = (contextvars.copy_context(), job, then)
         with self._lock:
+            self.busy += 1
             inbox = self._idle.popitem()[0] if self._idle else None
         if inbox is None:
             inbox = queue.SimpleQueue()
@@ -45,6 +48,7 @@ class Pool:
         context, job, then = work
         context.run(job)
         with self._lock:
+            self.busy -= 1
             if reused := not self._closed:
                 self._idle[inbox] = threading.current_thread()
         then()

@@ -58,12 +58,17 @@ def _script(node: Node, graph: Graph, setup: Setup) -> tuple[Callable[..., Any],
         module = next(filter(None, (find(path, graph) for find in setup.script_finders)), None)
         run: Any = getattr(module or setup.scripts.load(path), "run", None)
         first = next(iter(inspect.signature(run).parameters.values()), None) if callable(run) else None
-        if first is None or first.name in node.inputs:
+        if first is None or first.name in node.inputs or first.kind is first.VAR_KEYWORD:
             message = f"{path} has no function run(ctx, ...)."
             raise NodeFault(
                 "bad-script", "script", message, "Define it, with the context as its first parameter."
             )
-        by_keyword = first.name == "ctx" and first.kind is not first.POSITIONAL_ONLY
+        # A decorator shows the signature of what it wraps, but may name its own first parameter otherwise.
+        by_keyword = first.kind is first.KEYWORD_ONLY or (
+            first.name == "ctx"
+            and first.kind is not first.POSITIONAL_ONLY
+            and not hasattr(run, "__wrapped__")
+        )
         adapted = run if by_keyword else functools.wraps(run)(lambda *, ctx, **inputs: run(ctx, **inputs))
         known[path, graph] = adapted, signature_of(run, skip=1)
     found: tuple[Callable[..., Any], Signature] = known[path, graph]
@@ -202,6 +207,8 @@ KINDS = [
                 list[RecoveryCall], "Tool calls to make in turn, each even if the last failed."
             ),
         },
+        # Its inputs are dropped unread, as one that did not resolve would cost the recovery.
+        lambda node, graph, setup: Signature(),
         top_level_only=True,
         needs_way_out=False,
         summary="Ends the run.",

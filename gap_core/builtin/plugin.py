@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from gap_core import hookimpl
 from gap_core.builtin import data_rules, nodes, structure_rules
 from gap_core.commands import Command, Example
+from gap_core.errors import BadInput
 from gap_core.events import Sink, TraceSink
 from gap_core.extensions import Extension, Setup
 from gap_core.kinds import NodeKind
@@ -51,7 +52,10 @@ def gap_extensions() -> list[Extension]:
 
 
 def _add_tools(setup: Setup) -> None:
-    for given in setup.options["tools"] or ():
+    tools = setup.options["tools"] or ()
+    if not isinstance(tools, Iterable) or isinstance(tools, str | Mapping):
+        raise BadInput(f"tools is a {type(tools).__name__}. Give a list, as in tools=[my_tool].")
+    for given in tools:
         held = [] if callable(given) else marked_in(given)
         setup.tools.add(held or [given], "tools=")
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -14,6 +15,15 @@ from gap_core.connector import Connector, open_connector
 from gap_core.errors import BadInput
 from gap_core.options import Option
 from gap_core.plugins import Plugins
+
+# As text these would pass in silence, and "False" is true.
+_NEARLY_JSON = re.compile(r"True|TRUE|False|FALSE|None|[-+]?\.\d+")
+
+# Switching off what is absent needs no plugin. The executor refuses any other value.
+_OFF_SWITCHES = (
+    Option("trace", flag="--trace/--no-trace", click={"hidden": True}),
+    Option("checkpoints", flag="--checkpoints", click={"hidden": True}),
+)
 
 
 @attrs.frozen
@@ -64,6 +74,7 @@ def run_flags(plugins: Plugins) -> list[click.Parameter]:
             ["--inputs"], multiple=True, metavar="K=V", help="Set in.K to V, read as JSON if it is JSON."
         ),
         *flags_of(plugins.options.records()),
+        *flags_of(option for option in _OFF_SWITCHES if option.name not in plugins.options),
     ]
 
 
@@ -71,13 +82,14 @@ def read_flags(plugins: Plugins, values: Mapping[str, Any], defaults: Mapping[st
     """Sort the values of `run_flags`. `defaults` may name a `sim` or a `real`, for when the user gives neither."""
     source_of = click.get_current_context().get_parameter_source
     given = {name: value for name, value in values.items() if source_of(name) is not ParameterSource.DEFAULT}
-    options = {name: value for name, value in given.items() if name in plugins.options}
+    known = {option.name: option for option in (*_OFF_SWITCHES, *plugins.options.records())}
+    options = {name: value for name, value in given.items() if name in known}
     for_connector = {name: value for name, value in given.items() if name in _connector_options(plugins)}
     named = [(kind, given[kind]) for kind in ("sim", "real") if kind in given]
     named = named or [(kind, defaults[kind]) for kind in ("sim", "real") if kind in defaults]
     if len(named) > 1:
         raise BadInput("Give --sim or --real, not both.")
-    if any(plugins.options[name].offline for name in options):
+    if any(known[name].offline for name in options):
         named = []
     elif for_connector and not named:
         flag = _connector_options(plugins)[next(iter(for_connector))].flag
@@ -96,4 +108,9 @@ def _parse_input(pair: str) -> tuple[str, Any]:
         if text.lstrip().startswith(("{", "[")):
             fix = "Mend it, or put it in double quotes to pass it as text."
             raise BadInput(f"--inputs {name} looks like JSON, but is not: {fault}. {fix}") from fault
+        if _NEARLY_JSON.fullmatch(text.strip()):
+            raise BadInput(
+                f"--inputs {name} is not JSON, and would be passed as text. Write true, false, null or a "
+                "number such as 0.5, or put it in double quotes if text is meant."
+            ) from fault
         return name, text

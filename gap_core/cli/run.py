@@ -13,6 +13,7 @@ from typing import Any, TextIO
 import attrs
 import click
 
+from gap_core import dispatch
 from gap_core.cli.flags import read_flags, run_flags
 from gap_core.cli.output import BAD_INPUT, FAILED, INTERRUPTED, complain, labelled, print_json, printable
 from gap_core.cli.watchdog import Watchdog
@@ -96,7 +97,9 @@ def _explain(error: BaseException, secrets: Secrets) -> str:
     message = str(error)
     if isinstance(error, NodeExecutionError) and not isinstance(error.cause, PipelineError):
         # An error that nobody worded is a bug in the user's code, so say where it was raised.
-        frames = traceback.extract_tb(error.cause.__traceback__)
+        frames = traceback.extract_tb(error.cause.__traceback__)[:]
+        # What comes before the seam is a plugin's plumbing.
+        del frames[: next((i for i, at in enumerate(frames) if at.filename == dispatch.__file__), 0)]
         own = [at for at in frames if not {"gap_core", "site-packages"} & set(Path(at.filename).parts)]
         message += "".join(f"\n  at {_shortest(Path(at.filename))}:{at.lineno}: {at.line}" for at in own[-3:])
     return secrets.scrub(message)

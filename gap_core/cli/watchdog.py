@@ -34,14 +34,12 @@ class Watchdog:
 
     def __exit__(self, *exc_info: object) -> None:
         self._stack.close()
-        # A thread that a stopped script left behind would hold up a normal exit.
+        if self._run is None or threading.current_thread() is not threading.main_thread():
+            return
+        # A thread that a stopped script left behind would hold up a normal exit. So would any
+        # ThreadPoolExecutor that a stuck node waits for (as asyncio.to_thread does), daemon or not.
         others = [t for t in threading.enumerate() if not t.daemon and t is not threading.main_thread()]
-        if (
-            self._run
-            and self._run.halted_by
-            and others
-            and threading.current_thread() is threading.main_thread()
-        ):
+        if (self._run.halted_by and others) or self._run.setup.pool.busy:
             _exit_now(self._status)
 
     def run(self, executor: WorkflowExecutor, inputs: Mapping[str, Any]) -> int:

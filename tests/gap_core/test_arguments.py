@@ -1,4 +1,5 @@
 import asyncio
+import functools
 import threading
 from types import SimpleNamespace
 
@@ -7,7 +8,9 @@ import pytest
 
 import gap
 from gap.errors import GraphValidationError, TaskCancelled, ToolError
-from gap_core.tools import tool
+from gap_core import hookimpl
+from gap_core.extensions import Extension
+from gap_core.tools import ToolPack, tool
 from tests.graphs import WAIT_S, by, call, ref, run, tools_of, workflow
 
 SOURCE = {
@@ -184,3 +187,54 @@ def test_a_secret_that_turns_up_in_an_error_is_hidden():
     dynamic = run(workflow({"a": call("t.outer")}), outer=outer, greet=lambda password: None).error
     assert str(literal) == "Node 'a' failed: PermissionError: bad key <redacted>"
     assert "made-up" not in str(dynamic) + repr(dynamic)
+
+
+def test_a_secret_from_a_result_is_hidden_though_it_goes_on_under_another_name():
+    def fetch(url):
+        raise OSError(f"cannot fetch {url}")
+
+    tools = {
+        "login": lambda: {"token": "sk-12345678"},
+        "fetch": fetch,
+        "both": lambda ctx: fetch("/?k=" + ctx.tool("t.login")["token"]),
+    }
+    by_reference = workflow({"a": call("t.login"), "b": call("t.fetch", url=ref("a.token"))})
+    for graph in (by_reference, workflow({"b": call("t.both")})):
+        assert str(run(graph, **tools).error).endswith("<redacted>")
+
+
+def test_a_coroutine_is_run_once_whichever_function_makes_or_runs_it():
+    async def measure():
+        return 5
+
+    blocking = functools.wraps(measure)(lambda: asyncio.run(measure()))
+    graph = workflow({"a": call("t.handing_on"), "b": call("t.blocking")})
+    assert run(graph, handing_on=lambda: measure(), blocking=blocking).outputs == {"a": 5, "b": 5}
+
+
+def test_tools_must_be_a_list():
+    result = gap.execute(workflow({"a": call("t.f")}), tools=tools_of(f=lambda: 1)[0], trace=False)
+    assert "Give a list" in str(result.error)
+
+
+def test_a_pack_is_prepared_again_after_a_failure():
+    attempts = []
+
+    def prepare(name):
+        attempts.append(name)
+        if len(attempts) == 1:
+            raise ToolError(name, "Not ready.")
+
+    class Late:
+        @hookimpl
+        def gap_extensions(self):
+            pack = ToolPack("late", lambda: [tool(name="late.f")(lambda: 1)], prepare)
+            return [Extension("late", lambda setup: setup.tools.add([pack], "late"))]
+
+    def twice(ctx):
+        with pytest.raises(ToolError, match="Not ready"):
+            ctx.tool("late.f")
+        return ctx.tool("late.f")
+
+    result = run(workflow({"a": call("t.twice")}), options={"plugins": [Late()]}, twice=twice)
+    assert result.outputs == {"a": 1} and attempts == ["late.f"] * 2

@@ -270,3 +270,9 @@ def test_without_the_plugin_it_runs_but_does_not_save_checkpoints(monkeypatch):
     assert verdicts(flow) == {}
     with pytest.raises(BadInput, match="gap-checkpoints"):
         flow.save("saved")
+
+
+def test_a_nodes_name_may_be_given_by_keyword():
+    built = Workflow()
+    built.add_node(name="a", type="noop")
+    assert built.to_dict()["nodes"] == {"a": {"type": "noop"}}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.graphs import ABORT, by, call, cli, ref, script, subgraph, use, workflow, write
+from tests.graphs import ABORT, by, call, cli, ref, router, script, subgraph, use, workflow, write
 
 ECHO = "def run(ctx, **inputs):\n    print('chatter')\n    return inputs"
 
@@ -121,3 +121,41 @@ def test_a_terminal_gets_colour_and_a_live_line():
     os.close(ours)
     os.close(theirs)
     assert b"\x1b[?25l" in shown and b"\x1b[?25h" in shown and b"\x1b[32m" in shown
+
+
+@pytest.mark.parametrize("text", ["False", "None", ".5"])
+def test_an_input_that_is_nearly_json_is_not_passed_as_text(text):
+    done = cli("run", write("w", workflow({})), "--inputs", f"armed={text}")
+    assert done.returncode == 2 and "--inputs armed is not JSON" in done.stderr
+
+
+def test_what_is_absent_may_be_switched_off_but_not_on(monkeypatch):
+    monkeypatch.setenv("GAP_DISABLE_PLUGINS", "trace,checkpoints")
+    folder = write("w", workflow({}))
+    assert cli("run", folder, "--no-trace", "--checkpoints", "off").returncode == 0
+    refused = cli("run", folder, "--checkpoints", "raise")
+    assert refused.returncode == 2 and "gap-checkpoints" in refused.stderr
+
+
+def test_a_straggler_that_waits_for_a_thread_pool_does_not_hold_up_the_exit(monkeypatch):
+    monkeypatch.setenv("GAP_PARALLEL_CANCEL_GRACE_S", "0.05")
+    source = """
+        import asyncio, threading
+
+        async def run(ctx):
+            await asyncio.to_thread(lambda: (ctx.publish(1), threading.Event().wait()))
+    """
+    nodes = {
+        "feed": {**script("scripts/feed.py"), "streaming": True},
+        "a": script("scripts/a.py", x=ref("feed")),
+    }
+    folder = write("w", workflow(nodes, "START feed; START a done"), feed=source, a=ECHO)
+    assert cli("run", folder, "--no-trace").returncode == 0
+
+
+def test_a_routers_bug_is_shown_at_its_own_line_alone():
+    graph = workflow({"r": router("scripts/r.py")}, "START r", {"r": by(None, on="done")})
+    done = cli("run", write("w", graph, r="def run(ctx): 1 / 0"), "--no-trace")
+    assert [line for line in done.stderr.splitlines() if line.startswith("  at ")] == [
+        "  at w/scripts/r.py:1: def run(ctx): 1 / 0"
+    ]

@@ -284,3 +284,26 @@ def test_the_facade_returns_a_result_for_everything_else(raised):
 def test_the_facade_lets_keyboard_interrupt_through():
     with pytest.raises(KeyboardInterrupt):
         Bench(a=[KeyboardInterrupt()]).run(workflow(steps("a")))
+
+
+def test_a_wide_join_that_waits_for_a_long_branch_runs_once():
+    wide, long = ([f"{letter}{index}" for index in range(2000)] for letter in "wl")
+    wiring = ";".join([*(f"START {name} join" for name in wide), f"START {' '.join(long)} join done"])
+    ran = []
+    graph = workflow(dict.fromkeys([*wide, *long], NOOP) | {"join": call("t.join")}, wiring)
+    assert run(graph, join=lambda: ran.append("join")).success and ran == ["join"]
+
+
+def test_recovery_runs_even_if_the_end_node_has_an_input_that_does_not_resolve():
+    bench = Bench()
+    abort = {**ABORT, "inputs": {"why": ref("a.absent")}, "recovery": [{"tool": "t.step"}]}
+    result = bench.run(workflow({**steps("a"), "abort": abort}, "START a abort"))
+    assert result.exit_status == "failure" and bench.ran == ["a", "abort"]
+
+
+def test_a_stop_ends_a_sleep_without_limit():
+    def nap(ctx):
+        threading.Timer(0.01, ctx.cancel_token.cancel).start()
+        ctx.sleep(float("inf"))
+
+    assert isinstance(run(workflow({"a": call("t.nap")}), nap=nap).error, TaskCancelled)

@@ -124,3 +124,27 @@ def test_a_missing_script_suggests_its_neighbour_unless_only_structure_is_checke
     folder = write("w", workflow({"a": script("scripts/grsap.py")}), grasp="")
     assert findings(folder)[0].fix == "Did you mean 'scripts/grasp.py'?"
     assert codes(folder, structure_only=True) == []
+
+
+def test_a_faulty_script_is_run_once_however_many_nodes_name_it(capsys):
+    folder = write("w", workflow({name: script("scripts/a.py") for name in "abc"}), a="print('run'); 1 / 0")
+    assert codes(folder) == ["bad-script"] * 3
+    assert capsys.readouterr().out == "run\n"
+
+
+def test_a_decorator_may_name_the_context_otherwise():
+    source = """
+        import functools
+
+        def logged(function):
+            return functools.wraps(function)(lambda context, **inputs: function(context, **inputs))
+
+        @logged
+        def run(ctx):
+            return {"id": ctx.node_id}
+    """
+    assert outcome(source).outputs == {"a": {"id": "a"}}
+
+
+def test_a_run_that_cannot_take_the_context_is_refused():
+    assert codes(write("w", ONE, a="def run(**inputs): pass")) == ["bad-script"]

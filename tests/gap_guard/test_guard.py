@@ -283,3 +283,9 @@ def test_the_command_line_takes_max_calls(flag, status, tmp_path):
     ended = subprocess.run(command, capture_output=True, text=True)
     assert ended.returncode == status, ended.stderr
     assert "Traceback" not in ended.stderr
+
+
+def test_set_limits_is_refused_while_the_plugin_is_switched_off(monkeypatch):
+    monkeypatch.setenv("GAP_DISABLE_PLUGINS", "guard")
+    with pytest.raises(BadInput, match="gap-guard"):
+        set_limits(perception=1)

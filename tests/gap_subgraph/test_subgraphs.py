@@ -1,7 +1,11 @@
 import threading
+import traceback
+import weakref
 
+import numpy as np
 import pytest
 
+import gap
 from gap.errors import (
     GraphValidationError,
     GuardLimitExceeded,
@@ -12,7 +16,21 @@ from gap.errors import (
     StepLimitExceeded,
     TaskCancelled,
 )
-from tests.graphs import ABORT, WAIT_S, Bench, by, call, ref, run, steps, subgraph, use, workflow
+from tests.graphs import (
+    ABORT,
+    WAIT_S,
+    Bench,
+    by,
+    call,
+    ref,
+    router,
+    run,
+    steps,
+    subgraph,
+    use,
+    workflow,
+    write,
+)
 
 
 def producing(value):
@@ -214,3 +232,41 @@ def test_the_exit_hook_sees_every_visit_and_its_exceptions_are_only_logged(caplo
         ("sg", 1, {"early": 2, "late": 1}, "ok", False),
     ]
     assert all(event.elapsed_s > 0 for event in events) and "harness bug" in caplog.text
+
+
+@pytest.mark.parametrize("traced", [False, True])
+def test_on_error_catches_a_routers_input_that_does_not_resolve(traced):
+    nodes = {**steps("look"), "pick": router("scripts/pick.py", x=ref("look.absent"))}
+    inner = subgraph(nodes, "START look pick", {"pick": by(None, ok="ok")}, on_error="lost")
+    graph = workflow({"s": use("s")}, subgraphs={"s": inner})
+    folder = write("w", graph, pick="def run(ctx, x): return {'route': 'ok'}")
+    result = gap.execute(folder, tools=[Bench()], trace=traced)
+    assert result.success and [error.node_id for error in result.caught_errors] == ["s.pick"]
+
+
+def test_a_call_sites_input_that_does_not_resolve_names_the_site():
+    nodes = {**steps("look"), "site": use("s", x=ref("look.absent"))}
+    result = Bench().run(workflow(nodes, subgraphs={"s": subgraph({}, inputs={"x": "Any"})}))
+    assert isinstance(result.error, NodeExecutionError) and result.error.node_id == "site"
+
+
+def test_caught_errors_do_not_keep_each_failed_attempts_values():
+    made = []
+
+    def look():
+        made.append(weakref.ref(image := np.zeros(3)))
+        return image
+
+    def judge(image):
+        if len(made) < 5:
+            raise PerceptionFailed("Nothing is there.")
+        return sum(each() is not None for each in made)
+
+    nodes = {"look": call("t.look"), "judge": call("t.judge", image=ref("look"))}
+    inner = subgraph(nodes, on_error="lost", outputs={"alive": ref("judge")})
+    graph = workflow(
+        {"s": use("s")}, "START s", {"s": by("exit", ok="done", lost="s")}, subgraphs={"s": inner}
+    )
+    result = run(graph, look=look, judge=judge)
+    assert result.outputs["s"]["alive"] == 2  # This attempt's, and the last error's.
+    assert traceback.extract_tb(result.caught_errors[0].cause.__traceback__)[-1].name == "judge"

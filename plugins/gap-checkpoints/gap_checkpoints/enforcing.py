@@ -45,7 +45,8 @@ def _check_exit(
     for checkpoint, result in zip(checkpoints, _evaluate(checkpoints, ctx, event.bound_outputs), strict=True):
         result = attrs.evolve(result, eval_error=result.eval_error and run.secrets.scrub(result.eval_error))
         run.result.checkpoint_results.append(result)
-        run.emit(Note(ctx, "checkpoint", attrs.asdict(result, recurse=False)))
+        noted = {**attrs.asdict(result, recurse=False), "rationale": checkpoint.rationale}
+        run.emit(Note(ctx, "checkpoint", noted))
         if not result.passed:
             failures.append((result, _explain(checkpoint, result, run.secrets)))
     if strict and failures:

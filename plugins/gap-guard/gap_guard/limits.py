@@ -10,6 +10,7 @@ from typing import Any
 
 from gap_core.errors import BadInput
 from gap_core.options import checked_number
+from gap_core.plugins import load_plugins
 from gap_core.run import Run, current_run
 
 VARIABLES = {
@@ -44,6 +45,10 @@ def set_limits(
         if value is not ...
     }
     run = current_run.get()
+    if any(changes.values()) and (
+        advice := (run.setup.plugins if run else load_plugins()).why_absent("guard")
+    ):
+        raise BadInput(f"set_limits was called, but nothing would enforce it. {advice}")
     holder = run.state if run else vars(_this_thread)
     holder.setdefault(_OVERRIDES, {}).update(changes or dict.fromkeys(given))
 

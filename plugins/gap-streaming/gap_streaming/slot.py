@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 import time
 from collections.abc import Callable
 from types import TracebackType
@@ -56,8 +55,7 @@ class Slot:
 
     def sample(self, reader: Frame, timeout_s: float | None) -> Sample:
         if not self._settled.is_set():
-            woken = threading.Event()
-            with self._settled.on_cancel(woken.set), reader.cancel_token.on_cancel(woken.set):
+            with reader.cancel_token.child() as woken, self._settled.on_cancel(woken.cancel):
                 woken.wait(timeout_s)
             reader.cancel_token.raise_if_set()
         if self._failure:

@@ -122,7 +122,9 @@ def _exit_finder(subgraph: Subgraph) -> Callable[[Scope, tuple[str, ...]], str]:
         found: Any = None
         for terminal in terminals[::-1]:
             try:
-                found = terminal if field is None else descend(scope.outputs[terminal], field, scope, field)
+                found = (
+                    terminal if field is None else descend(scope.outputs.get(terminal), field, scope, field)
+                )
             except UnresolvedReference:
                 continue
             exit_value = allowed.get(found) if type(found) is str else look_up(allowed, found)
