@@ -113,8 +113,11 @@ class Asset:
 
     def load(self) -> Any:
         """Its array; for a cloud, a dict of `positions` and perhaps `colors`. It may raise `BadInput`."""
+        from gap_trace.bounds import check_size
         from gap_trace.encoding import read_asset
 
+        if self.file:
+            check_size(self.file)
         return read_asset(self.file, self.name)
 
 
@@ -123,6 +126,18 @@ class Value:
     data: Any
     """Strict JSON, in which a large array is a summary."""
     assets: tuple[Asset, ...] = ()
+
+
+@attrs.frozen(eq=False)
+class Slot:
+    """Where one of a visit's values is, for `Trace.value` to read."""
+
+    visit: Visit
+    name: str
+    """`inputs`, `request`, `output`, `calls.0.request`, `calls.0.response` or `reads.0`."""
+    at: float
+    event: Event = attrs.field(repr=False)
+    folder: str | None = attrs.field(repr=False)
 
 
 @attrs.define

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fcntl
+import itertools
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -24,6 +25,7 @@ from gap_trace.model import (
     Note,
     Outcome,
     Route,
+    Slot,
     StreamRead,
     Value,
     Visit,
@@ -39,6 +41,7 @@ __all__ = [
     "Note",
     "Outcome",
     "Route",
+    "Slot",
     "StreamRead",
     "Trace",
     "Value",
@@ -98,6 +101,8 @@ class Trace:
         """`running`, `finished`, or `killed` if its process died first."""
         self.started_at = self.last_event_at = 0.0
         self.plugins: dict[str, str] = {}
+        self.in_workflow_folder = False
+        """If so, `script` gives each file as it is now, secrets and all, and not a copy made by the run."""
         self.outcome: Outcome | None = None
         self.nodes: dict[str, Node] = {}
         self.edges: list[Edge] = []
@@ -193,6 +198,7 @@ class Trace:
         _check_version(detail["format_version"], self.folder)
         self.name, self.plugins = str(detail["name"]), dict(detail["plugins"])
         self.started_at = float(event["timestamp"])
+        self.in_workflow_folder = bool(detail.get("in_workflow_folder"))
         if document := self._files.from_journal(event):
             self._document = parse_json(document)
 
@@ -301,17 +307,60 @@ class Trace:
         file = path and (self._files.find(f"{SCRIPTS}/{path}") or self._files.find(path))
         return file.read_text(encoding="utf-8-sig", errors="replace") if file else None
 
-    def details(self, visit: Visit) -> Details:
+    def _value_events(self, visit: Visit) -> tuple[str | None, list[Event]]:
+        """The visit's folder if finding the events took it, and an event for each of its values."""
+        if self.format_version is None:
+            return foreign.events_in(self._files, self.nodes[visit.node], visit)
+        return None, self._valued.get(visit.id, [])
+
+    def slots(self, visit: Visit) -> dict[str, Slot]:
+        """Where a visit's values are, in the order that they came. Calls and reads count as in `details`."""
+        slots: dict[str, Slot] = {}
+        calls: dict[int, int] = {}
+        reads = itertools.count()
+        with self._damage_refused():
+            folder, events = self._value_events(visit)
+            for event in events:
+                kind, call = event["event_type"], event["detail"].get("call")
+                if kind == "subcall_started":
+                    name = f"calls.{calls.setdefault(call, len(calls))}.request"
+                elif kind == "subcall_recorded":
+                    name = f"calls.{calls.get(call)}.response"
+                else:
+                    name = f"reads.{next(reads)}" if kind == "stream_read" else kind.removesuffix("_recorded")
+                # GaP's files have no times.
+                at = event["timestamp"] or (name == "output" and visit.finished_at) or visit.started_at
+                slots[name] = Slot(visit, name, float(at), event, folder)
+        return slots
+
+    def slots_with(self, kind: str) -> list[Slot]:
+        """Those of the whole run that hold an asset of this kind. It reads no value."""
+
+        def holds(event: Event) -> bool:
+            assets = event["detail"].get("assets")
+            return bool(assets) and any(Asset(asset["name"], None).kind == kind for asset in assets)
+
+        with self._damage_refused():
+            visits = [visit for visit in self.visits if any(map(holds, self._value_events(visit)[1]))]
+            return [slot for visit in visits for slot in self.slots(visit).values() if holds(slot.event)]
+
+    def value(self, slot: Slot) -> Value | None:
+        node = self.nodes[slot.visit.node]
+        with self._damage_refused():
+            return self._files.value(
+                slot.event, node, slot.folder or self._files.visit_folder(node, slot.visit)
+            )
+
+    def details(self, visit: Visit, *, values: bool = True) -> Details:
+        """Without `values` it reads none of them, and only lists the calls and the stream reads."""
         node, details = self.nodes[visit.node], Details()
         calls: dict[int, Call] = {}
         with self._damage_refused():
-            if self.format_version is None:
-                place, events = foreign.events_in(self._files, node, visit)
-            else:
-                place, events = self._files.visit_folder(node, visit), self._valued.get(visit.id, [])
+            place, events = self._value_events(visit)
+            place = place or self._files.visit_folder(node, visit)
             for event in events:
                 kind, detail, at = event["event_type"], event["detail"], event["timestamp"]
-                value = self._files.value(event, node, place)
+                value = self._files.value(event, node, place) if values else None
                 if kind == "inputs_recorded":
                     details.inputs = value
                 elif kind == "output_recorded":

@@ -74,10 +74,16 @@ def _write(library: Library, file: Path) -> None:
         raise BadInput(f"Cannot write {file}: {fault.strerror}. Give --html another path.") from fault
     shown = " and ".join(entry.label for entry in library.given or library.entries()[:1])
     click.echo(printable(f"Wrote {shown} to {file} ({len(page.html) / 1e6:.1f} MB)."))
-    if page.visits_left_out:
+    if page.scripts_left_out:
         complain(
-            f"To stay near {MAX_BYTES // 10**6} MB, it lacks the values of the {page.visits_left_out:,} visits "
-            "furthest from any problem. Send the trace's folder if they matter.",
+            "It lacks the scripts: this trace lies in its workflow's folder, so it has no copy of them "
+            "without secrets. Run with a trace_dir to include them.",
+            "warning",
+        )
+    if page.values_left_out or page.pictures_left_out:
+        complain(
+            f"To stay near {MAX_BYTES // 10**6} MB, it lacks {page.pictures_left_out:,} pictures "
+            f"and {page.values_left_out:,} values, those furthest from any problem. Send the trace's folder if they matter.",
             "warning",
         )
 

@@ -1,26 +1,23 @@
-"""The values of a visit, with the pictures in them, and the image that each mask belongs over."""
+"""A visit's values with the pictures in them, the image that a mask belongs over, and what the cameras last saw."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from functools import cache, cached_property, lru_cache
+from bisect import bisect_right
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
-from gap_trace.reader import Asset, Details, Trace, Value, Visit
+from gap_trace.reader import Asset, Slot, Trace, Value, Visit
 from gap_trace.viz.view import Json
 
-LOOK_BACK_VISITS = 100
-"""How far before a visit to look for camera frames."""
 _MOST_BACKDROPS = 6
 
 
 class Placed(NamedTuple):
     """An asset, and where in the trace it is."""
 
-    visit: Visit
-    slot: str
-    number: int
+    slot: Slot
     value: Value
+    number: int
 
     @property
     def asset(self) -> Asset:
@@ -32,23 +29,11 @@ class Placed(NamedTuple):
         return {a.digest for a in self.value.assets if a.kind == kind and a.at and a.at[:-1] == home} - {None}
 
     def shown(self) -> Json:
-        asset = self.asset
         return {
-            "key": f"{self.visit.id}/{self.slot}/{self.number}",
-            "kind": asset.kind,
-            "label": label_of(asset, self.value),
-            "visit": self.visit.id,
+            "key": f"{self.slot.visit.id}/{self.slot.name}/{self.number}",
+            "kind": self.asset.kind,
+            "label": label_of(self.asset, self.value),
         }
-
-
-def slots_of(details: Details) -> dict[str, Value]:
-    """Each value of a visit, in the order that they came, under a name that stays as a live run goes on."""
-    slots = {"inputs": details.inputs, "request": details.request}
-    slots |= {f"reads.{index}": read.value for index, read in enumerate(details.stream_reads)}
-    for index, call in enumerate(details.calls):
-        slots |= {f"calls.{index}.request": call.request, f"calls.{index}.response": call.response}
-    slots["output"] = details.output
-    return {slot: value for slot, value in slots.items() if value}
 
 
 def label_of(asset: Asset, value: Value) -> str:
@@ -68,61 +53,62 @@ def label_of(asset: Asset, value: Value) -> str:
 
 
 class Contents:
+    """Values are read one at a time: a stream's visit may have an hour of them."""
+
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
-        self.details = lru_cache(maxsize=8)(trace.details)
-        self.slots = lru_cache(maxsize=8)(lambda visit: slots_of(self.details(visit)))
-        self._frames = lru_cache(maxsize=4 * LOOK_BACK_VISITS)(self._read_frames)
+        self.slots = lru_cache(maxsize=16)(trace.slots)
+        self.value = lru_cache(maxsize=32)(trace.value)
 
-    def shown(self, visit: Visit) -> dict[str, Json]:
-        from gap_trace.viz.pictures import size_of
+    def shown(self, visit: Visit, name: str) -> Json | None:
+        slot = self.slots(visit).get(name)
+        if slot is None or (value := self.value(slot)) is None:
+            return None
+        return {"data": value.data, "pictures": [self._picture(placed) for placed in self._placed(slot)]}
 
-        sized, shown, frames = cache(size_of), {}, self._frames(visit)
-        for slot, value in self.slots(visit).items():
-            own, pictures = _frames_in(visit, slot, value), []
-            frames = own or frames
-            for placed in _placed(visit, slot, value):
-                pictures.append(placed.shown())
-                if placed.asset.kind == "mask" and (size := sized(placed.asset)):
-                    near = frames or self._earlier_frames(visit)
-                    fitting = [frame for frame in near if sized(frame.asset) == size]
-                    pictures[-1]["over"] = [frame.shown() for frame in _likeliest(placed, fitting)]
-            shown[slot] = {"data": value.data, "pictures": pictures}
-        return shown
+    def asset(self, visit: int, slot: str, number: int) -> Asset:
+        """The one that a picture's key names."""
+        asset = self._placed(self.slots(self._trace.visit(visit))[slot])[number].asset
+        if asset.file is None:
+            self.value.cache_clear()  # A run in progress writes an asset some time after its event.
+        return asset
 
-    def last_seen(self, visit: Visit) -> list[Json]:
-        """The newest camera frames that the run had, for a visit whose inputs and output show none."""
-        frames = self._frames(visit) or self._earlier_frames(visit)
-        in_view = frames and frames[0].visit is visit and frames[0].slot in ("inputs", "request", "output")
-        return [] if in_view else [frame.shown() for frame in frames]
-
-    def _read_frames(self, visit: Visit) -> list[Placed]:
-        """The colour images in the last of a visit's values that has any."""
-        found = (_frames_in(visit, slot, value) for slot, value in reversed(self.slots(visit).items()))
-        return next(filter(None, found), [])
+    def last_seen(self, visit: Visit) -> Json | None:
+        """The newest camera frames that the run had as a visit ended, unless they are its inputs or output."""
+        slot = _latest(self._with_frames, visit.finished_at or self._trace.last_event_at)
+        if slot is None or (slot.visit is visit and slot.name in ("inputs", "request", "output")):
+            return None
+        pictures = [frame.shown() for frame in self._frames(slot)]
+        return {"pictures": pictures, "visit": slot.visit.id, "at": slot.at - self._trace.started_at}
 
     @cached_property
-    def _positions(self) -> dict[Visit, int]:
-        return {visit: position for position, visit in enumerate(self._trace.visits)}
+    def _with_frames(self) -> list[Slot]:
+        return sorted(self._trace.slots_with("rgb"), key=lambda slot: slot.at)
 
-    def _earlier_frames(self, visit: Visit) -> list[Placed]:
-        position = self._positions[visit]
-        earlier = reversed(self._trace.visits[max(0, position - LOOK_BACK_VISITS) : position])
-        # One that was still running may have seen its frames afterwards.
-        done = (each for each in earlier if (each.finished_at or float("inf")) <= visit.started_at)
-        return next(filter(None, map(self._frames, done)), [])
+    def _placed(self, slot: Slot) -> list[Placed]:
+        value = self.value(slot)
+        return [Placed(slot, value, number) for number in range(len(value.assets))] if value else []
+
+    def _frames(self, slot: Slot | None) -> list[Placed]:
+        return [placed for placed in self._placed(slot) if placed.asset.kind == "rgb"] if slot else []
+
+    def _picture(self, placed: Placed) -> Json:
+        return placed.shown() | ({"over": self._backdrops(placed)} if placed.asset.kind == "mask" else {})
+
+    def _backdrops(self, mask: Placed) -> list[Json]:
+        """Of the nearest frames, the one beside the mask or beside its depth; otherwise all of its size."""
+        from gap_trace.viz.pictures import size_of
+
+        own = [slot for slot in self._with_frames if slot.visit is mask.slot.visit]
+        nearest = _latest(own, mask.slot.at) or _latest(self._with_frames, mask.slot.at)
+        size, images, depths = size_of(mask.asset), mask.beside("rgb"), mask.beside("depth")
+        fitting = [
+            each for each in self._frames(mask.slot) or self._frames(nearest) if size_of(each.asset) == size
+        ]
+        sure = [each for each in fitting if each.asset.digest in images or each.beside("depth") & depths]
+        return [frame.shown() for frame in (sure or fitting)[:_MOST_BACKDROPS]]
 
 
-def _placed(visit: Visit, slot: str, value: Value) -> Iterator[Placed]:
-    return (Placed(visit, slot, number, value) for number in range(len(value.assets)))
-
-
-def _frames_in(visit: Visit, slot: str, value: Value) -> list[Placed]:
-    return [placed for placed in _placed(visit, slot, value) if placed.asset.kind == "rgb"]
-
-
-def _likeliest(mask: Placed, frames: list[Placed]) -> list[Placed]:
-    """The image beside the mask, or that of the camera whose depth is beside it; otherwise all that fit."""
-    own_images, own_depths = mask.beside("rgb"), mask.beside("depth")
-    sure = [each for each in frames if each.asset.digest in own_images or each.beside("depth") & own_depths]
-    return (sure or frames)[:_MOST_BACKDROPS]
+def _latest(slots: list[Slot], at: float) -> Slot | None:
+    position = bisect_right(slots, at, key=lambda slot: slot.at)
+    return slots[position - 1] if position else None

@@ -10,12 +10,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import attrs
-
 from gap_core.errors import BadInput, GraphValidationError
 from gap_core.executor import validate
 from gap_core.findings import Finding
 from gap_core.parsing import read_json
+from gap_core.plain import to_plain
 from gap_trace.files import TraceFiles
 from gap_trace.layout import NODE_DATA
 from gap_trace.reader import is_trace
@@ -60,7 +59,9 @@ class GraphView(View):
             findings = [Finding("unreadable", "$", str(fault), "")]
         findings = sorted(findings, key=lambda finding: finding.severity != "error")
         return {
-            "findings": [{**attrs.asdict(each), "node": self._node_at(each.path)} for each in findings],
+            "findings": [
+                {**to_plain(each, self._secrets), "node": self._node_at(each.path)} for each in findings
+            ],
             "needed_inputs": inputs,
             "structure_only": in_trace,
         }

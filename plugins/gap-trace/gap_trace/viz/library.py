@@ -13,7 +13,7 @@ from pathlib import Path
 
 from gap_core.errors import BadInput
 from gap_trace.layout import DAG, JOURNAL, WORKFLOW
-from gap_trace.reader import Trace, find_traces, is_trace, open_trace
+from gap_trace.reader import Asset, find_traces, is_trace, open_trace
 from gap_trace.viz.run_view import RunView
 from gap_trace.viz.view import Json, View
 
@@ -46,6 +46,10 @@ class Entry:
         return ".".join(stamps)
 
     def view(self) -> View:
+        """As it was at the last `refresh`, so that the answers about one summary agree with it."""
+        return self._view or self.refresh()
+
+    def refresh(self) -> View:
         stamp = self._files_stamp()
         if isinstance(self._view, RunView) and self._view.trace.state == "running":
             if self._view.trace.refresh():
@@ -64,9 +68,8 @@ class Entry:
 
     def version(self) -> str:
         """It changes whenever the view does."""
-        view = self.view()
-        trace: Trace | None = view.trace if isinstance(view, RunView) else None
-        return f"{trace.state} {trace.last_event_at}" if trace else self._stamp
+        view = self.refresh()
+        return f"{view.trace.state} {view.trace.last_event_at}" if isinstance(view, RunView) else self._stamp
 
     def close(self) -> None:
         self._view = None
@@ -135,9 +138,14 @@ class Library:
     def answer(self, question: str) -> Json:
         """What there is not raises `LookupError`, and a trace that cannot be read `BadInput`."""
         with self._lock:
-            return self._answer(question.split("/"))
+            found = self._find(question.split("/"))
+        if isinstance(found, Asset):
+            from gap_trace.viz.pictures import picture_of
 
-    def _answer(self, parts: list[str]) -> Json:
+            return picture_of(found)  # Outside the lock, so that no step through a run waits for a picture.
+        return found
+
+    def _find(self, parts: list[str]) -> Json | Asset:
         match parts:
             case ["home"]:
                 return {
@@ -148,7 +156,7 @@ class Library:
             case [run, "version"]:
                 return {"version": self._entry(run).version()}
             case [run, "brief"]:
-                return self._entry(run).view().brief()
+                return self._entry(run).refresh().brief()
             case [run, "summary"]:
                 entry = self._entry(run)
                 return {"version": entry.version(), "label": entry.label, **entry.view().summary()}
@@ -157,12 +165,11 @@ class Library:
             case [run, "visit", visit]:
                 view = self.run_view(run)
                 return view.visit(view.trace.visit(_number(visit)))
-            case [run, "picture", visit, slot, number]:
-                from gap_trace.viz.pictures import picture_of
-
+            case [run, "visit", visit, slot]:
                 view = self.run_view(run)
-                slots = view.contents.slots(view.trace.visit(_number(visit)))
-                return picture_of(slots[slot].assets[_number(number)])
+                return {"value": view.contents.shown(view.trace.visit(_number(visit)), slot)}
+            case [run, "picture", visit, slot, number]:
+                return self.run_view(run).contents.asset(_number(visit), slot, _number(number))
             case [run, "versus", other]:
                 from gap_trace.viz.comparison import compare_runs
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import io
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -24,9 +25,12 @@ Picture = dict[str, Any]
 
 def picture_of(asset: Asset, *, compact: bool = False) -> Picture:
     """`compact` gives up some detail for size. An asset that cannot be drawn gives its `fault`."""
+    if asset.file is None:
+        return {"fault": f"The trace does not hold {asset.name}.", "missing": True}
+    draw = _DRAWERS.get(asset.kind, _array)
     try:
         with np.errstate(all="ignore"):
-            return _DRAWERS.get(asset.kind, _array)(asset.load(), compact)
+            return draw(asset.load(), compact)
     except BadInput as fault:
         return {"fault": str(fault)}
     except (ValueError, TypeError, LookupError, AttributeError, OSError):
@@ -93,7 +97,7 @@ def _depth(depth: NDArray[Any], compact: bool) -> Picture:
     """Zero, NaN and infinity are a camera's ways to say that it has no reading, so they are left clear."""
     measured = np.isfinite(depth) & (depth != 0)
     if not measured.any():
-        return _image(np.zeros((*depth.shape, 4), np.uint8), "no readings")
+        return {"fault": "No readings: every value is zero, NaN or infinite."}
     low, high = map(float, np.percentile(depth[measured], (1, 99)))
     pixels = np.dstack([_scale(depth, low, high), measured * np.uint8(255)])
     note = "" if measured.all() else f"{1 - measured.mean():.1%} unread"
@@ -135,4 +139,9 @@ def _table_or_depth(array: NDArray[Any], compact: bool) -> Picture:
     return (_array if min(array.shape) < 8 else _depth)(array, compact)
 
 
-_DRAWERS = {"rgb": _rgb, "mask": _mask, "depth": _table_or_depth, "cloud": _cloud}
+_DRAWERS: dict[str, Callable[..., Picture]] = {
+    "rgb": _rgb,
+    "mask": _mask,
+    "depth": _table_or_depth,
+    "cloud": _cloud,
+}

@@ -7,7 +7,7 @@ from typing import Any
 
 import attrs
 
-from gap_trace.reader import Details, Trace, Visit
+from gap_trace.reader import Trace, Visit
 from gap_trace.viz.contents import Contents
 from gap_trace.viz.outline import Box, original, outline_of_trace
 from gap_trace.viz.problems import problems_in, verdicts_of
@@ -47,6 +47,7 @@ class RunView(View):
             **self.brief(),
             "outcome": trace.outcome and attrs.asdict(trace.outcome),
             "plugins": trace.plugins,
+            "scripts_are_live": trace.in_workflow_folder,
             "notes": [attrs.asdict(note) for note in trace.notes],
             "scopes": self._scopes(),
             "visits": self._rows,
@@ -83,13 +84,18 @@ class RunView(View):
         return None if at is None else round(at - self.trace.started_at, 6)
 
     def visit(self, visit: Visit) -> Json:
-        details, values = self.contents.details(visit), self.contents.shown(visit)
+        """The values of its calls and reads are asked for one by one."""
+        details = self.trace.details(visit, values=False)
+        inputs, request, output = (
+            self.contents.shown(visit, name) for name in ("inputs", "request", "output")
+        )
+        repeats_inputs = inputs and request and inputs["data"] == request["data"]
         return {
             "error": visit.error and attrs.asdict(visit.error),
             "notes": [attrs.asdict(note) for note in visit.notes],
-            "inputs": values.get("inputs"),
-            "output": values.get("output"),
-            "request": values.get("request") if _request_differs(details) else None,
+            "inputs": inputs,
+            "request": None if repeats_inputs else request,
+            "output": output,
             "calls": [
                 {
                     "tool": call.tool,
@@ -97,30 +103,22 @@ class RunView(View):
                     "end": self._since_start(call.finished_at),
                     "recovery": call.recovery,
                     "error": call.error and attrs.asdict(call.error),
-                    "request": values.get(f"calls.{index}.request"),
-                    "response": values.get(f"calls.{index}.response"),
                 }
-                for index, call in enumerate(details.calls)
+                for call in details.calls
             ],
             "reads": [
                 {
                     "stream": read.stream,
                     "at": self._since_start(read.read_at),
-                    "age_s": read.read_at and read.sampled_at and read.read_at - read.sampled_at,
-                    "value": values.get(f"reads.{index}"),
+                    "age_s": read.read_at and read.sampled_at and round(read.read_at - read.sampled_at, 6),
                 }
-                for index, read in enumerate(details.stream_reads)
+                for read in details.stream_reads
             ],
             "seen": self.contents.last_seen(visit),
         }
 
     def _script(self, box: Box) -> str | None:
         return self.trace.script(box.id) if box.id in self.trace.nodes else None
-
-
-def _request_differs(details: Details) -> bool:
-    """A tool node's request is usually its inputs again."""
-    return not (details.inputs and details.request and details.request.data == details.inputs.data)
 
 
 def _spelled(value: Any) -> str:

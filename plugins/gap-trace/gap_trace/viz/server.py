@@ -38,7 +38,7 @@ class Server(socketserver.ThreadingTCPServer):
             super().__init__((host, port), _Handler)
         except (OSError, TypeError) as fault:
             raise BadInput(_why_not(fault, host, port)) from fault
-        address = ipaddress.ip_address(self.server_address[0])
+        address = ipaddress.ip_address(str(self.server_address[0]))
         self.key = None if address.is_loopback else secrets.token_urlsafe(24)
         """Made for a server that other machines can reach, and needed for every request to it."""
         name = socket.gethostname() if address.is_unspecified else host

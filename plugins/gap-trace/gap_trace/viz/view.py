@@ -9,6 +9,8 @@ from typing import Any
 import attrs
 
 from gap_core.errors import BadInput
+from gap_core.plain import to_plain
+from gap_core.secrets import Secrets
 from gap_trace.viz.outline import Box, Outline
 
 Json = dict[str, Any]
@@ -40,7 +42,15 @@ class View(ABC):
 
         box = self.boxes[number]
         source = self._script(box)
-        return {"written": box.written, "source": None if source is None else listing_of(source)}
+        listing = None if source is None else listing_of(self._secrets.scrub(source))
+        return {"written": to_plain(box.written, self._secrets), "source": listing}
+
+    @cached_property
+    def _secrets(self) -> Secrets:
+        """Those written in the graph. A run takes them out of its trace, but GaP and a graph's own file do not."""
+        secrets = Secrets()
+        to_plain([box.written for box in self.boxes], secrets)
+        return secrets
 
     def _scopes(self) -> list[Json]:
         numbers = iter(range(len(self.boxes)))

@@ -8,6 +8,8 @@ class App {
   #offline = h("div.offline", { role: "alert", hidden: true });
   #runs = new Map();
   #turn = 0;
+  /** An update would replace a button between the press and the release. */
+  #isPressed = false;
 
   async start() {
     setTheme(systemIsDark.matches);
@@ -15,6 +17,7 @@ class App {
     addEventListener("themechange", () => this.page?.redraw?.());
     addEventListener("hashchange", () => this.#show());
     addEventListener("keydown", (event) => this.#press(event));
+    for (const type of ["pointerdown", "pointerup", "pointermove"]) addEventListener(type, (event) => (this.#isPressed = event.buttons > 0));
     document.body.append(this.#offline);
     fill(this.#root, notice("Reading the trace…"));
     await this.#show();
@@ -58,7 +61,7 @@ class App {
   async #watch() {
     const began = performance.now();
     try {
-      if (!document.hidden) await this.#update();
+      if (!document.hidden && !this.#isPressed) await this.#update();
       this.#offline.hidden = true;
     } catch (fault) {
       fill(this.#offline, `No longer up to date. ${fault.message}`).hidden = false;

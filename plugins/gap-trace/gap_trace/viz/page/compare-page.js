@@ -6,11 +6,10 @@ const TABS = ["Values", "Graphs", "Time"];
 
 class ComparePage {
   #top = h("div");
-  #strip = h("div");
+  #strip = h("div", h("div.trail.idle", "Comparing the runs…"));
   #tabs = h("div.bar.tabs", { role: "tablist" });
   #values = h("section.inspector.pair", { tabindex: 0, "aria-label": "Values" });
   #times = h("section.inspector", { tabindex: 0, "aria-label": "Time" });
-  #tab = TABS[0];
   #turn = 0;
 
   constructor(home) {
@@ -80,10 +79,9 @@ class ComparePage {
   }
 
   #setTab(name) {
-    this.#tab = name;
     const tab = (each, index) => button(each, `Show the ${each.toLowerCase()} (${index + 1})`, () => this.#setTab(each), { role: "tab", "aria-selected": String(each === name) });
     fill(this.#tabs, TABS.map(tab));
-    this.panes.forEach((pane, index) => (pane.hidden = TABS[index] !== this.#tab));
+    this.panes.forEach((pane, index) => (pane.hidden = TABS[index] !== name));
   }
 
   #cells(pair) {
@@ -116,12 +114,12 @@ class ComparePage {
     const { pair, runs } = this;
     const heading = (visit, side) =>
       h("div.labelled", sideBadge(side), visit ? visitHeading(runs[side], visit, (other) => this.#pick(pair.with(side, other))) : h("header.heading", h("h2.faint", "This run did not make the visit")));
-    const sections = SECTIONS.map(([title, make, open]) => {
+    const sections = sectionsFor(...pair).map(([title, make, open]) => {
       const cells = reports.map((report) => report && make(report));
       return cells.some(Boolean) && section(title, h("div.two", cells.map((cell) => h("div", cell || (title && h("p.faint", "None"))))), open);
     });
     const table = changes && section("What differs", changeTable(changes));
-    fill(this.#values, h("div.two.headings", pair.map(heading)), sections.toSpliced(2, 0, table)).scrollTop = 0;
+    fill(this.#values, h("div.two.headings", pair.map(heading)), table, sections).scrollTop = 0;
   }
 
   get keys() {
@@ -168,16 +166,16 @@ function describeDifference({ kind, node, pair, where, a, b, remark }) {
   ];
 }
 
-function changeTable({ changes, more, fault }) {
+function changeTable({ changes, partial, fault }) {
   if (fault) return h("p.faint", fault);
-  if (!changes.length) return h("p.faint", "Their inputs, outputs and calls have the same values.");
+  if (!changes.length) return h("p.faint", `Their inputs, outputs and ${partial ? "first " : ""}calls have the same values.`);
   const row = ({ where, a, b, remark }) => {
     const gap = typeof a === "number" && typeof b === "number" && `${b > a ? "+" : ""}${rounded(b - a)}`;
     const cell = (value) => h("span", value === "<absent>" ? h("span.faint", "absent") : inline(value, 7));
     return h("div.tr", h("code", where), remark ? h("span.wide", remark) : [cell(a), cell(b), h("span.faint", gap)]);
   };
   const head = h("div.tr.th", ["Where", "A", "B", "B − A"].map((title) => h("span", title)));
-  return [h("div.table.changes", head, paged(changes, row, 8)), more && h("p.faint", `These are the first ${changes.length}.`)];
+  return [h("div.table.changes", head, paged(changes, row, 5)), partial && h("p.faint", "There may be more than these.")];
 }
 
 function timeTable(changes) {

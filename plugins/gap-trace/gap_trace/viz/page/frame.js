@@ -47,7 +47,7 @@ function topBar(home, content, actions) {
   return h(
     "header.top",
     h("a.brand", { href: "#" }, "gap", h("span", " viz")),
-    home.folder && content && [h("a", { href: "#" }, "Runs"), h("span.faint", "/")],
+    home.folder && home.runs.length > 1 && content && [h("a", { href: "#" }, "Runs"), h("span.faint", "/")],
     content,
     h("span.spacer"),
     actions,

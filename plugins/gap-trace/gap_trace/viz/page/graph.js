@@ -106,7 +106,7 @@ class Graph {
   /** The visits that left by an arrow. */
   #passes(arrow, source, target, visitsOf) {
     const [from, to] = [source, target].map(visitsOf);
-    if (source.type === "terminal") return to.length ? [null] : [];
+    if (source.type === "terminal") return to.length ? [source] : [];
     if (arrow.kind === "send") return from.filter((visit) => visit.children.some((child) => child.box === target));
     if (arrow.kind === "conditional") {
       return from.filter((visit) => (visit.target ? visit.target === arrow.target : arrow.labels.includes(visit.route)));
@@ -129,10 +129,11 @@ class Graph {
       return svg("g.terminal", { transform }, svg("rect", { width, height, rx: 10 }), svg("text", { x: width / 2, y: 14 }, box.name));
     }
     const visits = visitsOf(box);
-    const mark = this.run.findings ? findingMark(this.run, box) : gravest(visits.map((visit) => gravest([visit.mark, visit.within ?? "pending"])));
+    const shown = this.#likeliest(visits);
+    const marks = (inner && shown ? [shown] : visits).flatMap((visit) => [visit.mark, visit.within ?? "pending"]);
+    const mark = this.run.findings ? findingMark(this.run, box) : gravest(marks);
     const isSelected = box === this.box && (!site || site === this.anchor);
     if (isSelected || (box === this.anchor && !site)) this.focus = { x: origin.x + corner.x, y: origin.y + corner.y, width, height };
-    const shown = this.#likeliest(visits);
     const canOpen = !site && this.sites.includes(box);
     const subtitle = inner && visits.length > 1 ? `visit ${count(shown.ordinal)} of ${count(visits.length)}` : subtitleOf(box);
     const key = `${site?.number ?? ""}-${box.number}`;
@@ -176,6 +177,7 @@ class Graph {
 }
 
 function findingMark(run, box) {
+  if (box.type === "missing") return "error";
   const ids = new Set([box, ...(run.inside(box)?.boxes ?? [])].map((each) => each.id));
   return gravest(run.findings.filter((finding) => ids.has(finding.node)).map((finding) => finding.severity));
 }
@@ -188,8 +190,8 @@ function outlineOf(box, width, height) {
   return `M${r} 0H${width - r}${arc(width, r)}V${height - r}${arc(width - r, height)}H${r}${arc(0, height - r)}V${r}${arc(r, 0)}z`;
 }
 
-function arrowLine({ arrow, points }, kind) {
-  const options = { d: curveThrough(points), class: `${kind} ${arrow.kind}`, "marker-end": `url(#head-${kind})` };
+function arrowLine({ arrow, path }, kind) {
+  const options = { d: path, class: `${kind} ${arrow.kind}`, "marker-end": `url(#head-${kind})` };
   return svg("path.edge", options, svg("title", `${arrow.source} → ${arrow.target}`));
 }
 

@@ -24,7 +24,7 @@ class Inspector {
       const hasNext = Boolean(run.sibling(visit, 1));
       const progress = [visit.children.length, calls.length, calls.at(-1)?.end, reads.length, notes.length];
       const sections = () =>
-        SECTIONS.map(([title, make, open]) => {
+        sectionsFor(visit).map(([title, make, open]) => {
           const content = make(report);
           return content && section(title, content, open);
         });
@@ -39,7 +39,7 @@ class Inspector {
         h("header.heading", h("div.line", h("h2", box.id), pill("pending")), h("p.facts", kindOf(box))),
         before && section("", before),
         node.written && section("Node", tree(node.written, 4)),
-        node.source && section("Script", listing(node.source, 0)),
+        node.source && section("Script", sourceOf({ run, node })),
       ];
       return ["", content];
     });
@@ -67,17 +67,16 @@ function kindOf(box) {
   return [box.streaming && "streaming ", box.type, " ", h("code", box.detail)];
 }
 
-/** `pick` moves to another visit of the same node. */
-function visitHeading(run, visit, pick = (other) => go({ run: run.id, visit: other.address })) {
+/** In a comparison, `pickInPair` moves to another visit of the same node. */
+function visitHeading(run, visit, pickInPair) {
+  const pick = pickInPair ?? ((other) => go({ run: run.id, visit: other.address }));
   const total = run.visitsOf(visit.box).length;
   const stepper = (label, title, step) => {
     const other = run.sibling(visit, step);
     return button(label, title, () => pick(other), { disabled: !other });
   };
   const copy = async ({ currentTarget }) => {
-    const place = { ...currentPlace(), run: currentPlace().run ?? run.id };
-    go(place.vs ? place : { run: run.id, visit: visit.address }, true);
-    await navigator.clipboard.writeText(location.href);
+    await navigator.clipboard.writeText(new URL(linkTo({ run: run.id, visit: visit.address }), location).href);
     fill(currentTarget, "Copied");
   };
   const slowest = run.byId.get(visit.waited_for);
@@ -89,7 +88,7 @@ function visitHeading(run, visit, pick = (other) => go({ run: run.id, visit: oth
       pill(visit.mark),
       h("span.spacer"),
       total > 1 && h("span.stepper", stepper("‹", "Its previous visit ([)", -1), `${count(visit.ordinal)} of ${count(total)}${run.state === "running" ? "+" : ""}`, stepper("›", "Its next visit (])", 1)),
-      navigator.clipboard && !currentPlace().vs && button("Copy link", null, copy),
+      navigator.clipboard && !pickInPair && button("Copy link", null, copy),
     ),
     h(
       "p.facts",

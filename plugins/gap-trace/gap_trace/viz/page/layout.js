@@ -2,6 +2,7 @@
 "use strict";
 
 const MOST_BOXES = 200;
+const LOOP_PX = 30;
 const FRAME = { top: 40, side: 14, bottom: 14 };
 const ruler = document.createElement("canvas").getContext("2d");
 
@@ -47,7 +48,7 @@ function layOut(scope, centre, innerOf, isCompact) {
   scope.arrows.forEach((arrow, index) => {
     if (!keys.has(arrow.source) || !keys.has(arrow.target)) return;
     const label = arrowLabel(arrow);
-    const room = label ? { width: textWidth(label, "11px") + 8, height: 15, labelpos: "c" } : {};
+    const room = label ? { width: textWidth(label, "11px") + (arrow.source === arrow.target ? LOOP_PX : 8), height: 15, labelpos: "c" } : {};
     graph.setEdge(keys.get(arrow.source), keys.get(arrow.target), { arrow, label, ...room }, `e${index}`);
   });
   if (boxes.length) dagre.layout(graph);
@@ -57,8 +58,16 @@ function layOut(scope, centre, innerOf, isCompact) {
     width: graph.graph().width ?? 0,
     height: graph.graph().height ?? 0,
     nodes: graph.nodes().map((key) => graph.node(key)),
-    edges: graph.edges().map((key) => graph.edge(key)),
+    edges: graph.edges().map((key) => routed(graph.edge(key), key.v === key.w && graph.node(key.v))),
   };
+}
+
+/** dagre leaves room for an edge from a node to itself, but its points for one are of no use. */
+function routed(edge, looped) {
+  if (!looped) return { ...edge, path: curveThrough(edge.points) };
+  const [x, y] = [looped.x + looped.width / 2, looped.y];
+  const path = `M${x} ${y + 8}C${x + LOOP_PX} ${y + 22} ${x + LOOP_PX} ${y - 22} ${x} ${y - 8}`;
+  return { ...edge, path, x: x + LOOP_PX + textWidth(edge.label, "11px") / 2, y };
 }
 
 function sizeOfBox(box, inner) {

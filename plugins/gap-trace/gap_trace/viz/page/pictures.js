@@ -35,9 +35,16 @@ function enlarged(run, shown) {
   return [figure, choices.length > 0 && h("div.choices", choices, button("Alone", null, () => show()), toggle)];
 }
 
+/** A run in progress may not have written it yet. */
+async function pictureOf(run, shown, triesLeft = 20) {
+  const picture = await ask(`${run.id}/picture/${shown.key}`).catch((fault) => ({ fault: fault.message }));
+  if (!picture.missing || run.state !== "running" || SAVED || !triesLeft) return picture;
+  await new Promise((resume) => setTimeout(resume, 250));
+  return pictureOf(run, shown, triesLeft - 1);
+}
+
 async function drawn(run, shown, backdrop, { large, onclick }) {
-  const get = (each) => each && ask(`${run.id}/picture/${each.key}`).catch((fault) => ({ fault: fault.message }));
-  const [picture, under] = await Promise.all([get(shown), get(backdrop)]);
+  const [picture, under] = await Promise.all([shown, backdrop].map((each) => each && pictureOf(run, each)));
   if (picture.fault) return { drawing: h("p.fault", picture.fault) };
   const isOver = picture.overlay && under?.image;
   const guess = shown.over?.length > 1 ? ` (1 of ${shown.over.length} that fit)` : "";

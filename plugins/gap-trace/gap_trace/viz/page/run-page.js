@@ -22,8 +22,10 @@ class RunPage {
   show([run], place) {
     const box = run.boxes.get(place.node);
     const isFollowing = !("visit" in place || "node" in place || "about" in place);
-    const newest = "live" in place && run.state === "running" ? run.visits.at(-1) : run.opening;
-    const visit = isFollowing ? newest : run.byAddress.get(place.visit);
+    this.wasRunning ||= run.state === "running";
+    // The first problem holds the page, unless the user has asked to follow the run past it.
+    const problem = "live" in place && run.state === "running" ? undefined : run.problems[0];
+    const visit = isFollowing ? (problem ?? run.visits.at(this.wasRunning ? -1 : 0)) : run.byAddress.get(place.visit);
     Object.assign(this, { run, visit });
     document.title = [visit && pathOf(visit), run.name, "gap viz"].filter(Boolean).join(" · ");
     this.#showTop(isFollowing && visit === run.visits.at(-1));

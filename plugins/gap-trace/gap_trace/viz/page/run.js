@@ -45,11 +45,6 @@ class Run {
   inside(box) {
     return box.type === "subgraph" && box.detail ? this.scopes.get(box.detail) : undefined;
   }
-
-  /** Where to begin: at the first problem, else at what is running, else at the start. */
-  get opening() {
-    return this.problems[0] ?? (this.state === "running" ? this.visits.at(-1) : this.visits[0]);
-  }
 }
 
 function ancestors(visit) {

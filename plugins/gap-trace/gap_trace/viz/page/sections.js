@@ -4,7 +4,7 @@
 /** All that the sections need to know of a visit. */
 async function reportOn(run, visit) {
   const [details, node] = await Promise.all([
-    ask(`${run.id}/visit/${visit.id}`).catch((fault) => ({ fault: fault.message, notes: [], calls: [], reads: [], seen: [] })),
+    ask(`${run.id}/visit/${visit.id}`).catch((fault) => ({ fault: fault.message, notes: [], calls: [], reads: [] })),
     ask(`${run.id}/node/${visit.box.number}`).catch(() => ({})),
   ]);
   const line = details.error && node.source ? failingLine(details.error.traceback, visit.box.detail) : 0;
@@ -15,17 +15,22 @@ async function reportOn(run, visit) {
 const SECTIONS = [
   ["", troubleOf, true],
   ["Checkpoints", checkpointsOf, true],
-  ["Last camera frames", seenBy, true],
   ["Steps", stepsInside, true],
-  ["Inputs", ({ run, inputs }) => inputs && valueOf(run, inputs), true],
-  ["Request", ({ run, request }) => request && valueOf(run, request), true],
+  ["Inputs", ({ run, inputs }) => hasContent(inputs) && valueOf(run, inputs), true],
+  ["Request", ({ run, request }) => hasContent(request) && valueOf(run, request), true],
   ["Output", ({ run, output }) => output && valueOf(run, output), true],
   ["Tool calls", callsOf, true],
   ["Stream reads", readsOf, true],
   ["Notes", ({ notes }) => notesOf(notes.filter((note) => !isCheckpoint(note))), true],
-  ["Source", ({ node, line }) => node.source && listing(node.source, line), false],
+  ["Source", sourceOf, false],
   ["As written", ({ node }) => node.written && tree(node.written, 4), false],
 ];
+
+/** Where something went wrong, the scene comes before the values. */
+function sectionsFor(...visits) {
+  const at = visits.some((visit) => visit?.why) ? 2 : 6;
+  return SECTIONS.toSpliced(at, 0, ["Last camera frames", seenBy, true]);
+}
 
 /** What the user opened or closed stays so from one visit to the next. */
 const sectionIsOpen = new Map();
@@ -36,6 +41,8 @@ function section(title, content, open = true) {
   element.firstChild.addEventListener("click", () => sectionIsOpen.set(title, !element.open));
   return Object.assign(element, { className: "section" });
 }
+
+const hasContent = (value) => value && Object.keys(value.data ?? {}).length > 0;
 
 function valueOf(run, value) {
   return [gallery(run, value.pictures), tree(value.data, value.pictures.length ? 1 : 2)];
@@ -50,9 +57,9 @@ function failureCallout(mark, error, ...more) {
   return callout(mark, error.type, h("p.message", error.message), more, traceback);
 }
 
-function troubleOf({ visit, error, fault, node, line }) {
+function troubleOf({ run, visit, error, fault, node, line }) {
   const excerpt = line > 0 && [
-    h("p.faint", `${visit.box.detail}, line ${line}`),
+    h("p.faint", `${visit.box.detail}, line ${line}`, run.scripts_are_live && ", as the file is now"),
     listing(node.source, line, Math.max(1, line - 3), line + 2),
   ];
   const catcher = visit.mark === "caught" && ancestors(visit).findLast((above) => !above.why || above.mark === "check");
@@ -72,16 +79,24 @@ function checkpointsOf({ notes }) {
     const [mark, word] = data.passed ? ["ok", "passed"] : data.evaluated ? ["check", "failed"] : ["pending", "was not evaluated"];
     const explanations = [data.rationale, data.eval_error].filter(Boolean).map((text) => h("p.message", String(text)));
     const diagnostics = Object.keys(data.diagnostics ?? {}).length > 0 && tree(data.diagnostics);
-    return callout(mark, `${data.name} ${word}`, explanations, diagnostics);
+    return callout(mark, `“${data.name}” ${word}`, explanations, diagnostics);
   };
   return notes.some(isCheckpoint) && notes.filter(isCheckpoint).map(row);
 }
 
 function seenBy({ run, visit, seen }) {
-  const seer = run.byId.get(seen[0]?.visit);
+  const seer = run.byId.get(seen?.visit);
   if (!seer) return null;
-  const from = seer === visit ? "From its own calls and reads." : ["From ", visitLink(run, seer, pathOf(seer)), `, which ended ${duration(visit.start - seer.until)} before this began.`];
-  return [gallery(run, seen), h("p.faint", from)];
+  const when = seen.at < visit.start ? `${duration(visit.start - seen.at)} before this began` : `${duration(seen.at - visit.start)} into this visit`;
+  return [gallery(run, seen.pictures), h("p.faint", "Recorded ", seer !== visit && ["by ", visitLink(run, seer, pathOf(seer)), ", "], `${when}.`)];
+}
+
+/** The value of a call or a read, which is asked for only when it is opened. */
+function lateValue(run, visit, slot) {
+  const element = h("div");
+  const show = ({ value }) => fill(element, value ? valueOf(run, value) : h("p.faint", "The trace does not hold it."));
+  ask(`${run.id}/visit/${visit.id}/${slot}`).then(show, (fault) => fill(element, h("p.faint", fault.message)));
+  return element;
 }
 
 function visitLink(run, visit, ...content) {
@@ -116,8 +131,8 @@ function callsOf({ run, visit, calls }) {
     ];
     const body = () => [
       call.error && failureCallout("error", call.error),
-      call.request && [h("h4", "Request"), valueOf(run, call.request)],
-      call.response && [h("h4", "Response"), valueOf(run, call.response)],
+      [h("h4", "Request"), lateValue(run, visit, `calls.${index}.request`)],
+      mark === "ok" && [h("h4", "Response"), lateValue(run, visit, `calls.${index}.response`)],
     ];
     return Object.assign(fold(summary, body, mark !== "ok" && index === calls.length - 1), { className: "item" });
   };
@@ -125,17 +140,22 @@ function callsOf({ run, visit, calls }) {
   return calls.length > 0 && [paged(calls.slice(0, -1), row, 20), row(calls.at(-1), calls.length - 1)];
 }
 
-function readsOf({ run, reads }) {
-  const row = (read) => {
+function readsOf({ run, visit, reads }) {
+  const row = (read, index) => {
     const summary = [
       h("span.name", String(read.stream)),
       read.age_s > 0 && h("span.route", `${duration(read.age_s)} old`),
       h("span.time", read.at !== null && `at ${duration(read.at)}`),
     ];
-    const body = () => (read.value ? valueOf(run, read.value) : h("p.faint", "The trace does not hold its value."));
+    const body = () => lateValue(run, visit, `reads.${index}`);
     return Object.assign(fold(summary, body), { className: "item" });
   };
-  return reads.length > 0 && [paged(reads.slice(0, -1), row, 10), row(reads.at(-1))];
+  return reads.length > 0 && [paged(reads.slice(0, -1), row, 10), row(reads.at(-1), reads.length - 1)];
+}
+
+function sourceOf({ run, node, line }) {
+  const caveat = run.scripts_are_live && h("p.faint", "This is the file as it is now. It may have changed since the run.");
+  return node.source && [caveat, listing(node.source, line)];
 }
 
 function notesOf(notes) {

@@ -79,7 +79,7 @@ class Timeline {
   }
 
   get #pxPerS() {
-    return (this.#scroller.clientWidth - GUTTER_PX - 12) / (this.#range[1] - this.#range[0]);
+    return (this.#scroller.clientWidth - GUTTER_PX - 16) / (this.#range[1] - this.#range[0]);
   }
 
   #x(time) {
@@ -157,7 +157,7 @@ class Timeline {
     pen.translate(0, -scrollTop);
     const inView = this.lanes.filter((lane) => lane.top < scrollTop + height && lane.top + lane.height > scrollTop);
     for (const lane of inView) this.#drawLane(paint, lane);
-    const selected = this.visit && this.#span(this.visit.start, this.visit.until, width);
+    const selected = this.visit && this.#barOf(this.visit, width);
     if (!selected) return;
     Object.assign(pen, { strokeStyle: colour("ink"), lineWidth: 2 });
     pen.strokeRect(selected[0] - 1, this.tops.get(this.visit), selected[1] + 2, BAR_PX - 1);
@@ -183,6 +183,12 @@ class Timeline {
     return right >= left ? [left, Math.max(2, right - left - 1)] : null;
   }
 
+  /** Trouble is never too thin to see. */
+  #barOf(visit, width) {
+    const span = this.#span(visit.start, visit.until, width);
+    return span && isTrouble(visit.mark) && span[1] < 16 ? [span[0] + span[1] / 2 - 8, 16] : span;
+  }
+
   #drawLane(paint, lane) {
     const { pen, colour, width } = paint;
     pen.fillStyle = colour("faint");
@@ -199,10 +205,10 @@ class Timeline {
       drawnTo.set(top, span[0] + span[1]);
       drawBar(paint, visit, span, top);
     }
-    // Trouble goes on top, and is never too thin to see.
+    // Trouble goes on top.
     for (const visit of lane.visits.filter((each) => isTrouble(each.mark))) {
-      const span = this.#span(visit.start, visit.until, width);
-      if (span) drawBar(paint, visit, span[1] < 15 ? [span[0] + span[1] / 2 - 7.5, 15] : span, this.tops.get(visit));
+      const span = this.#barOf(visit, width);
+      if (span) drawBar(paint, visit, span, this.tops.get(visit));
     }
   }
 }
