@@ -46,6 +46,9 @@ class StandIn(Connector):
         names = ["open_gripper", "close_gripper", "go_home", "go_to_pose", "move_to_joints"]
         return [*super().tools(), *map(motion, names)]
 
+    def observer(self):
+        return self.observe
+
     @tool(name="robot.get_observation")
     def observe(self) -> Observation:
         return {"cameras": [{"name": "scene"}], "arms": [{"ee_pose": POSE}]}
