@@ -93,6 +93,7 @@ class Job:
         self.source = source
         self.start = start
         self.end = end
+        self.has_schedule = math.isfinite(start) or math.isfinite(end)
         self.bindings = spec.bindings_for(source)
         self.gating_streams = frozenset(binding.stream for binding in self.bindings)
         self.context_streams = self.gating_streams.union(spec.aux.values())

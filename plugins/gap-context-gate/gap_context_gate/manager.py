@@ -93,17 +93,13 @@ class JobManager:
         with self._lock:
             if self._listener_fault:
                 raise self._listener_fault
-            fed, live, now = self._fed, self.live, self._clock.now
+            fed, live = self._fed, self.live
             for message in messages:
                 stream, time, value = message.stream, message.time, message.value
                 if stream in kept:
                     self._take_context(message)
                 for job in fed.get(stream, ()):
-                    previous, job.heard_at, job.clock_when_heard = job.heard_at, time, now
-                    if not job.start <= time < job.end:
-                        # A job's own stream can end it by a leap too, with two stamps in a row.
-                        if job.end <= time < job.end + MAX_STEP_S or job.end <= previous < time:
-                            self._expire(job)
+                    if job.has_schedule and not self._is_in_time(job, time):
                         continue
                     context = job.context
                     if not (context and context.since <= time <= context.until) or type(value) is Unreadable:
@@ -212,6 +208,13 @@ class JobManager:
         if math.isfinite(due):
             self._clock.add(alarm := Alarm(due, partial(act, job)))
             self._alarms.setdefault(job, []).append(alarm)
+
+    def _is_in_time(self, job: Job, time: float) -> bool:
+        """Take a stamp of a job's own stream, which can end it by a leap too, with two stamps in a row."""
+        previous, job.heard_at, job.clock_when_heard = job.heard_at, time, self._clock.now
+        if job.end <= time and (time < job.end + MAX_STEP_S or job.end <= previous < time):
+            self._expire(job)
+        return job.start <= time < job.end
 
     def _end_is_due(self, job: Job, allowed_s: float = 0.0) -> None:
         """A job whose own stream runs behind the others gets that much longer, for its last frames."""
