@@ -87,9 +87,16 @@ class Secrets:
             }
         if type(value) is list or type(value) is tuple:
             return type(value)(map(self._redacted, value))
+        if self.texts and getattr(getattr(value, "dtype", None), "kind", "") in ("S", "U"):
+            import numpy as np
+
+            if (hidden := self._redacted(items := value.tolist())) != items:
+                return np.array(hidden)
         return value
 
 
 def hides(key: object, value: Any) -> bool:
-    """Whether an entry is replaced whole. An unset secret, or a reference to one, is not."""
-    return is_secret_key(key) and value is not None and not (isinstance(value, Mapping) and "$ref" in value)
+    """Whether an entry is replaced whole. An unset secret, a reference to one or a flag (`has_token`) is not."""
+    return is_secret_key(key) and not (
+        value is None or isinstance(value, bool) or (isinstance(value, Mapping) and "$ref" in value)
+    )

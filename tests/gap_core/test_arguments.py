@@ -10,6 +10,7 @@ import gap
 from gap.errors import GraphValidationError, TaskCancelled, ToolError
 from gap_core import hookimpl
 from gap_core.extensions import Extension
+from gap_core.secrets import Secrets
 from gap_core.tools import ToolPack, tool
 from tests.graphs import WAIT_S, by, call, ref, run, tools_of, workflow
 
@@ -201,6 +202,11 @@ def test_a_secret_from_a_result_is_hidden_though_it_goes_on_under_another_name()
     by_reference = workflow({"a": call("t.login"), "b": call("t.fetch", url=ref("a.token"))})
     for graph in (by_reference, workflow({"b": call("t.both")})):
         assert str(run(graph, **tools).error).endswith("<redacted>")
+
+
+def test_redacting_keeps_a_flag_and_reaches_into_a_text_array():
+    kept = Secrets().redact({"has_token": False, "api_key": "hunter22", "lines": np.array(["k hunter22"])})
+    assert kept["has_token"] is False and kept["lines"].tolist() == ["k <redacted>"]
 
 
 def test_a_coroutine_is_run_once_whichever_function_makes_or_runs_it():
