@@ -1,4 +1,4 @@
-"""How often the demo succeeds: `python -m benchmarks.demo_success --first 10000 --count 100`."""
+"""How often the demo succeeds: `python -m benchmarks.demo_success --sim ur5e --first 10000 --count 100`."""
 
 import argparse
 import sys
@@ -8,9 +8,12 @@ import gap
 from gap_robot_connector import example
 from gap_robot_connector.sim.connector import SimConnector
 
+_TARGETS = {"tabletop": 0.99, "ur5e": 0.95}
+
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sim", default="tabletop", choices=_TARGETS, help="the scene, and so the arm")
     parser.add_argument("--first", type=int, default=10_000, help="the first seed")
     parser.add_argument("--count", type=int, default=100, help="how many seeds")
     arguments = parser.parse_args()
@@ -21,7 +24,7 @@ def main() -> int:
     successes = touched = objects = 0
     began_s = time.process_time()
     with (
-        SimConnector("tabletop") as sim,
+        SimConnector(arguments.sim) as sim,
         gap.WorkflowExecutor(example("pack-bin"), sim, trace=False) as executor,
     ):
         for seed in seeds:
@@ -29,19 +32,19 @@ def main() -> int:
             result = executor.attempt()
             successes += result.success
             touched += sim.arm.episode.table_contacts > 0
-            objects += len(sim.arm.episode.task.to_pack)
+            objects += len(task.to_pack) if (task := sim.arm.episode.task) else 0
             if not result.success:
                 reasons = [
                     *map(str, result.caught_errors),
                     str(result.error),
                     *sim.check_success()["problems"],
                 ]
-                print(f"gap demo --seed {seed}: {'; '.join(reasons)}", flush=True)
+                print(f"gap demo --sim {arguments.sim} --seed {seed}: {'; '.join(reasons)}", flush=True)
     print(f"Seeds {seeds[0]} to {seeds[-1]}, with {objects} objects to pack")
     print(f"Succeeded: {successes} of {len(seeds)}")
     print(f"Runs in which the arm touched the table: {touched}")
     print(f"Processor time for a run: {(time.process_time() - began_s) / len(seeds):.2f} s")
-    return 0 if successes >= 0.98 * len(seeds) and not touched else 1
+    return 0 if successes >= _TARGETS[arguments.sim] * len(seeds) and not touched else 1
 
 
 if __name__ == "__main__":

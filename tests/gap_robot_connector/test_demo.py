@@ -1,4 +1,5 @@
 import json
+import signal
 import subprocess
 import sys
 
@@ -39,6 +40,25 @@ def test_a_refused_run_leaves_an_earlier_film_alone(tmp_path):
     done = gap_command("run", "missing", "--sim", "tabletop", "--video", "film.mp4", cwd=tmp_path)
     assert done.returncode == 2
     assert (tmp_path / "film.mp4").read_text() == "earlier"
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_run_ends_without_drawing_its_film(tmp_path, number):
+    (tmp_path / "film.mp4").write_text("earlier")
+    command = [sys.executable, "-m", "gap", "demo", "--seed", "60", "--video", "film.mp4", "--no-trace"]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
+        assert "look -> found" in process.stderr.readline()
+        process.send_signal(number)
+        assert "film.mp4 was not drawn" in process.stderr.read()
+    assert process.returncode == 130
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_a_run_that_fails_still_gets_its_film(tmp_path):
+    with gap.connector.sim(video=tmp_path / "film.mp4") as sim:
+        sim.close_gripper(settle_steps=5)
+        assert not run_demo(sim, max_calls={"sim_step": 0}).success
+    assert (tmp_path / "film.mp4").stat().st_size
 
 
 def test_the_demo_validates_cleanly_with_no_simulator_installed(tmp_path):

@@ -196,6 +196,7 @@ def test_the_video_tools_film_only_while_enabled(sim, tmp_path):
         ({"seed": -1}, "seed is -1"),
         ({"seed": "3"}, "whole number"),
         ({"scene": "kitchen"}, "tabletop, conveyor"),
+        ({"renderer": "vulkan"}, "'rays' or 'gl'"),
         ({"video": "film.txt"}, ".mp4 or .gif"),
         ({"video": f"{__file__}/film.mp4"}, "Choose another folder"),
     ],
@@ -208,7 +209,9 @@ def test_bad_options_are_refused_on_opening(options, message):
 def test_listing_the_tools_imports_no_simulator():
     code = (
         "import sys; from gap_core.tools import Tool; from gap_robot_connector.plugin import gap_connectors;"
-        "print(len([Tool.of(each) for each in gap_connectors()[0].tools()]),"
-        " {'mujoco', 'mink', 'scipy'} & set(sys.modules))"
+        "print({one.kind: len([Tool.of(each) for each in one.tools()]) for one in gap_connectors()},"
+        " {'mujoco', 'mink', 'scipy', 'franky', 'zenoh'} & set(sys.modules))"
     )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "19 set()\n"
+    assert (
+        subprocess.check_output([sys.executable, "-c", code], text=True) == "{'sim': 19, 'real': 13} set()\n"
+    )

@@ -85,13 +85,14 @@ class FrankaConnector(RobotConnector):
             f"{axis} {low:g} to {high:g}" for axis, (low, high) in zip("xyz", limits.workspace, strict=True)
         )
         termios.tcflush(terminal, termios.TCIFLUSH)  # What was typed earlier is no answer to this.
+        # In whole lines, which a live display of progress prints above itself.
         sys.stderr.write(
             f"\n{tool} is about to move the real Franka at {self._address}.\n"
             f"  Speed: up to {limits.tip_speed_m_s:g} m/s and {limits.joint_speed_rad_s:g} rad/s\n"
             f"  Fingertips: {box} m\n"
-            "Clear the cell, and keep the emergency stop in your hand. Move? [y/N] "
+            "Clear the cell, and keep the emergency stop in your hand.\n"
+            "To move, type y and Enter. Anything else refuses.\n"
         )
-        sys.stderr.flush()
         while not select.select([terminal], [], [], TICK_S)[0]:
             motion.check()
         return os.read(terminal, 1024).strip().lower() in (b"y", b"yes")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -142,13 +144,24 @@ def waypoints_of(path: Array) -> list[franky.JointWaypoint]:
     ]
 
 
+def _keep_to_one_core() -> None:
+    """Bind this thread to a core that the hand's other threads share.
+
+    A command that awaits its answer lets go of the socket only for one yield at a time. From another core a
+    stop can miss that for a whole stroke of the fingers.
+    """
+    if sys.platform == "linux":
+        with suppress(OSError):
+            os.sched_setaffinity(0, {max(os.sched_getaffinity(os.getpid()))})
+
+
 class HandLink:
     """Commands run on threads of ours, since franky's `stop` waits for its own asynchronous ones to finish."""
 
     def __init__(self, address: str, cell: Cell, faults: Faults) -> None:
         self._faults = faults
         self._force_n = cell.grip_force_n
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._command: threading.Thread | None = None
         self._stopper: threading.Thread | None = None
         with connecting(f"the Franka Hand at {address}"):
@@ -193,6 +206,7 @@ class HandLink:
 
     def _start(self, send: Callable[[], object]) -> None:
         def run() -> None:
+            _keep_to_one_core()
             with suppress(Refused), self._faults.noted():
                 try:
                     send()
@@ -205,6 +219,7 @@ class HandLink:
             self._command.start()
 
     def _halt(self, command: threading.Thread) -> None:
+        _keep_to_one_core()
         # Twice, in case the first overtook the command.
         for _ in range(2):
             if command.is_alive():

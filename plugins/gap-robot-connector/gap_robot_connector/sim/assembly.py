@@ -29,6 +29,8 @@ class Assembly:
         _check_names(model, description)
         self.joints = _chain(model, description)
         """The names of the arm's joints, from the base outward."""
+        self.base = _base(self._spec, self.joints[0], description)
+        """The name of the body where the arm begins."""
         self.arm_model = self._without_loose_bodies()
         """For planning, which should neither see the objects nor pay for them."""
 
@@ -152,6 +154,7 @@ def _one_line(error: Exception) -> str:
 def _check_names(model: mujoco.MjModel, description: SceneDescription) -> None:
     counts = {"body": model.nbody, "joint": model.njnt, "site": model.nsite, "actuator": model.nu}
     names = {kind: [getattr(model, kind)(at).name for at in range(count)] for kind, count in counts.items()}
+    names["body"].remove("world")
     names["camera"] = [model.camera(at).name for at in range(model.ncam)] + ["scene"] * bool(
         description.layout
     )
@@ -176,6 +179,22 @@ def _check_name(key: str, name: str, kind: str, known: list[str]) -> None:
     known = [each for each in known if each]
     if name not in known:
         raise Refused(f"{key} names the {kind} {name!r}, which the model lacks. {suggest(name, known)}")
+
+
+def _base(spec: mujoco.MjSpec, first_joint: str, description: SceneDescription) -> str:
+    """The body under the first link, unless that is the world or the table."""
+    task, base = description.task, spec.joint(first_joint).parent
+    if base.parent.name not in ("", "world", task and task.table):
+        base = base.parent
+    of_arm = {body.name for body in (base, *base.find_all("body"))}
+    for name in (*task.to_pack, *task.to_leave, task.bin) if task else ():
+        if name in of_arm:
+            raise Refused(f"task names {name!r}, which is part of the arm. Name another body.")
+    # Planning knows only the model's own place for the arm.
+    for name in description.vary:
+        if name in of_arm or base.name in [body.name for body in spec.body(name).find_all("body")]:
+            raise Refused(f"vary names {name!r}, which is part of the arm or carries it. Name another body.")
+    return str(base.name)
 
 
 def _chain(model: mujoco.MjModel, description: SceneDescription) -> tuple[str, ...]:

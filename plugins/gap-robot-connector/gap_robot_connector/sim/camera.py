@@ -23,6 +23,7 @@ _RANGE_M = 10.0
 _LAMP = np.array([1.3, -1.6, 3.2])
 _TO_LAMP = _LAMP / np.linalg.norm(_LAMP)
 _BACKGROUND = (0.13, 0.15, 0.18)
+_NO_COLOUR = (0.5, 0.5, 0.5, 1)
 _AMBIENT, _HEADLIGHT, _LAMPLIGHT = 0.42, 0.26, 0.42
 
 
@@ -112,6 +113,7 @@ class Camera:
 def _colours(model: mujoco.MjModel) -> NDArray[np.float32]:
     """Each geom's colour, from 0 to 255. The last row is for geom -1, which is no hit."""
     colours = model.geom_rgba.copy()
-    dressed = model.geom_matid >= 0
+    # As in GL, a colour of the geom's own comes before its material's.
+    dressed = (model.geom_matid >= 0) & (colours == _NO_COLOUR).all(axis=1)
     colours[dressed] = model.mat_rgba[model.geom_matid[dressed]]
     return np.array(255 * np.vstack([colours[:, :3], _BACKGROUND]), np.float32)

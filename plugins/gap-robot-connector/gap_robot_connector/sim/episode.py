@@ -34,7 +34,7 @@ class Episode:
         self._touching_table = self.data.sensor("touching_table").data if task and task.table else [0]
 
         joints = [model.joint(prefix + name).id for name in assembly.joints]
-        self.first_link = model.jnt_bodyid[joints[0]]
+        self.arm_base = model.body(prefix + assembly.base).id
         self.addresses = model.jnt_qposadr[joints]
         self._servos = np.array([servo_of(model, prefix + name) for name in assembly.joints])
         self._dofs = model.jnt_dofadr[joints]

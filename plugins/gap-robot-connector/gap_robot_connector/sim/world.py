@@ -25,24 +25,17 @@ def world_of(episode: Episode) -> World:
     model, data, description = episode.model, episode.data, episode.description
     fingers = [ARM + name for name in description.gripper.fingers]
     names = [model.body(index).name or f"body_{index}" for index in range(model.nbody)]
-    base = model.body_parentid[episode.first_link]
-    stands_on_scene = base == 0 or (episode.task and names[base] == episode.task.table)
-    of_arm = {episode.first_link if stands_on_scene else base}
+    of_arm = {episode.arm_base}
     for index, parent in enumerate(model.body_parentid):  # Parents come before their children.
         if index in of_arm or parent in of_arm:
             of_arm.add(index)
             # The parts of a finger count as that finger.
             names[index] = names[parent] if names[parent] in fingers else ARM + names[index].removeprefix(ARM)
-    in_scene = [index for index in range(1, model.nbody) if index not in of_arm]
+    in_scene = [index for index in range(1, model.nbody) if index not in of_arm and model.body_geomnum[index]]
     with episode.lock:
         pairs = model.geom_bodyid[data.contact.geom]
-        bodies = [
-            _body(
-                model, data, index, names[index], [names[other] for other in pairs[:, ::-1][pairs == index]]
-            )
-            for index in in_scene
-            if model.body_geomnum[index]
-        ]
+        touched = {index: [names[other] for other in pairs[:, ::-1][pairs == index]] for index in in_scene}
+        bodies = [_body(model, data, index, names[index], contacts) for index, contacts in touched.items()]
         fingertips = data.site(episode.prefix + description.fingertip_site).xpos
         robot = Robot(fingertips, episode.gripper_fraction(data.qpos), fingers, data.qpos[episode.addresses])
         return World(bodies, robot, episode.ticks * TICK_S)

@@ -1,0 +1,304 @@
+"""The real franky client against franky-sim. test_franka.py runs this file in a loopback-only network namespace."""
+
+import json
+import os
+import pty
+import re
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import franky
+import franky_sim
+import numpy as np
+import pytest
+
+import gap
+from gap.errors import BadInput, GuardLimitExceeded, ToolError
+from gap_core.testing import ConnectorContract
+from gap_core.types import pose_to_matrix
+from gap_robot_connector.franka.cell import JOINT_RANGES
+from tests.gap_robot_connector.helpers import after_each_tick, down
+from tests.gap_robot_connector.ros_camera import CAMERA, K, publishing
+
+assert [name for _, name in socket.if_nameindex()] == ["lo"], "Run test_franka.py instead."
+ADDRESS = "127.0.0.1"
+
+
+class Robot:
+    """The simulated robot, as one who stands beside it sees it."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self._log = np.memmap(folder / "truth", np.float64, "w+", shape=(600_000, 16))
+        command = [sys.executable, Path(__file__).with_name("franky_server.py"), folder / "truth"]
+        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, cwd=folder)
+        assert self.process.stdout.readline() == b"ready\n"
+        self.wait(0.01)
+
+    step = property(lambda self: int(self._log[0, 0]))
+    joints = property(lambda self: np.array(self._log[self.step, 1:8]))
+    width_m = property(lambda self: self._log[self.step, 15])
+
+    def commanded_since(self, step):
+        return np.array(self._log[step : self.step, 8:15])
+
+    def wait_until(self, condition):
+        while not condition():
+            assert self.process.poll() is None
+            time.sleep(0.002)
+
+    def wait(self, simulated_s):
+        end = self.step + 1000 * simulated_s
+        self.wait_until(lambda: self.step >= end)
+
+    def cell(self, **settings):
+        path = self.folder / "cell é.json"
+        path.write_text(json.dumps({"version": 1, "realtime": False, **settings}))
+        return path
+
+    def connect(self, **settings):
+        self.wait(0.005)  # It takes one client at a time, and must see the last one leave.
+        return gap.connector.real("franka", address=ADDRESS, cell=self.cell(**settings), yes=True)
+
+    def command(self, graph, *flags, **settings):
+        self.wait(0.005)
+        (self.folder / "graph.json").write_text(json.dumps(graph))
+        real = ["--real", "franka", "--address", ADDRESS, "--cell", self.cell(**settings)]
+        return [sys.executable, "-m", "gap", "run", self.folder / "graph.json", "--no-trace", *real, *flags]
+
+    def turned(self, angle_rad):
+        """Its joints, with the first turned towards the middle."""
+        joints = self.joints
+        joints[0] -= np.copysign(angle_rad, joints[0])
+        return joints.tolist()
+
+    def assert_rests_within(self, distance_rad, of):
+        self.wait(0.15)
+        start = self.step
+        self.wait(0.05)
+        commanded = self.commanded_since(start)
+        assert np.ptp(commanded, axis=0).max() < 1e-3
+        assert np.abs(commanded[-1] - of).max() < distance_rad
+
+
+@pytest.fixture(scope="module")
+def robot(tmp_path_factory):
+    robot = Robot(tmp_path_factory.mktemp("franka"))
+    yield robot
+    robot.process.kill()
+    robot.process.communicate()
+
+
+def calls(*steps):
+    nodes = {
+        f"n{at}": {"type": "tool", "tool": f"robot.{tool}", "inputs": inputs}
+        for at, (tool, inputs) in enumerate(steps)
+    }
+    order = ["START", *nodes, "done"]
+    edges = [list(pair) for pair in zip(order, order[1:], strict=False)]  # noqa: RUF007
+    return {"version": 3, "nodes": {**nodes, "done": {"type": "end", "status": "success"}}, "edges": edges}
+
+
+def tip_of(arm):
+    return arm.arm.kinematics.fingertip(arm.arm.joints())[:3, 3]
+
+
+@contextmanager
+def at_a_terminal(command, typed_early=b""):
+    """Gives the process, once it has asked, and a function that types."""
+    ours, theirs = pty.openpty()
+    os.write(ours, typed_early)
+
+    def drain():
+        with suppress(OSError), os.fdopen(ours, "rb", buffering=0) as screen:
+            screen.read()
+
+    with subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs) as process:
+        os.close(theirs)
+        try:
+            shown = b""
+            while b"type y and Enter" not in shown:
+                shown += os.read(ours, 1024)
+            assert f"real Franka at {ADDRESS}".encode() in shown
+            threading.Thread(target=drain, daemon=True).start()
+            yield process, lambda text: os.write(ours, text)
+        finally:
+            process.kill()
+
+
+class TestTheContract(ConnectorContract):
+    motion = ("robot.move_to_joints", {"joint_config": [0.02, 0, 0, -1.57, 0, 1.57, 0.785]})
+
+    @pytest.fixture(autouse=True)
+    def _use(self, robot):
+        self.open = robot.connect
+
+
+def test_our_model_has_the_robots_frames_and_lies_inside_its_joint_limits(robot):
+    with robot.connect() as arm:
+        kinematics, state = arm.arm.kinematics, arm.get_observation()["arms"][0]
+    assert state["joint_state"]["positions"] == pytest.approx(robot.joints, abs=0.005)
+    robot.wait(0.005)
+    client = franky.Robot(ADDRESS, realtime_config=franky.RealtimeConfig.Ignore)
+    hand = client.state.F_T_EE
+    for joints in np.random.default_rng(0).uniform(*np.array(JOINT_RANGES).T, (20, 7)):
+        theirs = client.model.pose(franky.Frame.EndEffector, joints, hand, franky.Affine())
+        assert kinematics.fingertip(joints) == pytest.approx(theirs.matrix, abs=1e-5)
+    model = (Path(franky_sim.__file__).parent / "assets/fr3.xml").read_text()
+    ranges = np.array(re.findall(r'"fr3_joint\d" axis="0 0 1" range="(\S+) (\S+)"', model), float)
+    assert ((np.array(JOINT_RANGES) - ranges) * (1, -1) >= 0.02).all()
+
+
+def test_a_tool_or_a_kernel_that_is_not_as_expected_is_refused(robot):
+    with pytest.raises(BadInput, match="end effector 50 mm"):
+        robot.connect(hand_offset_m=0.1534)
+    if not Path("/sys/kernel/realtime").exists():
+        with pytest.raises(BadInput, match="real-time kernel"):
+            robot.connect(realtime=True)
+
+
+def test_what_breaks_a_limit_is_refused_before_anything_moves(robot):
+    start, nan = robot.joints, float("nan")
+    with robot.connect() as arm:
+        for move, reason in (
+            (lambda: arm.go_home(), "has no home"),
+            (lambda: arm.go_to_pose(down(0.5, 0, -0.1)), "outside the workspace"),
+            (lambda: arm.go_to_pose(down(0.5, 0, nan)), "finite"),
+            (lambda: arm.go_to_pose(down(0.3, 0.4, 0.1)), "step limit is 0.5 m"),
+            (lambda: arm.move_to_joints([*start[:6], nan]), "finite"),
+            (lambda: arm.move_to_joints([*start[:6], -1]), "step limit is 1.5 rad"),
+            (lambda: arm.move_to_joints([*start[:5], 0.3, start[6]]), "joint limits"),
+        ):
+            with pytest.raises(ToolError, match=reason):
+                move()
+    robot.assert_rests_within(0.005, of=start)
+
+
+def test_the_arm_keeps_to_a_straight_line_at_a_low_speed_and_goes_to_the_users_home(robot):
+    home = robot.joints
+    with robot.connect(home=home.tolist()) as arm:
+        start, began = tip_of(arm), robot.step
+        state = arm.go_to_pose_cartesian(down(*start + np.array([0, 0, -0.07])))
+        commanded = robot.commanded_since(began)[::20]
+        arm.go_home()
+    assert state["ee_pose"]["position"]["z"] == pytest.approx(start[2] - 0.07 + 0.1034, abs=0.002)
+    tips = arm.arm.kinematics.fingertips(commanded)[:, :3, 3]
+    assert np.abs(tips[:, :2] - start[:2]).max() < 0.002
+    assert 0.08 < np.abs(tips[5:, 2] - tips[:-5, 2]).max() / 0.1 < 0.125
+    assert robot.joints == pytest.approx(home, abs=0.005)
+
+
+def test_a_gripper_tool_waits_for_the_hand_and_a_stop_halts_the_fingers(robot):
+    with robot.connect() as arm:
+        assert arm.close_gripper(settle_steps=1)["position"] < 0.05
+        after_each_tick(arm, lambda: robot.width_m > 0.01 and arm.stop())
+        with pytest.raises(gap.errors.TaskCancelled):
+            arm.open_gripper()
+        robot.wait(0.2)
+        width_m = robot.width_m
+        robot.wait(0.1)
+        assert robot.width_m == pytest.approx(width_m, abs=5e-4)
+        assert width_m < 0.06
+
+
+def test_a_tripped_guard_stops_a_motion_that_is_under_way(robot):
+    with robot.connect() as arm:
+        start, far = robot.joints, down(*tip_of(arm) + np.array([0, 0.3, 0]))
+        graph = calls(
+            ("go_to_pose", {"pose": far, "nonblocking": True}),
+            ("close_gripper", {"settle_steps": 1}),
+            ("go_home", {}),
+        )
+        result = gap.execute(graph, arm, trace=False, max_calls={"sim_step": 2})
+        assert isinstance(result.error, GuardLimitExceeded)
+        robot.assert_rests_within(0.3, of=start)
+        assert abs(robot.joints[0] - start[0]) > 0.002
+
+
+def test_nothing_moves_without_a_yes(robot):
+    start, graph = (
+        robot.joints,
+        calls(("get_ee_pose", {}), ("move_to_joints", {"joint_config": robot.turned(0.5)})),
+    )
+    piped = subprocess.run(robot.command(graph), input="yes\n", capture_output=True, text=True)
+    assert piped.returncode == 1
+    assert "no terminal to ask at" in piped.stderr
+    with at_a_terminal(robot.command(graph), typed_early=b"y\n") as (process, type_in):
+        type_in(b"\n")
+        assert process.wait() == 1
+    robot.assert_rests_within(0.005, of=start)
+
+
+def test_after_a_yes_the_arm_moves_until_ctrl_c(robot):
+    start = robot.joints
+    with at_a_terminal(robot.command(calls(("move_to_joints", {"joint_config": robot.turned(0.8)})))) as (
+        process,
+        type_in,
+    ):
+        type_in(b"y\n")
+        robot.wait_until(lambda: abs(robot.joints[0] - start[0]) > 0.03 or process.poll() is not None)
+        signalled = robot.step
+        process.send_signal(signal.SIGINT)
+        assert process.wait() == 130
+    robot.assert_rests_within(0.4, of=start)
+    # It braked. A client that only hangs up would have gone from full speed to none in a step.
+    speeds = np.abs(np.diff(robot.commanded_since(signalled)[:, 0])) * 1000
+    assert ((speeds > 0.02) & (speeds < 0.1)).sum() > 3
+
+
+def test_a_recording_replays_where_franky_cannot_be_imported(robot, tmp_path):
+    graph = calls(
+        ("move_to_joints", {"joint_config": robot.turned(0.02)}),
+        ("get_observation", {}),
+        ("get_camera_pose", {"camera_name": "wrist"}),
+    )
+    with publishing() as (endpoint, _):
+        command = robot.command(graph, "--yes", "--json", zenoh=[endpoint], cameras=[CAMERA])
+        recorded = subprocess.run(
+            [*command, "--record", "run.mcap"], cwd=tmp_path, capture_output=True, text=True
+        )
+    assert recorded.returncode == 0, recorded.stderr
+    for name in ("franky", "zenoh", "mujoco", "mink"):
+        (tmp_path / f"{name}.py").write_text(f"raise ImportError('no {name}')")
+    live = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert live.returncode == 2
+    assert "extra `franka`" in live.stderr
+    replayed = subprocess.run(
+        [*command, "--replay", "run.mcap"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert replayed.returncode == 0, replayed.stderr
+    outputs = json.loads(replayed.stdout)["outputs"]
+    assert outputs == json.loads(recorded.stdout)["outputs"]
+    (frame,), (state,) = outputs["n1"]["cameras"], outputs["n1"]["arms"]
+    assert frame["intrinsics"] == K.tolist()
+    on_hand = pose_to_matrix(state["ee_pose"]) @ pose_to_matrix(CAMERA["pose"])
+    assert pose_to_matrix(frame["pose"]) == pytest.approx(on_hand)
+
+
+def test_a_lost_connection_ends_the_motion_and_nothing_moves_when_it_is_back(robot):
+    with robot.connect() as arm:
+        start = robot.joints
+        after_each_tick(
+            arm, lambda: abs(robot.joints[0] - start[0]) > 0.01 and robot.process.send_signal(signal.SIGSTOP)
+        )
+        with pytest.raises(ToolError, match="connection to the robot was lost"):
+            arm.move_to_joints(robot.turned(0.8))
+        robot.process.send_signal(signal.SIGCONT)
+        del arm.arm.tick
+        for move in (lambda: arm.move_to_joints(robot.turned(0.1)), arm.open_gripper):
+            with pytest.raises(ToolError, match="was lost"):
+                move()
+    robot.assert_rests_within(0.2, of=start)
+
+
+def test_a_robot_that_does_not_answer_is_one_clear_message(robot):
+    robot.process.kill()
+    robot.process.wait()
+    with pytest.raises(BadInput, match=r"Cannot connect to a Franka at 127\.0\.0\.1.*FCI"):
+        gap.connector.real("franka", address=ADDRESS, cell=robot.cell())

@@ -1,0 +1,155 @@
+"""Nothing here reaches a robot: franky connects only in on_franky_sim.py, inside a namespace made for it."""
+
+import importlib.util
+import json
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import attrs
+import numpy as np
+import pytest
+
+import gap
+from gap.errors import BadInput
+from gap_robot_connector.arm import Refused
+from gap_robot_connector.franka.cameras import Cameras, frame_of
+from gap_robot_connector.franka.cell import Cell
+from gap_robot_connector.settings import read_settings
+from tests.gap_robot_connector.ros_camera import CAMERA, K, image, info, publishing
+from tests.graphs import WAIT_S
+
+HERE = Path(__file__).parent
+SAMPLE = read_settings(HERE / "samples/franka_cell.json", Cell)
+
+
+@pytest.mark.root
+def test_the_real_client_against_franky_sim():
+    if not (importlib.util.find_spec("franky_sim") and shutil.which("unshare") and shutil.which("ip")):
+        pytest.skip("It needs franky-sim, and Linux's unshare and ip.")
+    if subprocess.run(["unshare", "--net", "true"], capture_output=True).returncode:
+        pytest.skip("No network namespace can be made here.")
+    inside = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+    tests = [
+        sys.executable,
+        "-m",
+        "pytest",
+        HERE / "on_franky_sim.py",
+        "-qx",
+        "--timeout=120",
+        "-pno:cacheprovider",
+    ]
+    done = subprocess.run([*inside, *tests], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.fixture
+def no_franky(monkeypatch):
+    """So that a check which wrongly passes still connects to nothing."""
+    monkeypatch.setitem(sys.modules, "gap_robot_connector.franka.arm", None)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"address": None}, "There is no default"),
+        ({"address": ""}, "Give a host"),
+        ({"address": "127.0.0.1:1337"}, "with no port"),
+        ({"yes": "no"}, "True or False"),
+        ({"cell": "missing.json"}, "Cannot read missing.json"),
+        ({}, "extra `franka`"),
+    ],
+)
+def test_bad_options_are_refused_before_connecting(no_franky, options, message):
+    with pytest.raises(BadInput, match=message):
+        gap.connector.real("franka", **{"address": "127.0.0.1", **options})
+
+
+@pytest.mark.parametrize(
+    ("cell", "message"),
+    [
+        ({"home": [0, -45, 0, -135, 0, 90, 45]}, "panda_joint2 at -45. Give radians"),
+        ({"home": [0] * 6}, "Give 7 items"),
+        ({"tip_speed_m_s": 100}, "from 0.005 to 0.3"),
+        ({"joint_speed_rad_s": float("nan")}, "finite"),
+        ({"workspace": [[0, 1], [0, 1], [0, float("inf")]]}, "finite"),
+        ({"cameras": [CAMERA]}, "need a Zenoh router"),
+        ({"cameras": [{key: value for key, value in CAMERA.items() if key != "pose"}]}, "'pose' is missing"),
+        (
+            {"cameras": [{**CAMERA, "pose": {**CAMERA["pose"], "rotation": dict.fromkeys("wxyz", 0)}}]},
+            "Normalise",
+        ),
+    ],
+)
+def test_a_wrong_cell_file_is_refused_before_connecting(no_franky, tmp_path, cell, message):
+    (tmp_path / "cell.json").write_text(json.dumps({"version": 1, **cell}))
+    with pytest.raises(BadInput, match=message):
+        gap.connector.real("franka", address="127.0.0.1", cell="cell.json")
+
+
+def test_a_cell_file_sets_the_limits_and_by_default_they_are_low():
+    assert attrs.astuple(SAMPLE.limits)[1:6] == (((0.3, 0.7), (-0.4, 0.4), (0.02, 0.6)), 1, 0.3, 0.2, 0.05)
+    assert (Cell().limits.tip_speed_m_s, Cell().limits.joint_speed_rad_s, Cell().home) == (0.1, 0.3, None)
+
+
+@contextmanager
+def watching(timeout_s=WAIT_S, rectified=False, **changes):
+    """Gives a function that observes, and the topics."""
+    camera = attrs.evolve(SAMPLE.cameras[0], rectified=rectified)
+    with publishing(**changes) as (endpoint, topics):
+        cell = attrs.evolve(SAMPLE, zenoh=(endpoint,), camera_timeout_s=timeout_s)
+        with closing(Cameras(cell)) as cameras:
+            yield lambda: frame_of(camera, cameras.wait(), CAMERA["pose"]), topics
+
+
+def test_a_frame_is_rgb_and_metres_and_waits_for_its_calibration():
+    with watching(info=info(k=np.zeros((3, 3)))) as (observe, topics), ThreadPoolExecutor() as threads:
+        waiting = threads.submit(observe)
+        assert not wait([waiting], 0.2).done
+        topics["info"] = info()
+        frame = waiting.result()
+    assert frame["rgb"][0, 0].tolist() == [30, 20, 10]
+    assert (frame["depth"].dtype, frame["depth"][0, 0]) == (np.float32, 0.75)
+    assert frame["intrinsics"].tolist() == K.tolist()
+
+
+def test_a_rectified_camera_has_the_projections_intrinsics_and_no_depth_is_zero():
+    depth = image(np.tile(np.float32([np.nan, np.inf, -np.inf, 2]), (6, 2)), "32FC1")
+    with watching(rectified=True, info=info(distortion=0.1, p=K * [[0.9], [0.9], [1]]), depth=depth) as (
+        observe,
+        _,
+    ):
+        frame = observe()
+    assert frame["intrinsics"][:2] == pytest.approx(0.9 * K[:2])
+    assert frame["depth"][0, :4].tolist() == [0, 0, 0, 2]
+
+
+def test_a_camera_that_has_died_gives_an_error_and_not_its_last_frame():
+    with watching(timeout_s=0.3) as (observe, topics):
+        while True:
+            try:
+                observe()
+            except Refused as refusal:
+                if "depth" not in topics:
+                    assert "no image on /wrist/depth" in str(refusal)
+                    break
+            else:
+                topics.pop("depth", None)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"info": info(width=16)}, "a calibration for 16 x 6"),
+        ({"info": info(distortion=0.1)}, "lens distortion"),
+        ({"depth": image(np.zeros((3, 4), np.uint16), "16UC1")}, "depth of 4 x 3"),
+        ({"depth": image(np.zeros((6, 8), np.uint16), "mono16")}, "16UC1 or 32FC1"),
+        ({"color": ("Image", b"rubbish")}, "Cannot decode /wrist/color"),
+    ],
+)
+def test_messages_that_would_put_pixels_in_the_wrong_place_are_refused(changes, message):
+    with watching(**changes) as (observe, _), pytest.raises(Refused, match=message):
+        observe()
