@@ -21,11 +21,16 @@ from gap_core.plugins import load_plugins
 from gap_core.run import ExecutionResult
 
 
-@attrs.frozen
-class Ref:
+class Ref(dict[str, str]):
     """Reads an earlier node's output or an input: `Ref("look.cameras.0")`, `Ref("in.pose")`."""
 
-    path: str
+    def __init__(self, path: str) -> None:
+        # It is the JSON itself, so that it also works in a workflow that is written as a dict.
+        super().__init__({"$ref": path})
+
+    @property
+    def path(self) -> str:
+        return self["$ref"]
 
 
 class _Graph:
@@ -251,8 +256,6 @@ def _as_json(value: Any, path: JsonPath) -> Any:
         }
     if isinstance(value, list | tuple):
         return [_as_json(item, (*path, index)) for index, item in enumerate(value)]
-    if isinstance(value, Ref):
-        return {"$ref": value.path}
     if isinstance(value, _Graph):
         return value.to_dict()
     if isinstance(value, Path):

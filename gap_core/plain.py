@@ -76,7 +76,8 @@ def _dtype_name(dtype: Any) -> str:
 def _built_in(value: Any, secrets: Secrets) -> Any:
     """What stands for a value that is not of JSON's own types. Its parts are left as they are."""
     if _is_array(value):
-        if math.prod(value.shape) < SMALL_ARRAY:
+        # Text has no asset to go to, as a secret in it could not be scrubbed there.
+        if math.prod(value.shape) < SMALL_ARRAY or getattr(value.dtype, "kind", "") in ("S", "U"):
             return value.tolist()
         return f"<ndarray shape={tuple(value.shape)} dtype={_dtype_name(value.dtype)}>"
     if isinstance(value, enum.Enum):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import gap
+from gap.builder import Ref
 from gap.errors import GraphValidationError, TaskCancelled, ToolError
 from gap_core import hookimpl
 from gap_core.extensions import Extension
@@ -244,3 +245,7 @@ def test_a_pack_is_prepared_again_after_a_failure():
 
     result = run(workflow({"a": call("t.twice")}), options={"plugins": [Late()]}, twice=twice)
     assert result.outputs == {"a": 1} and attempts == ["late.f"] * 2
+
+
+def test_a_builders_ref_works_in_a_dict_too():
+    assert read(Ref("a.list.1.x")).outputs["b"] == 2
