@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import gc
+import importlib
 import os
 import sys
+import threading
 from contextlib import suppress
 from pathlib import Path
 
@@ -41,7 +44,12 @@ def _viz(
 
     PATH is a trace, a folder of traces (by default, this one) or a workflow. Two traces are shown side by side.
     """
-    library = Library(paths)
+    gc.disable()  # A long trace is very many objects that all stay, which each collection would walk again.
+    try:
+        library = Library(paths)
+    finally:
+        gc.freeze()
+        gc.enable()
     if form:
         _print(library, form)
     if html:
@@ -82,8 +90,9 @@ def _write(library: Library, file: Path) -> None:
         )
     if page.values_left_out or page.pictures_left_out:
         complain(
-            f"To stay near {MAX_BYTES // 10**6} MB, it lacks {page.pictures_left_out:,} pictures "
-            f"and {page.values_left_out:,} values, those furthest from any problem. Send the trace's folder if they matter.",
+            f"To stay near {MAX_BYTES // 10**6} MB, it lacks the {page.pictures_left_out:,} pictures and "
+            f"{page.values_left_out:,} values that are furthest from any problem. "
+            "Send the trace's folder if they matter.",
             "warning",
         )
 
@@ -97,6 +106,8 @@ def _serve(library: Library, host: str, port: int, opens: bool) -> None:
             complain("Anyone with that address can read the trace, and HTTP is not encrypted.", "warning")
         if opens:
             click.launch(server.url)
+        # numpy and Pillow load while the browser does.
+        threading.Thread(target=importlib.import_module, args=["gap_trace.viz.pictures"]).start()
         server.serve_forever()
 
 

@@ -47,7 +47,7 @@ def build_document(answers_json: str | None = None) -> Document:
     scripts = [(folder / f"{name}.js").read_text("utf-8") for name in _SCRIPTS]
     policy = (
         f"default-src 'none'; script-src {' '.join(map(_hash, scripts))}; style-src {_hash(style)}; "
-        "img-src data:; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
+        "img-src data: blob:; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
     )
     body = "".join(f"<script>{script}</script>\n" for script in scripts)
     if answers_json is None:

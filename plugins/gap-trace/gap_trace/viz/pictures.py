@@ -27,7 +27,7 @@ def picture_of(asset: Asset, *, compact: bool = False) -> Picture:
     """`compact` gives up some detail for size. An asset that cannot be drawn gives its `fault`."""
     if asset.file is None:
         return {"fault": f"The trace does not hold {asset.name}.", "missing": True}
-    draw = _DRAWERS.get(asset.kind, _array)
+    draw: Callable[[Any, bool], Picture] = _DRAWERS.get(asset.kind, _array)
     try:
         with np.errstate(all="ignore"):
             return draw(asset.load(), compact)
@@ -66,8 +66,8 @@ def _image(pixels: NDArray[np.uint8], note: str = "", *, lossy: bool = False) ->
         image.save(file, "WEBP", quality=88, method=1)
     else:
         image.save(file, "PNG", compress_level=1)
-    source = f"data:image/{'webp' if lossy else 'png'};base64,{_encoded(file.getvalue())}"
-    return {"image": source, "note": f"{size}, {note}" if note else size}
+    kind, note = f"image/{'webp' if lossy else 'png'}", f"{size}, {note}" if note else size
+    return {"image": _encoded(file.getvalue()), "type": kind, "note": note}
 
 
 def _encoded(data: bytes) -> str:
@@ -139,7 +139,7 @@ def _table_or_depth(array: NDArray[Any], compact: bool) -> Picture:
     return (_array if min(array.shape) < 8 else _depth)(array, compact)
 
 
-_DRAWERS: dict[str, Callable[..., Picture]] = {
+_DRAWERS: dict[str, Callable[[Any, bool], Picture]] = {
     "rgb": _rgb,
     "mask": _mask,
     "depth": _table_or_depth,

@@ -26,6 +26,13 @@ async function servedAnswer(question) {
   return response.text();
 }
 
+function bytesOf(base64) {
+  const text = atob(base64);
+  const bytes = new Uint8Array(text.length);
+  for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
+  return bytes;
+}
+
 /** The place on show: `run`, `visit` or `node`, and when comparing, `vs` and `with`. */
 const currentPlace = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 

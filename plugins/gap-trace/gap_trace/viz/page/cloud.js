@@ -1,8 +1,6 @@
 // A point cloud on a canvas, with z up. Dragging or the arrow keys turn it; a large one also zooms.
 "use strict";
 
-const bytesOf = (base64) => Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
-
 function cloudCanvas(picture, { large = false, onclick } = {}) {
   const [width, height] = large ? [1200, 800] : [480, 360];
   const canvas = h("canvas.cloud", { width, height, role: "img", "aria-label": picture.note, tabindex: large && 0 });

@@ -144,7 +144,7 @@ class Graph {
       (canOpen || visits[0]?.parent?.box.type === "router") && !inner && svg("rect.behind", { x: 3, y: 3, width, height, rx: 7 }),
       svg("path.outline", { d: outlineOf(box, width, height) }),
       markIcon(mark, { x: 10, y: subtitle ? 11.5 : 5.5 }),
-      svg("text.title", { x: 32, y: subtitle ? 17 : 17.5 }, titleOf(box), visits.length > 1 && !inner && svg("tspan.times", ` ×${count(visits.length)}`)),
+      svg("text.title", { x: 32, y: subtitle ? 17 : 17.5 }, titleOf(box), visits.length > 1 && !inner && svg("tspan.tally", ` ×${count(visits.length)}`)),
       svg("text.subtitle", { x: 32, y: 30.5 }, subtitle),
     );
     const toggle = () => {

@@ -36,11 +36,30 @@ function enlarged(run, shown) {
 }
 
 /** A run in progress may not have written it yet. */
-async function pictureOf(run, shown, triesLeft = 20) {
-  const picture = await ask(`${run.id}/picture/${shown.key}`).catch((fault) => ({ fault: fault.message }));
+async function fetchPicture(run, key, triesLeft = 20) {
+  const picture = await ask(`${run.id}/picture/${key}`).catch((fault) => ({ fault: fault.message }));
+  if (picture.image) return { ...picture, image: URL.createObjectURL(new Blob([bytesOf(picture.image)], { type: picture.type })) };
   if (!picture.missing || run.state !== "running" || SAVED || !triesLeft) return picture;
   await new Promise((resume) => setTimeout(resume, 250));
-  return pictureOf(run, shown, triesLeft - 1);
+  return fetchPicture(run, key, triesLeft - 1);
+}
+
+const MOST_KEPT_PICTURES = 64;
+const keptPictures = new Map();
+
+/** Neighbouring visits show the same frames, so the latest are kept. */
+async function pictureOf(run, { key }) {
+  const name = `${run.id} ${run.started_at} ${key}`;
+  const picture = keptPictures.get(name) ?? fetchPicture(run, key);
+  keptPictures.delete(name);
+  keptPictures.set(name, picture);
+  if (keptPictures.size > MOST_KEPT_PICTURES) {
+    const [oldest, dropped] = keptPictures.entries().next().value;
+    keptPictures.delete(oldest);
+    dropped.then(({ image }) => image && setTimeout(() => URL.revokeObjectURL(image), 1000));
+  }
+  if ((await picture).fault) keptPictures.delete(name);
+  return picture;
 }
 
 async function drawn(run, shown, backdrop, { large, onclick }) {

@@ -13,6 +13,7 @@ class Timeline {
   #tip = h("div.tip", { hidden: true });
   /** The times at its two edges, once it is zoomed. */
   #zoomed = null;
+  #width = 0;
 
   constructor(pick, title = "Timeline") {
     const tools = h(
@@ -79,7 +80,7 @@ class Timeline {
   }
 
   get #pxPerS() {
-    return (this.#scroller.clientWidth - GUTTER_PX - 16) / (this.#range[1] - this.#range[0]);
+    return (this.#width - GUTTER_PX - 16) / (this.#range[1] - this.#range[0]);
   }
 
   #x(time) {
@@ -142,6 +143,7 @@ class Timeline {
   draw() {
     const { clientWidth: width, clientHeight: height, scrollTop } = this.#scroller;
     if (!this.run || !width) return;
+    this.#width = width;
     Object.assign(this.#canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
     Object.assign(this.#canvas.style, { width: `${width}px`, height: `${height}px` });
     this.#extent.style.height = `${Math.max(0, this.height - height)}px`;
@@ -200,8 +202,8 @@ class Timeline {
       const [top, span] = [this.tops.get(visit), this.#span(visit.start, visit.until, width)];
       const wait = visit.waited_until && this.#span(visit.until, visit.waited_until, width);
       if (wait && wait[1] > 2) hatch(paint, wait, top);
-      // Of the many visits that share a pixel, one is enough.
-      if (!span || isTrouble(visit.mark) || span[0] + span[1] < drawnTo.get(top) + 1) continue;
+      // Of the many visits that share a few pixels, one is enough.
+      if (!span || span[0] + span[1] < drawnTo.get(top) + 2 || isTrouble(visit.mark)) continue;
       drawnTo.set(top, span[0] + span[1]);
       drawBar(paint, visit, span, top);
     }
@@ -216,8 +218,9 @@ class Timeline {
 function drawBar({ pen, colour }, visit, [left, width], top) {
   const { tone, shape, sign, hollow } = MARKS[visit.mark];
   pen.fillStyle = colour(`${tone}-bar`);
+  if (width < 6) return pen.fillRect(left, top + 1, width, BAR_PX - 3);
   pen.beginPath();
-  pen.roundRect(left, top + 1, width, BAR_PX - 3, width > 6 ? 3 : 0);
+  pen.roundRect(left, top + 1, width, BAR_PX - 3, 3);
   pen.fill();
   const hasIcon = visit.mark !== "ok" && width >= 15;
   if (hasIcon) {

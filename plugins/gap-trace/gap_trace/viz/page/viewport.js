@@ -2,6 +2,7 @@
 "use strict";
 
 const READABLE_SCALE = 0.85;
+const TOOLS_PX = 26;
 
 class Viewport {
   content = svg("g");
@@ -18,7 +19,8 @@ class Viewport {
   }
 
   get #room() {
-    return this.element.getBoundingClientRect();
+    const { x, y, width, height } = this.element.getBoundingClientRect();
+    return { x, y, width, height: height - TOOLS_PX };
   }
 
   #set(view) {

@@ -1,0 +1,300 @@
+"""The page in a real browser, on traces of real runs."""
+
+import json
+import re
+import subprocess
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import gap
+from gap_robot_connector import example
+from tests.gap_trace.helpers import SAMPLES
+from tests.gap_trace.test_diff import as_gap_writes_it
+from tests.gap_viz.helpers import MARKUP, camera, looping, returning, traced
+from tests.graphs import ABORT, WAIT_S, by, call, cli, router, script, subgraph, use, workflow, write
+
+expect = pytest.importorskip("playwright.sync_api").expect
+
+
+def heading(page):
+    return page.locator(".inspector h2")
+
+
+def section(page, title):
+    return page.locator("details.section", has=page.get_by_role("heading", name=title))
+
+
+def node(page, label):
+    return page.locator(".graph").get_by_role("button", name=label, exact=True)
+
+
+def routes(page, kind):
+    return page.locator(f".edge.{kind} title")
+
+
+def test_a_success_shows_its_route_and_works_by_keyboard(view, demo_runs):
+    page = view(demo_runs / "good")
+    expect(heading(page)).to_have_text("look")
+    expect(page.locator(".top")).to_contain_text("Succeeded")
+    expect(page.locator(".trail")).to_have_count(0)
+    expect(node(page, "abort, not run")).to_be_attached()
+    taken = set(page.locator(".edge.taken title, .edge.current title").all_text_contents())
+    assert {"look → grasp", "grasp → place", "look_again → verify", "verify → done"} <= taken
+    assert not {"look → verify", "grasp → look_again", "verify → abort"} & taken
+
+    for key, name in ("ArrowRight", "move_to_view"), ("j", "observe"), ("j", "survey"), ("]", "survey"):
+        page.keyboard.press(key)
+        expect(heading(page)).to_contain_text(name)
+    expect(page).to_have_url(re.compile("visit=look_again@0/survey@0$"))
+    page.reload()
+    expect(heading(page)).to_contain_text(re.compile("look_again.*survey"))
+    page.keyboard.press("/")
+    page.keyboard.type("grasp.lift")
+    expect(page.get_by_role("option")).to_have_count(2)
+    page.keyboard.press("Enter")
+    expect(page.locator(".inspector .facts")).to_contain_text("robot.go_to_pose_cartesian")
+
+    page.get_by_role("button", name="Close grasp").press("Enter")
+    expect(node(page, "grasp.lift, ok")).to_have_count(0)
+    page.get_by_role("button", name="Open place").click()
+    node(page, "place.carry, ok").press("Enter")
+    expect(page).to_have_url(re.compile("visit=place@0/carry@0$"))
+
+
+def test_a_slipped_grasp_opens_on_its_checkpoint_and_leads_to_what_differs(view, demo_runs):
+    page = view(demo_runs)
+    row = page.get_by_role("link").filter(has_text="Checkpoint 'held' failed")
+    expect(row).to_contain_text("slipped")
+    row.click()
+    expect(heading(page)).to_have_text("grasp")
+    expect(section(page, "Checkpoints")).to_contain_text("“held” failed")
+    expect(section(page, "Last camera frames").locator("img")).to_have_count(2)
+    expect(node(page, "grasp.held, not run")).to_be_attached()
+    expect(routes(page, "current")).to_have_text("grasp → look_again")
+
+    page.keyboard.press("c")
+    expect(page.get_by_role("dialog")).to_contain_text("Visit 2 of grasp in this run")
+    page.get_by_role("dialog").get_by_role("link").filter(has_text="good").click()
+    expect(page.locator(".changes")).to_contain_text('"slipped""held"')
+    page.locator(".trail .what").click()
+    expect(page.locator(".trail")).to_contain_text("route")
+    page.get_by_role("option").filter(has_text="lift").first.click()
+    expect(page.locator(".trail")).to_contain_text("First difference")
+    expect(page.locator(".changes .tr").nth(1)).to_contain_text("output.gripper_fraction")
+    page.keyboard.press("n")
+    expect(page.locator(".trail")).to_contain_text("Aempty -> slippedBholding -> held")
+    page.keyboard.press("2")
+    expect(node(page, "grasp.slipped, ok")).to_be_visible()
+    expect(node(page, "grasp.held, ok")).to_be_visible()
+    page.keyboard.press("3")
+    expect(page.locator(".times")).to_contain_text("grasp.lift")
+
+
+def test_a_crash_opens_on_the_line_that_raised_and_caught_errors_are_listed(view):
+    nodes = {"try": use("sg"), "crash": script("scripts/crash.py", n=0)}
+    attempt = subgraph({"grip": script("scripts/grip.py")}, on_error="failed")
+    graph = workflow(
+        nodes,
+        "START try; crash done",
+        {"try": by("exit", ok="done", failed="crash")},
+        subgraphs={"sg": attempt},
+    )
+    sources = {
+        "grip": "def run(ctx):\n    raise ValueError('no grip')\n",
+        "crash": "open('imported', 'w').close()\n\ndef run(ctx, n):\n    return {'x': 1 / n}\n",
+    }
+    assert not gap.execute(write("flow", graph, **sources), trace_dir="trace").success
+    Path("imported").unlink()
+
+    page = view("trace")
+    expect(page.locator(".callout")).to_contain_text("Caught by try, which left by “failed”.")
+    expect(node(page, "sg.grip, error, caught")).to_be_attached()
+    page.keyboard.press("n")
+    expect(page.locator(".callout .marked")).to_have_text("    return {'x': 1 / n}")
+    page.get_by_text("Traceback", exact=True).click()
+    expect(page.locator(".traceback")).to_contain_text("ZeroDivisionError: division by zero")
+    section(page, "Source").locator("summary").click()
+    expect(section(page, "Source")).to_contain_text("def run(ctx, n):")
+    page.goto(page.url.partition("#")[0] + "#visit=nowhere@0")
+    expect(page.locator(".inspector")).to_contain_text("This run has no nowhere@0")
+    assert not Path("imported").exists()
+
+
+def test_send_copies_have_their_own_lanes_and_the_quick_one_waits(view):
+    graph = workflow(
+        {"fan": {**router("scripts/fan.py"), "sends": ["work"]}, "work": call("t.work")},
+        "START fan; work done",
+    )
+    fan = "def run(ctx):\n    return {'route': [{'to': 'work', 'inputs': {'n': n}} for n in (0, 1)]}\n"
+    both = threading.Barrier(2, timeout=WAIT_S)
+
+    def work(n):
+        both.wait()
+        threading.Event().wait(0.3 * n)  # It only has to be slow.
+
+    assert traced(write("flow", graph, fan=fan), work=work).success
+    page = view("trace", at="#visit=fan@0/work%230@0")
+    expect(page.locator(".inspector .facts")).to_contain_text(re.compile("then waited .* for work#1"))
+    expect(node(page, "work, ok")).to_contain_text("2")
+    expect(routes(page, "send.taken")).to_have_text("fan → work")
+    canvas, tips = page.locator(".timeline canvas"), {}
+    box = canvas.bounding_box()
+    for y in range(30, int(box["height"]), 9):
+        page.mouse.move(box["x"] + box["width"] / 2, box["y"] + y)
+        if page.locator(".tip").is_visible():
+            tips[page.locator(".tip").text_content()] = y
+    assert any(re.fullmatch("Waited .* for work#1", tip) for tip in tips), tips
+    canvas.click(
+        position={
+            "x": box["width"] / 2,
+            "y": next(y for tip, y in tips.items() if re.match("fan.*work#1", tip)),
+        }
+    )
+    expect(heading(page)).to_contain_text("work#1")
+
+
+def test_a_stream_shows_its_reads(view):
+    with gap.connector.sim("conveyor", seed=1) as sim:
+        gap.execute(example("track-and-reach"), sim, trace_dir="trace")
+    page = view("trace", at="#visit=track@0")
+    section(page, "Stream reads").locator(".item summary").last.click()
+    section(page, "Stream reads").locator("figure").first.scroll_into_view_if_needed()
+    expect(section(page, "Stream reads").get_by_alt_text("cameras.scene.rgb")).to_be_visible()
+
+
+def test_a_run_is_followed_until_kill_9_and_then_shows_where_it_died(view):
+    wait = "import sys\n\ndef run(ctx):\n    print('ready', file=sys.stderr, flush=True)\n    return {'line': input()}\n"
+    write("flow", workflow({name: script("scripts/wait.py") for name in ("first", "second")}), wait=wait)
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(["gap", "run", "flow", "--trace-dir", "trace"], **pipes) as run:
+        try:
+            assert run.stderr.readline() == "ready\n"
+            page = view("trace")
+            expect(node(page, "first, running")).to_be_attached()
+            print("go on", file=run.stdin, flush=True)
+            expect(heading(page)).to_have_text("second")
+        finally:
+            run.kill()
+    expect(page.locator(".top")).to_contain_text("Killed")
+    expect(page.locator(".trail")).to_contain_text("secondIt was running when the process died.")
+    page = view("trace")
+    expect(node(page, "second, killed")).to_be_attached()
+    node(page, "first, ok").click()
+    expect(section(page, "Output")).to_contain_text('"go on"')
+
+
+def test_arrays_are_pictures_and_a_mask_lies_over_its_own_camera(view):
+    cameras, mask = [camera("left", 40), camera("right", 200)], np.zeros((24, 32), bool)
+    mask[:12] = True
+    cloud = {"points": np.random.default_rng(0).random((500, 3))}
+    found = {"hit": {"mask": mask, "depth": cameras[1]["depth"]}, "cloud": cloud, "stamp_ns": 2**60 + 1}
+    traced(
+        workflow({"see": call("t.see"), "find": call("t.find")}),
+        see=lambda: {"cameras": cameras},
+        find=lambda: found,
+    )
+    page = view("trace", at="#visit=find@0")
+    output = section(page, "Output")
+    expect(output.locator("[data-kind=mask]")).to_contain_text("384 set (50.0%), over cameras.right.rgb")
+    expect(output.locator("[data-kind=mask] img")).to_have_count(2)
+    expect(output.locator("[data-kind=depth] .scale")).to_contain_text("2")
+    expect(output).to_contain_text(str(2**60 + 1))
+    output.locator("canvas").click()
+    canvas = page.get_by_role("dialog").locator("canvas")
+    expect(canvas).to_be_focused()
+    before = canvas.evaluate("canvas => canvas.toDataURL()")
+    page.keyboard.press("ArrowRight")
+    assert canvas.evaluate("canvas => canvas.toDataURL()") != before
+
+
+def test_a_graph_that_does_not_load_is_drawn_with_its_findings(view):
+    graph = workflow({"a": {"type": "scrypt"}, "b": {"type": "noop"}, "abort": ABORT}, "START a b ghost")
+    page = view(write("flow", graph))
+    expect(page.locator(".top")).to_contain_text("Not valid")
+    expect(node(page, "ghost, error")).to_contain_text("not declared")
+    node(page, "a, error").click()
+    expect(page.locator(".callout")).to_contain_text("Did you mean 'script'?")
+    write("flow", workflow({"a": {"type": "noop"}}))
+    page.keyboard.press("Escape")
+    expect(page.locator(".inspector")).to_contain_text("Validation found nothing wrong.")
+
+
+def test_a_large_graph_is_drawn_near_the_selection(view):
+    gap.execute(
+        workflow({f"n{index}": {"type": "noop"} for index in range(400)}),
+        trace_dir="trace",
+        node_visit_cap=999,
+    )
+    page = view("trace", at="#visit=n300@0")
+    expect(node(page, "n300, ok")).to_be_in_viewport()
+    expect(page.locator(".remark")).to_contain_text("only the nodes near the selection")
+    assert page.get_by_role("option").count() < 60
+
+
+def test_a_trace_that_gap_wrote_opens_and_diffs(view):
+    for name in "ab":
+        as_gap_writes_it(SAMPLES / "version-1", name)
+    Path("b/node_data/look/output.json").write_text('{"go": NaN}')
+    Path("a/workflow.json").unlink()
+    page = view("a", at="#visit=look@1")
+    expect(section(page, "Output")).to_contain_text('"stop"')
+    expect(page.locator("[data-kind=mask] img")).to_be_visible()
+    expect(node(page, "look, ok")).to_be_attached()
+    page = view("a", "b")
+    expect(page.locator(".trail")).to_contain_text('output.go A"stop"B"nan"')
+
+
+def test_markup_stays_text_served_and_saved(view):
+    def fail(**inputs):
+        raise ValueError(MARKUP)
+
+    graph = workflow(
+        {MARKUP: call("t.fail", **{MARKUP: MARKUP, "__proto__": {"x": 1}})}, meta={"name": MARKUP}
+    )
+    traced(graph | {"edges": [["START", MARKUP], [MARKUP, "done"]]}, fail=fail)
+    assert cli("viz", "trace", "--html", "page.html").returncode == 0
+    page = view("trace")
+    for _ in "served", "saved":
+        for part in (
+            ".top h1",
+            ".trail .name",
+            ".steps .name",
+            ".inspector h2",
+            ".message",
+            ".tree .key",
+            ".node title",
+        ):
+            expect(page.locator(part).first).to_contain_text(MARKUP)
+        expect(page.locator("img, b")).to_have_count(0)
+        page.goto(Path("page.html").absolute().as_uri())
+
+
+def test_a_saved_page_needs_no_trace_and_no_server(page):
+    for name, level in ("bad", 10), ("good", 90):
+        looping(3, name, lambda visit, level=level: {"eye": camera("eye", level if visit == 2 else 50)})
+    assert cli("viz", "bad", "good", "--html", "out/report.html").returncode == 0
+    for name in "bad", "good":
+        Path(name).rename(f"moved-{name}")
+    requests = []
+    page.on("request", lambda request: request.url.startswith("blob:") or requests.append(request.url))
+    page.goto(Path("out/report.html").absolute().as_uri())
+    expect(page.locator(".changes")).to_contain_text("output.eye.rgb2,304 of 2,304 elements differ")
+    expect(page.get_by_alt_text("eye.rgb")).to_have_count(2)
+    page.locator(".top").get_by_role("link", name="good").click()
+    expect(section(page, "Output")).to_contain_text('"again"')
+    assert len(requests) == 1
+
+
+def test_the_page_follows_the_systems_theme_and_says_when_a_trace_is_damaged(view):
+    returning({}, "runs/fine")
+    Path("runs/broken").mkdir()
+    Path("runs/broken/dag_trace.json").write_text(json.dumps({"nodes": 3}))
+    page = view("runs")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(246, 247, 249)")
+    page.emulate_media(color_scheme="dark")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(16, 19, 25)")
+    page.get_by_role("link").filter(has_text="Unreadable").click()
+    expect(page.locator(".notice")).to_contain_text("is damaged, or is not a trace")
