@@ -287,7 +287,7 @@ def test_a_lost_connection_ends_the_motion_and_nothing_moves_when_it_is_back(rob
         after_each_tick(
             arm, lambda: abs(robot.joints[0] - start[0]) > 0.01 and robot.process.send_signal(signal.SIGSTOP)
         )
-        with pytest.raises(ToolError, match="connection to the robot was lost"):
+        with pytest.raises(ToolError, match="connection to the robot was lost") as kept:
             arm.move_to_joints(robot.turned(0.8))
         robot.process.send_signal(signal.SIGCONT)
         del arm.arm.tick
@@ -295,6 +295,11 @@ def test_a_lost_connection_ends_the_motion_and_nothing_moves_when_it_is_back(rob
             with pytest.raises(ToolError, match="was lost"):
                 move()
     robot.assert_rests_within(0.2, of=start)
+    with pytest.raises(ToolError, match="connector is closed"):
+        arm.get_ee_pose()
+    # The robot takes one client, so an error that is still about must not keep the old one connected.
+    with robot.connect() as again:
+        assert kept.value and again.get_gripper()["position"] >= 0
 
 
 def test_a_robot_that_does_not_answer_is_one_clear_message(robot):

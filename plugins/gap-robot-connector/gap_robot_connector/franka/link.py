@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 import time
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -42,6 +43,8 @@ class Faults:
     def noted(self) -> Iterator[None]:
         try:
             yield
+        except ReferenceError:
+            raise Refused("The connector is closed. Open a new one.") from None
         except _FAULTS as error:
             lost = isinstance(error, franky.NetworkException | RuntimeError)
             what = "The connection to the robot was lost" if lost else "The robot stopped with an error"
@@ -75,9 +78,11 @@ class ArmLink:
         realtime = franky.RealtimeConfig.Enforce if cell.realtime else franky.RealtimeConfig.Ignore
         dynamics = franky.RelativeDynamicsFactor(1.0, _ACCELERATION_PART, _JERK_PART)
         with connecting(f"a Franka at {address}"):
-            self._robot = robot = franky.Robot(address, dynamics, realtime_config=realtime)
+            self._connection = franky.Robot(address, dynamics, realtime_config=realtime)
+            # franky hangs up only when its object goes, so no traceback may be left holding that.
+            self._robot = weakref.proxy(self._connection)
             # A second bound on speed, below the planner's.
-            robot.joint_velocity_limit.set(np.full(7, _SPEED_HEADROOM * cell.joint_speed_rad_s))
+            self._robot.joint_velocity_limit.set(np.full(7, _SPEED_HEADROOM * cell.joint_speed_rad_s))
 
     def state(self) -> franky.RobotState:
         with self._using() as robot:
@@ -118,13 +123,11 @@ class ArmLink:
                 if not robot.join_motion(_CLOSING_S):
                     robot.stop()
                     robot.join_motion(_CLOSING_S)
-            self._robot = None  # franky has no other way to hang up.
+            self._connection = None
 
     @contextmanager
     def _using(self) -> Iterator[Any]:
         with self._lock, self._faults.noted():
-            if self._robot is None:
-                raise Refused("The connector is closed. Open a new one.")
             yield self._robot
 
 
@@ -165,20 +168,22 @@ class HandLink:
         self._command: threading.Thread | None = None
         self._stopper: threading.Thread | None = None
         with connecting(f"the Franka Hand at {address}"):
-            self._hand = franky.Gripper(address)
+            self._connection = franky.Gripper(address)
+            self._hand = weakref.proxy(self._connection)
             self._width_m = self._hand.max_width
         if not self._width_m > 0.01:
+            self.close()
             raise Refused("The Franka Hand does not know its width. Home it in Desk.")
 
     def fraction(self) -> float:
-        with self._using() as hand:
-            return float(np.clip(hand.width / self._width_m, 0, 1))
+        with self._faults.noted():
+            return float(np.clip(self._hand.width / self._width_m, 0, 1))
 
     def grip(self, fraction: float) -> None:
         self._wait_for_stop()
         self._faults.check()
-        with self._using() as hand:
-            width_m = self._width_m
+        hand, width_m = self._hand, self._width_m
+        with self._faults.noted():
             if fraction:
                 self._start(lambda: hand.move(fraction * width_m, _HAND_SPEED_M_S))
             elif not hand.is_grasped:
@@ -202,7 +207,7 @@ class HandLink:
     def close(self) -> None:
         self.stop()
         self._wait_for_stop()
-        self._hand = None
+        self._connection = None
 
     def _start(self, send: Callable[[], object]) -> None:
         def run() -> None:
@@ -223,17 +228,10 @@ class HandLink:
         # Twice, in case the first overtook the command.
         for _ in range(2):
             if command.is_alive():
-                with suppress(Refused), self._using() as hand:
-                    hand.stop()
+                with suppress(Refused), self._faults.noted():
+                    self._hand.stop()
                 command.join(0.1)
 
     def _wait_for_stop(self) -> None:
         if stopper := self._stopper:
             stopper.join(_CLOSING_S)
-
-    @contextmanager
-    def _using(self) -> Iterator[Any]:
-        with self._faults.noted():
-            if (hand := self._hand) is None:
-                raise Refused("The connector is closed. Open a new one.")
-            yield hand

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -81,14 +82,16 @@ class Film:
             disable=not sys.stderr.isatty(),
         )
         try:
-            with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            # Not beside `path`, where a process that is killed while drawing would leave it.
+            with tempfile.TemporaryDirectory() as folder:
                 draft = Path(folder, f"film{path.suffix.lower()}")
                 size = (_VIEW.width, _VIEW.height)
                 with closing(write_frames(str(draft), size, fps=fps, **_ENCODERS[draft.suffix])) as writer:
                     writer.send(None)
                     for picture in pictures:
                         writer.send(picture)
-                draft.replace(path)
+                with tempfile.TemporaryDirectory(dir=path.parent) as beside:
+                    Path(shutil.move(draft, beside)).replace(path)
         except OSError as error:
             raise Refused(f"Cannot save the film as {path}: {error}") from error
         return len(moments)
