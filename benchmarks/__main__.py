@@ -14,7 +14,18 @@ import click
 
 from benchmarks.timing import Row
 
-SUITES = ("engine", "startup", "send", "tracing", "nodeset", "cassette", "gate", "viz", "evaluation")
+SUITES = (
+    "engine",
+    "startup",
+    "send",
+    "tracing",
+    "nodeset",
+    "cassette",
+    "gate",
+    "viz",
+    "evaluation",
+    "scaling",
+)
 
 
 def _rows_of(suite: str) -> list[Row]:
@@ -28,9 +39,7 @@ def _line(row: Row) -> str:
         "" if row.target is None else f"{row.target:g}x" if row.peer else f"under {row.target:g} {row.unit}"
     )
     verdict = {True: " met", False: " MISSED", None: ""}[row.met]
-    return (
-        f"| {row.workload} | {row.values['gap']:,.4g} {row.unit} | {others} | {ratio} | {target}{verdict} |"
-    )
+    return f"| {row.workload} | {row.values['gap']:,.4g} {row.unit} | {others} | {ratio} | {target}{verdict}{row.note} |"
 
 
 @click.command()

@@ -22,6 +22,7 @@ class Row:
     """Whom the target is against."""
     target: float | None = None
     """How many times less than the peer's our cost must be; with no peer, the most that it may be."""
+    note: str = ""
 
     @property
     def ratio(self) -> float | None:

@@ -12,6 +12,7 @@ import typing
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, Literal
+from weakref import WeakKeyDictionary
 
 import attrs
 
@@ -36,6 +37,7 @@ _SCALARS: dict[Any, Shape] = {
     float: Shape("float", "float"),
     str: Shape("str", "str"),
 }
+_RECORDS: WeakKeyDictionary[type, Shape] = WeakKeyDictionary()
 _SEQUENCES = (list, tuple, set, frozenset, abc.Sequence, abc.MutableSequence)
 _WRAPPERS = {"Annotated", "Required", "NotRequired", "ReadOnly"}
 _BUILTIN_NAMES = {"Any": Any, "None": None} | {
@@ -81,7 +83,9 @@ def shape_of(hint: Any, enclosing: tuple[Any, ...] = ()) -> Shape:
         item = shape_of(arguments[0], enclosing) if arguments and origin is not tuple else ANY
         return Shape("list", f"list[{item.name}]", (item,))
     if hasattr(origin, "__required_keys__"):
-        return _record(origin, (*enclosing, origin))
+        if origin not in _RECORDS:
+            _RECORDS[origin] = _record(origin, (*enclosing, origin))
+        return _RECORDS[origin]
     return Shape("any", name)
 
 

@@ -184,7 +184,7 @@ def iou(box_a: BoundingBox2D | list[float], box_b: BoundingBox2D | list[float]) 
 
 
 def _apply(matrix: Floats, x: Any, y: Any, z: Any) -> Floats:
-    return np.stack([a * x + b * y + c * z + shift for a, b, c, shift in matrix[:3]], axis=-1)
+    return np.stack([a * x + b * y + c * z + shift for a, b, c, shift in matrix[:3].tolist()], axis=-1)
 
 
 def _unproject(column: Any, row: Any, depth: Any, intrinsics: Floats, to_world: Floats) -> Floats:
@@ -197,9 +197,10 @@ def _points_seen(
     depths: Floats, chosen: NDArray[np.bool_] | bool, intrinsics: Floats, to_world: Floats
 ) -> CloudResult:
     valid = (depths > 0) & (depths < np.inf) & chosen
-    rows, columns = np.nonzero(valid)
-    points = _unproject(columns, rows, depths[valid].astype(float), intrinsics, to_world)
-    return {"points": {"points": points.astype(np.float32)}}
+    # Single precision is all that the result holds, and halves the memory to pass over.
+    rows, columns = np.indices(valid.shape, np.float32)
+    seen = (columns[valid], rows[valid], depths[valid].astype(np.float32, copy=False))
+    return {"points": {"points": _unproject(*seen, intrinsics, to_world)}}
 
 
 def _subset(cloud: PointCloud, keep: NDArray[Any]) -> PointCloud:
