@@ -170,3 +170,25 @@ def test_a_long_loop_leaves_no_object_behind_for_each_visit():
     traced(loop(), options={"node_visit_cap": 10**7}, a=counting_to(LONG_RUN_VISITS + 1, measured=measure))
     assert blocks[1] - blocks[0] < 500
     assert len(nodes_of()["a"]["visits"]) == LONG_RUN_VISITS + 1
+
+
+def test_visits_that_a_long_stall_drops_leave_a_trace_that_still_opens(monkeypatch):
+    monkeypatch.setattr(backlog, "MAX_RECORDS", 3)
+    monkeypatch.setattr(backlog, "STALL_S", 0.05)
+    moving, mkdir = threading.Event(), os.mkdir
+
+    def stalling_mkdir(path, *more):
+        assert "node_data" not in str(path) or moving.wait(WAIT_S)
+        mkdir(path, *more)
+
+    def recover(count):
+        if count == 5:
+            moving.set()
+            wait_until(lambda: any(Path("trace/node_data").rglob("output.json")))
+
+    monkeypatch.setattr(os, "mkdir", stalling_mkdir)
+    result = traced(loop(), a=counting_to(8, recovered=recover))
+    assert result.success and "The disk stalled" in result.trace_error
+    trace = open_trace("trace")
+    assert trace.state == "finished" and "a@4" not in [visit.address for visit in trace.visits]
+    assert trace.visits[-1].address == "done@0"

@@ -382,3 +382,8 @@ def test_a_small_traced_run_imports_no_array_or_image_library():
     assert not imported & {"numpy", "PIL", "xxhash"}
     [folder] = Path("outputs").glob("run_*")
     assert f"Trace: {folder}" in done.stdout
+
+
+def test_a_secret_in_a_large_array_of_text_is_in_no_file():
+    traced(one_node(), a=lambda: {"token": "hunter2", "lines": np.array([b"key hunter2"] * 200)})
+    assert not [name for name in files_in("trace") if b"hunter2" in Path("trace", name).read_bytes()]

@@ -11,33 +11,31 @@ import xxhash
 from numpy.typing import NDArray
 
 from gap_core.plain import SMALL_ARRAY, Arrays
+from gap_core.secrets import Secrets
 from gap_trace.backlog import Backlog
-from gap_trace.layout import Names
-from gap_trace.records import Asset, Blob
+from gap_trace.records import Blob, Found
 
 _REMEMBERED = 1024
 
 _Keys = tuple[str | int, ...]
-_Found = tuple[str, _Keys, str, list[NDArray[Any]]]
+_Candidate = tuple[str, _Keys, str, list[NDArray[Any]]]
 
 
 class Keeper:
     """One run's arrays. They are known by content, so one that was changed in place counts as new."""
 
-    def __init__(self, backlog: Backlog) -> None:
-        self._backlog = backlog
+    def __init__(self, backlog: Backlog, secrets: Secrets) -> None:
+        self._backlog, self._secrets = backlog, secrets
         self._blobs: dict[tuple[str, str], Blob] = {}
         self._lock = threading.Lock()
 
-    def keep(self, plain: Any, arrays: Arrays, prefix: str) -> list[Asset]:
-        names = Names()
+    def keep(self, plain: Any, arrays: Arrays) -> list[Found]:
         return [
-            Asset(f"{names.new(stem)}_{ending}", at, self._blob(ending, parts))
-            for stem, at, ending, parts in _find(plain, arrays, prefix, ())
+            (stem, at, self._blob(ending, parts)) for stem, at, ending, parts in _find(plain, arrays, "", ())
         ]
 
     def _blob(self, ending: str, parts: list[NDArray[Any]]) -> Blob:
-        parts = [np.ascontiguousarray(part) for part in parts]
+        parts = [np.ascontiguousarray(self._secrets.redact(a) if a.dtype.kind in "SU" else a) for a in parts]
         hasher = xxhash.xxh3_128()
         for part in parts:
             hasher.update(f"{part.shape}{part.dtype.str}".encode())
@@ -62,21 +60,25 @@ class Keeper:
         return copy
 
 
-def _find(plain: Any, arrays: Arrays, stem: str, at: _Keys) -> Iterator[_Found]:
+def _find(plain: Any, arrays: Arrays, stem: str, at: _Keys) -> Iterator[_Candidate]:
     if (array := _numbers(plain, arrays)) is not None:
         if ending := _ending(array):
             yield stem, at, ending, [array]
     elif type(plain) is dict:
-        cloud = _cloud(plain, arrays)
+        cloud = _cloud(plain, arrays) if "points" in plain else {}
         if cloud:
             yield stem, at, "cloud.npz", list(cloud.values())
         for key, item in plain.items():
-            if key not in cloud:
+            if key not in cloud and _may_hold_arrays(item, arrays):
                 yield from _find(item, arrays, f"{stem}_{key}", (*at, key))
     elif type(plain) is list:
         for index, item in enumerate(plain):
-            if type(item) in (dict, list, str):
+            if _may_hold_arrays(item, arrays):
                 yield from _find(item, arrays, f"{stem}_{_camera_name(item, at) or index}", (*at, index))
+
+
+def _may_hold_arrays(plain: Any, arrays: Arrays) -> bool:
+    return type(plain) is dict or type(plain) is list or id(plain) in arrays
 
 
 def _numbers(plain: Any, arrays: Arrays) -> NDArray[Any] | None:

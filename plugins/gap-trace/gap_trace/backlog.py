@@ -16,7 +16,7 @@ MAX_BYTES = 256 * 2**20
 MAX_UNJOURNALED = 8_000
 """Few enough for the journal to catch up well within half a second."""
 STALL_S = 1.0
-MAX_SPARES = 8
+MAX_SPARES = 16
 SPARE_SIZES = range(2**16, 2**23)
 
 
@@ -39,7 +39,7 @@ class Backlog:
         return len(self.for_journal) + len(self.for_files)
 
     def pass_on(self, jobs: list[Job]) -> None:
-        self.hold(sum(len(job[4]) for job in jobs if job[4]))
+        self.hold(sum(len(job[3]) for job in jobs if job[3]))
         self.for_files.extend(jobs)
         self.progress += bool(jobs)
 
@@ -61,9 +61,9 @@ class Backlog:
     def release(self, job: Job) -> None:
         """Let go of a job's value, whether or not it could be written."""
         self._stalled = False
-        if job[4]:
-            self.hold(-len(job[4]))
-        for asset in job[5]:
+        if job[3]:
+            self.hold(-len(job[3]))
+        for asset in job[4]:
             arrays, asset.blob.arrays = asset.blob.arrays, []
             self.hold(-sum(array.nbytes for array in arrays))
             self._spares.extend(array.base for array in arrays if array.nbytes in SPARE_SIZES)

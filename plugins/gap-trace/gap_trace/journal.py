@@ -6,20 +6,21 @@ import fcntl
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from gap_trace.backlog import Backlog
-from gap_trace.layout import JOURNAL, VALUE_MARK
-from gap_trace.records import Job, Record, Value, Visit
+from gap_trace.layout import JOURNAL, VALUE_FILES, VALUE_MARK, Names
+from gap_trace.records import Asset, Found, Job, Record, Value, Visit
 from gap_trace.sources import Sources
-from gap_trace.summary import NodeSummary, Registration, encode
+from gap_trace.summary import NodeSummary, Registration, encode, quote, seconds
 
 _MARK = VALUE_MARK.decode()
 _VALUE = re.compile(r"\t.*")
 _THE_RUN = '"node_id":null,"node_name":null,"visit":null'
+_DETACHED = '"detached":true,'
 _NEVER_ENDED = {"type": "Abandoned", "message": "It was still running when the run ended.", "traceback": ""}
 
 
@@ -33,8 +34,9 @@ class Journal:
         self._jobs: list[Job] = []
         self._seq = self._size = 0
         self._nodes: dict[str, NodeSummary] = {}
-        self._running: dict[Visit, str] = {}
-        self._last_value: tuple[Any, str] = None, "null"
+        self._running: dict[Visit, NodeSummary] = {}
+        self._last_plain: Any = None
+        self._last_json = "null"
 
     def begin(self, header: dict[str, Any]) -> None:
         at, topology = f"{header['started_at']:.6f}", self._sources.topology
@@ -48,9 +50,7 @@ class Journal:
             self._line("edge_registered", at, _THE_RUN, "pending", edge)
 
     def _register(self, registration: Registration, at: str) -> NodeSummary:
-        self._line(
-            "node_registered", at, f'{registration.in_events},"visit":null', "pending", registration.detail
-        )
+        self._line("node_registered", at, registration.no_visit, "pending", registration.detail)
         return self._nodes.setdefault(registration.name, NodeSummary(registration))
 
     def _line(self, kind: str, at: str, whose: str, status: str, detail: str = "{}") -> None:
@@ -62,53 +62,74 @@ class Journal:
 
     def add(self, record: Record) -> None:
         """Make a record's line, and the job of writing its files."""
-        kind, visit, at, detail, value = record
+        kind, visit, at_ns, detail, value = record
         if visit is None:
-            self._add_loose(kind, f"{at:.6f}", detail or {})
+            self._add_loose(kind, seconds(at_ns), detail)
             return
-        node = visit.summary or self._start(visit, detail or {})
-        latest, status = visit.iteration == node.visit_count - 1, self._running.get(visit) or node.status
-        text = None
+        if not visit.in_events and kind != "node_started":  # Its start was lost to a stalled disk.
+            self._backlog.lose("The disk stalled")
+            self._backlog.release((kind, visit, None, None, _named(value[1], "") if value else ()))
+            return
         if value:
-            text, detail = self._json_of(value[0]), _with_assets(detail, value) if value[1] else detail
-            if latest and not (detail and "folder" in detail):
-                node.note_value(kind, value[1])
-        elif kind == "error_recorded" and detail and visit in self._running:
-            status = self._running[visit] = "error"
-            if latest:
-                node.error_json = encode(f"{detail['type']}: {detail['message']}")
+            detail_json = self._add_value(kind, visit, detail, value)
+        elif kind == "node_started":
+            detail_json = self._start(visit, *detail)
         elif kind == "node_finished":
-            status = "error" if self._running.pop(visit, None) == "error" else "ok"
-            node.add_visit(visit.id, visit.started_at, at, status, latest)
-        detail_json = encode(detail) if detail else "{}"
-        self._line(
-            kind, f"{at:.6f}", visit.in_events, status, detail_json + _MARK + text if text else detail_json
-        )
-        self._jobs.append((kind, node.registration, visit, detail, text, value[1] if value else ()))
+            detail_json = self._finish(visit, at_ns)
+        else:
+            detail_json = encode(detail)
+            if kind == "error_recorded" and visit in self._running:
+                visit.status, visit.error_json = "error", quote(f"{detail['type']}: {detail['message']}")
+            elif kind in VALUE_FILES:
+                self._jobs.append((kind, visit, detail, None, ()))
+        self._line(kind, seconds(at_ns), visit.in_events, visit.status, detail_json)
 
-    def _json_of(self, plain: Any) -> str:
-        """A tool node's request is its inputs again."""
-        if plain is not self._last_value[0]:
-            self._last_value = plain, encode(plain)
-        return self._last_value[1]
+    def _add_value(self, kind: str, visit: Visit, detail: dict[str, Any] | None, value: Value) -> str:
+        plain, found = value
+        if plain is not self._last_plain:  # A tool node's request is its inputs again.
+            self._last_plain, self._last_json = plain, encode(plain)
+        if kind == "inputs_recorded":
+            visit.has_inputs = "true"
+        elif kind == "output_recorded":
+            visit.has_output = "true"
+        assets: Sequence[Asset] = ()
+        if found:
+            assets, detail = _named(found, VALUE_FILES[kind][1]), dict(detail or {})
+            detail["assets"] = [{"name": a.name, "at": a.at, "digest": a.blob.digest} for a in assets]
+            if "folder" not in detail:
+                visit.assets += tuple(asset.name for asset in assets)
+        self._jobs.append((kind, visit, detail, self._last_json, assets))
+        return f"{encode(detail) if detail else '{}'}{_MARK}{self._last_json}"
 
-    def _start(self, visit: Visit, detail: dict[str, Any]) -> NodeSummary:
-        node = visit.summary = self._nodes.get(visit.name) or self._register(
-            Registration(len(self._nodes), visit.name, visit.node, self._folders), f"{visit.started_at:.6f}"
+    def _start(self, visit: Visit, address: str, parent: int | None, thread: int, detached: bool) -> str:
+        node = self._nodes.get(visit.name) or self._register(
+            Registration(len(self._nodes), visit.name, visit.node, self._folders), seconds(visit.started_ns)
         )
-        visit.iteration = detail["iteration"] = node.visit_count
+        visit.registration, visit.iteration = node.registration, node.visit_count
         visit.in_events = f'{node.registration.in_events},"visit":{visit.id}'
         node.visit_count += 1
-        node.begin("running", visit.started_at)
-        self._running[visit] = "running"
-        return node
+        node.latest, node.status, node.condition_json = visit, "running", "null"
+        self._running[visit] = node
+        self._jobs.append(("node_started", visit, None, None, ()))
+        return (
+            f'{{"address":{quote(address)},"parent":{"null" if parent is None else parent},"thread":{thread},'
+            f'{_DETACHED if detached else ""}"iteration":{visit.iteration}}}'
+        )
+
+    def _finish(self, visit: Visit, at_ns: int) -> str:
+        visit.status, visit.finished_ns = "error" if visit.status == "error" else "ok", at_ns
+        if node := self._running.pop(visit, None):
+            node.add_visit(visit)
+        if visit.iteration:
+            self._jobs.append(("node_finished", visit, None, None, ()))
+        return "{}"
 
     def _add_loose(self, kind: str, at: str, detail: dict[str, Any]) -> None:
         """A route, which is chosen after its visit, or a note about the whole run."""
         if kind == "condition_evaluated":
             node = self._nodes[detail.pop("node")]
             node.condition_json = encode({key: item for key, item in detail.items() if key != "address"})
-            self._line(kind, at, f'{node.registration.in_events},"visit":null', node.status, encode(detail))
+            self._line(kind, at, node.registration.no_visit, node.status, encode(detail))
         else:
             self._line(kind, at, _THE_RUN, "running", encode(detail))
 
@@ -129,7 +150,7 @@ class Journal:
 
     def settle(self, *, reached_an_end: bool) -> None:
         """Give a last status to the nodes that have none."""
-        now = time.time()
+        now = time.time_ns()
         for visit in list(self._running):
             self.add(("error_recorded", visit, now, _NEVER_ENDED, None))
             self.add(("node_finished", visit, now, None, None))
@@ -140,14 +161,12 @@ class Journal:
         for node in self._nodes.values():
             if node.status == "pending" and reached_an_end:
                 node.status = "skipped"
-                self._line(
-                    "node_skipped", f"{now:.6f}", f'{node.registration.in_events},"visit":null', "skipped"
-                )
+                self._line("node_skipped", seconds(now), node.registration.no_visit, "skipped")
         self.flush()
 
     def end(self, outcome: dict[str, Any]) -> None:
         status = "ok" if outcome["success"] else "error"
-        self._line("run_finished", f"{time.time():.6f}", _THE_RUN, status, encode(outcome))
+        self._line("run_finished", seconds(time.time_ns()), _THE_RUN, status, encode(outcome))
         self.flush()
 
     def dag_parts(self, header: dict[str, Any]) -> Iterator[str]:
@@ -169,6 +188,6 @@ class Journal:
         self._file.close()
 
 
-def _with_assets(detail: dict[str, Any] | None, value: Value) -> dict[str, Any]:
-    listed = [{"name": asset.name, "at": asset.at, "digest": asset.blob.digest} for asset in value[1]]
-    return {**(detail or {}), "assets": listed}
+def _named(found: Sequence[Found], prefix: str) -> list[Asset]:
+    names = Names()
+    return [Asset(f"{names.new(prefix + stem)}_{blob.ending}", at, blob) for stem, at, blob in found]

@@ -25,11 +25,12 @@ class NodeData:
         self._last_inputs: tuple[Visit, str] | None = None
 
     def write(self, job: Job, hurry: bool) -> None:
-        kind, node, visit, detail, text, assets = job
+        kind, visit, detail, text, assets = job
+        node = visit.registration
         if not visit.folder:
             self._begin(node, visit)
         if kind not in VALUE_FILES:
-            if kind == "node_finished" and visit.iteration and self._latest[node] is visit:
+            if kind == "node_finished" and self._latest[node] is visit:
                 self._unshown[node] = visit
             return
 
@@ -86,7 +87,7 @@ class NodeData:
 
     def _recovery(self, node: Registration, visit: Visit) -> Visit:
         if node not in self._recoveries:
-            self._recoveries[node] = Visit(visit.id, visit.name, visit.node, visit.started_at)
+            self._recoveries[node] = Visit(visit.id, visit.name, visit.node, visit.started_ns)
             self._recoveries[node].folder = f"{self._root}/{node.recovery_folder}"
         return self._recoveries[node]
 

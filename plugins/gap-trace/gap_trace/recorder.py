@@ -84,22 +84,20 @@ class Recorder:
         if fault := self._backlog.summary():
             raise TraceIncomplete(fault)
 
-    def _put(
-        self, kind: str, visit: Visit | None, detail: dict[str, Any] | None, value: Value | None = None
-    ) -> None:
+    def _put(self, kind: str, visit: Visit | None, detail: Any, value: Value | None = None) -> None:
         backlog = self._backlog
         if backlog.fault and backlog.overflows():
             backlog.lose(_STALLED)
         else:
-            backlog.for_journal.append((kind, visit, time.time(), detail, value))
+            backlog.for_journal.append((kind, visit, time.time_ns(), detail, value))
 
-    def _value(self, value: Any, prefix: str) -> Value:
+    def _value(self, value: Any) -> Value:
         why = _STALLED
         if not self._backlog.is_full() or self._backlog.wait_for_room():
             arrays: Arrays = {}
             try:
                 plain = to_plain(value, self._secrets, arrays)
-                return plain, self._keeper.keep(plain, arrays, prefix) if arrays else ()
+                return plain, self._keeper.keep(plain, arrays) if arrays else ()
             except Exception as fault:
                 why = self._secrets.scrub(f"A value could not be read ({describe(fault)})")
         self._backlog.lose(why)
@@ -109,7 +107,7 @@ class Recorder:
     def _keeper(self) -> Keeper:
         from gap_trace.assets import Keeper
 
-        return Keeper(self._backlog)
+        return Keeper(self._backlog, self._secrets)
 
     def _error(self, error: BaseException) -> dict[str, Any]:
         text = self._secrets.scrub("".join(traceback.format_exception(error)))
@@ -122,15 +120,12 @@ class Recorder:
 
     def _started(self, event: events.NodeStarted) -> None:
         ctx = event.ctx
-        visit = self._visits[ctx] = Visit(next(self._ids), ctx.node_id, ctx.node, time.time())
-        parent = self._visit_at(ctx.parent)
-        detail = {"address": ctx.address, "parent": parent and parent.id, "thread": threading.get_native_id()}
-        if ctx.detached:
-            detail["detached"] = True
-        self._put("node_started", visit, detail)
+        visit = self._visits[ctx] = Visit(next(self._ids), ctx.node_id, ctx.node, time.time_ns())
+        parent, thread = self._visit_at(ctx.parent), threading.current_thread().native_id
+        self._put("node_started", visit, (ctx.address, parent and parent.id, thread, ctx.detached))
 
     def _inputs(self, event: events.InputsResolved) -> None:
-        visit, value = self._visits[event.ctx], self._value(event.inputs, "input")
+        visit, value = self._visits[event.ctx], self._value(event.inputs)
         visit.inputs = id(event.inputs), value
         self._put("inputs_recorded", visit, None, value)
 
@@ -140,12 +135,10 @@ class Recorder:
         if visit is None:
             return  # Ctrl-C fell inside `_started`.
         visit.inputs = None
+        if error is None:
+            self._put("output_recorded", visit, None, self._value(event.output))
         # A stream is cancelled as its scope ends, which is how it is meant to stop.
-        if isinstance(error, TaskCancelled) and ctx.detached and ctx.run.halted_by is None:
-            pass
-        elif error is None:
-            self._put("output_recorded", visit, None, self._value(event.output, "output"))
-        else:
+        elif not (isinstance(error, TaskCancelled) and ctx.detached and ctx.run.halted_by is None):
             self._put("error_recorded", visit, self._error(error))
         self._put("node_finished", visit, None)
 
@@ -154,27 +147,22 @@ class Recorder:
         if visit is None:
             return
         if event.own and visit.inputs:
-            (inputs_id, (plain, assets)), visit.inputs = visit.inputs, None
-            if inputs_id == id(event.request):
-                value: Value = (
-                    plain,
-                    [a._replace(name="request" + a.name.removeprefix("input")) for a in assets],
-                )
-            else:
-                value = self._value(event.request, "request")
+            (inputs_id, value), visit.inputs = visit.inputs, None
+            if inputs_id != id(event.request):
+                value = self._value(event.request)
             self._put("request_recorded", visit, {"tool": event.tool}, value)
             return
-        tool, index = self._secrets.scrub(str(event.tool)), next(visit.calls)
+        tool, index = self._secrets.scrub(str(event.tool)), visit.next_call()
         folder = f"calls/{index:03d}_{safe_name(tool.rpartition('.')[2])}"
         call = {"call": index, "tool": tool, "folder": folder, "recovery": event.ctx.in_recovery}
         self._calls[event] = call
-        self._put("subcall_started", visit, call, self._value(event.request, "request"))
+        self._put("subcall_started", visit, call, self._value(event.request))
 
     def _call_finished(self, event: events.CallFinished) -> None:
-        if call := self._calls.pop(event.call, None):
+        if self._calls and (call := self._calls.pop(event.call, None)):
             visit = self._visit_at(event.call.ctx)
             if event.error is None:
-                self._put("subcall_recorded", visit, call, self._value(event.response, "response"))
+                self._put("subcall_recorded", visit, call, self._value(event.response))
             else:
                 self._put("subcall_recorded", visit, {**call, "error": self._error(event.error)})
 
@@ -202,7 +190,7 @@ class Recorder:
                 "sampled_at": event.sampled_at,
                 "folder": folder,
             }
-            self._put("stream_read", visit, to_plain(read, self._secrets), self._value(event.value, "value"))
+            self._put("stream_read", visit, to_plain(read, self._secrets), self._value(event.value))
 
     def _note(self, event: events.Note) -> None:
         note = {"kind": event.kind, "data": to_plain(event.data, self._secrets)}

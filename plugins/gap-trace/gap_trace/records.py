@@ -8,21 +8,30 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from gap_core.model import Node
-    from gap_trace.summary import NodeSummary, Registration
+    from gap_trace.summary import Registration
 
 
 class Visit:
     """One visit of a node. The recorder makes it, and the writer's threads fill it in."""
 
-    summary: NodeSummary | None = None
+    registration: Registration
     iteration = 0
     in_events = folder = ""
+    status = "running"
+    finished_ns = 0
+    error_json = "null"
+    has_inputs = has_output = "false"
+    assets: tuple[str, ...] = ()
     inputs: tuple[int, Value] | None = None
     """The `id` of the live inputs, and their record, until a tool node makes its call."""
 
-    def __init__(self, visit_id: int, name: str, node: Node, started_at: float) -> None:
-        self.id, self.name, self.node, self.started_at = visit_id, name, node, started_at
-        self.calls = itertools.count()
+    def __init__(self, visit_id: int, name: str, node: Node, started_ns: int) -> None:
+        self.id, self.name, self.node, self.started_ns = visit_id, name, node, started_ns
+
+    def next_call(self) -> int:
+        """Number a `ctx.tool` call, from any thread. Most visits make none, and need no counter."""
+        number: int = next(vars(self).setdefault("_calls", itertools.count()))
+        return number
 
 
 class Blob:
@@ -40,9 +49,15 @@ class Asset(NamedTuple):
     blob: Blob
 
 
-Value = tuple[Any, Sequence[Asset]]
-Record = tuple[str, Visit | None, float, dict[str, Any] | None, Value | None]
-"""The event's type, its visit, its time, its detail and its value."""
+Found = tuple[str, tuple[str | int, ...], Blob]
+"""An asset before it is named: its name's part after the prefix, and its `at` and `blob`."""
 
-Job = tuple[str, "Registration", Visit, dict[str, Any] | None, str | None, Sequence[Asset]]
-"""A record as the journal passes it on: the type, the node, the visit, the detail, the JSON and the assets."""
+Value = tuple[Any, Sequence[Found]]
+Record = tuple[str, Visit | None, int, Any, Value | None]
+"""The event's type, its visit, its time in nanoseconds, its detail and its value.
+
+A detail is a dict or None, but for `node_started` the address, the parent's id, the thread and whether it is detached.
+"""
+
+Job = tuple[str, Visit, dict[str, Any] | None, str | None, Sequence[Asset]]
+"""A record as the journal passes it on: the type, the visit, the detail, the JSON and the assets."""

@@ -5,19 +5,42 @@ Their JSON is put together as text, since `encode` costs more to call than a nod
 
 from __future__ import annotations
 
-import json
+import json.encoder
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from typing import Any
 
 from gap_core.model import Node, Workflow
 from gap_trace.layout import Names
-from gap_trace.records import Asset
+from gap_trace.records import Visit
 
-encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
+_NO_TIMES = '"started_at":null,"finished_at":null,"duration_ms":null'
+_NO_OUTCOME = '"error_message":null,"has_inputs":false,"has_output":false,"assets":[]'
+
+quote = json.encoder.encode_basestring_ascii
+
+# `JSONEncoder.encode` makes one of these for each call, which takes longer than a small value does.
+_PIECES = json.encoder.c_make_encoder(  # type: ignore[attr-defined]
+    markers=None,
+    default=json.JSONEncoder().default,
+    encoder=quote,
+    indent=None,
+    key_separator=":",
+    item_separator=",",
+    sort_keys=False,
+    skipkeys=False,
+    allow_nan=False,
+)
 
 
-def seconds(at: float | None) -> str:
-    return "null" if at is None else f"{at:.6f}"
+def encode(plain: Any) -> str:
+    return "".join(_PIECES(plain, 0))
+
+
+def seconds(at_ns: int) -> str:
+    """Epoch seconds, to the microsecond. Formatting a float takes three times as long."""
+    digits = str(at_ns)
+    return f"{digits[:-9] or 0}.{digits[-9:-3]}"
 
 
 class Registration:
@@ -32,6 +55,7 @@ class Registration:
             detail["recovery_folder"] = self.recovery_folder
         self.detail = encode(detail)
         self.in_events = f'"node_id":"{self.id}","node_name":{encode(name)}'
+        self.no_visit = f'{self.in_events},"visit":null'
         self.in_nodes = f'"id":"{self.id}","name":{encode(name)},{self.detail[1:-1]}'
 
 
@@ -61,49 +85,43 @@ class Topology:
 
 
 class NodeSummary:
-    """A node in one run. Its fields tell of the latest visit; of the others it keeps four numbers each."""
+    """A node in one run. It keeps its latest visit, and of the others four numbers each."""
 
     def __init__(self, registration: Registration) -> None:
         self.registration = registration
+        self.status = "pending"
+        self.condition_json = "null"
         self.visit_count = 0
-        self._finished = array("d")
-        self.begin("pending", None)
+        self.latest: Visit | None = None
+        self._finished: array[int] | None = None
 
-    def begin(self, status: str, started_at: float | None) -> None:
-        self.status, self.started_at = status, started_at
-        self.finished_at: float | None = None
-        self.condition_json = self.error_json = self.duration_json = "null"
-        self.has_inputs = self.has_output = "false"
-        self.assets: tuple[str, ...] = ()
-
-    def note_value(self, kind: str, assets: Sequence[Asset]) -> None:
-        if kind == "inputs_recorded":
-            self.has_inputs = "true"
-        elif kind == "output_recorded":
-            self.has_output = "true"
-        if assets:
-            self.assets += tuple(asset.name for asset in assets)
-
-    def add_visit(
-        self, visit_id: int, started_at: float, finished_at: float, status: str, latest: bool
-    ) -> None:
-        self._finished.extend((visit_id, started_at, finished_at, status == "ok"))
-        if latest:
-            self.status, self.finished_at = status, finished_at
-            self.duration_json = f"{(finished_at - started_at) * 1000:.3f}"
+    def add_visit(self, visit: Visit) -> None:
+        """Note a visit that has finished."""
+        self._finished = self._finished or array("q")
+        self._finished.extend((visit.id, visit.started_ns, visit.finished_ns, visit.status == "ok"))
+        if visit is self.latest:
+            self.status = visit.status
 
     def json_parts(self) -> Iterator[str]:
+        visit, finished = self.latest, self._finished or ()
+        times, outcome = _NO_TIMES, _NO_OUTCOME
+        if visit:
+            times = (
+                f'"started_at":{seconds(visit.started_ns)},"finished_at":{seconds(visit.finished_ns)},'
+                f'"duration_ms":{(visit.finished_ns - visit.started_ns) / 1e6:.3f}'
+            )
+            outcome = (
+                f'"error_message":{visit.error_json},"has_inputs":{visit.has_inputs},'
+                f'"has_output":{visit.has_output},"assets":[{",".join(map(quote, visit.assets))}]'
+            )
         yield (
-            f'{{{self.registration.in_nodes},"started_at":{seconds(self.started_at)},'
-            f'"finished_at":{seconds(self.finished_at)},"duration_ms":{self.duration_json},'
-            f'"status":"{self.status}","condition_result":{self.condition_json},"error_message":{self.error_json},'
-            f'"has_inputs":{self.has_inputs},"has_output":{self.has_output},'
-            f'"assets":[{",".join(map(encode, self.assets))}],"visits":['
+            f'{{{self.registration.in_nodes},{times},"status":"{self.status}",'
+            f'"condition_result":{self.condition_json},{outcome},"visits":['
         )
-        for at in range(0, len(self._finished), 4):
-            visit_id, began, ended, ok = self._finished[at : at + 4]
+        for at in range(0, len(finished), 4):
+            visit_id, began, ended, ok = finished[at : at + 4]
             yield (
-                f'{"," if at else ""}{{"visit":{int(visit_id)},"started_at":{began:.6f},'
-                f'"finished_at":{ended:.6f},"status":"{"ok" if ok else "error"}"}}'
+                f'{"," if at else ""}{{"visit":{visit_id},"started_at":{seconds(began)},'
+                f'"finished_at":{seconds(ended)},"status":"{"ok" if ok else "error"}"}}'
             )
         yield "]}"
