@@ -26,6 +26,7 @@ MIB = 1 << 20
 def rows() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         yield from _frame_rows(Path(folder))
+        yield from _noise_free_rows(Path(folder))
         yield from _small_call_rows(Path(folder))
         yield _example_row(Path(folder), "pack-bin", "tabletop")
         yield _example_row(Path(folder), "track-and-reach", "conveyor")
@@ -115,6 +116,18 @@ def _frame_rows(folder: Path) -> Iterator[Row]:
         )
     sizes = {"gap": ours.stat().st_size / MIB, "zlib blob": blob.stat().st_size / MIB}
     yield Row(f".mcap of {FRAMES} frames: size", "MiB", sizes, "zlib blob", 1 / 1.15)
+
+
+def _noise_free_rows(folder: Path) -> Iterator[Row]:
+    with gap.connector.sim("tabletop") as connector:
+        rgb = connector.observer()()["cameras"][0]["rgb"].repeat(2, axis=0).repeat(2, axis=1)  # type: ignore[misc]
+    for name, image in ("images", rgb), ("masks", rgb[..., 0] > 120):
+        frames, path = [np.roll(image, 7 * index, axis=1) for index in range(20)], folder / f"{name}.mcap"
+        assert _looping(20, frames.__getitem__, len)(record=path) == 20 * 480
+        sizes = {"gap": path.stat().st_size, "zlib blob": len(zlib.compress(codec.pack(frames), 9))}
+        yield Row(
+            f".mcap of 20 noise-free {name}: size", "KiB", scaled(sizes, 1 / 1024), "zlib blob", 1 / 1.15
+        )
 
 
 def _small_call_rows(folder: Path) -> Iterator[Row]:

@@ -1,6 +1,8 @@
+import collections
 import dataclasses
 import enum
 import math
+import threading
 import zlib
 from pathlib import Path
 
@@ -10,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from mcap.reader import make_reader
 from PIL import Image
+from scipy.spatial.transform import Rotation
 
 from gap_core.errors import ReplayMismatch
 from tests.gap_cassette.helpers import SUFFIXES, external, files, record, replay, run
@@ -22,6 +25,24 @@ SECRET = "sk-live-4f9a7c1e"
 @dataclasses.dataclass
 class Goal:
     height: float
+
+
+class Thing:
+    def __init__(self, **fields):
+        vars(self).update(fields)
+
+
+class Slotted:
+    __slots__ = ("z",)
+
+    def __init__(self, z):
+        self.z = z
+
+
+def ring(size):
+    thing = Thing(size=size)
+    thing.next = thing
+    return thing
 
 
 class Hand(enum.Enum):
@@ -61,6 +82,9 @@ def changed(array, index, value):
         (np.full(2000, 1e300), np.full(2000, 1e300)),
         (DEPTH * 1j, DEPTH * 1j),
         (object(), object()),
+        (Thing(z=0.1, api_key="one-key"), Thing(z=0.1 + 1e-7, api_key="another")),
+        (Thing(port=1, lock=threading.Lock()), Thing(port=2, lock=threading.Lock())),
+        (ring(1), ring(2)),
     ],
 )
 def test_arguments_match_to_a_tolerance(recorded, replayed):
@@ -92,6 +116,15 @@ def test_arguments_match_to_a_tolerance(recorded, replayed):
         (Image.new("L", (99, 99), 1), Image.new("L", (99, 99), 2), "uint8"),
         (b"a" * 2000, b"b" * 2000, "2,000 bytes"),
         (Goal(0.1), Goal(0.2), "value.height = 0.2"),
+        (Thing(at=[Thing(z=0.1)]), Thing(at=[Thing(z=0.105)]), "value.at[0].z = 0.105"),
+        (Slotted(0.1), Slotted(0.105), "value.z = 0.105"),
+        (Thing(z=0.1), Slotted(0.1), "'Slotted'"),
+        (Rotation.from_euler("z", 0.1), Rotation.from_euler("z", 0.2), "0.0998"),
+        (collections.deque([1]), collections.deque([2]), "value[0] = 2"),
+        (range(3), range(2, -1, -1), "value[0] = 2"),
+        (np.ma.array([0, 0], mask=[0, 1]), np.ma.array([0, 0], mask=[1, 1]), "value.mask[0] = True"),
+        ({"has_token": True}, {"has_token": False}, "value.has_token = False"),
+        (np.float32, np.uint8, "uint8"),
         (Hand.LEFT, Hand.RIGHT, "value = 2"),
         (Path("a"), Path("b"), "'b'"),
     ],
@@ -126,7 +159,13 @@ def plain_bytes(path):
 @pytest.mark.parametrize("fails", [False, True])
 def test_a_secret_is_nowhere_in_the_cassette_and_need_not_match(suffix, fails):
     def ask(url, options, api_key="default-secret", headers={"password": "in-a-dict"}):  # noqa: B006
-        return {"said": f"bad key {api_key}", "body": api_key.encode(), api_key: 1, "token": "fresh-token"}
+        return {
+            "said": f"bad key {api_key}",
+            "body": api_key.encode(),
+            "lines": np.array([api_key.encode()]),
+            api_key: 1,
+            "token": "fresh-token",
+        }
 
     def refuse():
         raise PermissionError(f"{SECRET} has expired")

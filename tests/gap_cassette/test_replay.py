@@ -132,7 +132,14 @@ def test_branches_find_their_calls_far_apart_in_a_long_cassette(suffix):
 
     nodes, count = {"a": call("t.work"), "b": call("t.work")}, itertools.count()
     recorded = record(work, f"run{suffix}", workflow(nodes, "START a b done"), next=lambda: next(count))
-    assert replay(work, f"run{suffix}", workflow(nodes, "START b a done")).outputs == recorded.outputs
+    side_by_side = workflow(nodes, "START b done; START a done")
+    assert replay(work, f"run{suffix}", side_by_side, max_node_workers=1).outputs == recorded.outputs
+
+
+@pytest.mark.parametrize("kind", [collections.Counter, collections.OrderedDict])
+def test_a_result_that_would_come_back_as_another_type_is_not_recorded(kind):
+    result = run(lambda ctx: ctx.tool("ext.see"), external(see=lambda: [kind(cup=1)]), record="run.mcap")
+    assert f"collections.{kind.__name__}" in str(result.error) and files() == []
 
 
 def test_the_calls_that_an_external_tool_makes_are_not_recorded():

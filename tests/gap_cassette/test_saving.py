@@ -144,7 +144,7 @@ def test_kill_9_at_50_moments_leaves_a_whole_cassette_and_the_next_recording_tid
     rng, drafts = random.Random(0), 0
     with python(KILLED) as child:
         for name in ["run.mcap", "run.mpk"] * 25:
-            print(name, rng.uniform(0, 0.06), file=child.stdin, flush=True)
+            print(name, rng.uniform(0, 0.03), file=child.stdin, flush=True)
             assert child.stdout.readline() == "9\n"
             drafts += len(files()) > 2
             with Cassette(name) as cassette:
@@ -197,3 +197,27 @@ def test_memory_does_not_grow_with_the_length_of_a_cassette(suffix):
     finally:
         tracemalloc.stop()
     assert peak < 20 * frame.nbytes
+
+
+ROWS, COLUMNS = np.mgrid[:480, :640]
+BLOCKS = np.random.default_rng(0).integers(0, 255, (12, 16, 3), np.uint8).repeat(40, 0).repeat(40, 1)
+
+
+@pytest.mark.parametrize(
+    "image",
+    [
+        BLOCKS + (np.hypot(ROWS, COLUMNS) // 9).astype(np.uint8)[..., None],
+        (1000 + ROWS + np.hypot(COLUMNS, ROWS - 99)).astype(np.uint16),
+        np.hypot(ROWS - 200, COLUMNS - 300) % 90 < 40,
+    ],
+    ids=["colour", "depth", "mask"],
+)
+def test_noise_free_images_take_little_more_room_than_in_one_zlib_blob(image):
+    for suffix in SUFFIXES:
+        frames = (np.roll(image, 7 * count, axis=1) for count in range(4))
+        record(
+            lambda ctx: [ctx.tool("ext.see") for _ in range(4)],
+            f"run{suffix}",
+            see=lambda frames=frames: next(frames),
+        )
+    assert Path("run.mcap").stat().st_size <= 1.15 * Path("run.mpk").stat().st_size

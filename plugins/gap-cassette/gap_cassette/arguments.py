@@ -10,7 +10,8 @@ import math
 import numbers
 import os
 import reprlib
-from collections.abc import Iterator, Mapping, Set
+from collections import deque
+from collections.abc import Iterator, Mapping, Set, ValuesView
 from typing import Any, NamedTuple
 
 import attrs
@@ -23,6 +24,18 @@ MAX_WHOLE = 1024
 """An array of more elements, or a longer bytes value, is kept as a fingerprint."""
 
 _EXACT = frozenset({type(None), bool, int, float, str})
+_DATA = (
+    type(None),
+    str,
+    bytes,
+    bytearray,
+    numbers.Number,
+    enum.Enum,
+    os.PathLike,
+    datetime.date,
+    datetime.timedelta,
+)
+_MAX_OBJECT_DEPTH = 16
 _MISSING: Any = object()
 _SHORT = reprlib.Repr()
 _SHORT.maxstring = _SHORT.maxother = 120
@@ -34,13 +47,15 @@ def summarise(value: Any) -> Any:
         return value
     if isinstance(value, Mapping):
         return {_key(key): summarise(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | deque | range | ValuesView):
         return [summarise(item) for item in value]
     if isinstance(value, enum.Enum):
         return summarise(value.value)
     if hasattr(type(value), "__array__") or hasattr(type(value), "__array_interface__"):
         from gap_cassette.arrays import as_array, fingerprint
 
+        if hasattr(type(value), "filled"):  # A masked array. What lies under its mask is arbitrary.
+            return summarise({"data": value.filled(0), "mask": as_array(value.mask)})
         array = as_array(value)
         if array.size > MAX_WHOLE and not array.dtype.hasobject:
             return fingerprint(array)
@@ -58,13 +73,48 @@ def summarise(value: Any) -> Any:
         return [value.real, value.imag]
     if isinstance(value, str | os.PathLike | numbers.Number | datetime.date | datetime.timedelta):
         return str(value)
-    if isinstance(value, Set | range):
+    if isinstance(value, Set):
         return sorted(map(summarise, value), key=repr)
     if dataclasses.is_dataclass(type(value)):
         return {field.name: summarise(getattr(value, field.name)) for field in dataclasses.fields(value)}
     if attrs.has(type(value)):
         return summarise(attrs.asdict(value, recurse=False))
-    return f"<{type(value).__name__}>"
+    if callable(value) and hasattr(value, "__name__"):
+        return f"<{value.__name__}>"
+    return _summarise_object(value)
+
+
+def _summarise_object(value: Any) -> Any:
+    """What `copy` would copy of it. A handle, which holds a lock, a socket, a function or itself, has only a name."""
+    try:
+        return summarise(_state(value, {}))
+    except Exception:
+        return f"<{type(value).__name__}>"
+
+
+def _state(value: Any, enclosing: dict[int, Any]) -> Any:
+    """`value` with every object in it as its state. It raises if anything in it is not data."""
+    if isinstance(value, _DATA) or (hasattr(type(value), "__array__") and not isinstance(value, type)):
+        return value
+    if id(value) in enclosing or len(enclosing) > _MAX_OBJECT_DEPTH or isinstance(value, Iterator):
+        raise TypeError("not data")
+    if isinstance(value, type):
+        return value.__name__
+    enclosing = {**enclosing, id(value): value}
+    if isinstance(value, Mapping):
+        return {key: _state(item, enclosing) for key, item in value.items()}
+    if isinstance(value, list | tuple | deque | Set):
+        items = [_state(item, enclosing) for item in value]
+        return sorted(map(summarise, items), key=repr) if isinstance(value, Set) else items
+    # Nothing is pickled: this only asks the object what it consists of, and fails on a lock or a function.
+    _, arguments, *rest = value.__reduce_ex__(4)
+    state = rest[0] if rest else None
+    if type(state) is tuple and len(state) == 2 and type(state[1]) is dict:  # It has `__slots__`.
+        state = {**(state[0] or {}), **state[1]}
+    fields = state if type(state) is dict else {"state": state}
+    return _state(
+        {**fields, "__class__": [type(value), *(a for a in arguments if a is not type(value))]}, enclosing
+    )
 
 
 def _key(key: Any) -> str | int:
@@ -86,7 +136,7 @@ def differences(recorded: Any, given: Any, secrets: Secrets, path: str = "") -> 
             for key, item in given.items()
         }
         for key in recorded | given:
-            if not is_secret_key(key):
+            if not is_secret_key(key) or type(recorded.get(key)) is type(given.get(key)) is bool:
                 step = f".{key}" if str(key).isidentifier() else f"[{key!r}]"
                 below = (path + step).removeprefix(".")
                 yield from differences(recorded.get(key, _MISSING), given.get(key, _MISSING), secrets, below)

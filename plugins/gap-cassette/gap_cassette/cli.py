@@ -146,13 +146,16 @@ def _differences(old: Cassette, new: Cassette) -> Iterator[tuple[str, str, str]]
 
     others = Queues(new, key_of)
     places: dict[str, int] = {}
-    for call in old:
+    new_numbers: dict[int, int] = {}
+    for number, call in enumerate(old):
         if (other := others.take(key_of(call))) is None:
             yield call.at, call.tool, f"only {old.path} has this call"
             continue
         if addressed and others.last_taken < places.get(call.at, 0):
             yield call.at, call.tool, f"it comes earlier among the visit's calls in {new.path}"
-        places[call.at] = others.last_taken
+        elif addressed and others.last_taken < new_numbers.get(call.after, 0):
+            yield call.at, call.tool, f"it comes before {old.call(call.after).at} in {new.path}, not after"
+        places[call.at] = new_numbers[number] = others.last_taken
         if change := next(
             differences(_compared(call, addressed), _compared(other, addressed), Secrets()), None
         ):

@@ -15,6 +15,7 @@ from weakref import WeakKeyDictionary
 
 import attrs
 
+from gap_cassette.order import is_fork
 from gap_cassette.records import Cut, Ending
 from gap_core.context import Frame, NodeContext
 from gap_core.events import Event, NodeFinished, NodeStarted
@@ -43,7 +44,7 @@ class _Follower:
         """The forks that a place lies in, innermost first; with `uncaught`, those that its failure cancels."""
         forks = []
         while (parent := frame.parent) and not (uncaught and frame.catches):
-            if frame.cancel_token is not parent.cancel_token:
+            if is_fork(frame):
                 if frame not in self._forks:
                     ordinal = next(self._ordinals.setdefault(parent, itertools.count()))
                     self._forks[frame] = _Fork(f"{parent.address}|{ordinal}")

@@ -35,6 +35,8 @@ _MESSAGE_HEAD_BYTES = 22
 _FOOTER_BYTES = 29
 _CRC_BYTES = 4
 _CHUNK_BYTES = MIB // 2
+_THOROUGH_LEVELS = ((25, 15), (8, 7))
+"""For a chunk that shrinks so many times, the zstd level to try next: quick ones miss a noise-free image's matches."""
 _CHUNK_SLACK_BYTES = 2 * MIB
 """What a chunk may hold beside its largest call."""
 _MAX_CHUNK_MESSAGES = 256
@@ -84,7 +86,11 @@ class McapWriter:
     def _end_chunk(self) -> None:
         first, last, size = self._count - len(self._pending), self._count - 1, self._pending_bytes
         # A shuffle saves more than level 3 would, and level 1 is three times as fast.
-        data = zstandard.compress(b"".join(self._pending), 1 if self._shuffled else 3)
+        plain = b"".join(self._pending)
+        data = zstandard.compress(plain, 1 if self._shuffled else 3)
+        level = next((level for ratio, level in _THOROUGH_LEVELS if size > ratio * len(data)), None)
+        if level:
+            data = min(data, zstandard.compress(plain, level), key=len)
         chunk = _serialise(records.Chunk("zstd", data, last, first, 0, size))
         self._chunks.append(
             records.ChunkIndex(len(chunk), self._file.tell(), "zstd", len(data), last, 0, {}, first, size)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Hashable, Iterator
 from pathlib import Path
 from typing import Any, NoReturn
@@ -11,6 +12,7 @@ from gap_cassette.arguments import differences, summarise
 from gap_cassette.cassette import Cassette, Queues
 from gap_cassette.forks import Conductor
 from gap_cassette.manifests import changes, named_tools, stand_in
+from gap_cassette.order import Mark, Order
 from gap_cassette.records import Call
 from gap_core import dispatch
 from gap_core.connector import RESERVED_PREFIXES
@@ -94,6 +96,7 @@ class Replay:
         self._run = run
         self._path = player.cassette.path
         self._queues = Queues(player.cassette, lambda call: self._key(call.tool, call.at))
+        self._order, self._lock = Order(), threading.Lock()
         run.on_finish(self._finish)
 
     def _key(self, tool: str, address: str) -> Hashable:
@@ -109,7 +112,7 @@ class Replay:
         self._run.secrets.learn(arguments)
         optional, known = dispatch.OPTIONAL in tool.tags, tool.name in self._player.manifests
         try:
-            call = self._queues.take(self._key(tool.name, ctx.address)) if known else None
+            call = self._take(ctx, tool) if known else None
             if call is None and optional:
                 return None
             if call is None:
@@ -123,6 +126,18 @@ class Replay:
         if call.error:
             raise raised.rebuild(call.error)
         return call.result
+
+    def _take(self, ctx: Frame, tool: Tool) -> Call | None:
+        with self._lock:
+            call = self._queues.take(self._key(tool.name, ctx.address))
+            if call and not self._player.by_order and dispatch.OPTIONAL not in tool.tags:
+                earlier = self._order.add(ctx, Mark(call.after, call.tool, call.at))
+                if earlier.number >= self._queues.last_taken:
+                    raise ReplayMismatch(
+                        f"{_caller(ctx)} called {tool.name} after {earlier.at} had called {earlier.tool}, "
+                        f"where {self._path} has them the other way round. {_RECORD_AGAIN}"
+                    )
+        return call
 
     def _halt(self, fault: BaseException) -> NoReturn:
         """End the run with `fault`, and unwind with something that no `except Exception` catches."""

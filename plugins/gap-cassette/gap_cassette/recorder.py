@@ -18,8 +18,9 @@ from gap_cassette.cassette import transport_for
 from gap_cassette.draft import Draft
 from gap_cassette.forks import Witness
 from gap_cassette.manifests import manifest_of, named_tools
+from gap_cassette.order import Mark, Order
 from gap_cassette.records import VERSION, Ending, Raised
-from gap_core import dispatch
+from gap_core import codec, dispatch
 from gap_core.context import Frame, NodeContext
 from gap_core.errors import BadInput, PipelineError, describe
 from gap_core.extensions import Setup
@@ -98,6 +99,7 @@ class Recording:
         self._run = run
         self._lock = threading.RLock()
         self._open = True
+        self._order, self._count = Order(), 0
         self._trouble: str | None = None
         self._fewest_secrets = float("inf")
         """How many secrets were known when the least scrubbed call was written."""
@@ -128,17 +130,23 @@ class Recording:
         )
 
     def add(self, ctx: Frame, tool: Tool, arguments: Any, result: Any, error: BaseException | None) -> None:
+        required = dispatch.OPTIONAL not in tool.tags
+
         def write() -> None:
             outcome = (
                 {"error": attrs.asdict(raised.capture(error), recurse=False)} if error else {"result": result}
             )
+            codec.encode(result)  # Scrubbing would turn a Counter or a defaultdict into a dict, unseen.
             known = len(self._run.secrets.texts)
             record = self._scrubbed({"tool": tool.name, "at": ctx.address, "arguments": arguments, **outcome})
             with self._lock:
                 if self._open:
                     self._fewest_secrets = min(self._fewest_secrets, known)
+                    if required:
+                        record["after"] = self._order.add(ctx, Mark(self._count)).number
                     self._writer.write(record)
-            if dispatch.OPTIONAL not in tool.tags:
+                    self._count += 1
+            if required:
                 self.witness.count_call(ctx)
 
         self._attempt(f"At the result of {tool.name}", write)
@@ -146,7 +154,7 @@ class Recording:
     def _scrubbed(self, record: dict[str, Any]) -> dict[str, Any]:
         """A call or an error with no secret in its values, and its own keys and names as they are."""
         scrubbed = dict(record)
-        for key in record.keys() - {"tool", "at", "classes"}:
+        for key in record.keys() - {"tool", "at", "after", "classes"}:
             scrubbed[key] = (self._scrubbed if key == "error" else self._run.secrets.redact)(record[key])
         return scrubbed
 

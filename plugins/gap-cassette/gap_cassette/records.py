@@ -59,6 +59,8 @@ class Call:
     """As `arguments.summarise` gives them."""
     result: Any = None
     error: Raised | None = None
+    after: int = -1
+    """The number of the last call that the graph, and not timing, put before this one."""
 
 
 @attrs.frozen
