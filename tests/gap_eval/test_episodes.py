@@ -29,6 +29,7 @@ def test_failures_are_grouped_by_node_and_error_and_only_they_keep_a_trace():
     assert "bad roll 2" in (trace / "dag_trace.json").read_text()
     assert (trace / "output.txt").read_text().count("the fate is") == 1
     assert names_in("game") == ["scripts", "workflow.json"]
+    assert (trace / "node_data/roll/request.json").samefile(trace / "node_data/roll/resolved_inputs.json")
 
 
 def test_a_crashed_or_hung_episode_is_one_failure_and_costs_no_other():
@@ -88,7 +89,8 @@ def test_the_printed_command_repeats_the_failure_with_the_same_inputs():
     assert again.returncode == 1 and outcome.failure.message in again.stderr
 
 
-def test_a_secret_is_in_no_saved_file():
+def test_a_secret_is_in_no_saved_file(monkeypatch):
+    monkeypatch.setenv("GAP_CLOUD_KEY", "hunter2-cloud")
     evaluation = play({0: "raise", 1: "exit", "api_key": "hunter2-key"}, range(2), junit="out.xml")
     assert errors(evaluation) == ["ValueError", "Crashed"]
     saved = [Path("out.xml"), *(file for file in evaluation.folder.rglob("*") if file.is_file())]
@@ -138,13 +140,21 @@ def test_cassettes_are_replayed_and_one_that_does_not_fit_is_one_failure():
                 "game", sim, {"fates": {}}, record=f"cassettes/{seed} [a].mcap", trace=False
             ).success
     Path("cassettes/torn.mcap").write_bytes(b"torn")
-    evaluation = evaluate("game", replay="cassettes/*.mcap", inputs={"fates": {"1": "raise"}}, processes=1)
+    options = {"replay": "cassettes/*.mcap", "inputs": {"fates": {"1": "raise"}}, "processes": 1}
+    evaluation = evaluate("game", **options)
     assert errors(evaluation)[:2] == [None, "ValueError"] and evaluation.successes == 1
     assert evaluation.outcomes[1].command.endswith("--replay 'cassettes/1 [a].mcap'")
     assert (
         evaluation.outcomes[2].failure.message.count("torn.mcap")
         and "gap-eval-" not in evaluation.outcomes[2].failure.message
     )
+    Path("cassettes/torn.mcap").write_bytes(Path("cassettes/0 [a].mcap").read_bytes())
+
+    def no_stale_report(progress):
+        assert progress.latest is None or not (progress.folder / "report.json").exists()
+
+    mended = evaluate("game", **options, out=evaluation.folder, on_progress=no_stale_report)
+    assert mended.successes == 2 and len(names_in(mended.folder / "failures")) == 1
     with pytest.raises(BadInput, match="fates"):
         evaluate("game", replay="cassettes/[01]*.mcap", processes=1)
 

@@ -136,7 +136,7 @@ def _complete(
             outcome = Outcome(
                 graph, case, failure, reply.duration_s, reply.node_times, plan.command(graph, case)
             )
-            outcome = store.add(outcome, reply.trace, plan.secrets.scrub(reply.output))
+            outcome = store.add(outcome, reply.trace, reply.links, plan.secrets.scrub(reply.output))
             done, failed = done + 1, failed + (not outcome.success)
             tell(Progress(store.folder, len(work), done, failed, outcome))
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import os
+import shutil
+import stat
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -91,24 +93,36 @@ def read_all(files: Collection[Path]) -> dict[str, bytes]:
     return {str(file): file.read_bytes() for file in files}
 
 
-def read_trace(folder: Path) -> dict[str, bytes]:
-    """A trace's files. If they are too many bytes, the largest stay behind."""
-    files = [file for file in folder.rglob("*") if file.is_file() and not file.is_symlink()]
-    kept, room = {}, MAX_TRAVELLING_BYTES
-    for size, file in sorted((file.stat().st_size, file) for file in files):
-        if (room := room - size) >= 0:
-            kept[file.relative_to(folder).as_posix()] = file.read_bytes()
-    return kept
+def read_trace(folder: Path) -> tuple[dict[str, bytes], dict[str, str]]:
+    """A trace's files, and its hard links to them. If they are too many bytes, the largest stay behind."""
+    found = [(file.lstat(), file) for file in folder.rglob("*")]
+    kept, links, names, room = {}, {}, dict[int, str](), MAX_TRAVELLING_BYTES
+    for status, file in sorted(found, key=lambda each: (each[0].st_size, each[1])):
+        name = file.relative_to(folder).as_posix()
+        if status.st_ino in names:
+            links[name] = names[status.st_ino]
+        elif stat.S_ISREG(status.st_mode) and (room := room - status.st_size) >= 0:
+            kept[name], names[status.st_ino] = file.read_bytes(), name
+    return kept, links
 
 
-def write_all(files: Mapping[str, bytes], folder: Path) -> None:
-    """Write plain files in a new folder. No name can lead out of it."""
+def write_all(files: Mapping[str, bytes], folder: Path, links: Mapping[str, str] | None = None) -> None:
+    """Write plain files in a new folder, and hard links to them. No name can lead out of it."""
     folder.mkdir(parents=True)
     for name, content in files.items():
-        if "\0" in name or not {"", ".", ".."}.isdisjoint(name.split("/")):
-            raise PipelineError(f"A file named {name!r:.200} arrived, which is not a name inside a folder.")
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content)
+        _place(name, folder).write_bytes(content)
+    for name, original in (links or {}).items():
+        try:
+            _place(name, folder).hardlink_to(_place(original, folder))
+        except OSError:  # The disk has no hard links, or this file has all that it may.
+            shutil.copyfile(folder / original, folder / name)
+
+
+def _place(name: str, folder: Path) -> Path:
+    if "\0" in name or not {"", ".", ".."}.isdisjoint(name.split("/")):
+        raise PipelineError(f"A file named {name!r:.200} arrived, which is not a name inside a folder.")
+    (folder / name).parent.mkdir(parents=True, exist_ok=True)
+    return folder / name
 
 
 def lay_out(files: Mapping[str, bytes], mirror: Path) -> None:

@@ -73,11 +73,13 @@ class Host:
                 return text.replace(str(self._mirror), "").replace(f"{scratch}/cassette/", "")
 
             node, error, message = attrs.astuple(reply.failure)
+            trace, links = files.read_trace(Path(scratch, TRACE_FOLDER))
             return attrs.evolve(
                 reply,
                 failure=Failure(node, error[:MAX_MESSAGE_CHARS], as_at_home(message)[:MAX_MESSAGE_CHARS]),
                 output=as_at_home(reply.output),
-                trace=files.read_trace(Path(scratch, TRACE_FOLDER)),
+                trace=trace,
+                links=links,
             )
 
     def _order(self, episode: Episode, scratch: str) -> Order:

@@ -76,6 +76,8 @@ class Reply:
     """The end of what a failed episode printed."""
     trace: dict[str, bytes] = attrs.field(factory=dict)
     """The files of a failed episode's trace."""
+    links: dict[str, str] = attrs.field(factory=dict)
+    """The further names of those files: an array that passed through five nodes travels once."""
     spent: bool = False
     """Whether the process must not run another episode."""
 

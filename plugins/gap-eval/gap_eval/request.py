@@ -156,5 +156,7 @@ def settings() -> dict[str, str]:
     return {
         name: value
         for name, value in sorted(os.environ.items())
-        if re.fullmatch(r"GAP_\w+", name) and not name.endswith(("_DIR", "_FILE")) and not is_secret_key(name)
+        if re.fullmatch(r"GAP_\w+", name)
+        and not name.endswith(("_DIR", "_FILE", "_KEY"))
+        and not is_secret_key(name)
     }

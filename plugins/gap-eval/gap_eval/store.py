@@ -103,13 +103,17 @@ class Store:
         self._file.write(json.dumps(record).encode() + b"\n")
         self._file.flush()
 
-    def add(self, outcome: Outcome, trace: Mapping[str, bytes], output: str) -> Outcome:
+    def add(
+        self, outcome: Outcome, trace: Mapping[str, bytes], links: Mapping[str, str], output: str
+    ) -> Outcome:
         """The trace is written first, so that a saved outcome always has its own."""
+        name = _trace_name(outcome)
+        # Neither an earlier report nor the failure of a cassette's earlier recording is true any more.
+        (self.folder / REPORT).unlink(missing_ok=True)
+        shutil.rmtree(self.folder / name, ignore_errors=True)
         if not outcome.success:
-            outcome = attrs.evolve(outcome, trace=_trace_name(outcome))
-            assert outcome.trace
-            shutil.rmtree(self.folder / outcome.trace, ignore_errors=True)
-            files.write_all({**trace, OUTPUT: output.encode(errors="replace")}, self.folder / outcome.trace)
+            outcome = attrs.evolve(outcome, trace=name)
+            files.write_all({**trace, OUTPUT: output.encode(errors="replace")}, self.folder / name, links)
         self._append(attrs.asdict(outcome))
         self.outcomes[outcome.graph, outcome.case] = outcome
         return outcome
