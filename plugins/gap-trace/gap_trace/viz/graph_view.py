@@ -49,9 +49,10 @@ class GraphView(View):
         try:
             if self.unreadable:
                 raise self.unreadable
-            graph, options = (self._document, {}) if in_trace else (self._file, {"folder": self._folder})
+            # As a dict it has no folder, so not even its checkpoints are found.
+            graph = self._document if in_trace and isinstance(self._document, dict) else self._file
             with redirect_stdout(sys.stderr):
-                check = validate(graph, None, structure_only=in_trace, **options)
+                check = validate(graph, structure_only=in_trace)
             findings, inputs = check.findings, sorted(check.needed_inputs)
         except GraphValidationError as fault:
             findings = fault.issues

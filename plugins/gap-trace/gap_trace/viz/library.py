@@ -96,7 +96,9 @@ class Library:
 
     def _take(self, path: Path) -> None:
         if not os.path.exists(path):  # noqa: PTH110 - pathlib raises on a name that is too long
-            raise BadInput(f"There is no file or folder {path}. Give a trace, a folder of traces, or a workflow.")
+            raise BadInput(
+                f"There is no file or folder {path}. Give a trace, a folder of traces, or a workflow."
+            )
         if path.is_file() and path.name in (DAG, JOURNAL):
             self.given = [Entry(path.parent, str(path.parent))]
         elif path.is_file():

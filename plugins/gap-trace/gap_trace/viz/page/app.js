@@ -17,7 +17,8 @@ class App {
     addEventListener("themechange", () => this.page?.redraw?.());
     addEventListener("hashchange", () => this.#show());
     addEventListener("keydown", (event) => this.#press(event));
-    for (const type of ["pointerdown", "pointerup", "pointermove"]) addEventListener(type, (event) => (this.#isPressed = event.buttons > 0));
+    for (const type of ["pointerdown", "pointerup", "pointermove"])
+      addEventListener(type, (event) => (this.#isPressed = event.buttons > 0));
     document.body.append(this.#offline);
     fill(this.#root, notice("Reading the trace…"));
     await this.#show();
@@ -82,7 +83,8 @@ class App {
   #press(event) {
     const { key, target } = event;
     const isAltGraph = event.getModifierState("AltGraph");
-    if (((event.ctrlKey || event.metaKey || event.altKey) && !isAltGraph) || document.querySelector("dialog[open]")) return;
+    if (((event.ctrlKey || event.metaKey || event.altKey) && !isAltGraph) || document.querySelector("dialog[open]"))
+      return;
     if (target.matches("input") && key !== "Escape") return;
     // In the inspector, the arrows and the paging keys scroll.
     if (target.closest(".inspector") && key.length > 1 && key !== "Escape") return;

@@ -13,7 +13,11 @@ function cloudCanvas(picture, { large = false, onclick } = {}) {
   /** The directions on the screen of right, down, and towards the eye. */
   function axes() {
     const [cy, sy, cp, sp] = [view.yaw, view.pitch].flatMap((angle) => [Math.cos(angle), Math.sin(angle)]);
-    return [[cy, -sy, 0], [-sy * sp, -cy * sp, -cp], [-sy * cp, -cy * cp, sp]];
+    return [
+      [cy, -sy, 0],
+      [-sy * sp, -cy * sp, -cp],
+      [-sy * cp, -cy * cp, sp],
+    ];
   }
 
   function draw() {

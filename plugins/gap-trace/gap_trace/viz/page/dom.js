@@ -62,7 +62,7 @@ function notice(title, ...text) {
 
 const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
 const shorten = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
-const count = (n, noun) => n.toLocaleString("en") + (noun ? ` ${noun}${n === 1 ? "" : "s"}` : "");
+const count = (n, noun) => String(n).replace(/\B(?=(\d{3})+$)/g, ",") + (noun ? ` ${noun}${n === 1 ? "" : "s"}` : "");
 const rounded = (number, digits = 3) => String(Number(number.toPrecision(digits)));
 
 function duration(seconds) {
@@ -77,7 +77,8 @@ function duration(seconds) {
 
 function dateOf(epochSeconds) {
   if (!epochSeconds) return "";
-  return new Date(epochSeconds * 1e3).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
+  const local = new Date(epochSeconds * 1e3 - new Date(epochSeconds * 1e3).getTimezoneOffset() * 60e3);
+  return local.toJSON()?.slice(0, 19).replace("T", " ") ?? "";
 }
 
 function pushTo(map, key, item) {

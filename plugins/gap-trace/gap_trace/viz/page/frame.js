@@ -29,9 +29,21 @@ function showDialog(title, content) {
 }
 
 function showHelp() {
-  const keys = KEYS.map(([names, what]) => [h("dt", names.split(" ").map((name) => h("kbd", name))), h("dd", what)]);
+  const keys = KEYS.map(([names, what]) => [
+    h(
+      "dt",
+      names.split(" ").map((name) => h("kbd", name)),
+    ),
+    h("dd", what),
+  ]);
   const marks = Object.keys(MARKS).filter((mark) => mark !== "warning" && mark !== "unknown");
-  showDialog("Keys and marks", [h("dl.keys", keys), h("div.choices", marks.map((mark) => pill(mark)))]);
+  showDialog("Keys and marks", [
+    h("dl.keys", keys),
+    h(
+      "div.choices",
+      marks.map((mark) => pill(mark)),
+    ),
+  ]);
 }
 
 const systemIsDark = matchMedia("(prefers-color-scheme: dark)");

@@ -9,7 +9,11 @@ class GraphPage {
     this.home = home;
     this.graph = new Graph((visit, box) => go({ run: this.run.id, node: box.id }));
     const inspector = this.#inspector.element;
-    this.element = h("main.page.unrun", this.#top, h("div.across.panes", this.graph.element, divider(inspector, "width", -1), inspector));
+    this.element = h(
+      "main.page.unrun",
+      this.#top,
+      h("div.across.panes", this.graph.element, divider(inspector, "width", -1), inspector),
+    );
   }
 
   show([run], place) {
@@ -19,7 +23,12 @@ class GraphPage {
     const errors = run.findings.filter((finding) => finding.severity === "error").length;
     const verdict = errors ? pill("error", "Not valid") : pill("ok", "Valid");
     const tally = `${count(errors, "error")}, ${count(run.findings.length - errors, "warning")}`;
-    const content = [h("h1", run.name), pill("pending", "Not run"), verdict, h("span.facts", h("span", tally), h("span", run.label))];
+    const content = [
+      h("h1", run.name),
+      pill("pending", "Not run"),
+      verdict,
+      h("span.facts", h("span", tally), h("span", run.label)),
+    ];
     fill(this.#top, topBar(this.home, content, box && button("All findings", null, this.keys.Escape)));
     this.graph.show(run, undefined, box);
     if (box) {
@@ -28,20 +37,42 @@ class GraphPage {
     }
     return this.#inspector.showOther(run.version, [
       h("header.heading", h("div.line", h("h2", "Findings")), h("p.facts", tally)),
-      section("", run.findings.length ? paged(run.findings, (finding) => this.#finding(finding)) : callout("ok", "Validation found nothing wrong.")),
-      run.structure_only && section("", h("p.faint", "This graph lies in a trace, so its scripts were not imported and only its structure was checked.")),
-      run.needed_inputs.length > 0 && section("A run must supply", run.needed_inputs.map((name) => h("div", h("code", `in.${name}`)))),
+      section(
+        "",
+        run.findings.length
+          ? paged(run.findings, (finding) => this.#finding(finding))
+          : callout("ok", "Validation found nothing wrong."),
+      ),
+      run.structure_only &&
+        section(
+          "",
+          h(
+            "p.faint",
+            "This graph lies in a trace, so its scripts were not imported and only its structure was checked.",
+          ),
+        ),
+      run.needed_inputs.length > 0 &&
+        section(
+          "A run must supply",
+          run.needed_inputs.map((name) => h("div", h("code", `in.${name}`))),
+        ),
     ]);
   }
 
   #finding({ severity, code, path, message, fix, node }) {
     const where = node === null ? path : h("a", { href: linkTo({ run: this.run.id, node }) }, path);
-    return callout(severity, message, fix && h("p.message", fix), h("p.faint", h("code", where), " ", h("span.tag", code)));
+    return callout(
+      severity,
+      message,
+      fix && h("p.message", fix),
+      h("p.faint", h("code", where), " ", h("span.tag", code)),
+    );
   }
 
   #step(nodes, by) {
     const at = nodes.indexOf(this.box?.id);
-    if (nodes.length) go({ run: this.run.id, node: nodes.at(at < 0 ? Math.min(by, 0) : (at + by) % nodes.length) }, true);
+    if (nodes.length)
+      go({ run: this.run.id, node: nodes.at(at < 0 ? Math.min(by, 0) : (at + by) % nodes.length) }, true);
   }
 
   get keys() {

@@ -6,6 +6,7 @@ class Graph {
   #chosen = new Map();
   #layouts = new Map();
   #actions = new WeakMap();
+  #highlighters = [];
   #remark = h("span.remark");
 
   /** `pick(visit, box)` is given a node's visit, or none if it has not run. */
@@ -58,35 +59,59 @@ class Graph {
 
   #control(element, key, action) {
     this.#actions.set(element, action);
-    for (const [name, value] of Object.entries({ role: "button", tabindex: 0, "data-key": key })) element.setAttribute(name, value);
+    for (const [name, value] of Object.entries({ role: "button", tabindex: 0, "data-key": key }))
+      element.setAttribute(name, value);
     return element;
   }
 
   #layout() {
     const open = this.sites.filter((site) => this.#isOpen(site));
     const isLarge = [...this.run.scopes.values()].some((scope) => scope.boxes.length > MOST_BOXES);
-    const key = JSON.stringify([open.map((site) => site.number), isLarge && [this.anchor?.number, this.box?.number]]);
+    const mostVisits = [...this.run.byBox.values()].reduce((most, visits) => Math.max(most, visits.length), 99);
+    const tallyPx = 12 + 7 * count(mostVisits).length;
+    const key = JSON.stringify([
+      tallyPx,
+      open.map((site) => site.number),
+      isLarge && [this.anchor?.number, this.box?.number],
+    ]);
     const centreOf = (scope) => [this.box, this.anchor].find((box) => scope.boxes.includes(box))?.name;
-    const place = (scope, innerOf) => layOut(scope, centreOf(scope), innerOf, scope.name !== "");
+    const place = (scope, innerOf) => layOut(scope, centreOf(scope), innerOf, tallyPx);
     const innerOf = (box) => open.includes(box) && place(this.run.inside(box), () => null);
     if (!this.#layouts.has(key)) this.#layouts.set(key, place(this.run.scopes.get(""), innerOf));
     return this.#layouts.get(key);
   }
 
+  /** Most moves change only what is highlighted, which is much less work than drawing again. */
   #draw(reveal) {
     const layout = this.#layout();
-    const focused = this.element.contains(document.activeElement) && document.activeElement.dataset.key;
-    this.focus = undefined;
-    const heads = ["", "taken", "current"].map((kind) =>
-      svg("marker", { id: `head-${kind}`, class: kind, viewBox: "0 0 8 8", refX: 7, refY: 4, markerWidth: 7, markerHeight: 7, markerUnits: "userSpaceOnUse", orient: "auto" }, svg("path", { d: "M0 0L8 4L0 8z" })),
-    );
-    fill(this.viewport.content, heads, this.#scope(layout, (box) => this.run.visitsOf(box), { x: 0, y: 0 }));
-    this.viewport.size = layout;
+    const opened = this.sites
+      .filter((site) => this.#isOpen(site))
+      .map((site) => this.#likeliest(this.run.visitsOf(site)));
+    const content = [this.run, layout, ...opened];
+    if (content.some((part, index) => part !== this.content?.[index])) this.#redraw(layout);
+    Object.assign(this, { content, focus: undefined });
+    for (const highlight of this.#highlighters) highlight();
     if (reveal) this.viewport.reveal(this.focus);
+  }
+
+  #redraw(layout) {
+    const focused = this.element.contains(document.activeElement) && document.activeElement.dataset.key;
+    this.#highlighters = [];
+    fill(
+      this.viewport.content,
+      arrowHeads(),
+      this.#scope(layout, (box) => this.run.visitsOf(box), { x: 0, y: 0 }),
+    );
+    this.viewport.size = layout;
     if (focused) this.element.querySelector(`[data-key="${focused}"]`)?.focus({ preventScroll: true });
     const isPartial = [layout, ...layout.nodes.map((node) => node.inner)].some((each) => each?.isPartial);
-    fill(this.#remark, isPartial && "The graph is large, so only the nodes near the selection are drawn.", !layout.nodes.length && "There are no nodes to draw.");
-    fill(this.allButton, this.sites.every((site) => this.#isOpen(site)) ? "Close all" : "Open all").hidden = !this.sites.length;
+    fill(
+      this.#remark,
+      isPartial && "The graph is large, so only the nodes near the selection are drawn.",
+      !layout.nodes.length && "There are no nodes to draw.",
+    );
+    fill(this.allButton, this.sites.every((site) => this.#isOpen(site)) ? "Close all" : "Open all").hidden =
+      !this.sites.length;
   }
 
   #scope(layout, visitsOf, origin, site) {
@@ -94,13 +119,17 @@ class Graph {
     const boxes = new Map(this.run.scopes.get(layout.scope.name).boxes.map((box) => [box.name, box]));
     const edges = layout.edges.map((edge) => {
       const [source, target] = [edge.arrow.source, edge.arrow.target].map((name) => boxes.get(name));
-      const passes = this.#passes(edge.arrow, source, target, visitsOf);
-      const isCurrent = passes.includes(this.visit) || (!site && passes.includes(this.visit?.site));
-      return [isCurrent ? "current" : passes.length ? "taken" : "", edge];
+      const passes = new Set(this.#passes(edge.arrow, source, target, visitsOf));
+      const parts = arrowParts(edge, passes.size ? "taken" : "");
+      this.#highlighters.push(() => {
+        for (const part of parts)
+          part.classList.toggle("current", passes.has(this.visit) || passes.has(this.visit?.site));
+      });
+      return { parts, isTaken: passes.size > 0 };
     });
-    edges.sort(([a], [b]) => a.length - b.length);
+    edges.sort((a, b) => a.isTaken - b.isTaken);
     const nodes = layout.nodes.map((node) => this.#node(node, boxes.get(node.box.name), visitsOf, origin, site));
-    return [edges.map(([kind, edge]) => arrowLine(edge, kind)), edges.map(([kind, edge]) => arrowText(edge, kind)), nodes];
+    return [edges.map(({ parts }) => parts[0]), edges.map(({ parts }) => parts[1]), nodes];
   }
 
   /** The visits that left by an arrow. */
@@ -109,7 +138,9 @@ class Graph {
     if (source.type === "terminal") return to.length ? [source] : [];
     if (arrow.kind === "send") return from.filter((visit) => visit.children.some((child) => child.box === target));
     if (arrow.kind === "conditional") {
-      return from.filter((visit) => (visit.target ? visit.target === arrow.target : arrow.labels.includes(visit.route)));
+      return from.filter((visit) =>
+        visit.target ? visit.target === arrow.target : arrow.labels.includes(visit.route),
+      );
     }
     const wentOn = (visit) => ["ok", "check", "unknown"].includes(visit.mark);
     return to.length || target.type === "terminal" ? from.filter(wentOn) : [];
@@ -119,48 +150,69 @@ class Graph {
   #likeliest(visits) {
     const own = [this.visit, this.visit?.site].find((each) => visits.includes(each));
     const troubled = visits.filter((visit) => isTrouble(visit.within ?? visit.mark));
-    return own ?? least(troubled.length ? troubled : visits, (visit) => Math.abs(visit.start - (this.visit?.start ?? 0)));
+    return (
+      own ?? least(troubled.length ? troubled : visits, (visit) => Math.abs(visit.start - (this.visit?.start ?? 0)))
+    );
   }
 
   #node({ x, y, width, height, inner }, box, visitsOf, origin, site) {
     const corner = { x: x - width / 2, y: y - height / 2 };
     const transform = `translate(${corner.x} ${corner.y})`;
     if (box.type === "terminal") {
-      return svg("g.terminal", { transform }, svg("rect", { width, height, rx: 10 }), svg("text", { x: width / 2, y: 14 }, box.name));
+      return svg(
+        "g.terminal",
+        { transform },
+        svg("rect", { width, height, rx: 10 }),
+        svg("text", { x: width / 2, y: 14 }, box.name),
+      );
     }
     const visits = visitsOf(box);
     const shown = this.#likeliest(visits);
     const marks = (inner && shown ? [shown] : visits).flatMap((visit) => [visit.mark, visit.within ?? "pending"]);
     const mark = this.run.findings ? findingMark(this.run, box) : gravest(marks);
-    const isSelected = box === this.box && (!site || site === this.anchor);
-    if (isSelected || (box === this.anchor && !site)) this.focus = { x: origin.x + corner.x, y: origin.y + corner.y, width, height };
+    this.#highlighters.push(() => {
+      const isSelected = box === this.box && (!site || site === this.anchor);
+      if (face.classList.toggle("selected", isSelected) || (box === this.anchor && !site)) {
+        this.focus = { x: origin.x + corner.x, y: origin.y + corner.y, width, height };
+      }
+    });
     const canOpen = !site && this.sites.includes(box);
-    const subtitle = inner && visits.length > 1 ? `visit ${count(shown.ordinal)} of ${count(visits.length)}` : subtitleOf(box);
+    const subtitle =
+      inner && visits.length > 1 ? `visit ${count(shown.ordinal)} of ${count(visits.length)}` : subtitleOf(box);
     const key = `${site?.number ?? ""}-${box.number}`;
     const face = svg(
       "g.node",
-      { class: `${MARKS[mark].tone} ${mark} ${inner ? "open" : ""} ${isSelected ? "selected" : ""}`, "aria-label": `${box.id}, ${MARKS[mark].word}` },
+      { class: `${MARKS[mark].tone} ${mark} ${inner ? "open" : ""}`, "aria-label": `${box.id}, ${MARKS[mark].word}` },
       svg("title", `${box.id}\n${box.type} ${box.detail}`),
-      (canOpen || visits[0]?.parent?.box.type === "router") && !inner && svg("rect.behind", { x: 3, y: 3, width, height, rx: 7 }),
+      (canOpen || visits[0]?.parent?.box.type === "router") &&
+        !inner &&
+        svg("rect.behind", { x: 3, y: 3, width, height, rx: 7 }),
       svg("path.outline", { d: outlineOf(box, width, height) }),
       markIcon(mark, { x: 10, y: subtitle ? 11.5 : 5.5 }),
-      svg("text.title", { x: 32, y: subtitle ? 17 : 17.5 }, titleOf(box), visits.length > 1 && !inner && svg("tspan.tally", ` ×${count(visits.length)}`)),
+      svg(
+        "text.title",
+        { x: 32, y: subtitle ? 17 : 17.5 },
+        titleOf(box),
+        visits.length > 1 && !inner && svg("tspan.tally", ` ×${count(visits.length)}`),
+      ),
       svg("text.subtitle", { x: 32, y: 30.5 }, subtitle),
     );
     const toggle = () => {
       this.#chosen.set(box.name, !inner);
       this.#draw(true);
     };
-    const opener = canOpen && svg(
-      "g.opener",
-      { transform: `translate(${width - 27} 9)`, "aria-label": `${inner ? "Close" : "Open"} ${box.name}` },
-      svg("rect", { width: 20, height: 20, rx: 5 }),
-      svg("path", { d: inner ? "M6 10h8" : "M6 10h8M10 6v8" }),
-    );
+    const opener =
+      canOpen &&
+      svg(
+        "g.opener",
+        { transform: `translate(${width - 27} 9)`, "aria-label": `${inner ? "Close" : "Open"} ${box.name}` },
+        svg("rect", { width: 20, height: 20, rx: 5 }),
+        svg("path", { d: inner ? "M6 10h8" : "M6 10h8M10 6v8" }),
+      );
     return svg(
       "g",
       { transform },
-      this.#control(face, key, () => this.pick(shown, box)),
+      this.#control(face, key, () => this.pick(this.#likeliest(visits), box)),
       opener && this.#control(opener, `${key}+`, toggle),
       inner && this.#inside(inner, box, shown, width, corner),
     );
@@ -172,7 +224,11 @@ class Graph {
     // GaP does not record which visit of a subgraph a node ran in.
     const visitsOf = (inner) => within.get(inner) ?? this.run.visitsOf(inner).filter((visit) => !visit.site);
     const [x, y] = [(width - layout.width) / 2, FRAME.top];
-    return svg("g", { transform: `translate(${x} ${y})` }, this.#scope(layout, visitsOf, { x: corner.x + x, y: corner.y + y }, box));
+    return svg(
+      "g",
+      { transform: `translate(${x} ${y})` },
+      this.#scope(layout, visitsOf, { x: corner.x + x, y: corner.y + y }, box),
+    );
   }
 }
 
@@ -184,17 +240,34 @@ function findingMark(run, box) {
 
 /** A router has points, an end or an exit is round, and all else is a box. */
 function outlineOf(box, width, height) {
-  if (box.type === "router") return `M7 0H${width - 7}L${width + 2} ${height / 2}L${width - 7} ${height}H7L-2 ${height / 2}z`;
+  if (box.type === "router")
+    return `M7 0H${width - 7}L${width + 2} ${height / 2}L${width - 7} ${height}H7L-2 ${height / 2}z`;
   const r = box.type === "end" || box.type === "noop" ? height / 2 : 7;
   const arc = (x, y) => `A${r} ${r} 0 0 1 ${x} ${y}`;
   return `M${r} 0H${width - r}${arc(width, r)}V${height - r}${arc(width - r, height)}H${r}${arc(0, height - r)}V${r}${arc(r, 0)}z`;
 }
 
-function arrowLine({ arrow, path }, kind) {
-  const options = { d: path, class: `${kind} ${arrow.kind}`, "marker-end": `url(#head-${kind})` };
-  return svg("path.edge", options, svg("title", `${arrow.source} → ${arrow.target}`));
+function arrowHeads() {
+  const shape = {
+    viewBox: "0 0 8 8",
+    refX: 7,
+    refY: 4,
+    markerWidth: 7,
+    markerHeight: 7,
+    markerUnits: "userSpaceOnUse",
+    orient: "auto",
+  };
+  return ["plain", "taken", "current"].map((kind) =>
+    svg("marker", { id: `head-${kind}`, class: kind, ...shape }, svg("path", { d: "M0 0L8 4L0 8z" })),
+  );
 }
 
-function arrowText({ label, x, y }, kind) {
-  return label && svg("text.edge-label", { x, y: y + 4, class: kind }, label);
+/** Its line and its label. */
+function arrowParts({ arrow, path, label, x, y }, kind) {
+  const line = svg(
+    "path.edge",
+    { d: path, class: `${kind} ${arrow.kind}` },
+    svg("title", `${arrow.source} → ${arrow.target}`),
+  );
+  return label ? [line, svg("text.edge-label", { x, y: y + 4, class: kind }, label)] : [line];
 }

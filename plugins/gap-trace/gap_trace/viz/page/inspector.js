@@ -28,13 +28,16 @@ class Inspector {
           const content = make(report);
           return content && section(title, content, open);
         });
-      return [[visit.mark, visit.route, hasNext, !inputs, fault, progress], () => [visitHeading(run, visit), sections()]];
+      return [
+        [visit.mark, visit.route, hasNext, !inputs, fault, progress],
+        () => [visitHeading(run, visit), sections()],
+      ];
     });
   }
 
   showBox(run, box, before) {
     return this.#show(`${run.version} ${box.id}`, async () => {
-      const node = await ask(`${run.id}/node/${box.number}`).catch(() => ({}));
+      const node = await run.written(box);
       const content = () => [
         h("header.heading", h("div.line", h("h2", box.id), pill("pending")), h("p.facts", kindOf(box))),
         before && section("", before),
@@ -84,18 +87,34 @@ function visitHeading(run, visit, pickInPair) {
     "header.heading",
     h(
       "div.line",
-      h("h2", ancestors(visit).map((above) => [visitLink(run, above, above.label), h("span.faint", " › ")]), visit.label),
+      h(
+        "h2",
+        ancestors(visit).map((above) => [visitLink(run, above, above.label), h("span.faint", " › ")]),
+        visit.label,
+      ),
       pill(visit.mark),
       h("span.spacer"),
-      total > 1 && h("span.stepper", stepper("‹", "Its previous visit ([)", -1), `${count(visit.ordinal)} of ${count(total)}${run.state === "running" ? "+" : ""}`, stepper("›", "Its next visit (])", 1)),
+      total > 1 &&
+        h(
+          "span.stepper",
+          stepper("‹", "Its previous visit ([)", -1),
+          `${count(visit.ordinal)} of ${count(total)}${run.state === "running" ? "+" : ""}`,
+          stepper("›", "Its next visit (])", 1),
+        ),
       navigator.clipboard && !pickInPair && button("Copy link", null, copy),
     ),
     h(
       "p.facts",
       h("span", kindOf(visit.box)),
       h("span", visit.end !== null && `${duration(timeOf(visit))}, `, `at ${duration(visit.start)}`),
-      visit.route !== undefined && h("span", "chose ", h("code", visit.route), visit.target && [" → ", h("code", visit.target)]),
-      slowest && h("span", `then waited ${duration(visit.waited_until - visit.until)} for `, visitLink(run, slowest, slowest.label)),
+      visit.route !== undefined &&
+        h("span", "chose ", h("code", visit.route), visit.target && [" → ", h("code", visit.target)]),
+      slowest &&
+        h(
+          "span",
+          `then waited ${duration(visit.waited_until - visit.until)} for `,
+          visitLink(run, slowest, slowest.label),
+        ),
     ),
   );
 }

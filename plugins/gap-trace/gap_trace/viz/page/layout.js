@@ -18,7 +18,12 @@ function subtitleOf(box) {
   if (box.type === "missing") return "not declared";
   if (box.type === "noop") return "";
   const detail = box.type === "script" || box.type === "router" ? box.detail.split("/").at(-1) : box.detail;
-  return shorten([box.streaming && "stream", box.type !== "tool" && box.type !== "script" && box.type, detail].filter(Boolean).join(" · ") || box.type, 34);
+  return shorten(
+    [box.streaming && "stream", box.type !== "tool" && box.type !== "script" && box.type, detail]
+      .filter(Boolean)
+      .join(" · ") || box.type,
+    34,
+  );
 }
 
 /** Past `MOST_BOXES`, a drawing helps nobody: it keeps those nearest to `centre`. */
@@ -30,12 +35,14 @@ function neighbourhood(scope, centre) {
     pushTo(neighbours, target, source);
   }
   const names = new Set([centre ?? scope.boxes[0].name]);
-  for (const name of names) for (const next of neighbours.get(name) ?? []) if (names.size < MOST_BOXES / 2) names.add(next);
+  for (const name of names)
+    for (const next of neighbours.get(name) ?? []) if (names.size < MOST_BOXES / 2) names.add(next);
   return scope.boxes.filter((box) => names.has(box.name));
 }
 
-/** `innerOf(box)` gives the layout of an open subgraph. */
-function layOut(scope, centre, innerOf, isCompact) {
+/** `innerOf(box)` gives the layout of an open subgraph. `tallyPx` is the room for a count of visits. */
+function layOut(scope, centre, innerOf, tallyPx) {
+  const isCompact = scope.name !== "";
   const graph = new dagre.graphlib.Graph({ multigraph: true });
   graph.setGraph({ nodesep: 22, edgesep: 14, ranksep: isCompact ? 16 : 26, marginx: 2, marginy: 2 });
   // Inside a subgraph, the frame says where it starts and ends.
@@ -43,12 +50,14 @@ function layOut(scope, centre, innerOf, isCompact) {
   const keys = new Map(boxes.map((box) => [box.name, `n${box.number}`]));
   for (const box of boxes) {
     const inner = innerOf(box);
-    graph.setNode(keys.get(box.name), { box, inner, ...sizeOfBox(box, inner) });
+    graph.setNode(keys.get(box.name), { box, inner, ...sizeOfBox(box, inner, tallyPx) });
   }
   scope.arrows.forEach((arrow, index) => {
     if (!keys.has(arrow.source) || !keys.has(arrow.target)) return;
     const label = arrowLabel(arrow);
-    const room = label ? { width: textWidth(label, "11px") + (arrow.source === arrow.target ? LOOP_PX : 8), height: 15, labelpos: "c" } : {};
+    const room = label
+      ? { width: textWidth(label, "11px") + (arrow.source === arrow.target ? LOOP_PX : 8), height: 15, labelpos: "c" }
+      : {};
     graph.setEdge(keys.get(arrow.source), keys.get(arrow.target), { arrow, label, ...room }, `e${index}`);
   });
   if (boxes.length) dagre.layout(graph);
@@ -70,9 +79,9 @@ function routed(edge, looped) {
   return { ...edge, path, x: x + LOOP_PX + textWidth(edge.label, "11px") / 2, y };
 }
 
-function sizeOfBox(box, inner) {
+function sizeOfBox(box, inner, tallyPx) {
   if (box.type === "terminal") return { width: 54, height: 20 };
-  const title = textWidth(titleOf(box), "600 13px") + (box.type === "subgraph" ? 92 : 72);
+  const title = textWidth(titleOf(box), "600 13px") + tallyPx + (box.type === "subgraph" ? 66 : 46);
   const width = Math.max(title, textWidth(subtitleOf(box), "11px") + (box.type === "subgraph" ? 70 : 46));
   if (!inner) return { width, height: subtitleOf(box) ? 38 : 26 };
   return { width: Math.max(width, inner.width + 2 * FRAME.side), height: inner.height + FRAME.top + FRAME.bottom };

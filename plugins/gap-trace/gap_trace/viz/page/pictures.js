@@ -2,7 +2,13 @@
 "use strict";
 
 function gallery(run, pictures) {
-  return pictures.length > 0 && h("div.gallery", paged(pictures, (picture) => thumbnail(run, picture), 12));
+  return (
+    pictures.length > 0 &&
+    h(
+      "div.gallery",
+      paged(pictures, (picture) => thumbnail(run, picture), 12),
+    )
+  );
 }
 
 function thumbnail(run, shown) {
@@ -32,13 +38,23 @@ function enlarged(run, shown) {
   show(shown.over?.[0]);
   const choices = (shown.over ?? []).map((backdrop) => button(`Over ${backdrop.label}`, null, () => show(backdrop)));
   const toggle = button("Show or hide the mask", null, () => figure.classList.toggle("bare"));
-  return [figure, choices.length > 0 && h("div.choices", choices, button("Alone", null, () => show()), toggle)];
+  return [
+    figure,
+    choices.length > 0 &&
+      h(
+        "div.choices",
+        choices,
+        button("Alone", null, () => show()),
+        toggle,
+      ),
+  ];
 }
 
 /** A run in progress may not have written it yet. */
 async function fetchPicture(run, key, triesLeft = 20) {
   const picture = await ask(`${run.id}/picture/${key}`).catch((fault) => ({ fault: fault.message }));
-  if (picture.image) return { ...picture, image: URL.createObjectURL(new Blob([bytesOf(picture.image)], { type: picture.type })) };
+  if (picture.image)
+    return { ...picture, image: URL.createObjectURL(new Blob([bytesOf(picture.image)], { type: picture.type })) };
   if (!picture.missing || run.state !== "running" || SAVED || !triesLeft) return picture;
   await new Promise((resume) => setTimeout(resume, 250));
   return fetchPicture(run, key, triesLeft - 1);

@@ -13,10 +13,17 @@ class RunPage {
     this.steps = new Steps(pick);
     this.graph = new Graph((visit, box) => (visit ? pick(visit) : go({ run: this.run.id, node: box.id })));
     this.timeline = new Timeline(pick);
-    const [steps, graph, timeline, inspector] = [this.steps, this.graph, this.timeline, this.#inspector].map((pane) => pane.element);
+    const [steps, graph, timeline, inspector] = [this.steps, this.graph, this.timeline, this.#inspector].map(
+      (pane) => pane.element,
+    );
     const upper = h("div.across", steps, divider(steps, "width", 1), graph);
     const left = h("div.down", upper, divider(timeline, "height", -1), timeline);
-    this.element = h("main.page", this.#top, this.#strip, h("div.across.panes", left, divider(inspector, "width", -1), inspector));
+    this.element = h(
+      "main.page",
+      this.#top,
+      this.#strip,
+      h("div.across.panes", left, divider(inspector, "width", -1), inspector),
+    );
   }
 
   show([run], place) {
@@ -26,13 +33,21 @@ class RunPage {
     // The first problem holds the page, unless the user has asked to follow the run past it.
     const problem = "live" in place && run.state === "running" ? undefined : run.problems[0];
     const visit = isFollowing ? (problem ?? run.visits.at(this.wasRunning ? -1 : 0)) : run.byAddress.get(place.visit);
-    Object.assign(this, { run, visit });
+    const isAtNewest = isFollowing && run.state === "running" && visit === run.visits.at(-1);
+    const topIsStale = run !== this.run || isAtNewest !== this.isAtNewest;
+    Object.assign(this, { run, visit, isAtNewest });
+    const inspected = this.#inspect(place, box); // First, so that its answers come while the rest is drawn.
     document.title = [visit && pathOf(visit), run.name, "gap viz"].filter(Boolean).join(" · ");
-    this.#showTop(isFollowing && visit === run.visits.at(-1));
+    if (topIsStale) this.#showTop(isAtNewest);
     this.#showProblems();
     this.steps.show(run, visit);
     this.graph.show(run, visit, box);
     this.timeline.show(run, visit);
+    return inspected;
+  }
+
+  #inspect(place, box) {
+    const { run, visit } = this;
     if (visit) return this.#inspector.showVisit(run, visit);
     if (box) return this.#inspector.showBox(run, box);
     if (!("visit" in place)) return this.#inspector.showRun(run);
@@ -47,28 +62,65 @@ class RunPage {
   #showTop(isFollowing) {
     const { run } = this;
     const about = linkTo({ run: run.id, about: "run" });
-    const follow = run.state === "running" && !SAVED && button(isFollowing ? "Following" : "Follow", "Keep to the newest visit (l)", this.keys.l, { "aria-pressed": String(isFollowing) });
+    const follow =
+      run.state === "running" &&
+      !SAVED &&
+      button(isFollowing ? "Following" : "Follow", "Keep to the newest visit (l)", this.keys.l, {
+        "aria-pressed": String(isFollowing),
+      });
     const content = [
       h("h1", h("a", { href: about, title: "About this run" }, run.name)),
       pill(...RUN_STATES[run.state]),
       run.outcome?.trace_error && h("a", { href: about }, pill("warning", "Trace incomplete")),
-      h("span.facts", h("span", duration(run.duration_s)), h("span", count(run.visits.length, "visit")), h("span", dateOf(run.started_at)), h("span", run.label)),
+      h(
+        "span.facts",
+        h("span", duration(run.duration_s)),
+        h("span", count(run.visits.length, "visit")),
+        h("span", dateOf(run.started_at)),
+        h("span", run.label),
+      ),
     ];
-    fill(this.#top, topBar(this.home, content, [follow, !SAVED && button("Compare…", "Compare with another run or visit (c)", this.keys.c)]));
+    fill(
+      this.#top,
+      topBar(this.home, content, [
+        follow,
+        !SAVED && button("Compare…", "Compare with another run or visit (c)", this.keys.c),
+      ]),
+    );
   }
 
   #showProblems() {
     const { run, visit } = this;
     const which = (each) => run.visitsOf(each.box).length > 1 && h("span.faint", `visit ${count(each.ordinal)}`);
-    const describe = (each) => [markIcon(each.mark), h("span.name", pathOf(each)), which(each), h("span.why", each.why)];
+    const describe = (each) => [
+      markIcon(each.mark),
+      h("span.name", pathOf(each)),
+      which(each),
+      h("span.why", each.why),
+    ];
     const toneOf = (each) => MARKS[each.mark].tone;
-    this.trail = run.problems.length > 0 && trail({ items: run.problems, at: run.problems.indexOf(visit), noun: "Problem", describe, pick: this.pick, toneOf });
+    this.trail =
+      run.problems.length > 0 &&
+      trail({
+        items: run.problems,
+        at: run.problems.indexOf(visit),
+        noun: "Problem",
+        describe,
+        pick: this.pick,
+        toneOf,
+      });
     // A run can fail, or die, between two nodes.
     const error = run.outcome?.error;
     const isExplained = run.problems.some((each) => ["error", "killed"].includes(each.mark));
-    const why = error ? `${error.type}: ${error.message}` : run.state === "killed" && "The process died between two nodes.";
+    const why = error
+      ? `${error.type}: ${error.message}`
+      : run.state === "killed" && "The process died between two nodes.";
     const about = h("a.what", { href: linkTo({ run: run.id, about: "run" }) }, h("span.why", why));
-    fill(this.#strip, this.trail?.element, why && !isExplained && h("div.trail.bad", h("strong", "The run stopped"), about));
+    fill(
+      this.#strip,
+      this.trail?.element,
+      why && !isExplained && h("div.trail.bad", h("strong", "The run stopped"), about),
+    );
   }
 
   get keys() {

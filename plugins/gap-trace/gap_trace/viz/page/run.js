@@ -2,6 +2,8 @@
 "use strict";
 
 class Run {
+  #written = new Map();
+
   constructor(id, summary) {
     Object.assign(this, summary, { id });
     this.scopes = new Map(summary.scopes.map((scope) => [scope.name, scope]));
@@ -30,6 +32,13 @@ class Run {
     this.byAddress.set(visit.address, visit);
     pushTo(this.byBox, box, visit);
     visit.ordinal = this.byBox.get(box).length;
+  }
+
+  /** A node as it was written, and its script. */
+  written(box) {
+    const failed = () => (this.#written.delete(box), {});
+    if (!this.#written.has(box)) this.#written.set(box, ask(`${this.id}/node/${box.number}`).catch(failed));
+    return this.#written.get(box);
   }
 
   visitsOf(box) {

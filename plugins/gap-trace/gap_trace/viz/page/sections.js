@@ -5,7 +5,7 @@
 async function reportOn(run, visit) {
   const [details, node] = await Promise.all([
     ask(`${run.id}/visit/${visit.id}`).catch((fault) => ({ fault: fault.message, notes: [], calls: [], reads: [] })),
-    ask(`${run.id}/node/${visit.box.number}`).catch(() => ({})),
+    run.written(visit.box),
   ]);
   const line = details.error && node.source ? failingLine(details.error.traceback, visit.box.detail) : 0;
   return { run, visit, node, line, ...details };
@@ -63,7 +63,8 @@ function troubleOf({ run, visit, error, fault, node, line }) {
     listing(node.source, line, Math.max(1, line - 3), line + 2),
   ];
   const catcher = visit.mark === "caught" && ancestors(visit).findLast((above) => !above.why || above.mark === "check");
-  const caught = catcher && h("p", `Caught by ${catcher.label}`, catcher.route && `, which left by “${catcher.route}”`, ".");
+  const caught =
+    catcher && h("p", `Caught by ${catcher.label}`, catcher.route && `, which left by “${catcher.route}”`, ".");
   const parts = [
     error && failureCallout(visit.mark, error, caught, excerpt),
     !error && visit.why && visit.mark !== "check" && callout(visit.mark, visit.why),
@@ -76,7 +77,11 @@ const isCheckpoint = (note) => note.kind === "checkpoint" && isBranch(note.data)
 
 function checkpointsOf({ notes }) {
   const row = ({ data }) => {
-    const [mark, word] = data.passed ? ["ok", "passed"] : data.evaluated ? ["check", "failed"] : ["pending", "was not evaluated"];
+    const [mark, word] = data.passed
+      ? ["ok", "passed"]
+      : data.evaluated
+        ? ["check", "failed"]
+        : ["pending", "was not evaluated"];
     const explanations = [data.rationale, data.eval_error].filter(Boolean).map((text) => h("p.message", String(text)));
     const diagnostics = Object.keys(data.diagnostics ?? {}).length > 0 && tree(data.diagnostics);
     return callout(mark, `“${data.name}” ${word}`, explanations, diagnostics);
@@ -87,8 +92,14 @@ function checkpointsOf({ notes }) {
 function seenBy({ run, visit, seen }) {
   const seer = run.byId.get(seen?.visit);
   if (!seer) return null;
-  const when = seen.at < visit.start ? `${duration(visit.start - seen.at)} before this began` : `${duration(seen.at - visit.start)} into this visit`;
-  return [gallery(run, seen.pictures), h("p.faint", "Recorded ", seer !== visit && ["by ", visitLink(run, seer, pathOf(seer)), ", "], `${when}.`)];
+  const when =
+    seen.at < visit.start
+      ? `${duration(visit.start - seen.at)} before this began`
+      : `${duration(seen.at - visit.start)} into this visit`;
+  return [
+    gallery(run, seen.pictures),
+    h("p.faint", "Recorded ", seer !== visit && ["by ", visitLink(run, seer, pathOf(seer)), ", "], `${when}.`),
+  ];
 }
 
 /** The value of a call or a read, which is asked for only when it is opened. */
@@ -154,7 +165,8 @@ function readsOf({ run, visit, reads }) {
 }
 
 function sourceOf({ run, node, line }) {
-  const caveat = run.scripts_are_live && h("p.faint", "This is the file as it is now. It may have changed since the run.");
+  const caveat =
+    run.scripts_are_live && h("p.faint", "This is the file as it is now. It may have changed since the run.");
   return node.source && [caveat, listing(node.source, line)];
 }
 

@@ -7,6 +7,7 @@ class LongList {
   items = [];
   selected;
   #rows = h("div.rows");
+  #drawn = new Map();
 
   constructor(label, cells, pick) {
     Object.assign(this, { cells, pick });
@@ -16,6 +17,7 @@ class LongList {
   }
 
   show(items, selected, reveal) {
+    if (items !== this.items) this.#drawn.clear();
     Object.assign(this, { items, selected });
     this.#rows.style.height = `${items.length * ROW_PX}px`;
     const { scrollTop, clientHeight } = this.element;
@@ -37,16 +39,20 @@ class LongList {
     const row = (item, index) => {
       const options = {
         role: "option",
-        id: item === this.selected && "selected-row",
-        "aria-selected": String(item === this.selected),
+        id: `row-${first + index}`,
         style: { top: `${(first + index) * ROW_PX}px` },
         // Not a click: a live run may replace the row between the press and the release.
         onpointerdown: (event) => event.button || this.pick(item, false),
       };
       return h("div.row", options, this.cells(item));
     };
-    fill(this.#rows, inView.map(row));
-    this.element.setAttribute("aria-activedescendant", "selected-row");
+    if (inView.length !== this.#drawn.size || !inView.every((item) => this.#drawn.has(item))) {
+      this.#drawn = new Map(inView.map((item, index) => [item, this.#drawn.get(item) ?? row(item, index)]));
+      fill(this.#rows, [...this.#drawn.values()]);
+    }
+    if (!inView.length) fill(this.#rows);
+    for (const [item, element] of this.#drawn) element.setAttribute("aria-selected", item === this.selected);
+    this.element.setAttribute("aria-activedescendant", this.#drawn.get(this.selected)?.id ?? "");
   }
 
   /** The keys that move through it. */
@@ -80,9 +86,12 @@ class Steps {
 
   show(run, visit) {
     const moved = visit?.address !== this.visit?.address;
-    Object.assign(this, { run, visit, around: new Set(ancestors(visit)) });
-    if (moved) for (const above of this.around) this.#chosen.delete(above.address);
-    this.#refresh(moved);
+    const around = [...ancestors(visit), visit].filter((each) => each?.children.length);
+    const wasClosed = moved && ancestors(visit).filter((above) => this.#chosen.delete(above.address)).length > 0;
+    const hasSameRows = run === this.run && !wasClosed && around.at(-1) === this.around.at(-1);
+    Object.assign(this, { run, visit, around });
+    if (hasSameRows) this.list.show(this.list.items, visit, moved);
+    else this.#refresh(moved);
   }
 
   /** Open or close the selection; where there is nothing to close, go up. */
@@ -93,7 +102,7 @@ class Steps {
   }
 
   #isOpen(visit) {
-    return this.#chosen.get(visit.address) ?? (this.around.has(visit) || visit === this.visit);
+    return this.#chosen.get(visit.address) ?? this.around.includes(visit);
   }
 
   #toggle(visit) {
@@ -107,7 +116,8 @@ class Steps {
       const text = [visit.node, visit.address, visit.route, visit.why, MARKS[visit.mark].word].join(" ").toLowerCase();
       return words.every((word) => text.includes(word));
     };
-    const unfolded = (visit) => (visit.children.length && this.#isOpen(visit) ? [visit, ...visit.children.flatMap(unfolded)] : visit);
+    const unfolded = (visit) =>
+      visit.children.length && this.#isOpen(visit) ? [visit, ...visit.children.flatMap(unfolded)] : visit;
     this.isFiltered = words.length > 0;
     const rows = this.isFiltered ? this.run.visits.filter(matches) : this.run.roots.flatMap(unfolded);
     fill(this.#empty, !rows.length && (this.isFiltered ? "No visit matches." : "No node has started."));
@@ -121,8 +131,14 @@ class Steps {
       event.stopPropagation();
       this.#toggle(visit);
     };
-    const twisty = visit.children.length ? { class: this.#isOpen(visit) ? "open" : "closed", onpointerdown: toggle } : {};
-    const ordinal = visit.children.length > 0 && this.run.visitsOf(visit.box).length > 1 && h("span.ordinal", count(visit.ordinal));
-    return [h("span.twisty", { ...twisty, style: { marginLeft: `${visit.depth * 14}px` } }), cells.toSpliced(2, 0, ordinal)];
+    const twisty = visit.children.length
+      ? { class: this.#isOpen(visit) ? "open" : "closed", onpointerdown: toggle }
+      : {};
+    const ordinal =
+      visit.children.length > 0 && this.run.visitsOf(visit.box).length > 1 && h("span.ordinal", count(visit.ordinal));
+    return [
+      h("span.twisty", { ...twisty, style: { marginLeft: `${visit.depth * 14}px` } }),
+      cells.toSpliced(2, 0, ordinal),
+    ];
   }
 }

@@ -24,7 +24,12 @@ class Timeline {
       button("All", "Show the whole run (0)", () => this.zoom(0)),
     );
     this.legend = h("span.legend", h("i.hatched"), "waiting for the slowest node of a super-step");
-    this.element = h("section.timeline", h("div.bar", h("h3", title), this.legend, h("span.spacer"), tools), this.#scroller, this.#tip);
+    this.element = h(
+      "section.timeline",
+      h("div.bar", h("h3", title), this.legend, h("span.spacer"), tools),
+      this.#scroller,
+      this.#tip,
+    );
     const choose = (event) => this.#at(event) && pick(this.#at(event).visit);
     onDrag(this.#canvas, (dx) => this.#pan(dx), choose);
     this.#canvas.addEventListener("wheel", (event) => this.#wheel(event), { passive: false });
@@ -50,22 +55,30 @@ class Timeline {
   #arrange(run) {
     const threads = new Map();
     for (const visit of run.visits) pushTo(threads, visit.thread, visit);
-    const rank = (visits) => (visits.every((visit) => visit.detached) ? 2 : visits.some((visit) => !visit.parent) ? 0 : 1);
+    const rank = (visits) =>
+      visits.every((visit) => visit.detached) ? 2 : visits.some((visit) => !visit.parent) ? 0 : 1;
     let top = AXIS_PX + LANE_GAP_PX / 2;
     this.tops = new Map();
-    this.lanes = [...threads.values()].sort((a, b) => rank(a) - rank(b)).map((visits, index) => {
-      // The first row that is free when it starts: this nests a thread's visits, with or without known parents.
-      const freeAt = [];
-      for (const visit of visits) {
-        const free = freeAt.findIndex((time) => time <= visit.start);
-        const row = free < 0 ? freeAt.length : free;
-        freeAt[row] = visit.until;
-        this.tops.set(visit, top + row * BAR_PX);
-      }
-      const lane = { visits, top, height: freeAt.length * BAR_PX, name: rank(visits) === 2 ? "stream" : `thread ${index + 1}` };
-      top += lane.height + LANE_GAP_PX;
-      return lane;
-    });
+    this.lanes = [...threads.values()]
+      .sort((a, b) => rank(a) - rank(b))
+      .map((visits, index) => {
+        // The first row that is free when it starts: this nests a thread's visits, with or without known parents.
+        const freeAt = [];
+        for (const visit of visits) {
+          const free = freeAt.findIndex((time) => time <= visit.start);
+          const row = free < 0 ? freeAt.length : free;
+          freeAt[row] = visit.until;
+          this.tops.set(visit, top + row * BAR_PX);
+        }
+        const lane = {
+          visits,
+          top,
+          height: freeAt.length * BAR_PX,
+          name: rank(visits) === 2 ? "stream" : `thread ${index + 1}`,
+        };
+        top += lane.height + LANE_GAP_PX;
+        return lane;
+      });
     this.height = top;
     this.legend.hidden = !run.visits.some((visit) => visit.waited_until);
     this.element.style.setProperty("--wanted", `${top + 38}px`);
@@ -114,7 +127,11 @@ class Timeline {
     const scrolls = this.height > this.#scroller.clientHeight && !event.ctrlKey && !event.metaKey;
     if (Math.abs(event.deltaX) > Math.abs(event.deltaY)) this.#pan(-event.deltaX);
     else if (scrolls) return;
-    else this.zoom(Math.exp(-clamp(event.deltaY, -40, 40) / 120), this.#range[0] + (event.offsetX - GUTTER_PX) / this.#pxPerS);
+    else
+      this.zoom(
+        Math.exp(-clamp(event.deltaY, -40, 40) / 120),
+        this.#range[0] + (event.offsetX - GUTTER_PX) / this.#pxPerS,
+      );
     event.preventDefault();
   }
 
@@ -126,7 +143,11 @@ class Timeline {
     const gap = (visit) => Math.max(0, visit.start - time, time - (visit.waited_until ?? visit.until));
     const near = inRow.filter((visit) => gap(visit) <= slack);
     const visit = near.find((each) => isTrouble(each.mark) && each.until - each.start < slack) ?? least(near, gap);
-    return visit && x >= GUTTER_PX - 4 && offsetY > AXIS_PX && { visit, isWait: visit.waited_until && time > visit.until + slack };
+    return (
+      visit &&
+      x >= GUTTER_PX - 4 &&
+      offsetY > AXIS_PX && { visit, isWait: visit.waited_until && time > visit.until + slack }
+    );
   }
 
   #hover(event) {
@@ -134,7 +155,8 @@ class Timeline {
     this.#tip.hidden = !visit;
     this.#canvas.style.cursor = visit ? "pointer" : "";
     if (!visit) return;
-    const waited = () => `Waited ${duration(visit.waited_until - visit.until)} for ${this.run.byId.get(visit.waited_for).label}`;
+    const waited = () =>
+      `Waited ${duration(visit.waited_until - visit.until)} for ${this.run.byId.get(visit.waited_for).label}`;
     fill(this.#tip, isWait ? waited() : stepCells(visit).with(1, h("span.name", pathOf(visit))));
     const left = clamp(event.x - 20, 4, innerWidth - this.#tip.offsetWidth - 4);
     Object.assign(this.#tip.style, { left: `${left}px`, top: `${event.y - 40}px` });
@@ -144,13 +166,16 @@ class Timeline {
     const { clientWidth: width, clientHeight: height, scrollTop } = this.#scroller;
     if (!this.run || !width) return;
     this.#width = width;
-    Object.assign(this.#canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
+    const pixels = { width: Math.round(width * devicePixelRatio), height: Math.round(height * devicePixelRatio) };
+    if (pixels.width !== this.#canvas.width || pixels.height !== this.#canvas.height)
+      Object.assign(this.#canvas, pixels);
     Object.assign(this.#canvas.style, { width: `${width}px`, height: `${height}px` });
     this.#extent.style.height = `${Math.max(0, this.height - height)}px`;
     const style = getComputedStyle(this.element);
     const known = {};
     const colour = (name) => (known[name] ??= style.getPropertyValue(`--${name}`));
     const pen = this.#canvas.getContext("2d");
+    pen.reset();
     pen.scale(devicePixelRatio, devicePixelRatio);
     Object.assign(pen, { font: `11px ${style.fontFamily}`, textBaseline: "middle" });
     const paint = { pen, colour, width, height };
@@ -226,7 +251,12 @@ function drawBar({ pen, colour }, visit, [left, width], top) {
   if (hasIcon) {
     pen.save();
     pen.transform(0.8, 0, 0, 0.8, left + 1.5, top + 2.6);
-    Object.assign(pen, { fillStyle: colour(tone), strokeStyle: colour(hollow ? tone : "panel"), lineWidth: 1.8, lineCap: "round" });
+    Object.assign(pen, {
+      fillStyle: colour(tone),
+      strokeStyle: colour(hollow ? tone : "panel"),
+      lineWidth: 1.8,
+      lineCap: "round",
+    });
     pen[hollow ? "stroke" : "fill"](new Path2D(shape));
     pen.stroke(new Path2D(sign));
     pen.restore();
@@ -242,6 +272,7 @@ function hatch({ pen, colour }, [left, width], top) {
   pen.save();
   pen.clip(new Path2D(`M${left} ${top + 4}h${width}v${BAR_PX - 9}h${-width}z`));
   Object.assign(pen, { strokeStyle: colour("idle"), lineWidth: 1 });
-  for (let x = left - BAR_PX; x < left + width; x += 6) pen.stroke(new Path2D(`M${x} ${top + BAR_PX}l${BAR_PX} ${-BAR_PX}`));
+  for (let x = left - BAR_PX; x < left + width; x += 6)
+    pen.stroke(new Path2D(`M${x} ${top + BAR_PX}l${BAR_PX} ${-BAR_PX}`));
   pen.restore();
 }

@@ -48,7 +48,11 @@ function tree(value, levelsOpen = 2) {
     const name = h("span.key", String(key));
     if (fitsOnALine(item)) return h("div.entry", name, inline(item));
     const open = levelsOpen > 0 && entries.length <= 12 && Object.keys(item).length <= 8;
-    return fold([name, h("span.size", sizeOf(item))], () => tree(item, levelsOpen - (Array.isArray(item) ? 2 : 1)), open);
+    return fold(
+      [name, h("span.size", sizeOf(item))],
+      () => tree(item, levelsOpen - (Array.isArray(item) ? 2 : 1)),
+      open,
+    );
   };
   return h("div.tree", paged(entries, row));
 }

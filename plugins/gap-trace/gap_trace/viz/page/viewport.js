@@ -63,7 +63,13 @@ class Viewport {
     if (!this.#isUsers) return this.#centre(Math.max(READABLE_SCALE, this.#scaleThatFits), focus);
     const { x, y, scale } = this.#view;
     const isInView = (start, length, most) => start >= 0 && start + length * scale <= most;
-    if (focus && !(isInView(x + focus.x * scale, focus.width, room.width) && isInView(y + focus.y * scale, focus.height, room.height))) {
+    if (
+      focus &&
+      !(
+        isInView(x + focus.x * scale, focus.width, room.width) &&
+        isInView(y + focus.y * scale, focus.height, room.height)
+      )
+    ) {
       this.#centre(scale, focus);
     }
   }
