@@ -89,9 +89,10 @@ def _write(library: Library, file: Path) -> None:
             "warning",
         )
     if page.values_left_out or page.pictures_left_out:
+        lacks = {"pictures": page.pictures_left_out, "values": page.values_left_out}
+        counts = " and ".join(f"{number:,} {what}" for what, number in lacks.items() if number)
         complain(
-            f"To stay near {MAX_BYTES // 10**6} MB, it lacks the {page.pictures_left_out:,} pictures and "
-            f"{page.values_left_out:,} values that are furthest from any problem. "
+            f"To stay under {MAX_BYTES // 10**6} MB or so, it lacks the {counts} furthest from any problem. "
             "Send the trace's folder if they matter.",
             "warning",
         )

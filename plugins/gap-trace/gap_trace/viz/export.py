@@ -34,7 +34,8 @@ class _Answers:
 
     def __init__(self, library: Library) -> None:
         self.library = library
-        self.size = self.values_left_out = self.pictures_left_out = 0
+        self.size = self.values_left_out = 0
+        self.undrawn: set[object] = set()
         self.texts: dict[str, int] = {}
         self.questions: dict[str, int] = {}
         self._drawn: dict[object, int] = {}
@@ -71,7 +72,7 @@ class _Answers:
             if content in self._drawn:
                 self.questions[question] = self._drawn[content]
             elif self.size >= _PICTURES_STOP_AT_BYTES:
-                self.pictures_left_out += 1
+                self.undrawn.add(content)
             else:
                 self.put(question, picture_of(asset, compact=True))
                 self._drawn[content] = self.questions[question]
@@ -110,7 +111,7 @@ def export(library: Library) -> Export:
                 answers.ask(f"{versus}/{visit.id}/{partners[visit.id]}")
     stored = json.dumps({"questions": answers.questions, "texts": list(answers.texts)})
     return Export(
-        build_document(stored).html, answers.values_left_out, answers.pictures_left_out, scripts_left_out
+        build_document(stored).html, answers.values_left_out, len(answers.undrawn), scripts_left_out
     )
 
 

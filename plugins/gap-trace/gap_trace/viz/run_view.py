@@ -30,11 +30,19 @@ class RunView(View):
             "name": trace.name,
             "state": self._state(),
             "started_at": trace.started_at,
-            "duration_s": self._since_start(trace.last_event_at) if trace.visits else 0,
+            "duration_s": self._duration_s(),
             "visit_count": len(trace.visits),
             "problem_count": len(self.problems),
             "first_problem": first and f"{first.node}: {self._verdicts[first].why[:_LONGEST_REASON]}",
         }
+
+    def _duration_s(self) -> float | None:
+        """A finished run's last event also waits for the trace to be written, which is no part of the run."""
+        trace = self.trace
+        if trace.outcome is None:
+            return self._since_start(trace.last_event_at) if trace.visits else 0
+        ends = (self._since_start(visit.finished_at) or 0 for visit in trace.visits)
+        return max([trace.outcome.duration_s, *ends])
 
     def _state(self) -> str:
         if self.trace.outcome is None:

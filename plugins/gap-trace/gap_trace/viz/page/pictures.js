@@ -92,7 +92,7 @@ async function drawn(run, shown, backdrop, { large, onclick }) {
   if (picture.points) return { legend, drawing: cloudCanvas(picture, { large, onclick }) };
   if (picture.text) return { legend, drawing: h("pre", { onclick }, picture.text) };
   const drawing = [
-    isOver && h("img", { src: under.image, alt: backdrop.label }),
+    isOver && h("img.backdrop", { src: under.image, alt: backdrop.label }),
     h("img", { src: picture.image, alt: shown.label, class: isOver && "overlay", onclick }),
   ];
   return { legend, drawing };

@@ -32,7 +32,8 @@ class RunPage {
     this.wasRunning ||= run.state === "running";
     // The first problem holds the page, unless the user has asked to follow the run past it.
     const problem = "live" in place && run.state === "running" ? undefined : run.problems[0];
-    const visit = isFollowing ? (problem ?? run.visits.at(this.wasRunning ? -1 : 0)) : run.byAddress.get(place.visit);
+    const opensAtEnd = this.wasRunning || run.state === "failed" || run.state === "killed";
+    const visit = isFollowing ? (problem ?? run.visits.at(opensAtEnd ? -1 : 0)) : run.byAddress.get(place.visit);
     const isAtNewest = isFollowing && run.state === "running" && visit === run.visits.at(-1);
     const topIsStale = run !== this.run || isAtNewest !== this.isAtNewest;
     Object.assign(this, { run, visit, isAtNewest });
