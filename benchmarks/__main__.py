@@ -39,7 +39,8 @@ def _line(row: Row) -> str:
         "" if row.target is None else f"{row.target:g}x" if row.peer else f"under {row.target:g} {row.unit}"
     )
     verdict = {True: " met", False: " MISSED", None: ""}[row.met]
-    return f"| {row.workload} | {row.values['gap']:,.4g} {row.unit} | {others} | {ratio} | {target}{verdict}{row.note} |"
+    ours = f"{row.values['gap']:,.4g} {row.unit}"
+    return f"| {row.workload} | {ours} | {others} | {ratio} | {target}{verdict}{row.note} |"
 
 
 @click.command()

@@ -36,6 +36,7 @@ GIVEN_BY: dict[str, tuple[Need, ...]] = {
         ("tool", "robot"),
         ("tool", "sim"),
         ("connector", "tabletop"),
+        ("connector", "ur5e"),
         ("connector", "franka"),
         ("option", "seed"),
         ("option", "video"),

@@ -42,7 +42,8 @@ def run(ctx: NodeContext, cameras: list[CameraFrame], x_range: list[float], y_ra
     wide = [each for each in clusters(points[~vivid]) if np.ptp(each[:, :2], axis=0).min() > LEAST_BIN_M]
     if not wide:
         raise PerceptionFailed("The cameras see no bin on the table.")
-    bin_box = box_around(ctx, max(wide, key=len))
+    # A stray point is nothing beside the bin's size, so its many points need no filtering.
+    bin_box = ctx.tool("geometry.compute_obb", points={"points": max(wide, key=len)})["obb"]
     half_sizes = (bin_box["extent"]["x"], bin_box["extent"]["y"])
     frame = pose_to_matrix({"position": bin_box["center"], "rotation": bin_box["orientation"]})
     in_bin = (np.abs((points[:, :2] - frame[:2, 3]) @ frame[:2, :2]) < half_sizes).all(axis=1)
@@ -70,20 +71,20 @@ def raised_points(
             camera_pose=camera["pose"],
         )
         clouds.append(cloud["points"]["points"])
-        colours.append(camera["rgb"][measured])
+        colours.append(camera["rgb"].reshape(-1, 3).compress(measured.ravel(), axis=0))
     points = np.concatenate(clouds)
-    x, y, z = points.T
+    x, y, z = points.T.copy()
     in_area = (x_range[0] < x) & (x < x_range[1]) & (y_range[0] < y) & (y < y_range[1])
     if not in_area.any():
         raise PerceptionFailed("The cameras see no table.")
-    height = z - np.median(z[in_area])
+    height = z - np.median(z[in_area][::16])  # A sample finds the table as well, and sooner.
     raised = in_area & (HEIGHTS_M[0] < height) & (height < HEIGHTS_M[1])
-    return points[raised], np.concatenate(colours)[raised]
+    return points.compress(raised, axis=0), np.concatenate(colours).compress(raised, axis=0)
 
 
 def hue_and_saturation(colours: NDArray[np.uint8]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Hue in degrees either side of red, and saturation from 0 to 1. Shade changes neither."""
-    red, green, blue = channels = colours.T.astype(float)
+    red, green, blue = channels = colours.T.astype(float, order="C")
     hue_deg = np.degrees(np.arctan2(np.sqrt(3) * (green - blue), 2 * red - green - blue))
     return hue_deg, np.ptp(channels, axis=0) / np.maximum(channels.max(axis=0), 1)
 

@@ -23,7 +23,7 @@ def run(ctx: NodeContext, sighting: dict[str, Any]) -> dict[str, str]:
     if ctx.visit >= MOST_VISITS:
         return {"route": "lost"}
     if math.dist(position(hand), position(sighting["hand"])) > SAME_PLACE_M:
-        ctx.cancel_token.wait(WAIT_S)  # The tracker has not yet seen a frame from after the last move.
+        ctx.sleep(WAIT_S)  # The tracker has not yet seen a frame from after the last move.
         return {"route": "waiting"}
     if box is None:
         return {"route": "lost"}
