@@ -49,14 +49,16 @@ class Backlog:
             self.held_bytes += size
 
     def spare(self, size: int) -> Any | None:
-        """Memory that held an earlier array. Fresh pages take several times as long to fill."""
+        """The memory of an earlier array, the latest first: fresh or long unused pages are slow to fill."""
+        found, others = None, []
         with suppress(IndexError):
-            for _ in range(len(self._spares)):
-                buffer = self._spares.popleft()
-                if buffer.nbytes == size:
-                    return buffer
-                self._spares.append(buffer)
-        return None
+            while found is None:
+                if (buffer := self._spares.pop()).nbytes == size:
+                    found = buffer
+                else:
+                    others.append(buffer)
+        self._spares.extend(reversed(others))
+        return found
 
     def release(self, job: Job) -> None:
         """Let go of a job's value, whether or not it could be written."""

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from gap_core.secrets import Secrets
 
 _TICK_S = 0.05
+_BUSY_RECORDS = 1000
+"""In one tick. A graph that waits for room is not busy."""
 _SHOW_LATEST_S = 0.25
 _GIVE_UP_S = 10.0
 _HURRY_BYTES = 8 * 2**20
@@ -81,8 +83,10 @@ class Writer:
             self._header["plugins"] = self._sources.plugin_versions
             self._journal.begin(self._header)
             while not self._ending.is_set():
+                # The files would take the interpreter from a busy graph, and the journal has their values.
+                busy = len(self._backlog.for_journal) > _BUSY_RECORDS
                 self._write_journal()
-                if self._files_idle.is_set():
+                if self._files_idle.is_set() and not (busy and self._backlog.held_bytes < _HURRY_BYTES):
                     self._files_idle.clear()
                     self._pool.start(self._write_files, self._files_idle.set)
                 self._ending.wait(_TICK_S)
