@@ -221,6 +221,27 @@ def test_a_tripped_guard_stops_a_motion_that_is_under_way(robot):
         assert abs(robot.joints[0] - start[0]) > 0.002
 
 
+def test_a_failed_run_does_not_leave_the_arm_moving(robot):
+    with robot.connect() as arm:
+        start, far = robot.joints, down(*tip_of(arm) + np.array([0, -0.3, 0]))
+        graph = calls(("go_to_pose", {"pose": far, "nonblocking": True}))
+        graph["nodes"]["done"]["status"] = "failure"
+        assert gap.execute(graph, arm, trace=False).exit_status == "failure"
+        robot.assert_rests_within(0.1, of=start)
+
+
+def test_the_hand_keeps_still_while_the_arm_is_not_ready(robot, monkeypatch):
+    with robot.connect() as arm:
+        width_m = robot.width_m
+        # franky-sim has no reflexes, so the client is made to report one.
+        monkeypatch.setattr(franky.RobotState, "robot_mode", franky.RobotMode.Reflex)
+        for move in arm.open_gripper, lambda: arm.move_to_joints(robot.turned(0.1)):
+            with pytest.raises(ToolError, match="in the mode Reflex"):
+                move()
+        robot.wait(0.05)
+    assert robot.width_m == pytest.approx(width_m, abs=5e-4)
+
+
 def test_nothing_moves_without_a_yes(robot):
     start, graph = (
         robot.joints,

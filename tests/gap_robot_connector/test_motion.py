@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import gap
 from gap_core.cancel import CancelToken
 from gap_core.errors import TaskCancelled, ToolError
 from gap_core.types import pose_to_matrix
@@ -124,6 +125,9 @@ INTO_TABLE = [0, 1.2, 0, -2.0, 0, 3.0, 0.8]
         ("go_to_pose", {"pose": down(0.5, 0, 0.2), "tcp_offset": {"x": NAN, "y": 0, "z": 0}}, "tcp_offset"),
         ("go_to_pose", {"pose": down(0.5, 0, 0.2), "max_steps": 3}, "only 3 are allowed"),
         ("go_to_pose", {"pose": down(0.5, 0, 0.2), "arm_id": 1}, "one arm"),
+        ("go_to_pose", {"pose": down(0.5, 0, 0.2), "nonblocking": "false"}, "true or false"),
+        ("go_to_pose", {"pose": down(0.5, 0, 0.2), "max_steps": 10**400}, "max_steps"),
+        ("move_to_joints", {"joint_config": {"positions": HOME, "names": [["a"], "b"]}}, "names the joints"),
         ("go_to_pose_cartesian", {"pose": down(0.5, 0, float("inf"))}, "finite"),
         ("move_to_joints", {"joint_config": [3.0, *HOME[1:]]}, "panda_joint1 .* joint limits"),
         ("move_to_joints", {"joint_config": [*HOME[:6], -2.8]}, "panda_joint7 .* step limit"),
@@ -158,6 +162,27 @@ def test_an_arm_outside_the_workspace_may_come_back_but_go_no_further(sim):
         sim.go_to_pose(down(0.31, 0, 0.55))
     sim.go_to_pose(down(0.35, 0, 0.3))
     assert fingertips(sim)[2] == pytest.approx(0.3, abs=0.002)
+
+
+def test_an_arm_above_the_workspace_may_not_leave_it_through_the_floor(sim):
+    sim.arm.limits = attrs.evolve(sim.arm.limits, workspace=((-1, 1), (-1, 1), (0.01, 0.2)))
+    for move in lambda: sim.go_to_pose(down(0.5, 0, -0.05)), lambda: sim.move_to_joints(INTO_TABLE):
+        with pytest.raises(ToolError, match=r"Fingertip z would be -.* outside the workspace"):
+            move()
+    assert sim.arm.episode.ticks == 0
+
+
+@pytest.mark.parametrize("status", ["success", "failure"])
+def test_a_nonblocking_move_ends_with_its_run(sim, status):
+    inputs = {"pose": down(0.5, 0.3, 0.3), "nonblocking": True}
+    nodes = {
+        "go": {"type": "tool", "tool": "robot.go_to_pose", "inputs": inputs},
+        "end": {"type": "end", "status": status},
+    }
+    graph = {"version": 3, "nodes": nodes, "edges": [["START", "go"], ["go", "end"]]}
+    assert gap.execute(graph, sim, trace=False).exit_status == status
+    sim.open_gripper()
+    assert sim.arm.joints() == pytest.approx(HOME, abs=0.001)
 
 
 def test_go_home_is_not_bound_by_the_step_limit(sim):

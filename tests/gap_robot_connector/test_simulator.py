@@ -169,14 +169,20 @@ def test_the_conveyor_carries_its_box_while_simulated_time_passes():
 
 
 @pytest.mark.parametrize("name", ["a film é.mp4", "-film.GIF"])
-def test_a_video_is_saved_on_closing(tmp_path, name):
+def test_a_video_is_saved_on_closing(tmp_path, name, capfd):
     with SimConnector(video=tmp_path / name) as sim:
         sim.close_gripper(settle_steps=15)
     sim.close()
+    assert capfd.readouterr().err == ""
     assert [path.name for path in tmp_path.iterdir()] == [name]
     _, *frames = imageio_ffmpeg.read_frames(str(tmp_path / name))
     assert len(frames) == 4
     assert frames[0] != frames[-1]
+
+
+def test_a_tilde_that_names_no_user_is_part_of_a_films_path(tmp_path):
+    SimConnector(video="~no-such-user/film.mp4").close()
+    assert (tmp_path / "~no-such-user").is_dir()
 
 
 def test_the_video_tools_film_only_while_enabled(sim, tmp_path):
@@ -185,6 +191,8 @@ def test_the_video_tools_film_only_while_enabled(sim, tmp_path):
     sim.close_gripper(settle_steps=10)
     sim.enable_video(enabled=False)
     sim.open_gripper()
+    with pytest.raises(ToolError, match="fps is 1e-09"):
+        sim.save_video(path, fps=1e-9)
     assert sim.save_video(path, clear=True) == {"success": True, "file_path": path, "num_frames": 3}
     with pytest.raises(ToolError, match="Nothing was filmed"):
         sim.save_video(path)

@@ -8,12 +8,19 @@ import numpy as np
 
 from gap_core.connector import Connector
 from gap_core.context import NodeContext
+from gap_core.run import current_run
 from gap_core.tools import tool
 from gap_core.types import ArmState, JointState, Observation, Se3Pose, Trajectory, Vec3
 from gap_robot_connector import planning
 from gap_robot_connector.arm import Arm, Array, Refused
 from gap_robot_connector.driver import Driver, Motion, refusals_of
-from gap_robot_connector.limits import checked_amount, checked_fields, checked_joints, checked_pose
+from gap_robot_connector.limits import (
+    checked_amount,
+    checked_fields,
+    checked_flag,
+    checked_joints,
+    checked_pose,
+)
 
 _TOLERANCE_M = 0.002
 _TOLERANCE_RAD = 0.005
@@ -43,6 +50,8 @@ class RobotConnector(Connector):
 
     def begin_run(self) -> None:
         self._driver.resume()
+        if run := current_run.get():
+            run.on_finish(self._driver.end_unattended)
 
     def stop(self) -> None:
         self._driver.stop()
@@ -119,7 +128,7 @@ class RobotConnector(Connector):
             above[2, 3] += checked_amount("z_approach", z_approach)
             targets = [above, target] if z_approach else [target]
             path = planning.through_poses(self.arm, self.arm.joints(), targets, may_curve=True)
-            if nonblocking:
+            if checked_flag("nonblocking", nonblocking):
                 motion.start(path)
             else:
                 motion.reach(path, max_ticks, self._short_of_pose(target, shortfall_m))

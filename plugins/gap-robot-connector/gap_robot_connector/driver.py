@@ -101,6 +101,17 @@ class Driver:
     def resume(self) -> None:
         self._stopped = False
 
+    def end_unattended(self) -> None:
+        """End a nonblocking motion. One that a tool is waiting for is that tool's, perhaps in another run."""
+        if self._turn.acquire(blocking=False):
+            try:
+                if not self._stopped:
+                    with refusals_of("robot.go_to_pose"):
+                        if self._arm.following():
+                            self._arm.hold()
+            finally:
+                self._turn.release()
+
     @contextmanager
     def motion(self, tool: str, token: CancelToken | None) -> Iterator[Motion]:
         def check() -> None:

@@ -62,8 +62,9 @@ def _check_ranges(
 ) -> None:
     low, high = np.array(ranges).T
     excess = np.maximum(low - rows, rows - high)
-    # The first row is where the arm is. If that is outside, it may come back, but go no further out.
-    inside = excess <= np.maximum(excess[0], _SLACK)
+    # The first row is where the arm is. If that is past a bound, it may come back, but go no further
+    # past that one. The opposite bound stands.
+    inside = (rows >= np.minimum(low - _SLACK, rows[0])) & (rows <= np.maximum(high + _SLACK, rows[0]))
     if not inside.all():
         row, column = np.unravel_index(np.where(inside, -np.inf, excess).argmax(), excess.shape)
         raise Refused(
@@ -85,9 +86,16 @@ def checked_vector(name: str, value: Any, size: int) -> Array:
 
 def checked_amount(name: str, value: Any, default: float = 0) -> float:
     """`value` as a finite number that is not negative. Zero and None mean `default`."""
-    if value is not None and not (isinstance(value, int | float | np.number) and 0 <= value < np.inf):
+    if value is not None and not (isinstance(value, int | float | np.number) and 0 <= value < 1e30):
         raise Refused(f"{name} is {reprlib.repr(value)}. Give a finite number that is not negative.")
     return float(value or default)
+
+
+def checked_flag(name: str, value: Any) -> bool:
+    """`value` as true or false. Text is refused, as "false" would count as true."""
+    if value is not None and not (isinstance(value, int | np.bool_) and value in (0, 1)):
+        raise Refused(f"{name} is {reprlib.repr(value)}. Give true or false.")
+    return bool(value)
 
 
 def checked_fields(name: str, value: Any, keys: str) -> Array:
@@ -113,7 +121,8 @@ def checked_joints(name: str, value: Any, names: Sequence[str]) -> Array:
     """A `JointState` or a list as joint positions, in the order of `names`."""
     state = value if isinstance(value, Mapping) else {"positions": value}
     positions = checked_vector(name, state.get("positions"), len(names))
-    given = np.ravel(names if state.get("names") is None else state["names"]).tolist() or list(names)
+    given = np.array(names if state.get("names") is None else state["names"], object).ravel().tolist()
+    given = given or list(names)
     if sorted(given, key=str) != sorted(names):
         raise Refused(f"{name} names the joints {reprlib.repr(given)}, but the arm has {', '.join(names)}.")
     return positions[[given.index(each) for each in names]]

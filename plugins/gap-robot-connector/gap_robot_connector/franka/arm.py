@@ -66,6 +66,7 @@ class FrankaArm:
         return lag
 
     def grip(self, fraction: float) -> None:
+        self._link.check_ready()  # An arm that has stopped itself must not drop what it holds.
         self._hand.grip(fraction)
 
     def gripping(self) -> bool:

@@ -93,13 +93,17 @@ class ArmLink:
         with self._using() as robot:
             return not robot.join_motion(0)
 
-    def follow(self, path: Array) -> None:
-        motion = franky.JointWaypointMotion(waypoints_of(path))
+    def check_ready(self) -> None:
         self.moving()  # This raises what ended a motion that nobody waited for.
         self._faults.check()
         with self._using() as robot:
             if (mode := robot.state.robot_mode) not in (franky.RobotMode.Idle, franky.RobotMode.Move):
                 raise Refused(f"The robot is in the mode {mode.name}. Make it ready to move in Desk.")
+
+    def follow(self, path: Array) -> None:
+        motion = franky.JointWaypointMotion(waypoints_of(path))
+        with self._using() as robot:
+            self.check_ready()
             robot.move(motion, asynchronous=True)
 
     def tick(self) -> None:

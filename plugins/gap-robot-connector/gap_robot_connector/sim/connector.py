@@ -190,8 +190,10 @@ class SimConnector(RobotConnector):
             film = self._clip
             if not film.moments:
                 raise Refused("Nothing was filmed. Call sim.enable_video before the motions.")
+            if not 0.01 <= (fps := checked_amount("fps", fps, REAL_TIME_FPS)) <= 1000:
+                raise Refused(f"fps is {fps:g}. Give a number from 0.01 to 1000.")
             path = checked_path(output_path)
-            count = film.save(path, checked_amount("fps", fps, REAL_TIME_FPS))
+            count = film.save(path, fps)
             if clear:
                 film.moments.clear()
             return {"success": True, "file_path": str(path), "num_frames": count}

@@ -43,7 +43,7 @@ def checked_path(name: object) -> Path:
     """Where a film can be saved, found out before there is one to lose."""
     if not isinstance(name, str | Path) or Path(name).suffix.lower() not in _ENCODERS:
         raise Refused(f"Cannot save a film as {str(name)!r}. End its name in {' or '.join(_ENCODERS)}.")
-    path = Path(name).expanduser().absolute()
+    path = Path(os.path.expanduser(name)).absolute()  # noqa: PTH111 - pathlib raises for an unknown user
     try:
         if path.is_dir():
             raise Refused(f"Cannot save a film as {path}, which is a folder. Choose another name.")
@@ -86,7 +86,8 @@ class Film:
             with tempfile.TemporaryDirectory() as folder:
                 draft = Path(folder, f"film{path.suffix.lower()}")
                 size = (_VIEW.width, _VIEW.height)
-                with closing(write_frames(str(draft), size, fps=fps, **_ENCODERS[draft.suffix])) as writer:
+                settings = {"fps": fps, "ffmpeg_log_level": "error", **_ENCODERS[draft.suffix]}
+                with closing(write_frames(str(draft), size, **settings)) as writer:
                     writer.send(None)
                     for picture in pictures:
                         writer.send(picture)
