@@ -29,6 +29,7 @@ def make_project(kind: str, folder: Path, plugins: Plugins, example: Example | N
     values = {
         "package": package,
         "name": package.replace("_", "-"),
+        "summary": example.summary if example else "",
         "arguments": json.dumps(arguments),
         "flags": "".join(f" {shlex.quote(argument)}" for argument in arguments),
     }

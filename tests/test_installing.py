@@ -3,6 +3,7 @@
 import email
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -120,6 +121,20 @@ def test_the_core_and_the_connector_run_the_demo(environment):
     assert Path(result["trace_path"]).resolve().is_relative_to(Path.cwd())
 
 
+@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="It installs the last commit of a git checkout.")
+def test_the_documented_git_url_brings_every_gap_distribution_from_the_repository(wheels, tmp_path):
+    (requirement,) = re.findall(r'^uv pip install "(.*)"$', (ROOT / "docs/installing.md").read_text(), re.M)
+    environment = Environment(tmp_path / "environment", wheels)
+    from_git = requirement.replace("URL", f"git+{ROOT.as_uri()}")
+    environment.pip("install", "--constraints", wheels / "locked.txt", from_git)
+    installed = list(environment.bin.parent.glob("lib/*/site-packages/gap_*.dist-info"))
+    assert {json.loads((each / "direct_url.json").read_text())["url"] for each in installed} == {
+        ROOT.as_uri()
+    }
+    listed = json.loads(environment.gap("plugins", "list", "--json").stdout)
+    assert [each["error"] for each in listed] == [None] * len(installed)
+
+
 STEP = script("scripts/step.py")
 FLAT = workflow({"a": STEP})
 NEEDS = {
@@ -166,6 +181,8 @@ def test_new_projects_and_a_strangers_plugin_install_and_pass_their_own_tests(en
         *map(Path, projects.values()),
         shutil.copytree(ROOT / "examples" / "gap-rehearsal", Path("stranger")),
     ]
+    for folder in folders:  # An installer that lacked gap would fetch a namesake from PyPI.
+        assert not re.search(r'(?m)^dependencies = [^]]*"gap', (folder / "pyproject.toml").read_text())
     environment.install(*(folder.resolve() for folder in folders))
     for folder in folders:
         succeed(environment.bin / "pytest", "-q", cwd=folder)

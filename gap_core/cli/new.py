@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+import sys
 from pathlib import Path
 
 import click
@@ -40,8 +41,11 @@ def new_command(plugins: Plugins) -> click.Command:
             raise BadInput(f"Nothing could serve a nodeset. {absent}")
         start = plugins.examples[name] if kind == "workflow" else None
         make_project(kind, folder, plugins, start)
-        first = shlex.join(["gap", "run", ".", *start.arguments]) if start else "pip install -e ."
-        steps = [f"cd {shlex.quote(str(folder))}", first, "pytest"]
-        click.echo(printable(f"Made a {kind} in {folder}. Next:" + "".join(f"\n  {step}" for step in steps)))
+        # An environment that uv made has no pip, so a bare `pip` would install into some other one.
+        install = ["pip", "--python", sys.executable, "install", "-e", ".", "pytest"]
+        steps = [["cd", str(folder)], ["gap", "run", ".", *start.arguments] if start else install, ["pytest"]]
+        lines = "".join(f"\n  {shlex.join(step)}" for step in steps)
+        about = f"{start.summary}\n" if start else ""
+        click.echo(printable(f"Made a {kind} in {folder}.\n{about}Next:{lines}"))
 
     return command
