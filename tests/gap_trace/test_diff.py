@@ -173,6 +173,14 @@ def test_a_trace_that_gap_wrote_opens_and_diffs():
     assert differences() == [("value", "look@1", "output.go", "stop", "nan")]
 
 
+def test_a_loop_that_gap_left_running_agrees_with_one_that_finished():
+    as_gap_writes_it(SAMPLES / "version-1", "a")
+    dag = read("a/dag_trace.json")
+    dag["events"] = [event for event in dag["events"] if event["event_type"] != "node_finished"]
+    Path("a/dag_trace.json").write_text(json.dumps(dag))
+    assert differences("a", SAMPLES / "version-1") == []
+
+
 @pytest.mark.parametrize("status", ["error", "pending", "skipped", "running"])
 def test_gap_traces_with_no_events_differ_by_status(status):
     for name, each in ("a.json", "ok"), ("b.json", status):

@@ -40,16 +40,25 @@ def serve():
         yield start
 
 
+@pytest.fixture(scope="module")
+def tab(browser):
+    """One for all the tests, since each new one starts a process. The page stores nothing in the browser."""
+    page, faults = browser.new_page(viewport={"width": 1366, "height": 768}), []
+    page.on("pageerror", lambda error: faults.append(error.stack))
+    page.on("console", lambda line: "Content Security" in line.text and faults.append(line.text))
+    local = ("http://127.0.0.1:", "blob:", "file:")
+    page.on("request", lambda request: request.url.startswith(local) or faults.append(request.url))
+    return page, faults
+
+
 @pytest.fixture
-def page(browser, serve):
+def page(tab, serve):
     """It fails its test on a script error, a breach of the page's policy, or a request to anywhere else."""
-    faults = []
-    with browser.new_page(viewport={"width": 1366, "height": 768}) as page:
-        page.on("pageerror", lambda error: faults.append(error.stack))
-        page.on("console", lambda line: "Content Security" in line.text and faults.append(line.text))
-        local = ("http://127.0.0.1:", "blob:", "file:")
-        page.on("request", lambda request: request.url.startswith(local) or faults.append(request.url))
-        yield page
+    page, faults = tab
+    faults.clear()
+    page.emulate_media(color_scheme="light")
+    yield page
+    page.goto("about:blank")
     assert faults == []
 
 

@@ -251,6 +251,23 @@ def test_a_trace_that_gap_wrote_opens_and_diffs(view):
     expect(page.locator(".trail")).to_contain_text('output.go A"stop"B"nan"')
 
 
+def test_in_a_trace_that_gap_wrote_a_closed_subgraph_shows_its_failure_and_an_abort_its_recovery(view):
+    nodes = {"see": call("t.see"), "grasp": use("sg"), "abort": ABORT}
+    inner = subgraph({"close": call("t.close")})
+    write("old", workflow(nodes, "START see grasp abort", subgraphs={"sg": inner}))
+    statuses = {"see": "ok", "grasp": "pending", "sg.close": "error", "abort": "pending"}
+    ran = {"see": {"started_at": 1, "finished_at": 2}, "sg.close": {"started_at": 3, "finished_at": 4}}
+    entries = [{"name": name, "status": status, **ran.get(name, {})} for name, status in statuses.items()]
+    Path("old/dag_trace.json").write_text(json.dumps({"nodes": entries, "edges": [], "events": []}))
+    recovery = Path("old/node_data/abort.recovery/calls/000_go_home")
+    recovery.mkdir(parents=True)
+    (recovery / "request.meta.json").write_text('{"tool": "robot.go_home"}')
+    page = view("old", at="#visit=abort@0")
+    expect(page.locator(".inspector")).to_contain_text("robot.go_home")
+    expect(node(page, "grasp, error")).to_be_attached()
+    assert "see → grasp" in routes(page, "taken").all_text_contents()
+
+
 def test_markup_stays_text_served_and_saved(view):
     def fail(**inputs):
         raise ValueError(MARKUP)

@@ -72,7 +72,7 @@ def diff_traces(a: Trace, b: Trace, comparer: Comparer | None = Comparer()) -> T
     if not shared:
         raise BadInput(f"{a.folder} and {b.folder} have no node in common. Give two traces of one workflow.")
     timed_pairs = list(_pair_up(a, b))
-    found = [(at, each) for at, pair in timed_pairs for each in _in_course(pair)]
+    found = [(at, each) for at, pair in timed_pairs for each in _in_course(pair, a, b)]
     pairs = [pair for _, pair in timed_pairs]
     if comparer and (value := _first_value(a, b, pairs, comparer)):
         found.insert(0, value)
@@ -120,11 +120,17 @@ def _pair_up(a: Trace, b: Trace) -> Iterator[tuple[float, Pair]]:
             yield at, Pair(None, visit)
 
 
-def _in_course(pair: Pair) -> Iterator[Difference]:
+def _course_status(trace: Trace, visit: Visit) -> str:
+    """GaP leaves a node that looped as `running`, though it went well."""
+    looped = trace.format_version is None and len(trace.nodes[visit.node].visits) > 1
+    return "ok" if looped and visit.status == "running" else visit.status
+
+
+def _in_course(pair: Pair, in_a: Trace, in_b: Trace) -> Iterator[Difference]:
     (a, b), node, address = pair, pair.either.node, pair.either.address
     if a is None or b is None:
         yield Difference("visit", node, address, *(_status(visit) if visit else "not run" for visit in pair))
-    elif a.status != b.status:
+    elif _course_status(in_a, a) != _course_status(in_b, b):
         yield Difference("status", node, address, _status(a), _status(b))
     elif a.route and b.route and _routes_differ(a.route, b.route):
         yield Difference("route", node, address, _route(a.route), _route(b.route))

@@ -10,6 +10,8 @@ from gap_trace.files import TraceFiles
 from gap_trace.layout import ASSETS, ITERS, NODE_DATA, VALUE_FILES
 from gap_trace.model import Event, Node, Visit
 
+_RECOVERY = ".recovery"
+
 
 def _event(
     kind: str, at: Any, name: Any = None, visit: Any = None, status: Any = None, **detail: Any
@@ -24,8 +26,12 @@ def _event(
     }
 
 
-def events_of(dag: dict[str, Any]) -> Iterator[Event]:
+def events_of(dag: dict[str, Any], files: TraceFiles) -> Iterator[Event]:
     nodes = {node["name"]: node for node in dag["nodes"]}
+    # GaP leaves an end node `pending`, and only its recovery's calls show that the run reached it.
+    recovered = {
+        name.removesuffix(_RECOVERY) for name in files.names_in(NODE_DATA) if name.endswith(_RECOVERY)
+    }
     for name, node in nodes.items():
         kind, script = node.get("node_type"), node.get("script")
         yield _event(
@@ -35,13 +41,13 @@ def events_of(dag: dict[str, Any]) -> Iterator[Event]:
             node_type=kind,
             script=script,
             folder=name,
-            recovery_folder=f"{name}.recovery",
+            recovery_folder=name + _RECOVERY,
         )
     for edge in dag.get("edges", ()):
         yield _event("edge_registered", 0, from_name=edge["from_name"], to_name=edge["to_name"])
 
     iterations: Counter[str] = Counter()
-    for number, visit in enumerate(_visits(nodes, dag.get("events", ()))):
+    for number, visit in enumerate(_visits(nodes, dag.get("events", ()), recovered)):
         name, began = visit["name"], visit["started_at"]
         iteration, iterations[name] = iterations[name], iterations[name] + 1
         address = f"{name}@{iteration}"
@@ -58,7 +64,7 @@ def events_of(dag: dict[str, Any]) -> Iterator[Event]:
             yield _event("condition_evaluated", ended, name, address=address, **route)
 
 
-def _visits(nodes: dict[str, Any], events: list[Event]) -> list[dict[str, Any]]:
+def _visits(nodes: dict[str, Any], events: list[Event], recovered: set[str]) -> list[dict[str, Any]]:
     """The events tell of a loop's earlier visits, and a node's own entry of its last."""
     visits: dict[str, list[dict[str, Any]]] = {name: [] for name in nodes}
     for event in events:
@@ -79,10 +85,16 @@ def _visits(nodes: dict[str, Any], events: list[Event]) -> list[dict[str, Any]]:
                 own.append({"name": event["node_name"], "started_at": at, "status": "ok"})
             own[-1]["condition_result"] = event["detail"]
 
-    last_at = max((node.get("finished_at") or 0 for node in nodes.values()), default=0)
+    times = [node.get("finished_at") for node in nodes.values()] + [
+        event.get("timestamp") for event in events
+    ]
+    last_at = max(filter(None, times), default=0)
     for name, node in nodes.items():
         own = visits[name]
-        if not own and (node["status"] not in ("pending", "skipped") or node.get("condition_result")):
+        ran = (
+            node["status"] not in ("pending", "skipped") or node.get("condition_result") or name in recovered
+        )
+        if ran and not own:
             status = "running" if node["status"] == "running" else "ok"
             own.append({"name": name, "started_at": node.get("started_at"), "status": status})
         if own:

@@ -178,7 +178,7 @@ class Trace:
             self._take(dag["events"])
         else:
             self.format_version = None
-            self._take(foreign.events_of(dag))
+            self._take(foreign.events_of(dag, self._files))
         for entry in dag["nodes"]:
             node = self.nodes[entry["name"]]
             node.status = str(entry["status"])

@@ -134,7 +134,7 @@ class Graph {
 
   /** The visits that left by an arrow. */
   #passes(arrow, source, target, visitsOf) {
-    const [from, to] = [source, target].map(visitsOf);
+    const [from, to] = [source, target].map((box) => (visitsOf(box).length ? visitsOf(box) : this.run.straysIn(box)));
     if (source.type === "terminal") return to.length ? [source] : [];
     if (arrow.kind === "send") return from.filter((visit) => visit.children.some((child) => child.box === target));
     if (arrow.kind === "conditional") {
@@ -168,7 +168,8 @@ class Graph {
     }
     const visits = visitsOf(box);
     const shown = this.#likeliest(visits);
-    const marks = (inner && shown ? [shown] : visits).flatMap((visit) => [visit.mark, visit.within ?? "pending"]);
+    const marked = [...(inner && shown ? [shown] : visits), ...this.run.straysIn(box)];
+    const marks = marked.flatMap((visit) => [visit.mark, visit.within ?? "pending"]);
     const mark = this.run.findings ? findingMark(this.run, box) : gravest(marks);
     this.#highlighters.push(() => {
       const isSelected = box === this.box && (!site || site === this.anchor);

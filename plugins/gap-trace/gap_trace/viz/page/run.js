@@ -45,6 +45,13 @@ class Run {
     return this.byBox.get(box) ?? [];
   }
 
+  /** What ran inside a subgraph's node with no visit around it, as in GaP's traces. None if two nodes share the subgraph. */
+  straysIn(box) {
+    const scope = this.inside(box);
+    if (!scope || this.scopes.get("").boxes.some((other) => other !== box && this.inside(other) === scope)) return [];
+    return scope.boxes.flatMap((inner) => this.visitsOf(inner).filter((visit) => !visit.site));
+  }
+
   /** The visit of the same node that comes `step` after this one. */
   sibling(visit, step) {
     return this.visitsOf(visit.box)[visit.ordinal - 1 + step];
