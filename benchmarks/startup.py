@@ -33,4 +33,4 @@ def rows() -> Iterator[Row]:
             ),
         }
         values = scaled(race(contenders, 0, 4.0), 1e3)
-    yield Row("`gap run` of a one-node graph, whole process", "ms", values, "LangGraph import", 3)
+    yield Row("A whole `gap run` process, one node", "ms", values, "LangGraph import", 3)

@@ -54,7 +54,10 @@ PLUGIN_FOR: dict[Need, str] = {need: plugin for plugin, needs in GIVEN_BY.items(
 
 def how_to_install(plugin: str) -> str:
     folder = "nodesets" if plugin in ("geometry", "vision") else "plugins"
-    return f"It comes with gap-{plugin}, which is not installed. Install it from {folder}/gap-{plugin} in gap's source."
+    return (
+        f"It comes with gap-{plugin}, which is not installed. That is {folder}/gap-{plugin} in gap's source, "
+        "where docs/installing.md says how to install it."
+    )
 
 
 @contextmanager

@@ -26,6 +26,13 @@ def is_secret_key(key: object) -> bool:
     return bool(_SECRET_KEY.search(words))
 
 
+def _secrets_in_addresses(text: str) -> list[str]:
+    """The passwords in URLs, and the values of secret keys in their queries."""
+    passwords = re.findall(r"://[^\s/:@]{0,200}:([^\s/@]{1,500})@", text)
+    pairs = re.findall(r"[?&]([\w-]{1,100})=([^\s&#]+)", text)
+    return [*passwords, *(value for key, value in pairs if is_secret_key(key))]
+
+
 class Secrets:
     """The secret texts that one run has seen so far."""
 
@@ -49,6 +56,8 @@ class Secrets:
                 ]
             elif secret and isinstance(value, str | bytes | int):
                 found.append(value.decode(errors="replace") if isinstance(value, bytes) else str(value))
+            elif isinstance(value, str) and "://" in value:
+                found += _secrets_in_addresses(value)
         if found:
             self._add(found)
 

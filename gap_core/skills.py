@@ -33,7 +33,7 @@ class SkillMeta:
 
 
 class Skill:
-    """A subclass in a bundle's tools.py with `run(self, ctx, ...)` is a tool under the bundle's name.
+    """Subclass it in a bundle's tools.py, and its `run(self, ctx, ...)` becomes a tool named for the bundle.
 
     Each run makes one instance, with no arguments, so `self` keeps state from visit to visit.
     """

@@ -102,7 +102,7 @@ def _cycles(check: Check) -> Iterator[Finding]:
             if graph.path:
                 fix = "Nothing runs twice in a subgraph: give it an exit, and loop at the top level."
             elif branch is None or target not in branch.mapping.values():
-                fix = "A static edge into a completed node is skipped: make this one conditional."
+                fix = "Only a conditional edge can start a new pass: make this one conditional."
             else:
                 continue
             message = f"The cycle that {source!r} -> {target!r} closes can never loop."

@@ -30,7 +30,7 @@ def new_command(plugins: Plugins) -> click.Command:
         shell_complete=lambda _, __, typed: [name for name in plugins.examples if name.startswith(typed)],
     )
     def command(kind: str, folder: Path, example: str | None) -> None:
-        """Make a small project that installs, runs and passes its own test."""
+        """Make a small working project, with a test, to build on."""
         if example and kind != "workflow":
             raise BadInput("--example is for `gap new workflow`. Leave it out.")
         name = example or _FIRST_EXAMPLE

@@ -249,3 +249,14 @@ def test_a_pack_is_prepared_again_after_a_failure():
 
 def test_a_builders_ref_works_in_a_dict_too():
     assert read(Ref("a.list.1.x")).outputs["b"] == 2
+
+
+def test_a_password_or_key_inside_an_address_reaches_no_trace_or_error():
+    def connect(url):
+        raise ConnectionError(f"cannot reach {url}")
+
+    graph = workflow({"a": call("t.connect", url="wss://me:hunter22@host/x?model=pi0&api_key=sk-98765")})
+    result = run(graph, options={"trace": True}, connect=connect)
+    written = b"".join(file.read_bytes() for file in result.trace_path.rglob("*") if file.is_file())
+    assert "wss://me:<redacted>@host/x?model=pi0&api_key=<redacted>" in str(result.error)
+    assert b"model=pi0" in written and b"hunter22" not in written and b"sk-98765" not in written

@@ -230,6 +230,13 @@ def test_the_key_goes_in_the_header_and_nowhere_else(server):
     assert b"sesame" not in Path("a.failed.mpk").read_bytes()
 
 
+def test_a_key_is_never_sent_unencrypted_to_another_machine():
+    def ask_for(ctx):
+        ctx.policy_executor.client_for("ws://gpu.invalid:8000", api_key="sesame-123")  # This opens nothing.
+
+    assert "Use wss://" in str(run(workflow({"a": call("t.ask_for")}), ask_for=ask_for).error)
+
+
 def test_a_rollout_replans_and_ends_at_its_step_limit(server):
     server.answer = lambda observation: {"actions": np.arange(10)[:, None] * np.ones(7)}
     result = rollout(server, puppet := Puppet(), prompt="go", max_steps=7, replan_every=3)

@@ -188,9 +188,11 @@ def _apply(matrix: Floats, x: Any, y: Any, z: Any) -> Floats:
 
 
 def _unproject(column: Any, row: Any, depth: Any, intrinsics: Floats, to_world: Floats) -> Floats:
-    from_pixels = np.eye(4)
-    from_pixels[:3, :3] = np.linalg.inv(arguments.camera_matrix(intrinsics))
-    return _apply(to_world @ from_pixels, column * depth, row * depth, depth)
+    lens, from_pixels = arguments.camera_matrix(intrinsics), np.eye(4)
+    from_pixels[:2, :2] = np.linalg.inv(lens[:2, :2])
+    # Taking the centre off first is exact, so that single precision loses nothing to cancellation.
+    centre_x, centre_y = lens[:2, 2].tolist()
+    return _apply(to_world @ from_pixels, (column - centre_x) * depth, (row - centre_y) * depth, depth)
 
 
 def _points_seen(

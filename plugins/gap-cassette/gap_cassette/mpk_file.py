@@ -1,4 +1,4 @@
-"""The `.mpk` container: one zlib-9 stream of the msgpack map `{"version", "manifests", "calls"}`.
+"""The `.mpk` container: a msgpack map with `version`, `manifests` and `calls`, compressed whole by zlib.
 
 The stream can be neither begun before the header is known nor read out of order, so in both directions the
 plain msgpack waits in a temporary file, and never in memory.

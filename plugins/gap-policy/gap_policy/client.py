@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ipaddress
 import threading
 from collections.abc import Mapping
 from typing import Any
@@ -38,6 +39,10 @@ class PolicyExecutor:
         run = self._ctx.run
         run.secrets.learn({"api_key": api_key})
         url = _checked_url(url, self._ctx)
+        if api_key and (parts := urlsplit(url)).scheme == "ws" and not is_this_machine(parts.hostname or ""):
+            raise ToolError(
+                "policy", "ws:// would send the api_key unencrypted. Use wss://, or an SSH tunnel."
+            )
         server = run.shared((Server, url), lambda: Server(url))
         server.api_key = api_key or server.api_key
         if timeout_s is not None:
@@ -90,3 +95,11 @@ def _checked_url(url: str, ctx: Frame) -> str:
         detail = f"{url!r} is not the address of a policy server. Write ws://HOST:PORT or wss://HOST:PORT."
         raise ToolError("policy", ctx.run.secrets.scrub(detail))
     return full
+
+
+def is_this_machine(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host.rstrip(".").rpartition(".")[2] == "localhost"
+    return address.is_loopback or address.is_unspecified

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ipaddress
 import socket
 import threading
 from concurrent.futures import Future
@@ -16,7 +15,7 @@ from websockets.sync.client import ClientConnection, connect
 from gap_core.context import Frame
 from gap_core.errors import ToolError, describe
 from gap_policy import wire
-from gap_policy.client import Server
+from gap_policy.client import Server, is_this_machine
 
 MAX_MESSAGE_BYTES = 256 << 20
 _OPEN_TIMEOUT_S = 10
@@ -133,7 +132,7 @@ class _Link:
         return connect(
             url,
             additional_headers={"Authorization": f"Api-Key {api_key}"} if api_key else None,
-            proxy=None if _is_this_machine(urlsplit(url).hostname or "") else True,
+            proxy=None if is_this_machine(urlsplit(url).hostname or "") else True,
             compression=None,
             max_size=MAX_MESSAGE_BYTES,
             open_timeout=_OPEN_TIMEOUT_S,
@@ -148,11 +147,3 @@ def _receive(websocket: ClientConnection) -> Any:
     if isinstance(message, str):
         raise _ServerFailed(message)
     return wire.unpack(message)
-
-
-def _is_this_machine(host: str) -> bool:
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        return host.rstrip(".").rpartition(".")[2] == "localhost"
-    return address.is_loopback or address.is_unspecified

@@ -35,7 +35,7 @@ def run(
     api_key: str | None = None,
     timeout_s: float | None = None,
 ) -> Rollout:
-    """Feed a policy server's actions to sim.apply_policy_action, until a step limit or a stop condition.
+    """Let a policy server drive the arm through sim.apply_policy_action, for a bounded number of steps.
 
     It stops once `stop_field` of `stop_tool`'s result is true, or with `gripper_cycle_termination` once the
     policy has closed the gripper and opened it again. Reaching `max_steps` is no error: route on `stopped_by`.
