@@ -12,7 +12,6 @@ from gap_core.cancel import CancelToken
 from gap_core.errors import TaskCancelled, ToolError
 from gap_core.types import pose_to_matrix
 from gap_robot_connector.arm import TICK_S
-from gap_robot_connector.sim.connector import SimConnector
 from gap_robot_connector.sim.description import PANDA
 from tests.gap_robot_connector.helpers import after_each_tick, down, fingertips, pick_up, position_of
 
@@ -29,8 +28,8 @@ def test_the_hand_at_home_is_where_the_published_kinematics_put_it(sim):
 
 @settings(max_examples=20, derandomize=True, deadline=None)
 @given(st.floats(0.3, 0.65), st.floats(-0.35, 0.35), st.floats(0.15, 0.45), st.floats(-np.pi, np.pi))
-def test_the_fingertips_reach_any_pose_over_the_table_with_the_hand_behind_them(x, y, z, yaw):
-    sim = SimConnector()
+def test_the_fingertips_reach_any_pose_over_the_table_with_the_hand_behind_them(sim, x, y, z, yaw):
+    sim.arm.reset(0)
     hand = pose_to_matrix(sim.go_to_pose(down(x, y, z, yaw))["ee_pose"])
     assert fingertips(sim) == pytest.approx([x, y, z], abs=0.002)
     assert hand[:3, 3] == pytest.approx([x, y, z + 0.1034], abs=0.003)
@@ -105,6 +104,13 @@ def test_a_trajectory_visits_the_waypoints_that_subsampling_keeps(sim, subsample
 INTO_TABLE = [0, 1.2, 0, -2.0, 0, 3.0, 0.8]
 
 
+@pytest.fixture(scope="module")
+def still_sim():
+    """One for all the requests that must not move it."""
+    with gap.connector.sim() as sim:
+        yield sim
+
+
 @pytest.mark.parametrize(
     ("name", "arguments", "message"),
     [
@@ -149,11 +155,11 @@ INTO_TABLE = [0, 1.2, 0, -2.0, 0, 3.0, 0.8]
         ("get_camera_pose", {"camera_name": "top"}, "scene, wrist"),
     ],
 )
-def test_a_bad_request_is_refused_before_anything_moves(sim, name, arguments, message):
+def test_a_bad_request_is_refused_before_anything_moves(still_sim, name, arguments, message):
     with pytest.raises(ToolError, match=message) as refusal:
-        getattr(sim, name)(**arguments)
+        getattr(still_sim, name)(**arguments)
     assert refusal.value.tool.endswith(name)
-    assert sim.arm.episode.ticks == 0
+    assert still_sim.arm.episode.ticks == 0
 
 
 def test_an_arm_outside_the_workspace_may_come_back_but_go_no_further(sim):
@@ -169,6 +175,13 @@ def test_an_arm_above_the_workspace_may_not_leave_it_through_the_floor(sim):
     for move in lambda: sim.go_to_pose(down(0.5, 0, -0.05)), lambda: sim.move_to_joints(INTO_TABLE):
         with pytest.raises(ToolError, match=r"Fingertip z would be -.* outside the workspace"):
             move()
+    assert sim.arm.episode.ticks == 0
+
+
+def test_an_arm_below_the_workspace_may_not_come_up_and_go_down_again_elsewhere(sim):
+    sim.arm.limits = attrs.evolve(sim.arm.limits, workspace=((-1, 1), (-1, 1), (0.55, 1)))
+    with pytest.raises(ToolError, match="outside the workspace"):
+        sim.go_to_pose(down(0.4, 0, 0.5), z_approach=0.1)
     assert sim.arm.episode.ticks == 0
 
 

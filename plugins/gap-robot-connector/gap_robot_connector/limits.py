@@ -63,8 +63,9 @@ def _check_ranges(
     low, high = np.array(ranges).T
     excess = np.maximum(low - rows, rows - high)
     # The first row is where the arm is. If that is past a bound, it may come back, but go no further
-    # past that one. The opposite bound stands.
-    inside = (rows >= np.minimum(low - _SLACK, rows[0])) & (rows <= np.maximum(high + _SLACK, rows[0]))
+    # past that one, nor cross it again. The opposite bound stands.
+    no_further = (rows >= np.minimum(low, rows[0])) & (rows <= np.maximum(high, rows[0]))
+    inside = (excess <= _SLACK) | (no_further & np.logical_and.accumulate(excess > 0))
     if not inside.all():
         row, column = np.unravel_index(np.where(inside, -np.inf, excess).argmax(), excess.shape)
         raise Refused(
