@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import importlib
-import json
 import multiprocessing
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-import attrs
 import click
 
 from benchmarks.timing import Row
@@ -45,8 +43,8 @@ def _line(row: Row) -> str:
 
 @click.command()
 @click.argument("suites", nargs=-1)
-@click.option("--save", type=click.Path(path_type=Path), help="Also write the rows to this JSON file.")
-def main(suites: tuple[str, ...], save: Path | None) -> None:
+@click.option("--chart", type=click.Path(path_type=Path), help="Also draw the ratios in this image file.")
+def main(suites: tuple[str, ...], chart: Path | None) -> None:
     """Run SUITES, or all of them. The exit status is 1 if a target is missed."""
     from benchmarks.__main__ import _rows_of  # By a name that a spawned process can import.
 
@@ -57,8 +55,10 @@ def main(suites: tuple[str, ...], save: Path | None) -> None:
             found = process.submit(_rows_of, suite).result()
         click.echo("\n".join(map(_line, found)))
         rows += found
-    if save:
-        save.write_text(json.dumps([attrs.asdict(row) for row in rows], indent=1))
+    if chart:
+        from benchmarks.chart import draw
+
+        draw(rows, chart)
     sys.exit(any(row.met is False for row in rows))
 
 

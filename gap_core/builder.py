@@ -8,8 +8,6 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import attrs
-
 from gap_core.connector import Connector
 from gap_core.errors import BadInput, WorkflowValidationError
 from gap_core.executor import execute

@@ -200,8 +200,8 @@ def _points_seen(
 ) -> CloudResult:
     valid = (depths > 0) & (depths < np.inf) & chosen
     # Single precision is all that the result holds, and halves the memory to pass over.
-    rows, columns = np.indices(valid.shape, np.float32)
-    seen = (columns[valid], rows[valid], depths[valid].astype(np.float32, copy=False))
+    grid = np.indices(valid.shape, np.float32)
+    seen = (grid[1][valid], grid[0][valid], depths[valid].astype(np.float32, copy=False))
     return {"points": {"points": _unproject(*seen, intrinsics, to_world)}}
 
 
