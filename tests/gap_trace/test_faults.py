@@ -32,19 +32,23 @@ def wait_until(condition):
         time.sleep(0.01)
 
 
-def test_a_killed_run_loses_no_visit_that_ended_half_a_second_before():
+def test_a_killed_recording_run_loses_no_visit_older_than_half_a_second_and_harms_nothing_earlier():
     source = """
         import os, time
         LOG = os.open("ended", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
         def run(ctx):
             os.write(LOG, b"%f\\n" % time.time())  # The visit before this one has ended.
-            return {"go": "again", "count": ctx.visit}
+            ctx.tool("robot.get_gripper")
+            return {"go": os.environ.get("GO", "again"), "count": ctx.visit}
     """
     write("pick", LOOP, a=source)
+    recording = ["gap", "run", "pick", "--sim", "tabletop", "--record", "run.mcap"]
+    subprocess.run([*recording, "--no-trace"], env={**os.environ, "GO": "stop"}, check=True)
+    cassette = Path("run.mcap").read_bytes()
     moments, ended, counts = random.Random(0), Path("ended"), []
     for _ in range(KILLS):
         ended.write_text("")
-        command = ["gap", "run", "pick", "--trace-dir", "trace"]
+        command = [*recording, "--trace-dir", "trace"]
         environment = {**os.environ, "GAP_ITERATION_CAP": "1e9"}
         with subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL) as process:
             try:
@@ -56,7 +60,7 @@ def test_a_killed_run_loses_no_visit_that_ended_half_a_second_before():
         due = sum(float(at) < killed_at - 0.5 for at in ended.read_text().split()) - 1
         trace = open_trace("trace")
         assert (trace.state, trace.outcome, trace.workflow) == ("killed", None, LOOP)
-        assert due > 0
+        assert due > 0 and Path("run.mcap").read_bytes() == cassette
         assert [visit.status for visit in trace.visits[:due]] == ["ok"] * due
         assert trace.details(trace.visits[due - 1]).output.data["count"] == due - 1
         counts.append(len(trace.visits))
