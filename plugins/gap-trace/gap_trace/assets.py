@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from gap_core.plain import SMALL_ARRAY, Arrays
 from gap_core.secrets import Secrets
 from gap_trace.backlog import Backlog
-from gap_trace.records import Blob, Found
+from gap_trace.records import Blob, Found, Seen
 
 _REMEMBERED = 1024
 
@@ -29,10 +29,16 @@ class Keeper:
         self._blobs: dict[tuple[str, str], Blob] = {}
         self._lock = threading.Lock()
 
-    def keep(self, plain: Any, arrays: Arrays) -> list[Found]:
-        return [
-            (stem, at, self._blob(ending, parts)) for stem, at, ending, parts in _find(plain, arrays, "", ())
-        ]
+    def keep(self, plain: Any, arrays: Arrays, unchanged: Seen) -> list[Found]:
+        """The arrays in `unchanged` need no second look. Those that are met here are added to it."""
+        found = []
+        for stem, at, ending, parts in _find(plain, arrays, "", ()):
+            key = (ending, *map(id, parts))
+            seen = unchanged.get(key)
+            if seen is None or not (seen[0].arrays or seen[0].home):
+                seen = unchanged[key] = self._blob(ending, parts), parts
+            found.append((stem, at, seen[0]))
+        return found
 
     def _blob(self, ending: str, parts: list[NDArray[Any]]) -> Blob:
         parts = [np.ascontiguousarray(self._secrets.redact(a) if a.dtype.kind in "SU" else a) for a in parts]

@@ -31,6 +31,8 @@ class Backlog:
         """Rises whenever something is written."""
         self.fault: str | None = None
         self.lost = 0
+        self.wake = threading.Event()
+        """Set when the writer should not wait for its next tick."""
         self._stalled = False
         self.held_bytes = 0
         self._lock = threading.Lock()
@@ -88,6 +90,7 @@ class Backlog:
         while self.is_full():
             if self._stalled:
                 return False
+            self.wake.set()
             time.sleep(0.002)
             if self.progress != seen:
                 seen, seen_at = self.progress, time.monotonic()

@@ -20,7 +20,7 @@ from gap_core.plain import Arrays, error_record, to_plain
 from gap_trace.backlog import MAX_SPARES, Backlog
 from gap_trace.layout import safe_name
 from gap_trace.place import Claim, folder_chooser
-from gap_trace.records import Value, Visit
+from gap_trace.records import Seen, Value, Visit
 from gap_trace.sources import Sources
 from gap_trace.writer import Writer
 
@@ -69,6 +69,8 @@ class Recorder:
         # Weak, since a thread that a script started may use its context after the visit has ended.
         self._visits: weakref.WeakKeyDictionary[Frame, Visit] = weakref.WeakKeyDictionary()
         self._calls: dict[events.CallStarted, dict[str, Any]] = {}
+        # From one node's output to the next one's inputs no user's code runs, so these arrays cannot change.
+        self._just_output: Seen = {}
 
     def handle(self, event: events.Event) -> None:
         _HANDLERS[type(event)](self, event)
@@ -91,13 +93,15 @@ class Recorder:
         else:
             backlog.for_journal.append((kind, visit, time.time_ns(), detail, value))
 
-    def _value(self, value: Any) -> Value:
+    def _value(self, value: Any, unchanged: Seen | None = None) -> Value:
         why = _STALLED
         if not self._backlog.is_full() or self._backlog.wait_for_room():
             arrays: Arrays = {}
             try:
                 plain = to_plain(value, self._secrets, arrays)
-                return plain, self._keeper.keep(plain, arrays) if arrays else ()
+                return plain, self._keeper.keep(
+                    plain, arrays, {} if unchanged is None else unchanged
+                ) if arrays else ()
             except Exception as fault:
                 why = self._secrets.scrub(f"A value could not be read ({describe(fault)})")
         self._backlog.lose(why)
@@ -125,7 +129,8 @@ class Recorder:
         self._put("node_started", visit, (ctx.address, parent and parent.id, thread, ctx.detached))
 
     def _inputs(self, event: events.InputsResolved) -> None:
-        visit, value = self._visits[event.ctx], self._value(event.inputs)
+        unchanged, self._just_output = self._just_output, {}
+        visit, value = self._visits[event.ctx], self._value(event.inputs, unchanged)
         visit.inputs = id(event.inputs), value
         self._put("inputs_recorded", visit, None, value)
 
@@ -135,11 +140,13 @@ class Recorder:
         if visit is None:
             return  # Ctrl-C fell inside `_started`.
         visit.inputs = None
+        seen: Seen = {}
         if error is None:
-            self._put("output_recorded", visit, None, self._value(event.output))
+            self._put("output_recorded", visit, None, self._value(event.output, seen))
         # A stream is cancelled as its scope ends, which is how it is meant to stop.
         elif not (isinstance(error, TaskCancelled) and ctx.detached and ctx.run.halted_by is None):
             self._put("error_recorded", visit, self._error(error))
+        self._just_output = seen
         self._put("node_finished", visit, None)
 
     def _call_started(self, event: events.CallStarted) -> None:

@@ -52,6 +52,9 @@ class Asset(NamedTuple):
 Found = tuple[str, tuple[str | int, ...], Blob]
 """An asset before it is named: its name's part after the prefix, and its `at` and `blob`."""
 
+Seen = dict[tuple[Any, ...], tuple[Blob, Any]]
+"""Blobs by the identity of the live arrays, which are held so that no other can take their place."""
+
 Value = tuple[Any, Sequence[Found]]
 Record = tuple[str, Visit | None, int, Any, Value | None]
 """The event's type, its visit, its time in nanoseconds, its detail and its value.

@@ -59,6 +59,7 @@ class Writer:
         """Return once all is on disk, or the disk has done nothing for a long time."""
         self._outcome = outcome
         self._ending.set()
+        self._backlog.wake.set()
         seen = self._backlog.progress
         while not self._done.wait(_GIVE_UP_S):
             if seen == (seen := self._backlog.progress):
@@ -79,7 +80,7 @@ class Writer:
     def _write_all(self) -> None:
         with self._held:
             # A short run is over before the writer takes any of its time.
-            self._ending.wait(_TICK_S)
+            self._rest()
             self._header["plugins"] = self._sources.plugin_versions
             self._journal.begin(self._header)
             while not self._ending.is_set():
@@ -89,8 +90,12 @@ class Writer:
                 if self._files_idle.is_set() and not (busy and self._backlog.held_bytes < _HURRY_BYTES):
                     self._files_idle.clear()
                     self._pool.start(self._write_files, self._files_idle.set)
-                self._ending.wait(_TICK_S)
+                self._rest()
             self._conclude()
+
+    def _rest(self) -> None:
+        self._backlog.wake.wait(_TICK_S)
+        self._backlog.wake.clear()
 
     def _write_journal(self) -> None:
         records = self._backlog.for_journal
