@@ -34,7 +34,7 @@ def _line(row: Row) -> str:
     others = ", ".join(f"{name} {value:,.4g}" for name, value in row.values.items() if name != "gap")
     ratio = f"{row.ratio:.1f}x {row.peer}" if row.ratio else ""
     target = (
-        "" if row.target is None else f"{row.target:g}x" if row.peer else f"under {row.target:g} {row.unit}"
+        "" if row.target is None else f"{row.target:.2g}x" if row.peer else f"under {row.target:g} {row.unit}"
     )
     verdict = {True: " met", False: " MISSED", None: ""}[row.met]
     ours = f"{row.values['gap']:,.4g} {row.unit}"

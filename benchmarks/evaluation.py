@@ -1,6 +1,6 @@
 """`gap eval` of the demo on two processes beside one. It needs two idle cores.
 
-`python -m benchmarks.evaluation 100` measures with more seeds, over which start-up weighs less.
+`python -m benchmarks.evaluation 20` measures another number of seeds. With fewer, start-up weighs more.
 """
 
 from __future__ import annotations
@@ -29,7 +29,7 @@ def _timed(seeds: int, processes: int) -> tuple[float, list[Any]]:
     return elapsed_s, [(each["case"], each["failure"]) for each in json.loads(done.stdout)["outcomes"]]
 
 
-def rows(seeds: int = 20) -> Iterator[Row]:
+def rows(seeds: int = 60) -> Iterator[Row]:
     (two_s, of_two), (one_s, of_one) = _timed(seeds, 2), _timed(seeds, 1)
     if of_two != of_one or len(of_one) != seeds:
         raise AssertionError(f"Two processes gave {of_two}, and one gave {of_one}")

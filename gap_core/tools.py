@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import inspect
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import attrs
@@ -97,6 +98,12 @@ class ToolPack:
     """
 
     def load(self) -> list[Tool]:
-        source = self.source
-        functions = marked_in(importlib.import_module(source)) if isinstance(source, str) else source()
-        return [Tool.of(function) for function in functions]
+        if isinstance(self.source, str):
+            return list(_read(tuple(marked_in(importlib.import_module(self.source)))))
+        return [Tool.of(function) for function in self.source()]
+
+
+@lru_cache(maxsize=32)
+def _read(functions: tuple[Callable[..., Any], ...]) -> tuple[Tool, ...]:
+    """A module's functions live as long as the process, so each executor need not read their hints again."""
+    return tuple(map(Tool.of, functions))

@@ -17,7 +17,7 @@ def vec3(x: float, y: float, z: float) -> Vec3:
 
 def upright_box(points: Floats) -> OrientedBoundingBox:
     x, y, z = np.ascontiguousarray(points.T, float)
-    yaw = math.remainder(_tightest_yaw(np.column_stack([x - x[0], y - y[0]])), math.pi / 2)
+    yaw = math.remainder(_tightest_yaw(_outer(x, y)), math.pi / 2)
     cos, sin = math.cos(yaw), math.sin(yaw)
     local = np.array([cos * x + sin * y, cos * y - sin * x, z])
     low, high = local.min(axis=1), local.max(axis=1)
@@ -27,6 +27,19 @@ def upright_box(points: Floats) -> OrientedBoundingBox:
         "extent": vec3(*(high - low) / 2),
         "orientation": {"w": math.cos(yaw / 2), "x": 0.0, "y": 0.0, "z": math.sin(yaw / 2)},
     }
+
+
+def _outer(x: Floats, y: Floats) -> Floats:
+    """The points that can lie on the hull, measured from the first of them.
+
+    Most of a cloud lies inside the quadrilateral of four extreme points, and Qhull is slow to rule those out.
+    """
+    corners = [(x + y).argmax(), (y - x).argmax(), (x + y).argmin(), (y - x).argmin()]
+    inside = np.ones(len(x), bool)
+    for a, b in zip(corners, np.roll(corners, -1), strict=True):
+        inside &= (x[b] - x[a]) * (y - y[a]) > (y[b] - y[a]) * (x - x[a])
+    outer = np.column_stack([x[~inside], y[~inside]])
+    return np.asarray(outer - outer[0])
 
 
 def _tightest_yaw(xy: Floats) -> float:

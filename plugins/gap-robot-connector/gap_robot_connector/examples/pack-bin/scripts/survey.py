@@ -39,14 +39,15 @@ def run(ctx: NodeContext, cameras: list[CameraFrame], x_range: list[float], y_ra
     vivid = saturation > VIVID_SATURATION
     red = vivid & (np.abs(hue_deg) < RED_WITHIN_DEG)
 
-    wide = [each for each in clusters(points[~vivid]) if np.ptp(each[:, :2], axis=0).min() > LEAST_BIN_M]
+    dull = clusters(points.compress(~vivid, axis=0))
+    wide = [each for each in dull if min(np.ptp(each[:, 0]), np.ptp(each[:, 1])) > LEAST_BIN_M]
     if not wide:
         raise PerceptionFailed("The cameras see no bin on the table.")
     # A stray point is nothing beside the bin's size, so its many points need no filtering.
     bin_box = ctx.tool("geometry.compute_obb", points={"points": max(wide, key=len)})["obb"]
-    half_sizes = (bin_box["extent"]["x"], bin_box["extent"]["y"])
     frame = pose_to_matrix({"position": bin_box["center"], "rotation": bin_box["orientation"]})
-    in_bin = (np.abs((points[:, :2] - frame[:2, 3]) @ frame[:2, :2]) < half_sizes).all(axis=1)
+    along, across = np.abs(frame[:2, :2].T @ (points.T[:2] - frame[:2, 3:]))
+    in_bin = (along < bin_box["extent"]["x"]) & (across < bin_box["extent"]["y"])
     return {
         "objects": [box_around(ctx, cluster) for cluster in clusters(points[vivid & ~red & ~in_bin])],
         "bin_box": bin_box,
@@ -93,11 +94,12 @@ def clusters(points: Points) -> list[Points]:
     """The groups of points whose footprints do not touch."""
     if not len(points):
         return []
-    cells = tuple(((points[:, :2] - points[:, :2].min(axis=0)) / CELL_M).astype(int).T)
+    cells = tuple(((axis - axis.min()) / CELL_M).astype(int) for axis in points.T[:2])
     occupied = np.zeros([axis.max() + 1 for axis in cells], bool)
     occupied[cells] = True
     labels = ndimage.label(occupied, np.ones((3, 3)))[0][cells]
-    return [points[labels == label] for label in np.flatnonzero(np.bincount(labels) >= LEAST_POINTS)]
+    large = np.flatnonzero(np.bincount(labels) >= LEAST_POINTS)
+    return [points.compress(labels == label, axis=0) for label in large]
 
 
 def box_around(ctx: NodeContext, points: Points) -> OrientedBoundingBox:
