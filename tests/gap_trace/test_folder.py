@@ -286,9 +286,10 @@ def test_any_array_comes_back_as_it_was(array):
     assert (loaded.shape, loaded.dtype, loaded.tobytes()) == (array.shape, array.dtype, array.tobytes())
 
 
-def test_an_array_is_encoded_once_until_a_node_changes_it():
+@pytest.mark.parametrize("column", [0, 1])
+def test_an_array_is_encoded_once_until_a_node_changes_any_pixel_of_it(column):
     def paint(frame):
-        frame["rgb"][0, 0] = 255
+        frame["rgb"][0, column] = 255
         frame["seen"].append("paint")
         return frame
 

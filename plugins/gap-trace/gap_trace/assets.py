@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import threading
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import xxhash
 from numpy.typing import NDArray
 
 from gap_core.plain import SMALL_ARRAY, Arrays
 from gap_core.secrets import Secrets
 from gap_trace.backlog import Backlog
-from gap_trace.records import Blob, Found, Seen
+from gap_trace.records import Blob, Found, Seen, digest_of
 
 _REMEMBERED = 1024
+_REMEMBERED_ALIKE = 128
+_SAMPLES = 61
 
 _Keys = tuple[str | int, ...]
 _Candidate = tuple[str, _Keys, str, list[NDArray[Any]]]
@@ -26,7 +28,7 @@ class Keeper:
 
     def __init__(self, backlog: Backlog, secrets: Secrets) -> None:
         self._backlog, self._secrets = backlog, secrets
-        self._blobs: dict[tuple[str, str], Blob] = {}
+        self._blobs: dict[tuple[object, ...], deque[Blob]] = {}
         self._lock = threading.Lock()
 
     def keep(self, plain: Any, arrays: Arrays, unchanged: Seen) -> list[Found]:
@@ -35,23 +37,21 @@ class Keeper:
         for stem, at, ending, parts in _find(plain, arrays, "", ()):
             key = (ending, *map(id, parts))
             seen = unchanged.get(key)
-            if seen is None or not (seen[0].arrays or seen[0].home):
+            if seen is None or not seen[0].is_held:
                 seen = unchanged[key] = self._blob(ending, parts), parts
             found.append((stem, at, seen[0]))
         return found
 
     def _blob(self, ending: str, parts: list[NDArray[Any]]) -> Blob:
         parts = [np.ascontiguousarray(self._secrets.redact(a) if a.dtype.kind in "SU" else a) for a in parts]
-        hasher = xxhash.xxh3_128()
-        for part in parts:
-            hasher.update(f"{part.shape}{part.dtype.str}".encode())
-            hasher.update(part.view(np.uint8).data)
-        key = ending, hasher.hexdigest()
+        # A few samples show that most arrays are new. Those are only copied here, and hashed by the writer.
+        sketch = ending, *(part.ravel()[:: part.size // _SAMPLES + 1].tobytes() for part in parts)
+        digest = digest_of(parts) if sketch in self._blobs else None
         with self._lock:
-            blob = self._blobs.pop(key, None)
-            if blob is None or not (blob.arrays or blob.home):
-                blob = Blob(*key, [self._copy(part) for part in parts])
-            self._blobs[key] = blob
+            alike = self._blobs[sketch] = self._blobs.pop(sketch, deque(maxlen=_REMEMBERED_ALIKE))
+            blob = next((each for each in alike if each.is_held and each.digest == digest), None)
+            if blob is None:
+                alike.appendleft(blob := Blob(ending, [self._copy(part) for part in parts], digest))
             if len(self._blobs) > _REMEMBERED:
                 del self._blobs[next(iter(self._blobs))]
         return blob

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -37,9 +38,31 @@ class Visit:
 class Blob:
     """The content of an asset: arrays until it is written, and after that the place of a file that holds it."""
 
-    def __init__(self, ending: str, digest: str, arrays: list[Any]) -> None:
-        self.ending, self.digest, self.arrays = ending, digest, arrays
+    def __init__(self, ending: str, arrays: list[Any], digest: str | None) -> None:
+        self.ending, self.arrays, self._digest = ending, arrays, digest
         self.home: tuple[Visit, str] | None = None
+        self._hashing = threading.Lock()
+
+    @property
+    def is_held(self) -> bool:
+        return bool(self.arrays or self.home)
+
+    @property
+    def digest(self) -> str:
+        """The journal asks for it before the arrays are written and their memory is used again."""
+        with self._hashing:
+            self._digest = self._digest or digest_of(self.arrays)
+            return self._digest
+
+
+def digest_of(arrays: list[Any]) -> str:
+    import xxhash
+
+    hasher = xxhash.xxh3_128()
+    for array in arrays:
+        hasher.update(f"{array.shape}{array.dtype.str}".encode())
+        hasher.update(array.view("uint8").data)
+    return hasher.hexdigest()
 
 
 class Asset(NamedTuple):

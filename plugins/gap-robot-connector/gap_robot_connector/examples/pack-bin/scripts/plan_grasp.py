@@ -30,17 +30,18 @@ def run(ctx: NodeContext, target: OrientedBoundingBox, obstacles: PointCloud, fo
     candidates = ctx.tool("geometry.top_down_grasp_candidates", obb=target, z_offset=-DEPTH_M)["candidates"]
     across = pose_to_matrix(candidates["poses"][0])
     box = pose_to_matrix({"position": target["center"], "rotation": target["orientation"]})
-    half_sizes = np.array([target["extent"]["x"], target["extent"]["y"]])
+    half_sizes = np.array([[target["extent"]["x"]], [target["extent"]["y"]]])
     points = obstacles["points"]
-    own = (np.abs((points[:, :2] - box[:2, 3]) @ box[:2, :2]) < half_sizes + 0.005).all(axis=1)
+    own = (np.abs(box[:2, :2].T @ (points.T[:2].copy() - box[:2, 3:])) < half_sizes + 0.005).all(axis=0)
+    its_own, around = points.compress(own, axis=0), points.compress(~own, axis=0)
 
     # Across the narrow side is best; any other way must fit between the fingers with room to spare.
     others = (turned(across, angle_deg) for angle_deg in (90, 30, -30, 60, -60))
-    grasps = [across, *(each for each in others if np.ptp(points[own, :2] @ each[:2, 1]) < WIDEST_M)]
+    grasps = [across, *(each for each in others if np.ptp(its_own[:, :2] @ each[:2, 1]) < WIDEST_M)]
     possible = [grasp for grasp in grasps if room_m(grasp, forbidden["points"]) > 0]
     if not possible:
         raise PlanningFailed("The object is too near the red one to be grasped without touching that.")
-    best = max(possible, key=lambda grasp: room_m(grasp, points[~own]))
+    best = max(possible, key=lambda grasp: room_m(grasp, around))
     lifted = best.copy()
     lifted[2, 3] += LIFT_M
     return {"pose": matrix_to_pose(best), "lifted": matrix_to_pose(lifted)}
@@ -56,6 +57,6 @@ def turned(grasp: NDArray[np.float64], angle_deg: float) -> NDArray[np.float64]:
 
 def room_m(grasp: NDArray[np.float64], points: NDArray[np.float32]) -> float:
     """How far the points stay from the open hand as it comes down, up to what is enough."""
-    x, y, z = ((points - grasp[:3, 3]) @ grasp[:3, :3]).T
+    x, y, z = grasp[:3, :3].T @ (points.T.copy() - grasp[:3, 3:])
     gaps = [np.maximum(abs(x) - thickness, abs(y) - span)[-z > start] for thickness, span, start in OPEN_HAND]
     return float(np.concatenate(gaps).min(initial=ENOUGH_ROOM_M))
