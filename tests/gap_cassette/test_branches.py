@@ -60,9 +60,9 @@ def test_parallel_branches_and_a_send_replay_identically_200_times():
     assert [(result.error, result.outputs) for result in results] == [(None, recorded.outputs)] * 200
 
 
-def caught(inner):
+def caught(inner, after="ext.echo"):
     return workflow(
-        {"try": use("sg"), "after": call("ext.echo", value=1)},
+        {"try": use("sg"), "after": call(after, value=1)},
         "START try; after done",
         {"try": by("exit", ok="after", failed="after")},
         subgraphs={"sg": subgraph(*inner, on_error="failed")},
@@ -73,7 +73,8 @@ BRANCHES = (
     {name: call("t.work") for name in ("busy", "bad", "quick")},
     "START busy {0}; START bad {0}; START quick {0}",
 )
-CAUGHT = caught((BRANCHES[0], BRANCHES[1].format("ok")))
+# `after` has a tool of its own, as by order a cancelled `quick` could take its answer.
+CAUGHT = caught((BRANCHES[0], BRANCHES[1].format("ok")), after="ext.last")
 UNCAUGHT = workflow(BRANCHES[0], BRANCHES[1].format("done"))
 
 
@@ -83,7 +84,9 @@ class Race:
     def __init__(self):
         self.count, self.fifth = itertools.count(), threading.Event()
         self.seen = []
-        self.tools = external(next=lambda: self.next(), fail=lambda: self.fail(), echo=echo)
+        self.tools = external(
+            next=lambda: self.next(), fail=lambda: self.fail(), echo=echo, last=lambda value: value
+        )
 
     def __call__(self, ctx):
         jitter()
