@@ -18,16 +18,14 @@ constants below are the limits. There is no checksum: a changed byte that leaves
 
 from __future__ import annotations
 
-import math
-import re
 import reprlib
-import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 import msgpack  # type: ignore[import-untyped]
 
+from gap_core import codec_arrays
 from gap_core.errors import PipelineError, describe
 
 __all__ = ["CodecError", "decode", "encode", "pack", "unpack"]
@@ -46,10 +44,7 @@ _Bytes: TypeAlias = bytes | bytearray | memoryview
 
 _INLINE_ARRAY, _BUFFERED_ARRAY, _BIG_INT = 1, 2, 3
 _TUPLE, _IMAGE = msgpack.ExtType(4, b""), msgpack.ExtType(5, b"")
-_NDARRAY, _TENSOR, _PIXELS, _SCALAR = range(4)
 _PLAIN = frozenset({type(None), bool, float, str, bytes})
-_DTYPE_NAME = r"[<>|=]?[A-Za-z?]+\d{0,8}(\[([1-9]\d{0,8})?[A-Za-z]+\])?"
-_TORCH_DTYPE_NAME = r"bool|u?int(8|16|32|64)|b?float\d+|float8_\w+|complex\d+"
 
 
 class CodecError(PipelineError):
@@ -131,7 +126,7 @@ def _lower(value: Any, buffers: list[memoryview] | None, depth: int) -> Any:
     if kind is dict:
         return _lower_dict(value, buffers, depth)
     if kind is not list and kind is not tuple:
-        return _lower_foreign(value, buffers, depth)
+        return _lower_array(value, buffers, depth)
     items = []
     try:
         for item in value:
@@ -166,22 +161,19 @@ def _check_keys(keys: Iterable[object]) -> None:
         raise _Refused(f"a dict has more than {MAX_KEYS_PER_HASH} keys with one hash")
 
 
-def _lower_foreign(value: Any, buffers: list[memoryview] | None, depth: int) -> Any:
-    # A value of a library's type can exist only once that library has been imported.
-    kind, loaded = type(value), sys.modules.get
-    if kind is getattr(loaded("numpy"), "ndarray", None):
-        return _extension(_NDARRAY, *_split_array(value), buffers)
-    if isinstance(value, getattr(loaded("numpy"), "generic", ())) and kind.__module__ == "numpy":
-        array = sys.modules["numpy"].asarray(value)
-        if isinstance(value, str | bytes) and len(array[()]) != len(value):
-            raise _Refused("numpy drops the NULs at the end of a string. Use str or bytes")
-        return _extension(_SCALAR, *_split_array(array), buffers)
-    if kind is getattr(loaded("torch"), "Tensor", None):
-        return _extension(_TENSOR, *_split_tensor(value), buffers)
-    if isinstance(value, getattr(loaded("PIL.Image"), "Image", ())) and kind.__module__.startswith("PIL."):
-        return _lower_image(value, buffers, depth)
-    name = f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")
-    raise _Refused(f"its type is {name}. Convert it to a plain dict, list, tuple, number, string or array")
+def _lower_array(value: Any, buffers: list[memoryview] | None, depth: int) -> Any:
+    try:
+        kind, header, data = codec_arrays.split(value)
+    except ValueError as fault:
+        raise _Refused(str(fault)) from fault
+    extension = _extension(kind, header, data, buffers)
+    if kind != codec_arrays.IMAGE or not (value.palette or value.info):
+        return extension
+    try:
+        return (_IMAGE, extension, codec_arrays.palette_of(value), _lower(value.info, buffers, depth))
+    except _Refused as refusal:
+        refusal.steps.append((value, ".info"))
+        raise
 
 
 def _extension(kind: int, header: dict[str, Any], data: memoryview, buffers: list[memoryview] | None) -> Any:
@@ -195,68 +187,6 @@ def _extension(kind: int, header: dict[str, Any], data: memoryview, buffers: lis
         return msgpack.ExtType(_INLINE_ARRAY, head + data)
     buffers.append(data.toreadonly())
     return msgpack.ExtType(_BUFFERED_ARRAY, head)
-
-
-def _split_array(array: Any) -> tuple[dict[str, Any], memoryview]:
-    header = {"dtype": _describe_dtype(array.dtype), "shape": array.shape}
-    if array.flags.fnc:
-        header["order"] = "F"
-    return header, memoryview(array.ravel("A").view("u1") if array.nbytes else b"")
-
-
-def _describe_dtype(dtype: Any) -> Any:
-    # isbuiltin is 2 for another library's dtype, whose name would read back as raw bytes.
-    if dtype.hasobject or dtype.isbuiltin == 2 or dtype.metadata or dtype.type.__name__ == "record":
-        raise _Refused(f"its dtype, {dtype}, is more than plain data. Convert it with astype() or tolist()")
-    if dtype.subdtype:
-        return [_describe_dtype(dtype.base), dtype.shape]
-    if dtype.names is None:
-        return dtype.str
-    fields = [dtype.fields[name] for name in dtype.names]
-    titles = [field[2] if len(field) > 2 else None for field in fields]
-    if any(type(title) not in _PLAIN for title in titles):
-        raise _Refused("its dtype has a field whose title is not a string")
-    return {
-        "names": dtype.names,
-        "formats": [_describe_dtype(field[0]) for field in fields],
-        "offsets": [field[1] for field in fields],
-        "titles": titles,
-        "itemsize": dtype.itemsize,
-        "aligned": dtype.isalignedstruct,
-    }
-
-
-def _split_tensor(tensor: Any) -> tuple[dict[str, Any], memoryview]:
-    torch, dtype = sys.modules["torch"], str(tensor.dtype).removeprefix("torch.")
-    dense = tensor.layout == torch.strided and not tensor.is_nested and not tensor.is_meta
-    if not dense or not re.fullmatch(_TORCH_DTYPE_NAME, dtype):
-        raise _Refused("it is a sparse, nested, quantized or meta tensor. Convert it to a dense one")
-    header: dict[str, Any] = {"dtype": dtype, "shape": tuple(tensor.shape)}
-    if tensor.requires_grad:
-        header["requires_grad"] = True
-    flat = tensor.detach().cpu().resolve_conj().resolve_neg().contiguous().as_strided([tensor.numel()], [1])
-    return header, memoryview(flat.view(torch.uint8).numpy())
-
-
-def _lower_image(image: Any, buffers: list[memoryview] | None, depth: int) -> Any:
-    import numpy as np
-
-    if not image.width or not image.height:
-        raise _Refused("it is an image with no pixels")
-    try:
-        image.load()
-    except (OSError, ValueError) as error:
-        raise _Refused(f"its pixels cannot be read ({error})") from error
-    header, data = _split_array(np.asarray(image))
-    pixels = _extension(_PIXELS, {**header, "mode": image.mode}, data, buffers)
-    palette = image.palette and (bytes(image.getpalette(image.palette.mode)), image.palette.mode)
-    if not palette and not image.info:
-        return pixels
-    try:
-        return (_IMAGE, pixels, palette, _lower(image.info, buffers, depth))
-    except _Refused as refusal:
-        refusal.steps.append((image, ".info"))
-        raise
 
 
 def _parse(data: _Bytes, extension: Any = msgpack.ExtType, sequence: Any = None) -> Any:
@@ -300,13 +230,7 @@ class _Reader:
         self.loose_markers -= 1
         if items[0] is _TUPLE:
             return tuple(items[1:])
-        _, image, palette, info = items
-        if palette:
-            colours, mode = palette
-            image.putpalette(memoryview(colours).tobytes(), mode)  # PIL would take a number as a length.
-            image.load()
-        image.info.update(info.items())
-        return image
+        return codec_arrays.complete_image(*items[1:])
 
     def extension(self, code: int, payload: bytes) -> Any:
         if code in (_TUPLE.code, _IMAGE.code) and not payload:
@@ -324,74 +248,4 @@ class _Reader:
             if data or not self.buffers:
                 raise ValueError("an array's buffer is missing")
             data = memoryview(self.buffers.pop()).cast("B")
-        return _BUILDERS[payload[0]](header, data)
-
-
-def _claim(shape: list[int], itemsize: int, data: memoryview) -> Any:
-    """`data` as writable, aligned bytes, once it is known to fill `shape`."""
-    import numpy as np
-
-    if len(shape) > 64 or not all(type(size) is int and size >= 0 for size in shape):
-        raise ValueError("an array's shape is not a list of sizes")
-    if math.prod(shape) * itemsize != len(data):
-        raise ValueError(f"{len(data)} bytes do not fit an array of shape {shape}")
-    raw = np.frombuffer(data, np.uint8)
-    return raw.copy() if data.readonly or raw.ctypes.data % math.gcd(itemsize, 16) else raw
-
-
-def _build_dtype(description: Any) -> Any:
-    import numpy as np
-
-    if type(description) is list:
-        base, shape = description
-        return np.dtype((_build_dtype(base), tuple(shape)))
-    if type(description) is dict:
-        formats = [_build_dtype(each) for each in description["formats"]]
-        # numpy's own check of this can overflow.
-        ends = (offset + each.itemsize for offset, each in zip(description["offsets"], formats, strict=True))
-        if max(ends, default=0) > description["itemsize"]:
-            raise ValueError("a field lies outside its record")
-        if any(type(title) not in _PLAIN for title in description.get("titles", ())):
-            raise ValueError("a field's title is not a string")
-        return np.dtype(cast(Any, description | {"formats": formats}))
-    if not re.fullmatch(_DTYPE_NAME, description) or (dtype := np.dtype(description)).hasobject:
-        raise ValueError(f"{description!r} is not a plain dtype")
-    return dtype
-
-
-def _build_array(header: dict[str, Any], data: memoryview) -> Any:
-    import numpy as np
-
-    dtype, shape = _build_dtype(header["dtype"]), header["shape"]
-    return np.ndarray(shape, dtype, _claim(shape, dtype.itemsize, data), order=header.get("order", "C"))
-
-
-def _build_scalar(header: dict[str, Any], data: memoryview) -> Any:
-    return _build_array(header, data).reshape(())[()]
-
-
-def _build_tensor(header: dict[str, Any], data: memoryview) -> Any:
-    name, shape = header["dtype"].removeprefix("torch."), header["shape"]
-    if not re.fullmatch(_TORCH_DTYPE_NAME, name):
-        raise ValueError(f"{name!r} is not a plain dtype")
-    import torch  # type: ignore[import-not-found, unused-ignore]
-
-    dtype = getattr(torch, name)
-    raw = _claim(shape, dtype.itemsize, data)
-    flat = torch.frombuffer(raw, dtype=dtype) if len(raw) else torch.empty(0, dtype=dtype)
-    return flat.reshape(shape).requires_grad_(header.get("requires_grad", False))
-
-
-def _build_image(header: dict[str, Any], data: memoryview) -> Any:
-    pixels, mode = _build_array(header, data), header.get("mode")
-    if not pixels.nbytes:
-        raise ValueError("an image has no pixels")
-    from PIL import Image  # type: ignore[import-not-found, unused-ignore]
-
-    # An array alone does not tell RGB from HSV, say. For mode 1 it has a byte for each bit.
-    if mode in (None, "1"):
-        return Image.fromarray(pixels).copy()
-    return Image.frombytes(mode, (pixels.shape[1], pixels.shape[0]), pixels)
-
-
-_BUILDERS = {_NDARRAY: _build_array, _TENSOR: _build_tensor, _PIXELS: _build_image, _SCALAR: _build_scalar}
+        return codec_arrays.BUILDERS[payload[0]](header, data)

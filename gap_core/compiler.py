@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 from gap_core.context import Frame, NodeContext, visit_address
-from gap_core.errors import NodeExecutionError, PipelineError, describe
+from gap_core.errors import PipelineError
 from gap_core.events import InputsResolved, NodeFinished, NodeStarted, RouteTaken
 from gap_core.extensions import Setup
 from gap_core.findings import listing
@@ -92,7 +92,7 @@ class Compiler:
             except BaseException as fault:
                 ctx.run.emit(NodeFinished(ctx, None, fault))
                 if arguments is None and action.contains_nodes and isinstance(fault, PipelineError):
-                    raise _input_failure(ctx, ctx.node_id, fault) from fault
+                    raise ctx.run.failure(ctx.node_id, fault) from fault
                 raise
             if traced:
                 ctx.run.emit(NodeFinished(ctx, output, None))
@@ -153,17 +153,14 @@ class Compiler:
         return choose
 
 
-def _input_failure(frame: Frame, node_id: str, fault: PipelineError) -> NodeExecutionError:
-    """A node that contains others lets their errors pass as they are, but an input that it cannot read is its own."""
-    return NodeExecutionError(node_id, fault, frame.run.secrets.scrub(describe(fault)))
-
-
 def _blaming(node: Node, read: Reader) -> Reader:
+    """A node that contains others lets their errors pass as they are, but an input that it cannot read is its own."""
+
     def read_inputs(frame: Frame) -> Any:
         try:
             return read(frame)
         except PipelineError as fault:
-            raise _input_failure(frame, node.id, fault) from fault
+            raise frame.run.failure(node.id, fault) from fault
 
     return read_inputs
 

@@ -8,9 +8,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from gap_core.cancel import CancelToken
-from gap_core.errors import NodeExecutionError, PipelineError, TaskCancelled
+from gap_core.errors import NODE_FAULTS, NodeExecutionError, PipelineError, TaskCancelled
 from gap_core.findings import suggest
-from gap_core.scheduler import NODE_FAULTS
 from gap_core.workers import Batch
 
 if TYPE_CHECKING:

@@ -44,16 +44,10 @@ class Dispatcher(dict[str, Call]):
         self._setup.tools.prepare(name)
         tool = self._setup.tools.find(name) or _absent(name, self._setup.tools.advice(name))
         call, match = self._through_layers(tool)[0], self.matcher(name, tool.signature)
-        harmless: frozenset[Any] = frozenset()  # The keys of the last response that had no secret one.
 
         def matched(ctx: NodeContext, given: dict[str, Any]) -> Any:
-            nonlocal harmless
             response = call(ctx, match(given))
-            if type(response) is dict and not harmless.issuperset(response):
-                if any(map(is_secret_key, keys := frozenset(response))):
-                    ctx.run.secrets.learn(response)  # The script may put it in a URL or an error.
-                else:
-                    harmless = keys
+            ctx.run.secrets.learn(response)  # The script may put a part of it in a URL or an error.
             return response
 
         return self.setdefault(name, self._traced(name, matched, own=False))

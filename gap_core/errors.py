@@ -138,6 +138,10 @@ class Terminated(KeyboardInterrupt):
     """The process received SIGTERM during a run. It unwinds as Ctrl-C does."""
 
 
+NODE_FAULTS = (Exception, SystemExit)
+"""What counts as a node's own failure, as opposed to a halt of the run."""
+
+
 def describe(error: BaseException) -> str:
     """The error's class and message, on the lines that the message takes."""
     message = str(error)

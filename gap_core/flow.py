@@ -12,6 +12,7 @@ class Flow:
     """Edges to undeclared nodes are left out, so that a faulty graph can be analysed too."""
 
     def __init__(self, graph: Graph, handoffs: Mapping[str, Iterable[str]]) -> None:
+        self._graph = graph
         pairs: list[tuple[str, str]] = list(graph.edges)
         pairs += [
             (name, to) for name, branch in graph.conditional_edges.items() for to in branch.mapping.values()
@@ -112,6 +113,22 @@ class Flow:
                 earliest[target] = min(earliest.get(target, len(self.order)), earliest[name] + 1)
                 latest[target] = max(latest.get(target, 0), latest[name] + 1)
         return earliest, latest
+
+    def chosen_ways_to(self, goals: set[str]) -> set[str]:
+        """The nodes that a conditional edge leads to, and that cannot but lead to a goal; with those on the way."""
+        branches = self._graph.conditional_edges
+        if not (goals and branches):
+            return set()
+        static: dict[str, list[str]] = {}
+        for source, target in self._graph.edges:
+            static.setdefault(source, []).append(target)
+        bound = set(goals)
+        for name in self._left:  # A node's successors come before it, except the head of a loop.
+            choices = branches[name].mapping.values() if name in branches else ()
+            if not bound.isdisjoint(static.get(name, ())) or (choices and bound.issuperset(choices)):
+                bound.add(name)
+        chosen = bound.intersection(to for branch in branches.values() for to in branch.mapping.values())
+        return chosen | (bound & self.reached_from(chosen))
 
     def marks(self) -> tuple[dict[str, int], dict[str, int]]:
         """A bit for each node that an edge can find completed, and for every node the bits from it onward.

@@ -27,16 +27,16 @@ _LONGEST_INT_BITS = 14_000  # Python neither writes nor reads a number of more t
 
 def to_plain(value: Any, secrets: Secrets, arrays: Arrays | None = None) -> Any:
     """A copy that shares nothing mutable with `value`. The arrays that it meets are put in `arrays`."""
-    known = len(secrets.texts)
+    known = secrets.count
     plain = _plain(value, secrets, arrays, ())
     # A secret that was learnt on the way may also stand in a part that came before it.
-    return plain if len(secrets.texts) == known else _plain(value, secrets, arrays, ())
+    return plain if secrets.count == known else _plain(value, secrets, arrays, ())
 
 
 def _plain(value: Any, secrets: Secrets, arrays: Arrays | None, enclosing: tuple[int, ...]) -> Any:
     kind = type(value)
     if kind is str:
-        return secrets.scrub(value) if secrets.texts else value
+        return secrets.scrub(value) if secrets.count else value
     if kind is float:
         return value if math.isfinite(value) else str(value)
     if kind is int:
@@ -49,7 +49,7 @@ def _plain(value: Any, secrets: Secrets, arrays: Arrays | None, enclosing: tuple
     if kind is dict:
         entries = {}
         for key, item in tuple(value.items()):
-            name = secrets.scrub(str(key)) if secrets.texts or type(key) is not str else key
+            name = secrets.scrub(str(key)) if secrets.count or type(key) is not str else key
             if is_secret_key(key) and hides(key, item):
                 secrets.learn(item, secret=True)
                 entries[name] = REDACTED

@@ -17,7 +17,7 @@ import attrs
 
 from gap_core.cancel import CancelToken
 from gap_core.context import Frame
-from gap_core.errors import NodeExecutionError, TaskCancelled, describe
+from gap_core.errors import NodeExecutionError, TaskCancelled
 from gap_core.secrets import Secrets
 from gap_core.workers import Seats
 
@@ -79,6 +79,7 @@ class Run(Frame):
         self.result = ExecutionResult()
         self.state: dict[Any, Any] = {}
         self.sinks: tuple[Sink, ...] = ()
+        self._dropped_sinks: dict[int, Sink] = {}
         self.connector: Connector | None = None
         """Set once nothing can refuse the run any more."""
         self.halted_by: BaseException | None = None
@@ -120,10 +121,14 @@ class Run(Frame):
             except Exception as fault:
                 self._sink_failed(fault)
                 self.sinks = tuple(other for other in self.sinks if other is not sink)
-                self.state.setdefault("dropped sinks", {})[id(sink)] = sink
+                self._dropped_sinks[id(sink)] = sink
 
     def _sink_failed(self, fault: Exception) -> None:
-        self.result.trace_error = self.result.trace_error or self.secrets.scrub(describe(fault))
+        self.result.trace_error = self.result.trace_error or self.secrets.describe(fault)
+
+    def failure(self, node_id: str, cause: BaseException) -> NodeExecutionError:
+        """A node's failure, worded with no secret in it."""
+        return NodeExecutionError(node_id, cause, self.secrets.describe(cause))
 
     def catch(self, fault: NodeExecutionError) -> None:
         """List a failure that was handled in the result's `caught_errors`."""
@@ -152,9 +157,7 @@ class Run(Frame):
                 try:
                     self.connector.stop()
                 except Exception as fault:
-                    logger.error(
-                        "The connector could not be stopped: %s", self.secrets.scrub(describe(fault))
-                    )
+                    logger.error("The connector could not be stopped: %s", self.secrets.describe(fault))
 
     def wait_for(self, done: threading.Event) -> None:
         """Wait for other threads' work: without limit, but once the run is stopped only for the grace time."""
@@ -189,9 +192,9 @@ class Run(Frame):
                     self._finishers.pop()()
                 except BaseException as fault:
                     if result.error:
-                        logger.warning("While the run ended: %s", self.secrets.scrub(describe(fault)))
+                        logger.warning("While the run ended: %s", self.secrets.describe(fault))
                     result.success, result.error = False, result.error or fault
-            sinks, self.sinks = (*self.sinks, *self.state.get("dropped sinks", {}).values()), ()
+            sinks, self.sinks = (*self.sinks, *self._dropped_sinks.values()), ()
             for sink in sinks:
                 try:
                     sink.close(result)

@@ -1,18 +1,21 @@
 """The super-step scheduler.
 
-What runs next depends only on the routes chosen so far. `Plan.advance` works that out, and each `Step`
-remembers the answer, so a run that takes a known route does little but call its nodes.
+`run_scope` is the loop: run a step's nodes, then move to the step that their choices lead to. That step
+depends only on the choices made so far, so `Plan.advance` works it out once, by the rules for joins, loops and
+end nodes, and each `Step` remembers the answer. A run on a known route does little but call its nodes.
+
+A set of nodes is held here as an int, with a bit for each node that `Flow.marks` gives one.
 """
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
 
-from gap_core.errors import NodeExecutionError, PipelineError, StepLimitExceeded, describe
+from gap_core.errors import NODE_FAULTS, PipelineError, StepLimitExceeded
 from gap_core.findings import listing
 from gap_core.flow import Flow
 from gap_core.kinds import Action
@@ -21,25 +24,18 @@ from gap_core.model import END, START, Graph, Node
 if TYPE_CHECKING:
     from gap_core.context import Frame, Scope
 
-NODE_FAULTS = (Exception, SystemExit)
-"""What counts as a node's own failure, as opposed to a halt of the run."""
-
 
 @attrs.define(eq=False, weakref_slot=False)
 class PlanNode:
+    """A compiled node. A visit is `run(frame, arguments(frame))`."""
+
     name: str
     node: Node
     action: Action
     arguments: Callable[[Frame], Any]
     run: Callable[[Frame, Any], Any]
-    """A visit is `run(frame, arguments(frame))`."""
     choose: Callable[[Frame, Any], Hashable] | None
-    """From its output to the target of its conditional edge, or to a `StoodIn`."""
-
-    def failure(self, frame: Frame, cause: BaseException, suffix: str = "") -> BaseException:
-        if self.action.contains_nodes and isinstance(cause, PipelineError):
-            return cause
-        return NodeExecutionError(self.node.id + suffix, cause, frame.run.secrets.scrub(describe(cause)))
+    """From its output to its choice: the target of its conditional edge, or a `StoodIn`."""
 
     def visit(self, frame: Frame) -> Any:
         try:
@@ -47,8 +43,15 @@ class PlanNode:
         except NODE_FAULTS as cause:
             raise self.failure(frame, cause)  # noqa: B904 - `failure` keeps the cause
 
+    def failure(self, frame: Frame, cause: BaseException, suffix: str = "") -> BaseException:
+        if self.action.contains_nodes and isinstance(cause, PipelineError):
+            return cause
+        return frame.run.failure(self.node.id + suffix, cause)
+
 
 class Arrival(NamedTuple):
+    """An edge that has been followed."""
+
     source: str
     target: str
     conditional: bool
@@ -65,148 +68,22 @@ class StoodIn(NamedTuple):
 class Step:
     """The state of a scope as a super-step begins. One with no `nodes` is the scope's last."""
 
-    nodes: tuple[PlanNode, ...]
-    waiting: tuple[tuple[str, int], ...]
-    """Each node that an edge has reached but that cannot run yet, with the bits of those edges' sources."""
-    completed: int
-    forget: tuple[str, ...]
+    nodes: tuple[PlanNode, ...] = ()
+    end: PlanNode | None = None
+    """The end node that has been reached."""
+    waiting: tuple[tuple[str, int], ...] = ()
+    """Each node that an edge has reached but that cannot run yet, with the sources of those edges."""
+    completed: int = 0
+    forget: tuple[str, ...] = ()
     """The nodes that lose their outputs now, because a new pass begins."""
-    terminals: tuple[str, ...]
+    terminals: tuple[str, ...] = ()
     """The nodes whose edge has reached END."""
-    skipped: Arrival | None
-    end: PlanNode | None
-    only: PlanNode | None
-    following: dict[Hashable, Step]
-
-
-class Plan:
-    """One compiled scope. Any number of runs may walk it at once."""
-
-    def __init__(self, graph: Graph, flow: Flow, nodes: dict[str, PlanNode], step_cap: int) -> None:
-        self.graph = graph
-        self.nodes = nodes
-        self.step_cap = step_cap
-        self.place = f"subgraph {graph.path[-1]!r}" if graph.path else "the workflow"
-        self._flow = flow
-        self._loops = not graph.path
-        self._bits, self._onward = flow.marks()
-        self._marked = list(self._bits)
-        self._static: dict[str, list[str]] = {}
-        for source, target in graph.edges:
-            if source == START or target not in nodes[source].action.copies_only:
-                self._static.setdefault(source, []).append(target)
-        self._begin()
-
-    def _begin(self) -> None:
-        # Parallel branches that each choose can make very many states, so the memory of them is bounded.
-        self._room = 10_000 + 4 * len(self.nodes)
-        self._known: dict[Hashable, Step] = {}
-        self.first = self._settle({}, self._static_edges(START), 0, (), None)
-
-    def _static_edges(self, source: str) -> list[Arrival]:
-        return [Arrival(source, target, False) for target in self._static.get(source, ())]
-
-    def advance(self, step: Step, choice: Any) -> Step:
-        """The step that follows when `step`'s nodes have completed and made `choice`."""
-        if step.end:
-            following = Step((), (), 0, (), (), None, step.end, None, {})
-        else:
-            completed, copied, fired = step.completed, set[str](), []
-            for node, chosen in zip(step.nodes, (choice,) if step.only else choice, strict=True):
-                finished = [node.name]
-                if isinstance(chosen, StoodIn):
-                    finished += chosen.nodes
-                    copied.update(chosen.nodes)
-                for name in finished:
-                    completed |= self._bits.get(name, 0)
-                    fired += self._static_edges(name)
-                if chosen is not None:
-                    fired += (
-                        chosen.taken if isinstance(chosen, StoodIn) else [Arrival(node.name, chosen, True)]
-                    )
-
-            waiting = {name: sources for name, sources in step.waiting if name not in copied}
-            arrivals, skipped = [], step.skipped
-            for arrival in fired:
-                again = self._bits.get(arrival.target, 0) & completed
-                if arrival.target in copied or (again and not (arrival.conditional and self._loops)):
-                    skipped = arrival
-                else:
-                    arrivals.append(arrival)
-            following = self._settle(waiting, arrivals, completed, step.terminals, skipped)
-        step.following[choice] = following
-        self._room -= 1
-        if self._room < 0:
-            self._begin()
-        return following
-
-    def _settle(
-        self,
-        live: dict[str, int],
-        arrivals: list[Arrival],
-        completed: int,
-        terminals: tuple[str, ...],
-        skipped: Arrival | None,
-    ) -> Step:
-        """Start the new passes that are due, then sort the arrivals into those that run and those that wait."""
-        ended = [arrival.source for arrival in arrivals if arrival.target == END]
-        terminals = tuple(dict.fromkeys((*terminals, *ended)))
-        bits, forget = self._bits, list[str]()
-        for source, target, _ in arrivals:
-            if target != END:
-                # A source with no bit lies in no loop. It counts as -1, which no new pass can clear.
-                live[target] = live.get(target, 0) | bits.get(source, -1)
-        ready = self._ready(live, completed)
-        # A larger bit comes earlier in the graph, so an outer loop goes before those inside it.
-        heads = [name for name in live if bits.get(name, 0) & completed]
-        for head in sorted(heads, key=bits.__getitem__, reverse=True):
-            stale = self._onward[head]
-            # The old pass's other branches run on first: they still need the outputs that would be lost.
-            if bits[head] & completed and not any(bits.get(name, 0) & stale for name in ready):
-                forget += self._names(stale & completed)
-                completed &= ~stale
-                live = {
-                    name: kept
-                    for name, sources in live.items()
-                    if (kept := sources if name == head else sources & ~stale)
-                }
-                ready = self._ready(live, completed)
-
-        starting = set(ready)
-        waiting = tuple(entry for entry in live.items() if entry[0] not in starting)
-        state = (tuple(ready), waiting, completed, tuple(forget), terminals, skipped)
-        step = self._known.get(state)
-        if step is None:
-            nodes, end = self._without_ends([self.nodes[name] for name in ready])
-            only = nodes[0] if len(nodes) == 1 else None
-            step = self._known[state] = Step(nodes, *state[1:], end, only, {})
-        return step
-
-    def _ready(self, live: dict[str, int], completed: int) -> list[str]:
-        """The targets that may run now. A join waits while another live node can still reach it."""
-        reachable = 0
-        for name in live:
-            reachable |= self._onward.get(name, 0) & ~self._bits.get(name, 0)
-        return [
-            name
-            for name in live
-            if not (bit := self._bits.get(name, 0)) & completed
-            and not (bit & reachable and self._joins(name))
-        ]
-
-    def _joins(self, name: str) -> bool:
-        return len(self._flow.predecessors[name]) > 1 and self.nodes[name].action.ends_run != "failure"
-
-    def _names(self, mask: int) -> Iterable[str]:
-        return (self._marked[index] for index, digit in enumerate(bin(mask)[:1:-1]) if digit == "1")
-
-    @staticmethod
-    def _without_ends(nodes: list[PlanNode]) -> tuple[tuple[PlanNode, ...], PlanNode | None]:
-        ends = [node for node in nodes if node.action.ends_run]
-        for end in ends:
-            if end.action.ends_run == "failure":
-                return (), end
-        return tuple(node for node in nodes if not node.action.ends_run), ends[0] if ends else None
+    skipped: Arrival | None = None
+    """The last edge that led to a completed node, to explain a scope that runs dry."""
+    only: PlanNode | None = None
+    """Its node, if it has just one."""
+    following: dict[Hashable, Step] = attrs.field(factory=dict)
+    """The next step, for each choice that has been seen."""
 
 
 def run_scope(scope: Scope) -> Step:
@@ -221,10 +98,7 @@ def run_scope(scope: Scope) -> Step:
                 raise _runaway(scope, passes)
             steps_left -= 1
             if node := step.only:
-                try:
-                    outputs[node.name] = output = node.run(scope, node.arguments(scope))
-                except NODE_FAULTS as cause:
-                    raise node.failure(scope, cause)  # noqa: B904 - `failure` keeps the cause
+                outputs[node.name] = output = node.visit(scope)
                 choice = node.choose and node.choose(scope, output)
             else:
                 choice = _run_together(scope, step.nodes)
@@ -245,13 +119,151 @@ def run_scope(scope: Scope) -> Step:
 
 
 def _run_together(scope: Scope, nodes: tuple[PlanNode, ...]) -> Hashable:
+    """Run the nodes of one step, and return their choices."""
     outputs = scope.outputs
     outputs.update({node.name: node.visit(scope) for node in nodes if node.action.instant})
     slow = [node for node in nodes if not node.action.instant]
-    outputs.update(
-        zip([node.name for node in slow], scope.side_by_side([node.visit for node in slow]), strict=True)
-    )
+    results = scope.side_by_side([node.visit for node in slow])
+    outputs.update(zip([node.name for node in slow], results, strict=True))
     return tuple([node.choose and node.choose(scope, outputs[node.name]) for node in nodes])
+
+
+class Plan:
+    """One compiled scope. Any number of runs may walk it at once."""
+
+    def __init__(self, graph: Graph, flow: Flow, nodes: dict[str, PlanNode], step_cap: int) -> None:
+        self.graph = graph
+        self.nodes = nodes
+        self.step_cap = step_cap
+        self.place = f"subgraph {graph.path[-1]!r}" if graph.path else "the workflow"
+        self._flow = flow
+        self._may_loop = not graph.path
+        self._bits, self._onward = flow.marks()
+        self._marked = list(self._bits)
+        self._failure_ends = {name for name, node in nodes.items() if node.action.ends_run == "failure"}
+        self._failing = flow.chosen_ways_to(self._failure_ends)
+        self._static: dict[str, list[str]] = {}
+        for source, target in graph.edges:
+            if source == START or target not in nodes[source].action.copies_only:
+                self._static.setdefault(source, []).append(target)
+        self._forget_steps()
+
+    def _forget_steps(self) -> None:
+        # Parallel branches that each choose can make very many states, so the memory of them is bounded.
+        self._room = 10_000 + 4 * len(self.nodes)
+        self._known: dict[Hashable, Step] = {}
+        self.first = self._settle(Step(), self._static_edges(START))
+
+    def advance(self, step: Step, choice: Any) -> Step:
+        """The step that follows when `step`'s nodes have completed and made `choice`."""
+        state, arrivals = self._follow_edges(step, (choice,) if step.only else choice)
+        if step.end and self._failing.isdisjoint(arrival.target for arrival in arrivals):
+            following = Step(end=step.end)
+        else:
+            following = self._settle(state, arrivals)
+        step.following[choice] = following
+        self._room -= 1
+        if self._room < 0:
+            self._forget_steps()
+        return following
+
+    def _static_edges(self, source: str) -> list[Arrival]:
+        return [Arrival(source, target, False) for target in self._static.get(source, ())]
+
+    def _follow_edges(self, step: Step, choices: Sequence[Any]) -> tuple[Step, list[Arrival]]:
+        """The state once `step`'s nodes have completed, and the edges out of them that count."""
+        completed, copied, fired = step.completed, set[str](), list[Arrival]()
+        for node, chosen in zip(step.nodes, choices, strict=True):
+            stood_in_for = chosen.nodes if isinstance(chosen, StoodIn) else ()
+            copied.update(stood_in_for)
+            for name in (node.name, *stood_in_for):
+                completed |= self._bits.get(name, 0)
+                fired += self._static_edges(name)
+            if chosen is not None:
+                fired += chosen.taken if isinstance(chosen, StoodIn) else [Arrival(node.name, chosen, True)]
+
+        arrivals, skipped = [], step.skipped
+        for arrival in fired:
+            again = self._bits.get(arrival.target, 0) & completed
+            if arrival.target in copied or (again and not (arrival.conditional and self._may_loop)):
+                skipped = arrival
+            else:
+                arrivals.append(arrival)
+        waiting = tuple(entry for entry in step.waiting if entry[0] not in copied)
+        return Step(waiting=waiting, completed=completed, terminals=step.terminals, skipped=skipped), arrivals
+
+    def _settle(self, state: Step, arrivals: list[Arrival]) -> Step:
+        """Sort the nodes that edges have reached into those that run now and those that wait."""
+        live, terminals = dict(state.waiting), state.terminals
+        for source, target, _ in arrivals:
+            if target != END:
+                # A source with no bit lies in no loop. It counts as -1, which no new pass can clear.
+                live[target] = live.get(target, 0) | self._bits.get(source, -1)
+        if ended := [source for source, target, _ in arrivals if target == END]:
+            terminals = tuple(dict.fromkeys((*terminals, *ended)))
+
+        live, completed, ready, forget = self._begin_passes(live, state.completed)
+        starting = set(ready)
+        waiting = tuple(entry for entry in live.items() if entry[0] not in starting)
+        key = (tuple(ready), waiting, completed, forget, terminals, state.skipped)
+        if key not in self._known:
+            end = self._end_among(ready, live)
+            nodes = tuple(self.nodes[name] for name in ready if not self.nodes[name].action.ends_run)
+            if end and end.name in self._failure_ends:
+                nodes = ()
+            only = nodes[0] if len(nodes) == 1 else None
+            return self._known.setdefault(
+                key, Step(nodes, end, waiting, completed, forget, terminals, state.skipped, only)
+            )
+        return self._known[key]
+
+    def _begin_passes(
+        self, live: dict[str, int], completed: int
+    ) -> tuple[dict[str, int], int, list[str], tuple[str, ...]]:
+        """Start a new pass at each completed node that is live again. Also gives the ready and the forgotten."""
+        bits, forget = self._bits, list[str]()
+        ready = self._ready(live, completed)
+        heads = [name for name in live if bits.get(name, 0) & completed]
+        # A larger bit comes earlier in the graph, so an outer loop goes before those inside it.
+        for head in sorted(heads, key=bits.__getitem__, reverse=True):
+            stale = self._onward[head]
+            # The old pass's other branches run on first: they still need the outputs that would be lost.
+            if bits[head] & completed and not any(bits.get(name, 0) & stale for name in ready):
+                forget += self._names(stale & completed)
+                completed &= ~stale
+                live = {
+                    name: kept
+                    for name, sources in live.items()
+                    if (kept := sources if name == head else sources & ~stale)
+                }
+                ready = self._ready(live, completed)
+        return live, completed, ready, tuple(forget)
+
+    def _ready(self, live: dict[str, int], completed: int) -> list[str]:
+        """The live nodes that may run now. A join waits while another live node can still reach it."""
+        reachable = 0
+        for name in live:
+            reachable |= self._onward.get(name, 0) & ~self._bits.get(name, 0)
+        return [
+            name
+            for name in live
+            if not (bit := self._bits.get(name, 0)) & completed
+            and not (bit & reachable and self._is_join(name))
+        ]
+
+    def _is_join(self, name: str) -> bool:
+        return len(self._flow.predecessors[name]) > 1 and name not in self._failure_ends
+
+    def _end_among(self, ready: list[str], live: Iterable[str]) -> PlanNode | None:
+        """A failure wins over a success, also while the route that was chosen is still on its way there."""
+        ends = [self.nodes[name] for name in ready if self.nodes[name].action.ends_run]
+        failures = [end for end in ends if end.name in self._failure_ends]
+        if failures or not self._failing.isdisjoint(live):
+            ends = failures
+        return ends[0] if ends else None
+
+    def _names(self, nodes: int) -> Iterable[str]:
+        return (self._marked[index] for index, digit in enumerate(bin(nodes)[:1:-1]) if digit == "1")
 
 
 def _ran_dry(plan: Plan, step: Step) -> PipelineError:

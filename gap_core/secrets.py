@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
+from urllib.parse import unquote, unquote_plus
+
+from gap_core.errors import describe
 
 REDACTED = "<redacted>"
 
@@ -15,6 +18,7 @@ _SHORTEST = 4
 _SECRET_KEY = re.compile(
     r"(^|_)((api|secret|private|access|auth)_?key|token|pass(word|wd|phrase)|secret|authorization|credentials?)$"
 )
+_NUMBERS = frozenset({float, int, bool, type(None)})
 
 
 @lru_cache(maxsize=4096)
@@ -27,55 +31,80 @@ def is_secret_key(key: object) -> bool:
 
 
 def _secrets_in_addresses(text: str) -> list[str]:
-    """The passwords in URLs, and the values of secret keys in their queries."""
-    passwords = re.findall(r"://[^\s/:@]{0,200}:([^\s/@]{1,500})@", text)
-    pairs = re.findall(r"[?&]([\w-]{1,100})=([^\s&#]+)", text)
-    return [*passwords, *(value for key, value in pairs if is_secret_key(key))]
+    """The passwords in URLs, and the values of secret keys in their queries: as written, and decoded."""
+    found = re.findall(r"://[^\s/:@]{0,200}:([^\s/]{1,500})@", text)
+    pairs = re.findall(r"[?&]([\w%.-]{1,100})=([^\s&#]+)", text)
+    found += [value for key, value in pairs if is_secret_key(unquote(key))]
+    return [*found, *map(unquote, found), *map(unquote_plus, found)]
+
+
+def _secrets_in(value: Any, secret: bool) -> list[str]:
+    """The text under each secret key in `value`; with `secret`, all of its text."""
+    pending, seen, found = [(value, secret)], set(), list[str]()
+    while pending:
+        value, secret = pending.pop()
+        if isinstance(value, str):
+            found += [value] if secret else _secrets_in_addresses(value) if "://" in value else ()
+        elif isinstance(value, list | tuple):
+            if (secret or not _NUMBERS.issuperset(map(type, value))) and (id(value), secret) not in seen:
+                seen.add((id(value), secret))
+                pending += [(item, secret) for item in value]
+        elif isinstance(value, dict | Mapping):
+            if "$ref" not in value and (id(value), secret) not in seen:
+                seen.add((id(value), secret))
+                for key, item in tuple(value.items()):  # Another thread may be adding to it.
+                    if secret or is_secret_key(key):
+                        pending.append((item, True))
+                    elif type(item) not in _NUMBERS:
+                        pending.append((item, False))
+        elif secret and isinstance(value, bytes | int) and not isinstance(value, bool):
+            found.append(value.decode(errors="replace") if isinstance(value, bytes) else str(value))
+    return found
 
 
 class Secrets:
     """The secret texts that one run has seen so far."""
 
     def __init__(self) -> None:
-        self.texts: tuple[str, ...] = ()
-        self._known: set[str] = set()
+        self.count = 0
+        """How many there are. If it has grown, what was scrubbed before may hold one of the new ones."""
+        self._by_ending: dict[str, set[str]] = {}
         self._lock = threading.RLock()
 
-    def learn(self, value: Any, *, secret: bool = False) -> None:
-        """Remember the text under each secret key in `value`; with `secret`, all of its text."""
-        pending, seen, found = [(value, secret)], set(), []
-        while pending:
-            value, secret = pending.pop()
-            if isinstance(value, Mapping | list | tuple):
-                if (id(value), secret) in seen or (isinstance(value, Mapping) and "$ref" in value):
-                    continue
-                seen.add((id(value), secret))
-                items = value.items() if isinstance(value, Mapping) else ((None, item) for item in value)
-                pending += [
-                    (item, secret or is_secret_key(key)) for key, item in items if type(item) is not float
-                ]
-            elif secret and isinstance(value, str | bytes | int):
-                found.append(value.decode(errors="replace") if isinstance(value, bytes) else str(value))
-            elif isinstance(value, str) and "://" in value:
-                found += _secrets_in_addresses(value)
-        if found:
-            self._add(found)
-
-    def _add(self, texts: list[str]) -> None:
-        # Unlocked, one thread's `texts` could replace another's, and a secret be known but never scrubbed.
+    @property
+    def texts(self) -> tuple[str, ...]:
+        """All of them, the longest first."""
         with self._lock:
-            for text in set(texts).difference(self._known, ("True", "False", REDACTED)):
-                # A message may quote the secret with escapes, or a header's value without its scheme.
-                bare = re.sub(r"(?i)^(bearer|basic|token) +", "", text)
-                forms = (text, text.strip(), repr(text)[1:-1], bare)
-                self._known.update(form for form in forms if len(form) >= _SHORTEST)
-            if len(self._known) > len(self.texts):
-                self.texts = tuple(sorted(self._known, key=len, reverse=True))
+            return tuple(sorted(set().union(*self._by_ending.values()), key=_longest_first))
+
+    def learn(self, value: Any, *, secret: bool = False) -> None:
+        """Remember the text under each secret key in `value`, and in its URLs; with `secret`, all of its text."""
+        for text in _secrets_in(value, secret):
+            # A message may quote the secret with escapes, or a header's value without its scheme.
+            bare = re.sub(r"(?i)^(bearer|basic|token) +", "", text)
+            for form in {text, text.strip(), repr(text)[1:-1], bare}:
+                if len(form) >= _SHORTEST and form not in ("True", "False", REDACTED):
+                    with self._lock:
+                        alike = self._by_ending.setdefault(form[-_SHORTEST:], set())
+                        self.count += form not in alike
+                        alike.add(form)
 
     def scrub(self, text: str) -> str:
-        for secret in self.texts:
+        if not self.count:
+            return text
+        with self._lock:
+            # A loop may get a new token in every pass, so look through whichever is smaller.
+            endings: Iterable[str] = self._by_ending
+            if self.count > len(text):
+                endings = self._by_ending.keys() & (text[at : at + _SHORTEST] for at in range(len(text)))
+            present = [each for ending in endings for each in self._by_ending[ending] if each in text]
+        for secret in sorted(present, key=_longest_first):
             text = text.replace(secret, REDACTED)
         return text
+
+    def describe(self, error: BaseException) -> str:
+        """An error's class and message, fit to be shown."""
+        return self.scrub(describe(error))
 
     def redact(self, value: Any) -> Any:
         """A copy of `value`'s dicts, lists and tuples with every secret replaced. It learns from it first."""
@@ -96,12 +125,17 @@ class Secrets:
             }
         if type(value) is list or type(value) is tuple:
             return type(value)(map(self._redacted, value))
-        if self.texts and getattr(getattr(value, "dtype", None), "kind", "") in ("S", "U"):
+        if self.count and getattr(getattr(value, "dtype", None), "kind", "") in ("S", "U"):
             import numpy as np
 
             if (hidden := self._redacted(items := value.tolist())) != items:
                 return np.array(hidden)
         return value
+
+
+def _longest_first(text: str) -> tuple[int, str]:
+    """One secret may lie inside another, and replacing it first would leave the rest of that one."""
+    return -len(text), text
 
 
 def hides(key: object, value: Any) -> bool:

@@ -13,14 +13,13 @@ import attrs
 from gap_core.compiler import Compiler
 from gap_core.context import Frame, NodeContext
 from gap_core.dispatch import invoker
-from gap_core.errors import BadInput, PipelineError, describe
+from gap_core.errors import NODE_FAULTS, BadInput, PipelineError
 from gap_core.extensions import Setup
 from gap_core.findings import listing
 from gap_core.kinds import Action, Field, NodeFault, NodeKind
 from gap_core.model import Graph, Node
 from gap_core.parsing import CONVERTER, MAX_NESTING, Misfit, record_hook
 from gap_core.references import container_reader
-from gap_core.scheduler import NODE_FAULTS
 from gap_core.shapes import ANY
 from gap_core.signature import Signature, signature_of
 from gap_core.tools import Tool
@@ -168,9 +167,7 @@ def _compile_end(node: Node, graph: Graph, compiler: Compiler) -> Action:
             try:
                 ctx.tool(name, **read_inputs(ctx))
             except NODE_FAULTS as fault:
-                logger.warning(
-                    "The recovery call %s failed: %s", name, ctx.run.secrets.scrub(describe(fault))
-                )
+                logger.warning("The recovery call %s failed: %s", name, ctx.run.secrets.describe(fault))
         return {}
 
     return Action(recover, needs_context=bool(calls), reported=False, ends_run=node.fields["status"])

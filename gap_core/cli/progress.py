@@ -31,6 +31,7 @@ class _Lines:
             self.running[event.ctx] = time.perf_counter()
         elif isinstance(event, NodeFinished):
             ctx = event.ctx
+            ctx.run.secrets.learn(event.output)  # With no trace, nothing else would before an error is shown.
             elapsed_s = time.perf_counter() - self.running.pop(ctx)
             if ctx.copy is None and not ctx.scope.plan.graph.path:
                 click.echo(_line(event, elapsed_s), file=sys.stderr)

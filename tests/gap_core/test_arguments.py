@@ -5,6 +5,8 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import gap
 from gap.builder import Ref
@@ -196,11 +198,11 @@ def test_a_secret_from_a_result_is_hidden_though_it_goes_on_under_another_name()
         raise OSError(f"cannot fetch {url}")
 
     tools = {
-        "login": lambda: {"token": "sk-12345678"},
+        "login": lambda: (200, {"session": {"token": "sk-12345678"}}),
         "fetch": fetch,
-        "both": lambda ctx: fetch("/?k=" + ctx.tool("t.login")["token"]),
+        "both": lambda ctx: fetch("/?k=" + ctx.tool("t.login")[1]["session"]["token"]),
     }
-    by_reference = workflow({"a": call("t.login"), "b": call("t.fetch", url=ref("a.token"))})
+    by_reference = workflow({"a": call("t.login"), "b": call("t.fetch", url=ref("a.1.session.token"))})
     for graph in (by_reference, workflow({"b": call("t.both")})):
         assert str(run(graph, **tools).error).endswith("<redacted>")
 
@@ -260,3 +262,18 @@ def test_a_password_or_key_inside_an_address_reaches_no_trace_or_error():
     written = b"".join(file.read_bytes() for file in result.trace_path.rglob("*") if file.is_file())
     assert "wss://me:<redacted>@host/x?model=pi0&api_key=<redacted>" in str(result.error)
     assert b"model=pi0" in written and b"hunter22" not in written and b"sk-98765" not in written
+
+
+def test_a_secret_in_an_address_is_hidden_in_its_decoded_form_too():
+    secrets = Secrets()
+    secrets.learn("wss://me:p%40ss@word@host/?api%5Fkey=a%2Fb+cd")
+    assert secrets.scrub("p@ss@word, a/b cd, a/b+cd, host") == "<redacted>, <redacted>, <redacted>, host"
+
+
+@given(st.lists(st.text("abc", min_size=4, max_size=6), max_size=30), st.text("abc ", max_size=25))
+def test_scrubbing_leaves_no_secret_however_many_there_are(tokens, text):
+    secrets = Secrets()
+    secrets.learn([{"token": token} for token in tokens])
+    scrubbed = secrets.scrub(text)
+    assert not any(token in part for token in tokens for part in scrubbed.split("<redacted>"))
+    assert (scrubbed == text) == all(token not in text for token in tokens)

@@ -71,7 +71,19 @@ def expected(names, static, choices, senders, dice):
         joins = {n for n in live if sum(n in targets for targets in leads.values()) > 1 and n != "abort"}
         return {n for n in live - completed if not (n in joins and any(n in after(other) for other in live))}
 
+    def must_fail(name):
+        def fails(target):
+            return (name, target) not in loops_back and must_fail(target)
+
+        by_choice = name in choices and all(map(fails, choices[name]))
+        return name == "abort" or any(map(fails, static.get(name, ()))) or by_choice
+
     search("START", ["START"])
+    chosen = {target for targets in choices.values() for target in targets if must_fail(target)}
+    beyond = set(chosen)
+    for _ in every:
+        beyond.update(*(leads[name] for name in list(beyond)))
+    failing = set(filter(must_fail, beyond))
     arrived, completed, visits, log = {("START", target) for target in static["START"]}, set(), Counter(), []
     while True:
         for head in sorted({target for _, target in arrived} & completed, key=lambda n: -len(after(n))):
@@ -83,8 +95,9 @@ def expected(names, static, choices, senders, dice):
                 }
         starting = ready()
         running = starting - {"done"}
+        succeeding = "done" in starting and not failing & {target for _, target in arrived}
         if "abort" in starting or not running:
-            return log, "failure" if "abort" in starting else "success" if starting else None
+            return log, "failure" if "abort" in starting else "success" if succeeding else None
         if len(log) == STEP_CAP:
             return log, None
         arrived = {(source, target) for source, target in arrived if target not in starting}
@@ -100,7 +113,7 @@ def expected(names, static, choices, senders, dice):
             if name in senders:
                 ran |= {f"w{name}#{copy}" for copy in range(roll % 4)}
         log.append(ran)
-        if "done" in starting:
+        if succeeding and not failing & {target for _, target in arrived}:
             return log, "success"
 
 

@@ -166,6 +166,28 @@ def test_a_failure_end_wins_over_a_success_in_the_same_step():
     assert (result.success, result.exit_status) == (False, "failure")
 
 
+@pytest.mark.parametrize("to_done", ["START done", "START a done", "START a a2 done"])
+@pytest.mark.parametrize(("verdict", "status"), [("good", "success"), ("bad", "failure")])
+def test_a_check_that_has_chosen_a_way_to_failure_beats_a_success_end(to_done, verdict, status):
+    bench = Bench(check=[verdict])
+    nodes = {**steps(" ".join(["check park open", *to_done.split()[1:-1]])), "abort": ABORT}
+    graph = workflow(
+        nodes, f"{to_done}; START check; park open abort", {"check": by("go", good="END", bad="park")}
+    )
+    assert bench.run(graph).exit_status == status
+    assert ("open" in bench.ran) == (status == "failure")
+
+
+def test_a_success_end_does_not_wait_for_a_loop_that_watches_for_failure():
+    graph = workflow(
+        {**steps("a b watch"), "abort": ABORT},
+        "START a b done; START watch",
+        {"watch": by("go", fine="watch", bad="abort")},
+    )
+    assert Bench(watch=["fine"] * 9).run(graph).success
+    assert Bench(watch=["fine", "fine", "bad"]).run(graph).exit_status == "failure"
+
+
 def test_a_conditional_edge_into_a_completed_node_starts_a_new_pass():
     bench = Bench(check=["again", "again", "stop"])
     nodes = {**steps("first work"), "check": call("t.step", value=[ref("first.count"), ref("work.count")])}

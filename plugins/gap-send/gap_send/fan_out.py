@@ -9,7 +9,7 @@ import attrs
 
 from gap_core.compiler import Compiler
 from gap_core.context import Frame, NodeContext, Scope
-from gap_core.errors import NodeExecutionError, PipelineError, describe
+from gap_core.errors import PipelineError
 from gap_core.findings import listing, suggest
 from gap_core.kinds import Action
 from gap_core.model import Graph, Node
@@ -45,7 +45,7 @@ def wrap(action: Action, node: Node, graph: Graph, compiler: Compiler) -> Action
             entries = _entries(route, node, graph, {sender.node.name for sender in senders})
         except PipelineError as fault:
             # Only the copies' failures come already worded; this one is the router's own.
-            raise NodeExecutionError(ctx.node_id, fault, ctx.run.secrets.scrub(describe(fault))) from fault
+            raise ctx.run.failure(ctx.node_id, fault) from fault
         return _send(ctx, entries, declared, senders[0] if senders else None)
 
     return attrs.evolve(action, run=route_or_send, contains_nodes=True, stands_in=True, copies_only=declared)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from gap_core.context import Frame
-from gap_core.errors import BadInput, describe
+from gap_core.errors import BadInput
 from gap_core.extensions import Setup
 from gap_core.references import Live
 from gap_core.run import Run
@@ -95,7 +95,7 @@ def _poll(run: Run, observe: Callable[[], Observation], period_s: float, slot: S
         try:
             slot.publish(observe(), began_at)
         except BaseException as fault:
-            reason = run.secrets.scrub(describe(fault))
+            reason = run.secrets.describe(fault)
             slot.excuse = f"The last poll failed: {reason}"
             if not backoff_s and not run.cancel_token.is_set():
                 logger.warning("The observation stream is not being updated, as a poll failed: %s", reason)

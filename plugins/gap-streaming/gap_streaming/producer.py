@@ -9,12 +9,11 @@ import attrs
 
 from gap_core.compiler import Compiler, Visitor
 from gap_core.context import Frame, NodeContext, Scope
-from gap_core.errors import NodeExecutionError, StreamUnavailable, TaskCancelled, describe
+from gap_core.errors import NODE_FAULTS, StreamUnavailable, TaskCancelled, describe
 from gap_core.events import NodeFinished, NodeStarted
 from gap_core.kinds import Action
 from gap_core.model import Graph, Node
 from gap_core.references import Live
-from gap_core.scheduler import NODE_FAULTS
 from gap_streaming.reading import Stream
 from gap_streaming.rules import is_streaming
 from gap_streaming.slot import Sample, Slot
@@ -94,7 +93,7 @@ def _produce(frame: Frame, outputs: dict[str, Any], visit: Visitor, node: Node, 
     except NODE_FAULTS as cause:
         if frame.cancel_token.is_set():
             return
-        failure = NodeExecutionError(node.id, cause, frame.run.secrets.scrub(describe(cause)))
+        failure = frame.run.failure(node.id, cause)
         logger.warning("The stream %r failed, and so will its readers: %s", node.id, failure.detail)
         slot.fail(cause)
         frame.cancel_token.wait()

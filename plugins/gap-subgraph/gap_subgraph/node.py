@@ -9,7 +9,7 @@ from typing import Any
 
 from gap_core.compiler import Compiler, look_up
 from gap_core.context import Frame, NodeContext, Scope
-from gap_core.errors import NodeExecutionError, PipelineError, describe
+from gap_core.errors import NodeExecutionError, PipelineError
 from gap_core.extensions import Setup
 from gap_core.findings import listing
 from gap_core.kinds import Action
@@ -157,6 +157,6 @@ def _announcer(subgraph: Subgraph, setup: Setup) -> Callable[..., None] | None:
             try:
                 hook(event)
             except Exception as fault:
-                logger.warning("The subgraph exit hook failed: %s", ctx.run.secrets.scrub(describe(fault)))
+                logger.warning("The subgraph exit hook failed: %s", ctx.run.secrets.describe(fault))
 
     return announce if checks or hook else None
