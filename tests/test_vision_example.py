@@ -66,15 +66,36 @@ def test_moving_the_grasp_by_5_mm_fails_the_replay_and_says_where():
     assert "reach" in str(error) and "position" in str(error)
 
 
+def test_lifting_before_closing_fails_the_replay():
+    path = Path(shutil.copytree(EXAMPLE, "swapped"), "workflow.json")
+    workflow, other = json.loads(path.read_text()), {"close": "lift", "lift": "close"}
+    workflow["edges"] = [[other.get(name, name) for name in edge] for edge in workflow["edges"]]
+    path.write_text(json.dumps(workflow))
+    assert isinstance(
+        gap.execute("swapped", inputs=QUERY, replay=CASSETTE, trace=False).error, ReplayMismatch
+    )
+
+
 @pytest.mark.parametrize(
     ("query", "corners"),
-    [("green ball", (92, 70, 116, 92)), ("box", (200, 65, 285, 160)), ("ball", (0, 0, 9, 9))],
+    [
+        *((query, (92, 70, 116, 92)) for query in ("green ball", "white ball", "blue box", "a blue can")),
+        ("box", (200, 65, 285, 160)),
+        ("ball", (0, 0, 9, 9)),
+    ],
 )
-def test_a_wrong_colour_the_bin_or_a_bare_spot_is_not_picked(query, corners):
+def test_a_wrong_colour_or_shape_the_bin_or_a_bare_spot_is_not_picked(query, corners):
+    assert isinstance(pick(query, corners).error.cause, PerceptionFailed)
+
+
+def test_the_same_detection_is_picked_when_it_is_what_was_asked_for():
+    assert pick("the Blue sphere", (92, 70, 116, 92)).success
+
+
+def pick(query, corners):
     @tool(name="vision.detect")
-    def mistaken(image, query):
+    def detect(image, query):
         return {"detections": [{"box": dict(zip(("x1", "y1", "x2", "y2"), corners, strict=True))}]}
 
     with gap.connector.sim("tabletop", seed=0) as sim:
-        result = gap.execute(EXAMPLE, sim, {"query": query}, tools=[mistaken], trace=False)
-    assert isinstance(result.error.cause, PerceptionFailed)
+        return gap.execute(EXAMPLE, sim, {"query": query}, tools=[detect], trace=False)

@@ -61,7 +61,7 @@ def turn_deg(pose):
 def test_the_pack_offers_typed_and_tagged_tools():
     (pack,) = gap_tools()
     tools = {each.name.removeprefix("geometry."): each for each in pack.load()}
-    assert len(tools) == 12
+    assert len(tools) == 13
     assert all(each.summary and each.signature.returns.kind == "record" for each in tools.values())
     assert all(p.shape.kind != "any" for each in tools.values() for p in each.signature.parameters.values())
     assert (tools["compute_obb"].tags, tools["compute_drop_position"].tags) == (
@@ -107,6 +107,31 @@ def test_an_empty_mask_gives_an_empty_cloud_and_then_no_box():
     assert geometry.filter_noise(cloud)["points"]["points"].shape == (0, 3)
     with pytest.raises(PerceptionFailed, match="has 0"):
         geometry.filter_and_compute_obb(cloud)
+
+
+def block_on_a_table():
+    """Seen from OVERHEAD, the table is at z = 1, and a red block on it is 5 cm high."""
+    depth, rgb = np.full((30, 40), 2, np.float32), np.zeros((30, 40, 3), np.uint8)
+    depth[1, 2], rgb[1, 2] = 1.95, (255, 0, 0)
+    depth[5, 5:9] = 1.5, 0, math.nan, math.inf
+    return {"rgb": rgb, "depth": depth, "intrinsics": K, "pose": OVERHEAD}
+
+
+def test_what_stands_on_the_table_comes_from_every_camera_with_its_colours():
+    camera = block_on_a_table()
+    beside = {**camera, "pose": {**OVERHEAD, "position": {"x": 0.6, "y": 0, "z": 3}}}
+    found = geometry.points_above_table([camera, beside], [0.01, 0.2])
+    assert found["table_z"] == 1
+    np.testing.assert_allclose(found["points"]["points"], [[0.5, 0, 1.05], [0.6, 0, 1.05]], atol=1e-6)
+    assert found["points"]["colors"].tolist() == [[1, 0, 0]] * 2
+    cropped = geometry.points_above_table([camera, beside], [0.01, 0.2], x_range=[0.55, 9])["points"]
+    assert cropped["points"][:, 0] == pytest.approx([0.6])
+
+
+@pytest.mark.parametrize("depth", [np.zeros((30, 40)), np.linspace(1, 2, 1200).reshape(30, 40)])
+def test_with_no_level_surface_in_sight_there_is_no_table(depth):
+    with pytest.raises(PerceptionFailed, match="no level table"):
+        geometry.points_above_table([{**block_on_a_table(), "depth": depth}], [0.01, 0.2])
 
 
 @pytest.mark.parametrize("transform", [OVERHEAD, pose_to_matrix(OVERHEAD).tolist()])
@@ -242,6 +267,10 @@ def test_iou_is_the_shared_fraction(other, expected):
         ("mask_to_world_points", (DEPTH.T, DEPTH, K, OVERHEAD), r"\(4, 3\), but depth has \(3, 4\)"),
         ("mask_to_world_points", (DEPTH, DEPTH, K, None), "camera_pose must be a pose"),
         ("pixel_to_world_point", (-1, 0, DEPTH, K, OVERHEAD), "outside the 4 x 3 image"),
+        ("points_above_table", (block_on_a_table(), [0, 1]), "cameras must be a list"),
+        ("points_above_table", ([block_on_a_table()], [1, 0]), r"heights must be \[least, most\]"),
+        ("points_above_table", ([{**block_on_a_table(), "depth": DEPTH}], [0, 1]), "to match its depth"),
+        ("points_above_table", ([{**block_on_a_table(), "rgb": np.ones((30, 40, 3))}], [0, 1]), "uint8"),
         ("transform_points", ({"points": []}, {**OVERHEAD, "rotation": [0, 1, 0, 0]}), "dict with w, x"),
         ("transform_points", ({"points": []}, {**OVERHEAD, "rotation": {**DOWN, "x": 0}}), "not a rotation"),
         ("filter_noise", ({"points": [[1, 2]]},), "N x 3"),

@@ -89,6 +89,12 @@ def test_the_demo_packs_a_crowded_table_with_one_grasp_each(seed):
         assert checked == [("held", True), ("in_the_bin", True)] * len(grasps)
 
 
+def test_three_large_boxes_all_reach_the_floor_of_the_bin():
+    with gap.connector.sim("tabletop", seed=30046) as sim:
+        assert run_demo(sim).success
+        assert max(sim.world().body(name).bottom_z for name in sim.arm.episode.task.to_pack) < 0.005
+
+
 @pytest.mark.parametrize("when", ["lifting", "carrying"])
 def test_an_object_knocked_out_of_the_hand_is_picked_up_again(sim, when):
     box, knocks = sim.arm.episode.data.body("object_1"), []

@@ -2,7 +2,7 @@
 
 import math
 import reprlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -39,6 +39,14 @@ def vector(name: str, value: object, keys: Sequence[str] = "xyz", least: float =
         value = dict(zip(keys, value, strict=True))
     parts = zip(keys, _fields(name, value, keys), strict=True)
     return [number(f"{name}.{key}", part, least) for key, part in parts]
+
+
+def span(name: str, value: object) -> list[float]:
+    """A range as [least, most]. None has no bounds."""
+    least, most = bounds = [-math.inf, math.inf] if value is None else vector(name, value, ("least", "most"))
+    if least >= most:
+        raise BadArgument(f"{name} must be [least, most], not {bounds}.")
+    return bounds
 
 
 def _array(name: str, value: object, dtype: Any = np.float32) -> NDArray[Any]:
@@ -102,6 +110,22 @@ def transform(name: str, value: object) -> Floats:
             f"{name} must be a pose, or a 4 x 4 matrix whose last row is 0 0 0 1, not {reprlib.repr(value)}."
         )
     return matrix
+
+
+def frames(cameras: object) -> Iterator[tuple[NDArray[np.uint8], Floats, Floats, Floats]]:
+    """Each `CameraFrame`'s colour, depth, intrinsics and transform."""
+    if not isinstance(cameras, list | tuple) or not cameras:
+        raise BadArgument(f"cameras must be a list of one or more frames, not {reprlib.repr(cameras)}.")
+    for index, frame in enumerate(cameras):
+        name = f"cameras[{index}]"
+        rgb, depth, intrinsics, pose = _fields(name, frame, ("rgb", "depth", "intrinsics", "pose"))
+        colours, depths = _array(f"{name}.rgb", rgb, getattr(rgb, "dtype", np.uint8)), depth_image(depth)
+        if colours.dtype != np.uint8 or colours.shape != (*depths.shape, 3):
+            raise BadArgument(
+                f"{name}.rgb must be uint8 with the shape {(*depths.shape, 3)}, to match its depth, "
+                f"but it is {colours.dtype} with {colours.shape}."
+            )
+        yield colours, depths, camera_matrix(intrinsics), transform(f"{name}.pose", pose)
 
 
 def oriented_box(name: str, value: object) -> tuple[Floats, Floats]:

@@ -12,6 +12,7 @@ from gap_core.errors import PerceptionFailed, ToolError
 from gap_core.tools import tool
 from gap_core.types import (
     BoundingBox2D,
+    CameraFrame,
     GraspCandidates,
     Mask,
     OrientedBoundingBox,
@@ -22,6 +23,7 @@ from gap_core.types import (
 from gap_geometry import arguments
 from gap_geometry.arguments import BadArgument, Floats
 from gap_geometry.boxes import bottom_and_top, grasp_yaws, upright_box, vec3
+from gap_geometry.depth import points_at, table_height, unprojected, world_images
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -34,6 +36,11 @@ _FINGERTIP_CLEARANCE_M = 0.01
 
 class CloudResult(TypedDict):
     points: PointCloud
+
+
+class TableResult(TypedDict):
+    points: PointCloud
+    table_z: float
 
 
 class PointResult(TypedDict):
@@ -111,15 +118,44 @@ def pixel_to_world_point(
     z = float(depths[min(round(y), height - 1), min(round(x), width - 1)])
     if not 0 < z < math.inf:
         raise PerceptionFailed(f"The camera measured no depth at the pixel ({x:g}, {y:g}): it reads {z:g}.")
-    return {"point": vec3(*_unproject(x, y, z, intrinsics, to_world))}
+    return {"point": vec3(*unprojected(x, y, z, arguments.camera_matrix(intrinsics), to_world))}
+
+
+@_geometry_tool("perception")
+def points_above_table(
+    cameras: list[CameraFrame],
+    heights: list[float],
+    x_range: list[float] | None = None,
+    y_range: list[float] | None = None,
+) -> TableResult:
+    """What the cameras see between two heights above the table, as one coloured cloud."""
+    low, high = arguments.span("heights", heights)
+    x_low, x_high = arguments.span("x_range", x_range)
+    y_low, y_high = arguments.span("y_range", y_range)
+    views = []
+    for rgb, depths, lens, to_world in arguments.frames(cameras):
+        (x, y, z), measured = world_images(depths, lens, to_world)
+        views.append((rgb, [x, y, z], measured & (x_low < x) & (x < x_high) & (y_low < y) & (y < y_high)))
+    table_z = table_height([z[in_area] for _, (_, _, z), in_area in views])
+    points, colours = [], []
+    for rgb, (x, y, z), in_area in views:
+        raised = in_area & (table_z + low < z) & (z < table_z + high)
+        points.append(points_at([x, y, z], raised))
+        colours.append(rgb.reshape(-1, 3).compress(raised.ravel(), axis=0) / np.float32(255))
+    return {
+        "points": {"points": np.concatenate(points), "colors": np.concatenate(colours)},
+        "table_z": table_z,
+    }
 
 
 @_geometry_tool("perception")
 def transform_points(points: PointCloud, transform: Se3Pose | Floats) -> CloudResult:
     """Move a cloud by a pose or a 4 x 4 matrix."""
     cloud, matrix = arguments.cloud(points), arguments.transform("transform", transform)
-    with np.errstate(invalid="ignore"):
-        cloud["points"] = _apply(matrix, *cloud["points"].T.astype(float)).astype(np.float32)
+    x, y, z = cloud["points"].T.astype(float, order="C")
+    with np.errstate(invalid="ignore", over="ignore"):
+        moved = [a * x + b * y + c * z + shift for a, b, c, shift in matrix[:3].tolist()]
+        cloud["points"] = np.stack(moved, axis=-1, dtype=np.float32)
     return {"points": cloud}
 
 
@@ -183,26 +219,11 @@ def iou(box_a: BoundingBox2D | list[float], box_b: BoundingBox2D | list[float]) 
     return {"iou": shared / (area(*a) + area(*b) - shared) if shared else 0.0}
 
 
-def _apply(matrix: Floats, x: Any, y: Any, z: Any) -> Floats:
-    return np.stack([a * x + b * y + c * z + shift for a, b, c, shift in matrix[:3].tolist()], axis=-1)
-
-
-def _unproject(column: Any, row: Any, depth: Any, intrinsics: Floats, to_world: Floats) -> Floats:
-    lens, from_pixels = arguments.camera_matrix(intrinsics), np.eye(4)
-    from_pixels[:2, :2] = np.linalg.inv(lens[:2, :2])
-    # Taking the centre off first is exact, so that single precision loses nothing to cancellation.
-    centre_x, centre_y = lens[:2, 2].tolist()
-    return _apply(to_world @ from_pixels, (column - centre_x) * depth, (row - centre_y) * depth, depth)
-
-
 def _points_seen(
     depths: Floats, chosen: NDArray[np.bool_] | bool, intrinsics: Floats, to_world: Floats
 ) -> CloudResult:
-    valid = (depths > 0) & (depths < np.inf) & chosen
-    # Single precision is all that the result holds, and halves the memory to pass over.
-    grid = np.indices(valid.shape, np.float32)
-    seen = (grid[1][valid], grid[0][valid], depths[valid].astype(np.float32, copy=False))
-    return {"points": {"points": _unproject(*seen, intrinsics, to_world)}}
+    images, measured = world_images(depths, arguments.camera_matrix(intrinsics), to_world)
+    return {"points": {"points": points_at(images, measured & chosen)}}
 
 
 def _subset(cloud: PointCloud, keep: NDArray[Any]) -> PointCloud:

@@ -3,17 +3,15 @@
 from typing import TypedDict
 
 import numpy as np
-from scipy.spatial.distance import cdist  # type: ignore[import-untyped]
 
 from gap import NodeContext
-from gap_core.types import OrientedBoundingBox, PointCloud, Quaternion, Se3Pose, pose_to_matrix
+from gap_core.types import OrientedBoundingBox, PointCloud, Se3Pose, matrix_to_pose, pose_to_matrix
 
-WALL_MARGIN_M = 0.02
+WALL_MARGIN_M = 0.018
+"""From the bin's outside to the object."""
 CLEARANCE_M = 0.02
 """Between the fingertips and the rim, and under the object."""
 ABOVE_M = 0.11
-DOWN: Quaternion = {"w": 0, "x": 1, "y": 0, "z": 0}
-"""Not the grasp's own yaw, which can lie past the wrist's limit once the arm has swung to the bin."""
 
 
 class Drop(TypedDict):
@@ -28,21 +26,28 @@ def run(
     bin_box: OrientedBoundingBox,
     packed: PointCloud,
 ) -> Drop:
-    radius = np.hypot(target["extent"]["x"], target["extent"]["y"])
-    play = np.maximum(np.array([bin_box["extent"]["x"], bin_box["extent"]["y"]]) - radius - WALL_MARGIN_M, 0)
-    frame = pose_to_matrix({"position": bin_box["center"], "rotation": bin_box["orientation"]})
-    spots = frame[:2, 3] + np.mgrid[-1:1:7j, -1:1:5j].reshape(2, -1).T * play @ frame[:2, :2].T
+    """The hand lines up with the bin, so that the object can go right into a corner and leave the rest free."""
+    in_bin = pose_to_matrix({"position": bin_box["center"], "rotation": bin_box["orientation"]})
+    box = pose_to_matrix({"position": target["center"], "rotation": target["orientation"]})
+    turn = pose_to_matrix(grasp_pose)[:2, :2].T @ box[:2, :2]
+    half_x, half_y = np.abs(turn) @ (target["extent"]["x"], target["extent"]["y"])
+
     points = packed["points"]
-    distances = cdist(spots, points[:, :2])
-    best = distances.min(axis=1, initial=1.0).argmax()
+    x, y = in_bin[:2, :2].T @ (points.T[:2] - in_bin[:2, 3:])
+    spots_x = np.linspace(-1, 1, 7) * max(bin_box["extent"]["x"] - half_x - WALL_MARGIN_M, 0)
+    spots_y = np.linspace(-1, 1, 5) * max(bin_box["extent"]["y"] - half_y - WALL_MARGIN_M, 0)
+    # For each spot, how far each point would be from the object's footprint.
+    gaps = np.maximum(abs(x - spots_x[:, None, None]) - half_x, abs(y - spots_y[:, None]) - half_y)
+    column, row = np.unravel_index(gaps.min(axis=2, initial=1.0).argmax(), gaps.shape[:2])
 
     hang = grasp_pose["position"]["z"] - (target["center"]["z"] - target["extent"]["z"])
     over_all = points[:, 2].max(initial=bin_box["center"]["z"] + bin_box["extent"]["z"])
-    over_spot = points[distances[best] < radius, 2].max(initial=-np.inf)
+    over_spot = points[gaps[column, row] < 0.005, 2].max(initial=-np.inf)
     height = max(over_all, over_spot + hang) + CLEARANCE_M
 
     def at(z: float) -> Se3Pose:
-        x, y = spots[best].tolist()
-        return {"position": {"x": x, "y": y, "z": float(z)}, "rotation": DOWN}
+        down = in_bin @ [[1, 0, 0, spots_x[column]], [0, -1, 0, spots_y[row]], [0, 0, -1, 0], [0, 0, 0, 1]]
+        down[2, 3] = z
+        return matrix_to_pose(down)
 
     return {"pose": at(height), "above": at(height + ABOVE_M)}

@@ -18,7 +18,7 @@ Points = NDArray[np.float32]
 
 RED_WITHIN_DEG = 20
 VIVID_SATURATION = 0.5
-HEIGHTS_M = (0.01, 0.16)
+HEIGHTS_M = [0.01, 0.16]
 """Lower is the table's noise; higher is the arm."""
 CELL_M = 0.005
 LEAST_POINTS = 30
@@ -34,8 +34,11 @@ class Survey(TypedDict):
 
 
 def run(ctx: NodeContext, cameras: list[CameraFrame], x_range: list[float], y_range: list[float]) -> Survey:
-    points, colours = raised_points(ctx, cameras, x_range, y_range)
-    hue_deg, saturation = hue_and_saturation(colours)
+    raised = ctx.tool(
+        "geometry.points_above_table", cameras=cameras, heights=HEIGHTS_M, x_range=x_range, y_range=y_range
+    )["points"]
+    points = raised["points"]
+    hue_deg, saturation = hue_and_saturation(raised["colors"])
     vivid = saturation > VIVID_SATURATION
     red = vivid & (np.abs(hue_deg) < RED_WITHIN_DEG)
 
@@ -57,37 +60,11 @@ def run(ctx: NodeContext, cameras: list[CameraFrame], x_range: list[float], y_ra
     }
 
 
-def raised_points(
-    ctx: NodeContext, cameras: list[CameraFrame], x_range: list[float], y_range: list[float]
-) -> tuple[Points, NDArray[np.uint8]]:
-    """The world points that stand above the table, and their colours."""
-    clouds, colours = [], []
-    for camera in cameras:
-        measured = np.isfinite(camera["depth"]) & (camera["depth"] > 0)
-        cloud = ctx.tool(
-            "geometry.mask_to_world_points",
-            mask=measured * np.uint8(255),
-            depth=camera["depth"],
-            intrinsics=camera["intrinsics"],
-            camera_pose=camera["pose"],
-        )
-        clouds.append(cloud["points"]["points"])
-        colours.append(camera["rgb"].reshape(-1, 3).compress(measured.ravel(), axis=0))
-    points = np.concatenate(clouds)
-    x, y, z = points.T.copy()
-    in_area = (x_range[0] < x) & (x < x_range[1]) & (y_range[0] < y) & (y < y_range[1])
-    if not in_area.any():
-        raise PerceptionFailed("The cameras see no table.")
-    height = z - np.median(z[in_area][::16])  # A sample finds the table as well, and sooner.
-    raised = in_area & (HEIGHTS_M[0] < height) & (height < HEIGHTS_M[1])
-    return points.compress(raised, axis=0), np.concatenate(colours).compress(raised, axis=0)
-
-
-def hue_and_saturation(colours: NDArray[np.uint8]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def hue_and_saturation(colours: Points) -> tuple[Points, Points]:
     """Hue in degrees either side of red, and saturation from 0 to 1. Shade changes neither."""
-    red, green, blue = channels = colours.T.astype(float, order="C")
-    hue_deg = np.degrees(np.arctan2(np.sqrt(3) * (green - blue), 2 * red - green - blue))
-    return hue_deg, np.ptp(channels, axis=0) / np.maximum(channels.max(axis=0), 1)
+    red, green, blue = channels = colours.T.copy()
+    hue_deg = np.degrees(np.arctan2(3**0.5 * (green - blue), 2 * red - green - blue))
+    return hue_deg, np.ptp(channels, axis=0) / np.maximum(channels.max(axis=0), 1 / 255)
 
 
 def clusters(points: Points) -> list[Points]:

@@ -8,7 +8,7 @@ from gap import NodeContext
 from gap_core.errors import PerceptionFailed
 from gap_core.types import CameraFrame, PointCloud
 
-HEIGHTS_M = (0.01, 0.16)
+HEIGHTS_M = [0.01, 0.16]
 """Lower is the table's noise; higher is the arm."""
 VIVID_SATURATION = 0.5
 RED_WITHIN_DEG = 20
@@ -22,22 +22,9 @@ class Found(TypedDict):
 
 
 def run(ctx: NodeContext, cameras: list[CameraFrame]) -> Found:
-    clouds = [
-        ctx.tool(
-            "geometry.mask_to_world_points",
-            mask=(camera["depth"] > 0) * np.uint8(255),
-            depth=camera["depth"],
-            intrinsics=camera["intrinsics"],
-            camera_pose=camera["pose"],
-        )["points"]["points"]
-        for camera in cameras
-    ]
-    points = np.concatenate(clouds)
-    colours = np.concatenate([camera["rgb"][camera["depth"] > 0] for camera in cameras])
-    raised = (HEIGHTS_M[0] < points[:, 2]) & (points[:, 2] < HEIGHTS_M[1])
-    points = points[raised]
-
-    red, green, blue = channels = colours[raised].T.astype(float)
+    raised = ctx.tool("geometry.points_above_table", cameras=cameras, heights=HEIGHTS_M)["points"]
+    points = raised["points"]
+    red, green, blue = channels = raised["colors"].T
     hue_deg = np.degrees(np.arctan2(np.sqrt(3) * (green - blue), 2 * red - green - blue))
     vivid = np.ptp(channels, axis=0) > VIVID_SATURATION * channels.max(axis=0)
     allowed = vivid & (np.abs(hue_deg) > RED_WITHIN_DEG)

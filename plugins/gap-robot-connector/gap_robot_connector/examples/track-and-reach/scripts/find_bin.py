@@ -6,11 +6,9 @@ from gap import NodeContext
 from gap_core.errors import PerceptionFailed
 from gap_core.types import CameraFrame, Se3Pose
 
-from .pixels import world_points
-
-RIM_HEIGHTS_M = (0.063, 0.1)
+RIM_HEIGHTS_M = [0.063, 0.1]
 """Lower is the box on the conveyor."""
-BEYOND_BASE_M = 0.22
+BEYOND_BASE_M = [0.22, 0.9]
 LEAST_POINTS = 30
 CLEARANCE_M = 0.02
 
@@ -20,12 +18,12 @@ class Bin(TypedDict):
 
 
 def run(ctx: NodeContext, camera: CameraFrame) -> Bin:
-    points = world_points(ctx, camera, camera["depth"] > 0)
-    x, _, z = points.T
-    rim = points[(x > BEYOND_BASE_M) & (RIM_HEIGHTS_M[0] < z) & (z < RIM_HEIGHTS_M[1])]
-    if len(rim) < LEAST_POINTS:
+    rim = ctx.tool(
+        "geometry.points_above_table", cameras=[camera], heights=RIM_HEIGHTS_M, x_range=BEYOND_BASE_M
+    )
+    if len(rim["points"]["points"]) < LEAST_POINTS:
         raise PerceptionFailed("The camera sees no bin on the table.")
-    box = ctx.tool("geometry.compute_obb", points={"points": rim})["obb"]
+    box = ctx.tool("geometry.compute_obb", points=rim["points"])["obb"]
     height = box["center"]["z"] + box["extent"]["z"] + CLEARANCE_M
     return {
         "drop_pose": {

@@ -7,8 +7,6 @@ import numpy as np
 from gap import NodeContext
 from gap_core.types import CameraFrame, OrientedBoundingBox
 
-from .pixels import world_points
-
 LEAST_PIXELS = 30
 
 
@@ -29,10 +27,16 @@ def green_box(ctx: NodeContext, cameras: list[CameraFrame]) -> OrientedBoundingB
         red, green, blue = np.moveaxis(camera["rgb"], -1, 0)
         is_green = green // 2 > np.maximum(red, blue)
         if is_green.sum() >= LEAST_PIXELS:
-            clouds.append(world_points(ctx, camera, is_green))
+            cloud = ctx.tool(
+                "geometry.mask_to_world_points",
+                mask=is_green * np.uint8(255),
+                depth=camera["depth"],
+                intrinsics=camera["intrinsics"],
+                camera_pose=camera["pose"],
+            )["points"]
+            clouds.append(cloud["points"])
     if not clouds:
         return None
-    box: OrientedBoundingBox = ctx.tool("geometry.compute_obb", points={"points": np.concatenate(clouds)})[
-        "obb"
-    ]
+    fitted = ctx.tool("geometry.compute_obb", points={"points": np.concatenate(clouds)})
+    box: OrientedBoundingBox = fitted["obb"]
     return box
