@@ -139,7 +139,7 @@ class Compiler:
                 raise PipelineError(
                     f"The conditional edge of {node.id!r} has nothing to go by. {fault}"
                 ) from None
-            target = mapping.get(value) if type(value) is str else look_up(mapping, value)
+            target = look_up(mapping, value)
             if traced:
                 address = visit_address(frame, node.name, frame.visits.get(node.name, 0))
                 frame.run.emit(RouteTaken(node, address, value, list(mapping), target))
@@ -167,6 +167,8 @@ def _blaming(node: Node, read: Reader) -> Reader:
 
 def look_up(mapping: Mapping[str, str], value: Any) -> str | None:
     """The entry that a value matches: a boolean as `true` or `True`, a number by its digits."""
+    if type(value) is str:
+        return mapping.get(value)
     if isinstance(value, enum.Enum):
         value = value.value
     if getattr(value, "ndim", None) == 0:

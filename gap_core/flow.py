@@ -79,12 +79,25 @@ class Flow:
                 followers[name] |= followers[target] | 1 << self._left[target]
         return followers
 
-    def reached_from(self, roots: Iterable[str], *, avoiding: str | None = None) -> set[str]:
+    @cached_property
+    def _dominators(self) -> dict[str, int]:
+        """For each node, a bit for each that lies on every route to it, at that one's place in `_left`."""
+        dominators, changed = {**dict.fromkeys(self._left, -1), START: 0}, True
+        while changed:
+            changed = False
+            for name in self.order:
+                for target in self.successors[name]:
+                    common = dominators[target] & (dominators[name] | 1 << self._left[name])
+                    changed |= common != dominators[target]
+                    dominators[target] = common
+        return dominators
+
+    def reached_from(self, roots: Iterable[str]) -> set[str]:
         """The nodes at the end of one or more edges from `roots`, loops included."""
         found: set[str] = set()
-        pending = [root for root in roots if root != avoiding]
+        pending = list(roots)
         while pending:
-            fresh = [to for to in self.successors[pending.pop()] if to not in found and to != avoiding]
+            fresh = [to for to in self.successors[pending.pop()] if to not in found]
             found.update(fresh)
             pending += fresh
         return found
@@ -99,11 +112,24 @@ class Flow:
             # Only a cycle with two ways in lets the later node run first.
             return (
                 bool(self.back_edges)
-                and first in self.reached_from([START], avoiding=second)
+                and not self._dominators[first] >> self._left[second] & 1
                 and second in self.reached_from([first])
             )
         earliest, latest = self._steps
         return bool(self.back_edges) or earliest[first] < latest[second] + or_with
+
+    def by_earliest_step(self, names: Iterable[str]) -> list[str]:
+        return sorted(names, key=lambda name: self._steps[0].get(name, 0))
+
+    def first_to_run_before(self, names: Iterable[str], second: str) -> str | None:
+        """The first of `names`, which `by_earliest_step` has sorted, that can run before `second`."""
+        earliest, latest = self._steps
+        for name in names:
+            if self.can_run_before(name, second):
+                return name
+            if not self.back_edges and earliest.get(name, 0) >= latest.get(second, len(self._left)):
+                break
+        return None
 
     @cached_property
     def _steps(self) -> tuple[dict[str, int], dict[str, int]]:

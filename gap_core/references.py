@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import copy
+import inspect
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from gap_core.errors import PipelineError
@@ -15,6 +17,9 @@ if TYPE_CHECKING:
     from gap_core.context import Frame
 
 Reader = Callable[["Frame"], Any]
+
+_ABSENT = object()
+_IMMUTABLE = frozenset({float, int, str, bool, type(None)})
 
 
 class UnresolvedReference(PipelineError):
@@ -50,7 +55,9 @@ def reader_of(value: Any) -> Reader | None:
 
 def container_reader(template: Any) -> Reader:
     items = template.items() if type(template) is dict else enumerate(template)
-    readers = [(key, read) for key, item in items if (read := reader_of(item))]
+    readers = [
+        (key, read) for key, item in items if type(item) not in _IMMUTABLE and (read := reader_of(item))
+    ]
 
     def read_container(frame: Frame) -> Any:
         filled = template.copy()
@@ -89,23 +96,35 @@ def descend(value: Any, part: str, frame: Frame, wanted: Ref | str) -> Any:
     """One step down: an index, else a key, else a public attribute."""
     if isinstance(value, Live):
         value = value.newest(frame)
-    index = int(part) if part.removeprefix("-").isdecimal() and len(part) < 19 else None
-    if isinstance(value, Mapping):
+    index = _index_in(part)
+    if index is not None and _is_indexable(value):
+        if -len(value) <= index < len(value):
+            return value[index]
+        problem = f"there is no item {index} among {len(value)}."
+    elif isinstance(value, Mapping):
         for key in (part,) if index is None else (part, index):
             if key in value:
                 return value[key]
         is_input = value is frame.outputs.get(INPUTS)
         problem = f"there is no {'input' if is_input else 'key'} {part!r}. {suggest(part, map(str, value))}"
-    elif index is not None and _is_indexable(value):
-        if -len(value) <= index < len(value):
-            return value[index]
-        problem = f"there is no item {index} among {len(value)}."
-    elif not part.startswith("_") and hasattr(value, part):
-        return getattr(value, part)
-    else:
+    elif part.startswith("_") or (field := getattr(value, part, _ABSENT)) is _ABSENT:
         problem = f"{'None' if value is None else 'a ' + type(value).__name__} has no public field {part!r}."
+    elif inspect.isroutine(field):
+        # Passed on, `detections.count` would be a method, which is always true.
+        problem = f"{part!r} is a method of the {type(value).__name__}, not a field. Call it in a script."
+    else:
+        return field
     raise UnresolvedReference(f"Cannot read {str(wanted)!r}: {problem}")
 
 
+@lru_cache(maxsize=4096)
+def _index_in(part: str) -> int | None:
+    return int(part) if part.removeprefix("-").isdecimal() and len(part) < 19 else None
+
+
 def _is_indexable(value: Any) -> bool:
-    return (isinstance(value, Sequence) and not isinstance(value, str)) or getattr(value, "ndim", 0) > 0
+    return (
+        type(value) is list
+        or (isinstance(value, Sequence) and not isinstance(value, str))
+        or getattr(value, "ndim", 0) > 0
+    )

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gap
@@ -13,6 +13,7 @@ from gap.builder import Ref
 from gap.errors import GraphValidationError, TaskCancelled, ToolError
 from gap_core import hookimpl
 from gap_core.extensions import Extension
+from gap_core.references import UnresolvedReference
 from gap_core.secrets import Secrets
 from gap_core.tools import ToolPack, tool
 from tests.graphs import WAIT_S, by, call, ref, run, tools_of, workflow
@@ -59,11 +60,50 @@ def test_each_part_of_a_reference_is_an_index_a_key_or_an_attribute(path, expect
         ("a.object.__class__", "no public field"),
         ("a.none.x", "None has no"),
         ("a.keys.values", "no key 'values'"),
+        ("a.list.count", "'count' is a method of the list"),
+        ("a.array.max", "'max' is a method of the ndarray"),
     ],
 )
 def test_a_reference_that_leads_nowhere_says_where_it_stopped(path, said):
     error = read(ref(path)).error
     assert error.node_id == "b" and path in str(error) and said in str(error)
+
+
+PARTS = [
+    "list",
+    "array",
+    "object",
+    "keys",
+    "none",
+    "x",
+    "shown",
+    "_hidden",
+    "items",
+    "shape",
+    "T",
+    "__class__",
+]
+PARTS += ["0", "1", "-1", "-0", "7", "9" * 5000, "\u0661", "\u00b2", "", " "]
+
+
+@settings(max_examples=500)
+@given(
+    st.lists(
+        st.tuples(
+            st.sampled_from([".{}"] * 6 + ["[{}]", "[{}", "]{}"]),
+            st.sampled_from(PARTS) | st.text(max_size=2),
+        ),
+        max_size=4,
+    )
+)
+def test_any_reference_gives_a_plain_value_or_one_of_our_errors(parts):
+    result = read(ref("a" + "".join(form.format(part) for form, part in parts)))
+    if result.success:
+        assert not callable(result.outputs["b"]) and not any(part.startswith("_") for _, part in parts)
+    else:
+        assert isinstance(result.error, GraphValidationError) or isinstance(
+            result.error.cause, UnresolvedReference
+        )
 
 
 def test_references_resolve_at_any_depth_inside_literals():

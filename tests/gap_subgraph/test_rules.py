@@ -74,6 +74,7 @@ def count() -> Counted:
             ["shadowed-output"],
             workflow({n: use(n) for n in "abc"}, subgraphs={"a": GIVING, "b": GIVING, "c": taking("int")}),
         ),
+        (["name-clash"], workflow({"s": use("sg"), "sg": call("t.step")}, subgraphs={"sg": GIVING})),
         (["dead-cycle"], calling(subgraph(steps("a"), "START a", {"a": by("go", x="a", y="ok")}))),
     ],
 )  # fmt: skip

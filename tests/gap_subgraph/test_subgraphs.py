@@ -93,6 +93,15 @@ def test_a_side_branch_that_reaches_end_later_does_not_replace_the_exit():
     assert bench.ran == ["sg.a", "sg.b", "sg.c"]
 
 
+@pytest.mark.parametrize("wiring", ["START bad; START a ok", "START ok; START a bad"])
+def test_branches_that_reach_two_exits_fail_the_run(wiring):
+    inner = subgraph(steps("a"), wiring, exits=("ok", "bad"))
+    graph = workflow(
+        {"s": use("sg")}, "START s", {"s": by("exit", ok="done", bad="done")}, subgraphs={"sg": inner}
+    )
+    assert "reached both of the exits" in str(Bench().run(graph).error)
+
+
 def test_an_input_comes_from_the_call_site_then_the_last_producer_then_the_run():
     subgraphs = {"one": producing("one"), "two": producing(None), "use": CONSUMER}
 

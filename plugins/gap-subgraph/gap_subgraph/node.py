@@ -117,26 +117,31 @@ def _exit_finder(subgraph: Subgraph) -> Callable[[Scope, tuple[str, ...]], str]:
     field, successes = subgraph.exit.router_field, subgraph.exit.success_values
     allowed = {value: value for value in (*successes, subgraph.on_error) if value is not None}
 
+    def named_by(scope: Scope, terminal: str) -> Any:
+        try:
+            return terminal if field is None else descend(scope.outputs.get(terminal), field, scope, field)
+        except UnresolvedReference:
+            return _UNBOUND
+
     def exit_of(scope: Scope, terminals: tuple[str, ...]) -> str:
-        # A side branch may reach END too, so the last terminal that names an exit is the one.
-        found: Any = None
-        for terminal in terminals[::-1]:
-            try:
-                found = (
-                    terminal if field is None else descend(scope.outputs.get(terminal), field, scope, field)
+        taken = None
+        for terminal in terminals:  # A side branch may reach END too, and name no exit.
+            exit_value = look_up(allowed, named_by(scope, terminal))
+            if exit_value is not None and taken not in (None, exit_value):
+                raise PipelineError(
+                    f"Subgraph {subgraph.name!r} reached both of the exits {taken!r} and {exit_value!r}. "
+                    "Join its branches in a node that chooses one."
                 )
-            except UnresolvedReference:
-                continue
-            exit_value = allowed.get(found) if type(found) is str else look_up(allowed, found)
-            if exit_value is not None:
-                return exit_value
-        read = f"the {field!r} of " if field else ""
-        raise PipelineError(
-            scope.run.secrets.scrub(
-                f"Subgraph {subgraph.name!r} exits by {read}{terminals[-1]!r}, and got {found!r:.100}, "
+            taken = taken if exit_value is None else exit_value
+        if taken is None:
+            value = named_by(scope, terminals[-1])
+            found = "nothing" if value is _UNBOUND else scope.run.secrets.scrub(repr(value))
+            read = f"the {field!r} of " if field else ""
+            raise PipelineError(
+                f"Subgraph {subgraph.name!r} exits by {read}{terminals[-1]!r}, and got {found:.100}, "
                 f"which is not among its exits: {listing(allowed)}."
             )
-        )
+        return taken
 
     return exit_of
 

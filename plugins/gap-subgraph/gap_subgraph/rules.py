@@ -26,10 +26,8 @@ def _entries(check: Check) -> Iterator[Finding]:
             fix = check.suggest(ref, workflow.subgraphs, 'Define it under "subgraphs".')
             yield error("W7", (*node.path, "ref"), f"There is no subgraph {ref!r}.", fix)
         elif node.name in workflow.subgraphs and node.type in ("tool", "script", "router"):
-            message = (
-                f"A subgraph is named {node.name!r} too, and takes this node's place in the result's outputs."
-            )
-            yield warning("shadowed-output", node.path, message, "Rename one of them.")
+            message = f"A subgraph is named {node.name!r} too, and the result's outputs could hold only one of them."
+            yield error("name-clash", node.path, message, "Rename one of them.")
     for subgraph in workflow.subgraphs.values():
         yield from entry_faults(check, subgraph, "S1", "S2")
 
@@ -110,11 +108,11 @@ def _exit_routes(check: Check) -> Iterator[Finding]:
 def _wiring(check: Check) -> Iterator[Finding]:
     """Where each input of each call site comes from."""
     sites, flow = _call_sites(check), check.setup.flow(check.workflow)
-    rank = {name: index for index, name in enumerate(flow.order)} if sites else {}
-    producers: dict[str, list[tuple[Node, Subgraph]]] = {}
-    for site, subgraph in sorted(sites, key=lambda pair: rank[pair[0].name]):
-        for output in subgraph.outputs:
-            producers.setdefault(output, []).append((site, subgraph))
+    called = {site.name: subgraph for site, subgraph in sites}
+    producers: dict[str, list[str]] = {}
+    for site_name in flow.by_earliest_step(called):
+        for output in called[site_name].outputs:
+            producers.setdefault(output, []).append(site_name)
 
     read_by_name: set[str] = set()
     for site, subgraph in sites:
@@ -124,14 +122,12 @@ def _wiring(check: Check) -> Iterator[Finding]:
                 continue
             read_by_name.add(name)
             path = (*subgraph.path, "inputs", name)
-            before = (
-                sg for other, sg in producers.get(name, ()) if flow.can_run_before(other.name, site.name)
-            )
-            if (producer := next(before, None)) is None:
+            if (earlier := flow.first_to_run_before(producers.get(name, ()), site.name)) is None:
                 message = f"At {site.name!r}, nothing gives {subgraph.name!r} its input {name!r}."
                 source = "observation_stream" if type_name == "ObservationStream" else sources[name]
                 check.need_input(source, "W8", path, message)
             else:
+                producer = called[earlier]
                 given = check.follow(producer.outputs[name], producer)
                 if isinstance(given, Shape) and not fits(given, shape_named(type_name) or ANY):
                     message = (
@@ -140,7 +136,7 @@ def _wiring(check: Check) -> Iterator[Finding]:
                     yield error("wrong-type", path, message, "Make the two agree, or rename one.")
 
     for name in sorted(read_by_name):
-        rivals = list(dict.fromkeys(subgraph for _, subgraph in producers.get(name, ())))
+        rivals = list(dict.fromkeys(called[site_name] for site_name in producers.get(name, ())))
         if len(rivals) > 1:
             message = (
                 f"{listing(each.name for each in rivals)} all bind {name!r}, and the last to finish wins."
