@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import difflib
 import json
+import unicodedata
 from collections.abc import Iterable
+from itertools import islice
 from typing import Literal
 
 import attrs
 
 JsonPath = tuple[str | int, ...]
+
+_LONGEST_QUOTE = 400
+_MOST_COMPARED = 10_000
 
 
 @attrs.frozen
@@ -37,27 +42,36 @@ def warning(code: str, path: JsonPath, message: str, fix: str) -> Finding:
 def format_path(path: JsonPath) -> str:
     """Write a path as JSONPath does: `$.nodes.grasp.inputs["tcp offset"][0]`."""
     return "$" + "".join(
-        f".{part}" if str(part).isidentifier() else f"[{json.dumps(part, ensure_ascii=False)}]"
-        for part in path
+        f".{part}" if str(part).isidentifier() else f"[{json.dumps(part, ensure_ascii=False, default=str)}]"
+        for part in map(_shortened, path)
     )
 
 
 def nearest(name: str, known: Iterable[str], *, cutoff: float = 0.6) -> str | None:
     """The known name that `name` is most likely a misspelling of."""
-    close = difflib.get_close_matches(str(name)[:200], list(known), n=1, cutoff=cutoff)
+    compared = list(islice(known, _MOST_COMPARED))
+    close = difflib.get_close_matches(str(name)[:_LONGEST_QUOTE], compared, n=1, cutoff=cutoff)
     return close[0] if close else None
 
 
 def suggest(name: str, known: Iterable[str], otherwise: str = "") -> str:
     """A fix for an unknown name: the nearest known one, else `otherwise`, else the choices."""
     known = list(known)
-    if close := nearest(name, known):
-        return f"Did you mean {close!r}?"
-    return otherwise or (f"Use one of {listing(known)}." if known else "There are none to choose from.")
+    close = nearest(name, known)
+    if close is None:
+        return otherwise or (f"Use one of {listing(known)}." if known else "There are none to choose from.")
+    if close != name and unicodedata.normalize("NFC", close) == unicodedata.normalize("NFC", str(name)):
+        return f"There is {close!a}, which looks the same but encodes its accents another way. Retype one."
+    return f"Did you mean {close!r}?"
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:
     """Quote names for a message, cutting a long list short."""
     names = list(names)
     rest = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(map(repr, names[:most])) + rest
+    return ", ".join(repr(_shortened(name)) for name in names[:most]) + rest
+
+
+def _shortened(name: object) -> object:
+    """One huge name may be quoted by very many findings."""
+    return f"{name[:_LONGEST_QUOTE]}..." if isinstance(name, str) and len(name) > _LONGEST_QUOTE else name

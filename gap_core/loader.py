@@ -9,26 +9,22 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import attrs
 
+from gap_core.documents import SubgraphDocument, WorkflowDocument
 from gap_core.errors import GraphValidationError, WorkflowValidationError
 from gap_core.findings import Finding, JsonPath, error, suggest
 from gap_core.kinds import Field
+from gap_core.literals import Literals
 from gap_core.model import (
     END,
     FORMAT_VERSION,
     INPUTS,
     START,
-    Branch,
-    Edge,
-    Exit,
     Node,
     Ref,
     Subgraph,
     Workflow,
 )
 from gap_core.parsing import (
-    CONVERTER,
-    MAX_NESTING,
-    Misfit,
     missing_key,
     parse,
     read_json,
@@ -40,10 +36,11 @@ if TYPE_CHECKING:
     from gap_core.plugins import Plugins
 
 MAX_NODES = 50_000
+MAX_NAME_LENGTH = 1000
+MAX_SUBGRAPH_INPUTS = 256
 WORKFLOW_FILE = "workflow.json"
 
 _RESERVED = (START, END, INPUTS)
-_CONTAINERS = (dict, list, tuple)
 _VERSION_2_TYPES = {
     "service": '{"type": "tool", "tool": "pack.verb"}',
     "skill": '{"type": "tool", "tool": "pack.verb"} or {"type": "script", "script": "scripts/name.py"}',
@@ -58,50 +55,6 @@ class Buildable(Protocol):
 
 
 GraphSource = str | os.PathLike[str] | Mapping[str, Any] | Buildable
-
-
-@attrs.frozen
-class Requires:
-    tools: list[str] = attrs.field(factory=list)
-
-
-@attrs.frozen
-class GraphDocument:
-    """The keys of a scope in the file. What is `Any` here is read by the loader itself."""
-
-    nodes: Any
-    edges: list[Edge] = attrs.field(factory=list)
-    conditional_edges: dict[str, Branch] = attrs.field(factory=dict)
-
-
-@attrs.frozen
-class SubgraphDocument(GraphDocument):
-    skill: str | None = None
-    agent: str | None = None
-    stage: str | None = None
-    inputs: dict[str, str] = attrs.field(factory=dict)
-    outputs: dict[str, Any] = attrs.field(factory=dict)
-    exit: Exit = attrs.field(factory=Exit)
-    on_error: str | None = None
-
-
-@attrs.frozen
-class WorkflowDocument(GraphDocument):
-    version: Any = None
-    meta: dict[str, Any] = attrs.field(factory=dict)
-    subgraphs: Any = attrs.field(factory=dict)
-    requires: Requires = attrs.field(factory=Requires)
-
-
-def _edge(value: Any, _: object) -> Any:
-    if isinstance(value, list | tuple) and len(value) == 2:
-        source, target = value
-        if isinstance(source, str) and isinstance(target, str):
-            return source, target
-    raise Misfit("This is not an edge.", 'Write two names: ["source", "target"].')
-
-
-CONVERTER.register_structure_hook(Edge, _edge)
 
 
 def load_workflow(
@@ -147,7 +100,9 @@ class _Reader:
     def __init__(self, plugins: Plugins) -> None:
         self.plugins = plugins
         self.faults: list[Finding] = []
+        self.literals = Literals(self.faults)
         self.node_count = 0
+        self.advised: set[str] = set()
         self.fields_of: dict[str, dict[str, Field]] = {}
 
     def refuse(self, code: str, path: JsonPath, message: str, fix: str) -> None:
@@ -168,6 +123,9 @@ class _Reader:
         for name, entry in raw[key].items():
             if not isinstance(name, str) or not name or name in _RESERVED:
                 self.refuse("bad-name", (*path, name), f"{name!r} cannot be a name.", "Choose another.")
+            elif len(name) > MAX_NAME_LENGTH:
+                message = f"This name has more than {MAX_NAME_LENGTH:,} characters."
+                self.refuse("too-large", (*path, name), message, "Shorten it.")
             elif type(entry) is dict or self.is_object(entry, (*path, name)):
                 found.append((name, entry))
         return found
@@ -179,7 +137,7 @@ class _Reader:
             found = f"is {raw['version']!r:.40}" if "version" in raw else "is missing"
             self.refuse("W1", ("version",), f"The version {found}.", 'This release reads "version": 3.')
         top = parse({k: v for k, v in raw.items() if k != "$schema"}, WorkflowDocument, (), self.faults)
-        self.value(raw.get("meta"), ("meta",), None)
+        self.literals.read(raw.get("meta"), ("meta",), None)
         nodes = self.nodes(raw, (), "")
         subgraphs = {
             name: subgraph
@@ -188,18 +146,8 @@ class _Reader:
         }
         if top is None:
             return None
-        return Workflow(
-            nodes,
-            top.edges,
-            top.conditional_edges,
-            (),
-            top.meta,
-            subgraphs,
-            top.requires.tools,
-            raw,
-            folder,
-            file,
-        )
+        graph = (nodes, top.edges, top.conditional_edges, ())
+        return Workflow(*graph, top.meta, subgraphs, top.requires.tools, raw, folder, file)
 
     def subgraph(self, name: str, raw: dict[str, Any]) -> Subgraph | None:
         path = ("subgraphs", name)
@@ -213,24 +161,17 @@ class _Reader:
         read = parse(raw, SubgraphDocument, path, self.faults)
         if read is None:
             return None
-        outputs = self.value(read.outputs, (*path, "outputs"), [])
+        if len(read.inputs) > MAX_SUBGRAPH_INPUTS:
+            message = f"The subgraph has more than {MAX_SUBGRAPH_INPUTS} inputs."
+            self.refuse("too-large", (*path, "inputs"), message, "Gather some of them in one object.")
+        outputs = self.literals.read(read.outputs, (*path, "outputs"), [])
         for output in read.outputs:
             if not isinstance(outputs, dict) or not isinstance(outputs[output], Ref):
                 fix = 'Write {"$ref": "node.field"}.'
                 self.refuse("S6", (*path, "outputs", output), "An output must be a reference.", fix)
         skill = read.skill or read.agent
-        return Subgraph(
-            nodes,
-            read.edges,
-            read.conditional_edges,
-            path,
-            name,
-            skill,
-            read.inputs,
-            outputs,
-            read.exit,
-            read.on_error,
-        )
+        graph = (nodes, read.edges, read.conditional_edges, path)
+        return Subgraph(*graph, name, skill, read.inputs, outputs, read.exit, read.on_error)
 
     def nodes(self, raw: dict[str, Any], path: JsonPath, prefix: str) -> dict[str, Node]:
         entries = self.entries(raw, "nodes", path)
@@ -247,9 +188,10 @@ class _Reader:
 
     def node(self, name: str, raw: dict[str, Any], path: JsonPath, prefix: str) -> Node | None:
         kind = raw.get("type")
-        if not isinstance(kind, str) or not (kind in self.fields_of or self.learn_kind(kind, path)):
-            if not isinstance(kind, str):
-                self.refuse("missing-key", path, "The node has no 'type'.", suggest("", self.plugins.kinds))
+        if not isinstance(kind, str):
+            self.refuse("missing-key", path, "The node has no 'type'.", suggest("", self.plugins.kinds))
+            return None
+        if kind not in self.fields_of and not self.learn_kind(kind, path):
             return None
         declared = self.fields_of[kind]
         fields: dict[str, Any] = {}
@@ -260,7 +202,7 @@ class _Reader:
                 fields[key] = parse(value, declared[key].type, (*path, key), self.faults)
             elif key == "inputs":
                 if self.is_object(value, (*path, key)):
-                    inputs = self.value(value, (*path, key), refs)
+                    inputs = self.literals.read(value, (*path, key), refs)
             elif key != "type":
                 self.undeclared(key, value, kind, path)
         for key, field in declared.items():
@@ -294,33 +236,6 @@ class _Reader:
             self.refuse_once((*path, key), f"No plugin gives the key {key!r}.", advice)
 
     def refuse_once(self, path: JsonPath, message: str, advice: str) -> None:
-        if all(fault.fix != advice for fault in self.faults):
+        if advice not in self.advised:
+            self.advised.add(advice)
             self.refuse("missing-plugin", path, message, advice)
-
-    def value(self, raw: Any, path: JsonPath, refs: list[Ref] | None) -> Any:
-        """A private copy of a literal. With `refs`, each reference in it becomes a `Ref` and is listed."""
-        if len(path) > MAX_NESTING:
-            fault = error("too-deep", path[:6], f"This nests more than {MAX_NESTING} levels.", "Flatten it.")
-            raise GraphValidationError([fault])
-        if isinstance(raw, dict):
-            if refs is not None and "$ref" in raw:
-                refs.append(ref := self.ref(raw, path))
-                return ref
-            return {
-                key: self.value(item, (*path, key), refs) if isinstance(item, _CONTAINERS) else item
-                for key, item in raw.items()
-            }
-        if type(raw) is list or type(raw) is tuple:
-            return type(raw)(
-                self.value(item, (*path, index), refs) if isinstance(item, _CONTAINERS) else item
-                for index, item in enumerate(raw)
-            )
-        return raw
-
-    def ref(self, raw: dict[str, Any], path: JsonPath) -> Ref:
-        text = raw["$ref"]
-        parts = text.replace("[", ".").replace("]", "").split(".") if isinstance(text, str) else [""]
-        if len(raw) > 1 or "" in parts or len(parts) > MAX_NESTING:
-            fix = 'Write {"$ref": "node.field"}, with no other key beside it.'
-            self.refuse("bad-reference", path, "This is not a well-formed reference.", fix)
-        return Ref(parts.pop(0), parts, path)

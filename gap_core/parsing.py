@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import json
 import typing
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,6 +22,8 @@ from gap_core.findings import Finding, JsonPath, error, format_path, listing, su
 
 MAX_FILE_BYTES = 64 * 2**20
 MAX_NESTING = 100
+
+_TRAILING_COMMA = "Remove the comma before the closing bracket."
 
 _T = TypeVar("_T")
 _Hook = Callable[[Any, Any], Any]
@@ -59,16 +64,19 @@ def read_json(path: Path, refusal: type[BadInput] = BadInput) -> Any:
         return built
 
     try:
-        with path.open("rb") as file:
-            raw = file.read(MAX_FILE_BYTES + 1)
+        with path.open("rb") as file:  # It may be a pipe, whose size cannot be asked.
+            raw = b"".join(islice(iter(partial(file.read, 2**20), b""), (MAX_FILE_BYTES >> 20) + 1))
         if len(raw) > MAX_FILE_BYTES:
             raise refusal(f"{path} is larger than {MAX_FILE_BYTES >> 20} MiB. Keep bulk data in other files.")
         data = json.loads(raw, object_pairs_hook=build)
     except OSError as fault:
         raise refusal(f"Cannot read {path}: {fault.strerror}.") from fault
     except json.JSONDecodeError as fault:
-        where = f"{path}, line {fault.lineno}, column {fault.colno}"
-        raise refusal(f"{where}: this is not valid JSON. {_json_fix(fault)}") from fault
+        position, fix = _diagnosis(fault)
+        at = json.JSONDecodeError(fix, fault.doc, position)
+        raise refusal(
+            f"{path}, line {at.lineno}, column {at.colno}: this is not valid JSON. {fix}"
+        ) from fault
     except UnicodeDecodeError as fault:
         line = raw.count(b"\n", 0, fault.start) + 1
         raise refusal(f"{path}, line {line}: the text is not UTF-8. Save the file as UTF-8.") from fault
@@ -83,19 +91,28 @@ def read_json(path: Path, refusal: type[BadInput] = BadInput) -> Any:
     return data
 
 
-def _json_fix(fault: json.JSONDecodeError) -> str:
+def _diagnosis(fault: json.JSONDecodeError) -> tuple[int, str]:
+    """Where the mistake is, which may be before where the parser gave up, and how to mend it."""
     before, after = fault.doc[: fault.pos].rstrip(), fault.doc[fault.pos :]
-    if not fault.doc.strip():
-        return "The file is empty."
-    if after.startswith(("//", "/*", "#")):
-        return "JSON has no comments: remove this one."
-    if "trailing comma" in fault.msg or (before.endswith(",") and after.startswith(("]", "}"))):
-        return "Remove the comma before the closing bracket."
-    if after.startswith(("'", "\u201c", "\u201d", "\u2018", "\u2019")):
-        return 'Use straight double quotes (").'
-    if after[:1].isspace() and not after[:1].isascii():
-        return "Replace this special space with a plain one."
-    return f"{fault.msg.removesuffix(' at')}."
+    if before.endswith(",") and after.startswith(("]", "}")):
+        return len(before) - 1, _TRAILING_COMMA
+    if "trailing comma" in fault.msg:  # Python 3.13 says so itself.
+        fix = _TRAILING_COMMA
+    elif not fault.doc.strip():
+        fix = "The file is empty."
+    elif fault.doc.startswith("{\\rtf"):
+        fix = "It is rich text. Save it as plain text (in TextEdit: Format, Make Plain Text)."
+    elif after.startswith(("//", "/*", "#")):
+        fix = "JSON has no comments: remove this one."
+    elif after.startswith(("'", "\u201c", "\u201d", "\u2018", "\u2019")):
+        fix = 'Use straight double quotes (").'
+    elif "escape" in fault.msg:
+        fix = "A backslash begins an escape. In a path, write / instead."
+    elif after[:1] > "\x7f" and not after[0].isprintable():
+        fix = f"Remove this invisible character ({unicodedata.name(after[0], 'unnamed').lower()})."
+    else:
+        fix = f"{fault.msg.removesuffix(' at')}."
+    return fault.pos, fix
 
 
 def _objects(data: Any) -> Iterator[tuple[JsonPath, Any]]:

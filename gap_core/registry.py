@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import threading
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -68,15 +68,20 @@ class Registry:
     def add_described_connectors(self) -> None:
         """Give what the installed connectors say that they would, to list or check with none of them open."""
 
-        def described(prefix: str) -> list[Tool]:
-            tools = (
+        @cache
+        def described() -> dict[str, Tool]:
+            tools = [
                 Tool.of(each) for factory in self._plugins.connectors.records() for each in factory.tools()
-            )
+            ]
             # Which connector will run is not known, so of two tools with one name the more lenient counts.
-            widest_last = sorted(tools, key=lambda tool: len(tool.signature.parameters))
-            return list({tool.name: tool for tool in widest_last if prefix_of(tool.name) == prefix}.values())
+            return {
+                tool.name: tool for tool in sorted(tools, key=lambda tool: len(tool.signature.parameters))
+            }
 
-        packs = [ToolPack(prefix, partial(described, prefix)) for prefix in RESERVED_PREFIXES]
+        def under(prefix: str) -> list[Tool]:
+            return [tool for name, tool in described().items() if prefix_of(name) == prefix]
+
+        packs = [ToolPack(prefix, partial(under, prefix)) for prefix in RESERVED_PREFIXES]
         self.add(packs, "a connector", connector=True)
 
     def prepare(self, name: str) -> None:

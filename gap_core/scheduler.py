@@ -162,7 +162,7 @@ class Plan:
         else:
             following = self._settle(state, arrivals)
         step.following[choice] = following
-        self._room -= 1
+        self._room -= 1 + len(following.waiting) // 16
         if self._room < 0:
             self._forget_steps()
         return following

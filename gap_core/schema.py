@@ -8,7 +8,7 @@ from typing import Any
 
 import attrs
 
-from gap_core.loader import SubgraphDocument, WorkflowDocument
+from gap_core.documents import SubgraphDocument, WorkflowDocument
 from gap_core.model import END, FORMAT_VERSION, INPUTS, START, Edge
 from gap_core.plugins import Plugins
 from gap_core.registry import Registry

@@ -135,11 +135,11 @@ def named_types() -> dict[str, Any]:
 
 def shape_of_value(value: Any) -> Shape:
     """The shape of a literal, without its contents."""
-    if isinstance(value, Mapping):
-        return Shape("record", "an object")
+    if type(value) in _SCALARS:
+        return _SCALARS[type(value)]
     if isinstance(value, list | tuple):
         return Shape("list", "a list", (ANY,))
-    return _SCALARS.get(type(value), ANY)
+    return Shape("record", "an object") if isinstance(value, Mapping) else ANY
 
 
 def fits(given: Shape, wanted: Shape) -> bool:

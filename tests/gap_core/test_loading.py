@@ -1,4 +1,6 @@
 import json
+import sys
+import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -7,7 +9,21 @@ from hypothesis import strategies as st
 
 import gap
 from gap.errors import GraphValidationError, PipelineError, WorkflowValidationError
-from tests.graphs import ABORT, NOOP, Bench, by, call, findings, ref, steps, subgraph, use, workflow, write
+from tests.graphs import (
+    ABORT,
+    NOOP,
+    Bench,
+    by,
+    call,
+    findings,
+    ref,
+    script,
+    steps,
+    subgraph,
+    use,
+    workflow,
+    write,
+)
 
 GRAPH = workflow({"é": call("t.step", value="naïve")})
 
@@ -42,7 +58,12 @@ def test_files_as_editors_save_them_give_the_same_result(encoding):
     ("content", "said"),
     [
         (b"", "The file is empty"),
-        (b'{\n"version": 3,\n}', "Remove the comma"),
+        (b'{\r\n"version": 3,\r\n\r\n}', "line 2, column 13: this is not valid JSON. Remove the comma"),
+        (b'{"edges": [\n[],\n]}', "line 2, column 3: this is not valid JSON. Remove the comma"),
+        (rb'{"script": "scripts\step.py"}', "In a path, write / instead"),
+        (rb"{\rtf1\ansi\ansicpg1252", "Save it as plain text"),
+        ('{\u00a0"version": 3}'.encode(), "invisible character (no-break space)"),
+        ('{\u200b"version": 3}'.encode(), "invisible character (zero width space)"),
         (b'{\n// note\n"version": 3}', "line 2, column 1: this is not valid JSON. JSON has no comments"),
         ("{\u201cversion\u201d: 3}".encode(), "straight double quotes"),
         ('{\n"meta": "é"}'.encode("cp1252"), "line 2: the text is not UTF-8"),
@@ -51,13 +72,21 @@ def test_files_as_editors_save_them_give_the_same_result(encoding):
         (b"9" * 10_000, ""),
         (b"[]", "$: This is a list. Write an object"),
     ],
-    ids=range(9),
+    ids=range(14),
 )
 def test_unreadable_json_gets_one_message_with_the_cause(content, said):
     Path("w.json").write_bytes(content)
     with pytest.raises(WorkflowValidationError) as raised:
         gap.WorkflowExecutor("w.json")
     assert said in str(raised.value)
+
+
+def test_a_script_whose_name_was_saved_with_decomposed_accents_is_told_apart():
+    folder = write("w", workflow({"a": script("scripts/pi\u00e8ce.py")}))
+    (folder / "scripts" / "pie\u0300ce.py").write_text("def run(ctx): pass")
+    error = gap.execute(folder, trace=False).error
+    # macOS's own file systems take the two spellings for one name.
+    assert error is None if sys.platform == "darwin" else "encodes its accents another way" in str(error)
 
 
 def test_a_missing_file_is_named():
@@ -89,6 +118,10 @@ def test_a_missing_file_is_named():
         ({**GRAPH, "edges": ["ab"]}, "$.edges[0]", "two names"),
         ({**GRAPH, "version": 2}, "$.version", "3"),
         (workflow({"a": call("t.step", value={"$ref": "a..b"})}), "$.nodes.a.inputs.value", "node.field"),
+        (workflow({"a": call("t.step", value={"$ref": "a[0]b"})}), "$.nodes.a.inputs.value", "node.field"),
+        (workflow({"a": call("t.step", value={"$ref": "a" + ".b" * 100})}), "$.nodes.a.inputs.value", "100 parts"),
+        (workflow({"n" * 1001: NOOP}), f'$.nodes["{"n" * 400}..."]', "Shorten"),
+        (workflow({}, subgraphs={"s": subgraph({}, inputs=dict.fromkeys(map(str, range(257)), "int"))}), "$.subgraphs.s.inputs", "Gather"),
         (workflow({"a": call("t.step", value={"$ref": "a", "x": 1})}), "$.nodes.a.inputs.value", "no other key"),
     ],
 )  # fmt: skip
@@ -112,6 +145,10 @@ def test_nesting_and_size_past_the_limits_are_refused():
     endless = []
     endless.append(endless)
     assert "100 levels" in str(gap.execute(workflow({"a": call("t.step", value=endless)})).error)
+    doubling = []
+    for _ in range(60):  # As YAML's anchors would give it.
+        doubling = [doubling, doubling]
+    assert "1,000,000 lists" in str(gap.execute(workflow({"a": call("t.step", value=doubling)})).error)
     assert "50,000 nodes" in str(
         gap.execute({"version": 3, "nodes": dict.fromkeys(map(str, range(50_001)), NOOP)}).error
     )
@@ -163,3 +200,24 @@ def test_any_damage_to_a_workflow_gives_a_result_or_one_of_our_errors(data):
     error = Bench().run(graph, inputs={"x": [1]}).error
     assert error is None or isinstance(error, PipelineError)
     assert isinstance(error, GraphValidationError) or "The plugin" not in str(error)
+
+
+@settings(max_examples=400)
+@given(st.data())
+def test_any_damage_to_a_workflows_bytes_gives_a_result_or_one_of_our_errors_in_little_memory(data):
+    content = bytearray(json.dumps(SOUND, indent=1).encode(data.draw(st.sampled_from(["utf-8", "utf-16"]))))
+    pieces = st.binary(max_size=3) | st.sampled_from(
+        [b'"', b",", b"[" * 5000, b"1e999", rb"\ud800", rb"\u0000"]
+    )
+    for _ in range(data.draw(st.integers(1, 3))):
+        start = data.draw(st.integers(0, len(content)))
+        content[start : start + data.draw(st.integers(0, 8))] = data.draw(pieces)
+    Path("w.json").write_bytes(content)
+    tracemalloc.start()
+    try:
+        error = Bench().run("w.json", inputs={"x": [1]}).error
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert error is None or (isinstance(error, PipelineError) and "The plugin" not in str(error))
+    assert peak < 16 * 2**20

@@ -10,6 +10,9 @@ from gap_core.findings import Finding, error, listing, suggest, warning
 from gap_core.model import Graph, Node
 from gap_core.validation import Check
 
+MAX_GUESSES = 100_000
+"""Routers times loose nodes, in one scope. Past it nothing is guessed, so those nodes cannot be reached."""
+
 # Worked out once for each scope, so that a graph of many routers is checked in linear time.
 _GUESSES: WeakKeyDictionary[Graph, dict[str, list[str]]] = WeakKeyDictionary()
 
@@ -39,7 +42,7 @@ def _guess(graph: Graph) -> dict[str, list[str]]:
     wired.update(target for branch in graph.conditional_edges.values() for target in branch.mapping.values())
     wired.update(target for router in routers.values() for target in router.fields.get("sends") or ())
     loose = [name for name in workers if name not in wired]
-    guesses = {name: loose.copy() for name in routers}
+    guesses = {name: loose.copy() if len(loose) * len(routers) <= MAX_GUESSES else [] for name in routers}
     for source, target in graph.edges:
         if source in routers and target in workers and not is_mapped(routers[source], graph):
             guesses[source].append(target)
