@@ -10,7 +10,7 @@ from gap.errors import BadInput, StreamUnavailable
 from gap.tools import tool
 from gap_core.cancel import CancelToken
 from gap_core.events import NodeStarted, StreamRead
-from tests.graphs import call, ref, subgraph, workflow
+from tests.graphs import call, ref, subgraph, tools_of, workflow
 from tests.listener import Listener
 
 HANDLE = ref("in.observation_stream")
@@ -132,6 +132,20 @@ def test_after_that_failed_polls_leave_the_last_observation_with_a_growing_age()
     (first, age_s), (later, later_age_s) = run(watch, camera, observation_hz=500).outputs["watch"]
     assert number(first) == number(later) == 1
     assert 0 <= age_s < later_age_s
+
+
+def test_a_reference_refuses_an_observation_that_is_long_overdue(monkeypatch):
+    failed, monotonic = threading.Event(), time.monotonic
+
+    def let_a_minute_pass():
+        assert failed.wait(10)
+        monkeypatch.setattr(time, "monotonic", lambda: monotonic() + 60)
+
+    nodes = {"wait": call("t.wait"), "use": call("t.use", value=ref("in.observation_stream.cameras"))}
+    camera = Camera(fails=lambda number: number > 1 and not failed.set())
+    tools = tools_of(wait=let_a_minute_pass, use=lambda value: value)
+    error = gap.execute(workflow(nodes), camera, tools=tools, trace=False, observation_hz=500).error
+    assert isinstance(error.cause, StreamUnavailable) and "s old" in str(error)
 
 
 def test_a_longer_path_reads_from_the_newest_observation():

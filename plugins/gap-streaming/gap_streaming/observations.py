@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from gap_core.context import Frame
-from gap_core.errors import BadInput
+from gap_core.errors import BadInput, StreamUnavailable
 from gap_core.extensions import Setup
 from gap_core.references import Live
 from gap_core.run import Run
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 logger = logging.getLogger("gap")
 
 READ_TIMEOUT_S = 2.0
+OVERDUE_S = 5.0
+"""How long after the next poll was due a reference still reads the last one."""
 FIRST_BACKOFF_S, LONGEST_BACKOFF_S = 0.1, 1.0
 _RATE_VARIABLE = "GAP_OBSERVATION_STREAM_HZ"
 
@@ -31,8 +33,8 @@ _RATE_VARIABLE = "GAP_OBSERVATION_STREAM_HZ"
 class ObservationStream(Live):
     """What `in.observation_stream` gives. Its reads are traced under the node that was handed it."""
 
-    def __init__(self, stream: Stream, frame: Frame) -> None:
-        self._stream, self._frame = stream, frame
+    def __init__(self, stream: Stream, frame: Frame, period_s: float) -> None:
+        self._stream, self._frame, self._period_s = stream, frame, period_s
 
     def latest(self, timeout: float | None = READ_TIMEOUT_S) -> Observation:
         """The newest observation. Until there is one it waits `timeout` seconds, then raises `StreamUnavailable`."""
@@ -44,10 +46,16 @@ class ObservationStream(Live):
         return sample["value"], sample["age_s"]
 
     def newest(self, frame: Frame) -> Any:
-        return self._stream.read_once(frame, READ_TIMEOUT_S)["value"]
+        sample = self._stream.read_once(frame, READ_TIMEOUT_S)
+        # The node that gets this value cannot ask its age.
+        if sample["age_s"] > self._period_s + OVERDUE_S:
+            raise StreamUnavailable(
+                f"The newest observation is {sample['age_s']:.1f} s old, as polls fail or hang. Check the cameras."
+            )
+        return sample["value"]
 
     def whole(self, frame: Frame) -> ObservationStream:
-        return ObservationStream(self._stream, frame)
+        return ObservationStream(self._stream, frame, self._period_s)
 
 
 def provide(setup: Setup) -> None:
@@ -62,9 +70,10 @@ def provide(setup: Setup) -> None:
             raise BadInput(
                 f"The input {OBSERVATIONS!r} is reserved for the connector's stream. Leave it out."
             )
-        run.inputs[OBSERVATIONS] = ObservationStream(stream, run)
+        period_s = 1 / float(setup.workflow.meta.get(RATE_KEY) or fallback_hz)
+        run.inputs[OBSERVATIONS] = ObservationStream(stream, run, period_s)
         if observe := setup.connector and setup.connector.observer():
-            _start_polling(run, observe, float(setup.workflow.meta.get(RATE_KEY) or fallback_hz))
+            _start_polling(run, observe, period_s)
 
     setup.provided_inputs[OBSERVATIONS] = OBSERVATIONS_TYPE
     setup.starters.append(start)
@@ -75,7 +84,7 @@ def _sample(ctx: Frame, timeout_s: float | None) -> Sample:
     return slot.sample(ctx, timeout_s)
 
 
-def _start_polling(run: Run, observe: Callable[[], Observation], rate_hz: float) -> None:
+def _start_polling(run: Run, observe: Callable[[], Observation], period_s: float) -> None:
     slot = run.state[ObservationStream] = Slot("The observation stream", "The first poll has not returned.")
     done = threading.Event()
 
@@ -84,7 +93,7 @@ def _start_polling(run: Run, observe: Callable[[], Observation], rate_hz: float)
         if run.wait_out({OBSERVATIONS: done}):
             logger.warning("A poll of the observation stream did not return within the grace time.")
 
-    run.setup.pool.start(lambda: _poll(run, observe, 1 / rate_hz, slot), done.set)
+    run.setup.pool.start(lambda: _poll(run, observe, period_s, slot), done.set)
     run.on_finish(wait_for_last_poll)
 
 
