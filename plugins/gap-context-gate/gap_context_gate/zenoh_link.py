@@ -64,7 +64,12 @@ class ZenohLink:
         self._subscribers: list[Any] = []
 
     def subscribe(
-        self, stream: str, deliver: Callable[[Message], object], *, last_value: bool = False
+        self,
+        stream: str,
+        deliver: Callable[[Message], object],
+        *,
+        last_value: bool = False,
+        decode: Callable[[zenoh.Sample], Any] | None = None,
     ) -> None:
         """Call `deliver` with each decoded sample, stamped on arrival, on Zenoh's own thread.
 
@@ -78,7 +83,7 @@ class ZenohLink:
                     stamp = min(sample.timestamp.get_time().timestamp(), arrival)
                 elif unstamped is not None:
                     stamp = unstamped
-                deliver(Message(stream, stamp, decode_sample(sample)))
+                deliver(Message(stream, stamp, (decode or decode_sample)(sample)))
 
         def take_kept(reply: zenoh.Reply) -> None:
             if reply.ok:
