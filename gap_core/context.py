@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from gap_core.cancel import CancelToken
 from gap_core.errors import NODE_FAULTS, NodeExecutionError, PipelineError, TaskCancelled
@@ -21,6 +21,12 @@ logger = logging.getLogger("gap")
 _T = TypeVar("_T")
 
 
+class _Kept(NamedTuple):
+    name: str
+    token: CancelToken
+    done: threading.Event
+
+
 class Frame:
     """A place in a run: a scope, a branch of one, or a node's visit. Node kinds work through these moves."""
 
@@ -34,7 +40,8 @@ class Frame:
     """Whether a node's failure below here is handled, rather than ending the run."""
     publisher: Callable[[Any], None] | None = None
     """Receives what the nodes that are visited from this frame publish."""
-    _kept = False
+    is_kept = False
+    """Whether this is the root of a task that `keep` runs."""
 
     @property
     def scope(self) -> Scope:
@@ -51,7 +58,7 @@ class Frame:
     @property
     def detached(self) -> bool:
         """Whether this lies inside a kept task, whose timing no super-step governs."""
-        return self._kept or (self.parent is not None and self.parent.detached)
+        return self.is_kept or (self.parent is not None and self.parent.detached)
 
     def branch(self, cancel_token: CancelToken | None = None, *, catches: bool = False) -> Frame:
         """The same place under another cancel token, or with failures handled by the caller."""
@@ -104,7 +111,7 @@ class Frame:
         """
         scope, token, done = self.scope, CancelToken(), threading.Event()
         frame = self.branch(token, catches=True)
-        frame._kept = True
+        frame.is_kept = True
 
         def run_task() -> None:
             try:
@@ -114,7 +121,9 @@ class Frame:
                 if not (token.is_set() and isinstance(fault, Exception | TaskCancelled)):
                     self.run.stop(fault)
 
-        vars(scope).setdefault("kept", []).append((name, token, done))
+        vars(scope).setdefault("kept", []).append(
+            _Kept(name, token, done)
+        )  # Atomic, unlike a test and a set.
         self.run.setup.pool.start(run_task, done.set)
 
     def escalate(self, fault: BaseException) -> None:
@@ -130,7 +139,7 @@ class Frame:
 class Scope(Frame):
     """One pass through a plan, which `run_scope` makes: the top level, or one visit of a subgraph."""
 
-    kept: Sequence[tuple[str, CancelToken, threading.Event]] = ()
+    kept: Sequence[_Kept] = ()
 
     def __init__(self, parent: Frame, plan: Plan, inputs: dict[str, Any], catches: bool = False) -> None:
         self.run = parent.run
@@ -148,9 +157,9 @@ class Scope(Frame):
         return state
 
     def end_kept(self) -> None:
-        for _, token, _ in self.kept:
-            token.cancel("Its scope has ended.")
-        for name in self.run.wait_out({name: done for name, _, done in self.kept}):
+        for task in self.kept:
+            task.token.cancel("Its scope has ended.")
+        for name in self.run.wait_out({task.name: task.done for task in self.kept}):
             logger.warning("%r did not stop within the grace time. It can call no more tools.", name)
 
 

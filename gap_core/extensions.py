@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import attrs
 
@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from gap_core.model import Graph, Node, Workflow
     from gap_core.plugins import Plugins
     from gap_core.run import Run
+
+_T = TypeVar("_T")
 
 
 @attrs.frozen
@@ -95,7 +97,6 @@ class Setup:
         cap = self.options["node_visit_cap"]
         cap = number_from_env("GAP_ITERATION_CAP", 10_000, minimum=1) if cap is None else cap
         self.step_cap = int(checked_number("node_visit_cap", cap, minimum=1))
-        self._flows: dict[Graph, Flow] = {}
         self.cleanup.callback(self.scripts.close)
         self.cleanup.callback(self.pool.close)
 
@@ -113,27 +114,35 @@ class Setup:
                 if opener := sink.prepare(self):
                     self.sink_openers.append(opener)
 
+    def once(self, key: Hashable, make: Callable[[], _T]) -> _T:
+        """`shared[key]`, made on first use: for what many nodes have in common."""
+        if key not in self.shared:
+            self.shared[key] = make()
+        made: _T = self.shared[key]
+        return made
+
     def parts_of(self, node: Node) -> list[NodeKind | NodeWrapper]:
         """A node's kind, then the wrappers that apply to it."""
         wrappers = self.plugins.wrappers.get(node.type, ())
         return [self.plugins.kinds[node.type], *(wrapper for wrapper in wrappers if wrapper.applies(node))]
 
     def flow(self, graph: Graph) -> Flow:
-        if graph not in self._flows:
-            types = {node.type for node in graph.nodes.values()}
-            wrappers = self.plugins.wrappers
-            handing = {
-                t for t in types if any(p.hands_to for p in (self.plugins.kinds[t], *wrappers.get(t, ())))
-            }
-            handoffs = {
-                node.name: [
-                    to for part in self.parts_of(node) if part.hands_to for to in part.hands_to(node, graph)
-                ]
-                for node in graph.nodes.values()
-                if node.type in handing
-            }
-            self._flows[graph] = Flow(graph, handoffs)
-        return self._flows[graph]
+        return self.once((Flow, graph), lambda: Flow(graph, self._handoffs(graph)))
+
+    def _handoffs(self, graph: Graph) -> dict[str, list[str]]:
+        """The nodes that each node may run as copies."""
+        kinds, wrappers = self.plugins.kinds, self.plugins.wrappers
+        types = {node.type for node in graph.nodes.values()}
+        handing = {
+            name for name in types if any(part.hands_to for part in (kinds[name], *wrappers.get(name, ())))
+        }
+        return {
+            node.name: [
+                to for part in self.parts_of(node) if part.hands_to for to in part.hands_to(node, graph)
+            ]
+            for node in graph.nodes.values()
+            if node.type in handing
+        }
 
     @cached_property
     def literal_secrets(self) -> tuple[str, ...]:

@@ -49,9 +49,9 @@ def format_path(path: JsonPath) -> str:
 
 def nearest(name: str, known: Iterable[str], *, cutoff: float = 0.6) -> str | None:
     """The known name that `name` is most likely a misspelling of."""
-    compared = list(islice(known, _MOST_COMPARED))
-    close = difflib.get_close_matches(str(name)[:_LONGEST_QUOTE], compared, n=1, cutoff=cutoff)
-    return close[0] if close else None
+    folded = {str(each).casefold(): each for each in islice(known, _MOST_COMPARED)}
+    close = difflib.get_close_matches(str(name)[:_LONGEST_QUOTE].casefold(), folded, n=1, cutoff=cutoff)
+    return folded[close[0]] if close else None
 
 
 def suggest(name: str, known: Iterable[str], otherwise: str = "") -> str:

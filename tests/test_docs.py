@@ -13,7 +13,7 @@ import pytest
 import gap.errors
 from gap_core import hookspecs
 from gap_core.cli import cli
-from gap_core.loader import SubgraphDocument, WorkflowDocument
+from gap_core.documents import SubgraphDocument, WorkflowDocument
 from gap_core.plugins import load_plugins
 
 ROOT = Path(__file__).parents[1]

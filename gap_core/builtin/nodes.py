@@ -51,27 +51,25 @@ def _compile_tool(node: Node, graph: Graph, compiler: Compiler) -> Action:
 
 def _script(node: Node, graph: Graph, setup: Setup) -> tuple[Callable[..., Any], Signature]:
     """A script's `run`, made to take its context as the keyword `ctx`, and its signature."""
+    return setup.once((_script, node.fields["script"], graph), lambda: _load_script(node, graph, setup))
+
+
+def _load_script(node: Node, graph: Graph, setup: Setup) -> tuple[Callable[..., Any], Signature]:
     path = node.fields["script"]
-    known = setup.shared.setdefault(_script, {})
-    if (path, graph) not in known:
-        module = next(filter(None, (find(path, graph) for find in setup.script_finders)), None)
-        run: Any = getattr(module or setup.scripts.load(path), "run", None)
-        first = next(iter(inspect.signature(run).parameters.values()), None) if callable(run) else None
-        if first is None or first.name in node.inputs or first.kind is first.VAR_KEYWORD:
-            message = f"{path} has no function run(ctx, ...)."
-            raise NodeFault(
-                "bad-script", "script", message, "Define it, with the context as its first parameter."
-            )
-        # A decorator shows the signature of what it wraps, but may name its own first parameter otherwise.
-        by_keyword = first.kind is first.KEYWORD_ONLY or (
-            first.name == "ctx"
-            and first.kind is not first.POSITIONAL_ONLY
-            and not hasattr(run, "__wrapped__")
-        )
-        adapted = run if by_keyword else functools.wraps(run)(lambda *, ctx, **inputs: run(ctx, **inputs))
-        known[path, graph] = adapted, signature_of(run, skip=1)
-    found: tuple[Callable[..., Any], Signature] = known[path, graph]
-    return found
+    module = next(filter(None, (find(path, graph) for find in setup.script_finders)), None)
+    run: Any = getattr(module or setup.scripts.load(path), "run", None)
+    first = next(iter(inspect.signature(run).parameters.values()), None) if callable(run) else None
+    if first is None or first.name in node.inputs or first.kind is first.VAR_KEYWORD:
+        fix = "Define it, with the context as its first parameter."
+        raise NodeFault("bad-script", "script", f"{path} has no function run(ctx, ...).", fix)
+    # A decorator shows the signature of what it wraps, but may name its own first parameter otherwise.
+    named_ctx = (
+        first.name == "ctx" and first.kind is not first.POSITIONAL_ONLY and not hasattr(run, "__wrapped__")
+    )
+    signature = signature_of(run, skip=1)
+    if named_ctx or first.kind is first.KEYWORD_ONLY:
+        return run, signature
+    return functools.wraps(run)(lambda *, ctx, **inputs: run(ctx, **inputs)), signature
 
 
 def _script_signature(node: Node, graph: Graph, setup: Setup) -> Signature:

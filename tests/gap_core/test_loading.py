@@ -105,6 +105,7 @@ def test_a_missing_file_is_named():
         (workflow({}, requires={"tool": []}), "$.requires.tool", "'tools'"),
         (workflow({"done": {**ABORT, "recovery": [{"tool": "x", "input": {}}]}}), "$.nodes.done.recovery[0].input", "'inputs'"),
         (workflow({"a": {"type": "scrpit"}}), "$.nodes.a.type", "'script'"),
+        (workflow({"a": {"type": "TOOL"}}), "$.nodes.a.type", "Did you mean 'tool'"),
         (workflow({"a": {"type": "service"}}), "$.nodes.a.type", '"type": "tool"'),
         (workflow({"a": {"type": "skill"}}), "$.nodes.a.type", '"type": "script"'),
         (workflow({"a": {"type": "policy"}}), "$.nodes.a.type", "policy.run"),

@@ -35,5 +35,4 @@ def add_exit_check(setup: Setup, subgraph: str, check: ExitCheck) -> None:
 
 
 def exit_checks(setup: Setup, subgraph: str) -> list[ExitCheck]:
-    checks: list[ExitCheck] = setup.shared.setdefault((ExitCheck, subgraph), [])
-    return checks
+    return setup.once((ExitCheck, subgraph), list)

@@ -29,20 +29,16 @@ _UNBOUND: Any = object()
 
 def call_signature(node: Node, graph: Graph, setup: Setup) -> Signature:
     subgraph = setup.workflow.subgraphs.get(node.fields["ref"])
-    if subgraph is None:
-        return OPEN
-    if (Signature, subgraph) not in setup.shared:
-        # No input is required of the call site, as it may come from another subgraph or from the run.
-        parameters = {
-            name: Parameter(shape_named(kind) or ANY, default="None")
-            for name, kind in subgraph.inputs.items()
-        }
-        outputs = dict.fromkeys([*subgraph.outputs, EXIT_KEY], ANY)
-        setup.shared[Signature, subgraph] = Signature(
-            parameters, Shape("record", f"subgraph {subgraph.name!r}", (), outputs)
-        )
-    signature: Signature = setup.shared[Signature, subgraph]
-    return signature
+    return OPEN if subgraph is None else setup.once((Signature, subgraph), lambda: _signature_of(subgraph))
+
+
+def _signature_of(subgraph: Subgraph) -> Signature:
+    # No input is required of the call site, as it may come from another subgraph or from the run.
+    parameters = {
+        name: Parameter(shape_named(kind) or ANY, default="None") for name, kind in subgraph.inputs.items()
+    }
+    outputs = dict.fromkeys([*subgraph.outputs, EXIT_KEY], ANY)
+    return Signature(parameters, Shape("record", f"subgraph {subgraph.name!r}", fields=outputs))
 
 
 def input_sources(subgraph: Subgraph, setup: Setup) -> dict[str, str]:
@@ -59,10 +55,7 @@ def input_sources(subgraph: Subgraph, setup: Setup) -> dict[str, str]:
 def compile_call(node: Node, graph: Graph, compiler: Compiler) -> Action:
     setup = compiler.setup
     subgraph = setup.workflow.subgraphs[node.fields["ref"]]
-    if (Action, subgraph) not in setup.shared:
-        setup.shared[Action, subgraph] = _compile(subgraph, compiler)
-    action: Action = setup.shared[Action, subgraph]
-    return action
+    return setup.once((Action, subgraph), lambda: _compile(subgraph, compiler))
 
 
 def _compile(subgraph: Subgraph, compiler: Compiler) -> Action:
