@@ -14,7 +14,7 @@ import gap
 from gap_core.cli import cli
 from gap_trace.reader import open_trace
 from tests.gap_trace.helpers import SAMPLES, counting_to, loop, one_node, read, traced
-from tests.graphs import NOOP, call, subgraph, use, workflow
+from tests.graphs import ABORT, NOOP, by, call, subgraph, use, workflow, write
 
 
 def trace_diff(*arguments):
@@ -98,6 +98,13 @@ def test_clouds_agree_to_the_tolerance():
     assert "positions: 150 of 150" in trace_diff("a", "b", "--tolerance", "0").stdout
 
 
+def test_values_that_a_trace_has_lost_are_counted():
+    two_outputs(1, 2)
+    Path("b/node_data/a/output.json").unlink()
+    assert "not compared, as a trace lacks them: 1." in trace_diff("a", "b").stdout
+    assert json.loads(trace_diff("a", "b", "--json").stdout)["missing_values"] == 1
+
+
 def test_quiet_prints_nothing_and_out_saves_the_report():
     two_outputs(1, 2)
     done = trace_diff("a", "b", "--quiet", "--out", "reports/diff.json")
@@ -164,7 +171,8 @@ def test_a_trace_that_gap_wrote_opens_and_diffs():
     as_gap_writes_it(ours, "a")
     trace = open_trace("a")
     assert (trace.format_version, trace.edges[0].source, trace.workflow["version"]) == (None, "look", 3)
-    assert [trace.details(visit).output.data["go"] for visit in trace.visits] == ["again", "stop"]
+    assert [visit.address for visit in trace.visits] == ["look@0", "look@1", "done@0"]
+    assert [trace.details(visit).output.data["go"] for visit in trace.visits[:2]] == ["again", "stop"]
     assert differences("a", ours) == differences(ours, "a") == []
 
     as_gap_writes_it(ours, "b")
@@ -179,6 +187,21 @@ def test_a_loop_that_gap_left_running_agrees_with_one_that_finished():
     dag["events"] = [event for event in dag["events"] if event["event_type"] != "node_finished"]
     Path("a/dag_trace.json").write_text(json.dumps(dag))
     assert differences("a", SAMPLES / "version-1") == []
+
+
+@pytest.mark.parametrize(
+    ("see", "exit_value", "ends"),
+    [("ok", "ok", ["done"]), ("ok", "failed", ["abort"]), ("ok", None, []), ("error", None, [])],
+)
+def test_the_end_node_of_a_trace_that_gap_wrote_follows_from_its_routes(see, exit_value, ends):
+    nodes = {"see": call("t.see"), "grasp": use("sg"), "rest": NOOP, "abort": ABORT}
+    routes = {"grasp": by("exit", ok="rest", failed="abort")}
+    write("old", workflow(nodes, "START see grasp; rest done", routes))
+    entries = {name: {"name": name, "status": "pending"} for name in [*nodes, "done"]}
+    entries["see"] |= {"status": see, "started_at": 1, "finished_at": 2}
+    entries["grasp"]["condition_result"] = exit_value and {"actual": exit_value, "met": True}
+    Path("old/dag_trace.json").write_text(json.dumps({"nodes": list(entries.values())}))
+    assert [visit.node for visit in open_trace("old").visits if visit.node in ("done", "abort")] == ends
 
 
 @pytest.mark.parametrize("status", ["error", "pending", "skipped", "running"])

@@ -1,9 +1,11 @@
 """A killed process, a disk that is full or stalled, and a run that goes on and on."""
 
 import contextlib
+import errno
 import gc
+import json
 import os
-import random
+import re
 import shutil
 import subprocess
 import sys
@@ -17,11 +19,10 @@ import pytest
 from gap_core.errors import BadInput
 from gap_trace import backlog
 from gap_trace.reader import open_trace
-from tests.gap_trace.helpers import counting_to, loop, nodes_of, one_node, traced
-from tests.graphs import WAIT_S, by, script, workflow, write
+from tests.gap_trace.helpers import counting_to, files_in, loop, nodes_of, one_node, traced
+from tests.graphs import WAIT_S, call, cli, script, workflow, write
 
-LOOP = workflow({"a": script("scripts/a.py")}, "START a", {"a": by("go", again="a", stop="done")})
-KILLS = int(os.environ.get("GAP_TEST_KILLS", "2"))
+KILLS = os.environ.get("GAP_TEST_KILLS", "50")
 LONG_RUN_VISITS = int(os.environ.get("GAP_TEST_VISITS", "1500"))
 
 
@@ -33,40 +34,54 @@ def wait_until(condition):
 
 
 def test_a_killed_recording_run_loses_no_visit_older_than_half_a_second_and_harms_nothing_earlier():
-    source = """
-        import os, time
-        LOG = os.open("ended", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
-        def run(ctx):
-            os.write(LOG, b"%f\\n" % time.time())  # The visit before this one has ended.
-            ctx.tool("robot.get_gripper")
-            return {"go": os.environ.get("GO", "again"), "count": ctx.visit}
-    """
-    write("pick", LOOP, a=source)
-    recording = ["gap", "run", "pick", "--sim", "tabletop", "--record", "run.mcap"]
-    subprocess.run([*recording, "--no-trace"], env={**os.environ, "GO": "stop"}, check=True)
-    cassette = Path("run.mcap").read_bytes()
-    moments, ended, counts = random.Random(0), Path("ended"), []
-    for _ in range(KILLS):
-        ended.write_text("")
-        command = [*recording, "--trace-dir", "trace"]
-        environment = {**os.environ, "GAP_ITERATION_CAP": "1e9"}
-        with subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL) as process:
-            try:
-                wait_until(lambda: ended.read_text().count("\n") > 1)
-                time.sleep(moments.uniform(0.55, 0.9))
-                killed_at = time.time()
-            finally:
-                process.kill()
-        due = sum(float(at) < killed_at - 0.5 for at in ended.read_text().split()) - 1
-        trace = open_trace("trace")
-        assert (trace.state, trace.outcome, trace.workflow) == ("killed", None, LOOP)
-        assert due > 0 and Path("run.mcap").read_bytes() == cassette
-        assert [visit.status for visit in trace.visits[:due]] == ["ok"] * due
-        assert trace.details(trace.visits[due - 1]).output.data["count"] == due - 1
-        counts.append(len(trace.visits))
-    assert [
-        len(open_trace(folder).visits) for folder in sorted(Path("trace/earlier_traces").iterdir())
-    ] == counts[:-1]
+    command = [sys.executable, "-m", "tests.gap_trace.killed_runs", KILLS]
+    environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[2])}
+    visits_checked = int(subprocess.check_output(command, env=environment))
+    assert visits_checked > 0
+
+
+def test_a_move_aside_that_is_cut_short_is_completed_by_the_next_run(monkeypatch):
+    traced(one_node(), a=lambda: "first")
+    before, rename = files_in("trace"), Path.rename
+
+    def interrupted(path, target):
+        rename(path, target)
+        raise OSError(errno.EIO, "cut short")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "rename", interrupted)
+        assert not traced(one_node(), a=lambda: "second").success
+    assert traced(one_node(), a=lambda: "third").trace_path.name == "trace"
+    [aside] = Path("trace/earlier_traces").iterdir()
+    assert files_in(aside) == before
+
+
+@pytest.mark.parametrize("secret", ["1234", 'long "quoted" \N{SNOWMAN}\npassword'])
+def test_a_secret_that_is_learnt_late_leaves_the_disk_while_the_run_goes_on(secret):
+    spelling = json.dumps(secret)[1:-1].encode()
+
+    def holders():
+        with contextlib.suppress(FileNotFoundError):  # One is being replaced.
+            texts = {name: Path("trace", name).read_bytes() for name in files_in("trace")}
+            quoted = {name: b"".join(re.findall(rb'"(?:[^"\\]|\\.)*"', text)) for name, text in texts.items()}
+            return {Path(name).name for name, text in quoted.items() if spelling in text}
+
+    def login(ctx):
+        wait_until(lambda: holders() == {"journal.jsonl", "output.json"})
+        follower = open_trace("trace")
+        ctx.tool("t.open", password=secret)
+        wait_until(lambda: holders() == set())
+        shutil.copytree("trace", "killed", ignore=shutil.ignore_patterns("*.part"))
+        return follower.details(follower.visit("fetch@0")).output.data["text"]
+
+    fetched = {"text": f"it is {secret}.", "lines": np.array([secret] * 200)}
+    graph = workflow({"fetch": call("t.fetch"), "login": call("t.login")})
+    result = traced(graph, fetch=lambda: fetched, login=login, open=lambda password: None)
+    assert (result.error, result.outputs["login"], holders()) == (None, "it is <redacted>.", set())
+    killed = open_trace("killed")
+    output = killed.details(killed.visit("fetch@0")).output
+    assert killed.state == "killed"
+    assert (output.data, output.assets) == ({"text": "it is <redacted>.", "lines": ["<redacted>"] * 200}, ())
 
 
 def test_a_run_in_progress_can_be_followed_and_a_cut_line_is_left_out():
@@ -129,10 +144,33 @@ def test_a_disk_that_fills_is_reported_and_then_refused(small_disk, monkeypatch)
     result = traced(loop(), small_disk, a=counting_to(30, depth=lambda count: np.full((200, 200), count / 2)))
     assert (result.success, result.outputs["a"]["count"]) == (True, 29)
     assert "Cannot write" in result.trace_error
-    assert open_trace(small_disk).visits[0].status == "ok"
+    trace = open_trace(small_disk)
+    assert (trace.state, trace.visits[0].status) == ("finished", "ok")
     error = traced(one_node(), small_disk, a=lambda: 0).error
     assert isinstance(error, BadInput)
     assert "its disk is full" in str(error)
+
+
+def test_a_run_that_fills_the_disk_is_not_taken_for_a_killed_one():
+    """A limit on the size of files stands in for the disk, as it needs no root."""
+    source = """
+        import resource
+        def run(ctx):
+            resource.setrlimit(resource.RLIMIT_FSIZE, (journal_size(), resource.RLIM_INFINITY))
+        def journal_size():
+            import pathlib, time
+            journal = pathlib.Path("trace/journal.jsonl")
+            while not journal.read_bytes().endswith(b'"value":{}}\\n'):
+                time.sleep(0.01)
+            return journal.stat().st_size
+    """
+    done = cli(
+        "run", write("pick", workflow({"a": script("scripts/a.py")}), a=source), "--trace-dir", "trace"
+    )
+    assert (done.returncode, "The trace is not whole" in done.stderr) == (0, True)
+    trace = open_trace("trace")
+    assert (trace.state, trace.outcome.success) == ("finished", True)
+    assert "Cannot write" in trace.outcome.trace_error
 
 
 def test_a_writer_that_falls_behind_slows_the_run_and_loses_nothing(monkeypatch):

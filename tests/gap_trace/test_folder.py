@@ -274,7 +274,7 @@ def test_arrays_become_assets_under_their_documented_names():
 @given(
     arrays("u1", array_shapes(min_dims=2, max_dims=2, max_side=9).map(lambda shape: (*shape, 3)))
     | arrays(
-        st.sampled_from(["u1", ">f4", "f8", "i2", "U2", "M8[s]"]),
+        st.sampled_from(["u1", ">f4", "f8", "i2", "i2,f4", "M8[s]"]),
         st.sampled_from([(10, 11), (5, 5, 5), (101,)]),
     )
 )
@@ -387,4 +387,11 @@ def test_a_small_traced_run_imports_no_array_or_image_library():
 
 def test_a_secret_in_a_large_array_of_text_is_in_no_file():
     traced(one_node(), a=lambda: {"token": "hunter2", "lines": np.array([b"key hunter2"] * 200)})
+    assert not [name for name in files_in("trace") if b"hunter2" in Path("trace", name).read_bytes()]
+
+
+def test_records_with_a_text_field_get_no_asset_for_a_secret_to_stay_in():
+    records = np.array([(1, b"hunter2")] * 200, "i4,S8")
+    nodes = {"a": call("t.a"), "b": call("t.b")}
+    traced(workflow(nodes), a=lambda: records, b=lambda: {"token": "hunter2"})
     assert not [name for name in files_in("trace") if b"hunter2" in Path("trace", name).read_bytes()]

@@ -5,72 +5,97 @@ from __future__ import annotations
 import threading
 import time
 from collections import deque
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from gap_core.run import Run
     from gap_trace.records import Job, Record
 
 MAX_RECORDS = 30_000
 MAX_BYTES = 256 * 2**20
 MAX_UNJOURNALED = 8_000
 """Few enough for the journal to catch up well within half a second."""
-STALL_S = 1.0
-MAX_SPARES = 16
-SPARE_SIZES = range(2**16, 2**23)
+HURRY_BYTES = 8 * 2**20
+"""Past this, the writer neither rests nor compresses."""
+STALL_S = 10.0
+"""A busy disk may pause for some seconds. One that does nothing for this long is given up."""
+STALLED = "The disk stalled"
+
+_MAX_SPARES = 16
+_SPARE_SIZES = range(2**16, 2**23)
+
+
+class Spares:
+    """Copies that have been written, to be filled again: fresh pages take several times as long."""
+
+    def __init__(self) -> None:
+        self._arrays: deque[Any] = deque(maxlen=_MAX_SPARES)
+        self._lock = threading.Lock()
+
+    def give(self, array: Any) -> None:
+        if array.nbytes in _SPARE_SIZES:
+            with self._lock:
+                self._arrays.appendleft(array)
+
+    def take(self, like: Any) -> Any:
+        with self._lock:
+            for index, array in enumerate(self._arrays):
+                if array.shape == like.shape and array.dtype == like.dtype:
+                    del self._arrays[index]
+                    return array
+        import numpy as np
+
+        return np.empty(like.shape, like.dtype)
 
 
 class Backlog:
     """Records go from the graph's threads to the journal's, and from there to the one that writes node_data."""
 
-    def __init__(self, spares: deque[Any]) -> None:
+    def __init__(self, spares: Spares) -> None:
         self._spares = spares
         self.for_journal: deque[Record] = deque()
         self.for_files: deque[Job] = deque()
+        self.held_bytes = 0
         self.progress = 0
         """Rises whenever something is written."""
+        self.stalled = False
         self.fault: str | None = None
-        self.lost = 0
         self.wake = threading.Event()
         """Set when the writer should not wait for its next tick."""
-        self._stalled = False
-        self.held_bytes = 0
+        self._lost = 0
         self._lock = threading.Lock()
 
     def __len__(self) -> int:
         return len(self.for_journal) + len(self.for_files)
 
-    def pass_on(self, jobs: list[Job]) -> None:
-        self.hold(sum(len(job[3]) for job in jobs if job[3]))
-        self.for_files.extend(jobs)
-        self.progress += bool(jobs)
-
-    def hold(self, size: int) -> None:
+    def _hold(self, size: int) -> None:
         """Count bytes that are now held; a negative size lets them go."""
         with self._lock:
             self.held_bytes += size
 
-    def spare(self, size: int) -> Any | None:
-        """The memory of an earlier array, the latest first: fresh or long unused pages are slow to fill."""
-        found, others = None, []
-        with suppress(IndexError):
-            while found is None:
-                if (buffer := self._spares.pop()).nbytes == size:
-                    found = buffer
-                else:
-                    others.append(buffer)
-        self._spares.extend(reversed(others))
-        return found
+    def hold_copy(self, array: Any) -> Any:
+        copy = self._spares.take(array)
+        self._hold(copy.nbytes)
+        copy[...] = array
+        if self.held_bytes > HURRY_BYTES:
+            self.wake.set()
+        return copy
+
+    def pass_on(self, jobs: list[Job]) -> None:
+        self._hold(sum(len(job[3]) for job in jobs if job[3]))
+        self.for_files.extend(jobs)
+        self.progress += bool(jobs)
 
     def release(self, job: Job) -> None:
         """Let go of a job's value, whether or not it could be written."""
-        self._stalled = False
-        if job[3]:
-            self.hold(-len(job[3]))
-        for asset in job[4]:
+        _, _, _, text, assets = job
+        if text:
+            self._hold(-len(text))
+        for asset in assets:
             arrays, asset.blob.arrays = asset.blob.arrays, []
-            self.hold(-sum(array.nbytes for array in arrays))
-            self._spares.extend(array.base for array in arrays if array.nbytes in SPARE_SIZES)
+            for array in arrays:
+                self._hold(-array.nbytes)
+                self._spares.give(array)
 
     def is_full(self) -> bool:
         unjournaled = len(self.for_journal)
@@ -84,25 +109,27 @@ class Backlog:
         """Whether there is no room even for records that have no value."""
         return len(self) > 2 * MAX_RECORDS
 
-    def wait_for_room(self) -> bool:
+    def wait_for_room(self, run: Run) -> bool:
         """Wait while the disk works the backlog off. False if it has stalled: then nobody waits until it moves."""
         seen, seen_at = self.progress, time.monotonic()
         while self.is_full():
-            if self._stalled:
+            if self.stalled:
                 return False
+            if run.halted_by is not None:
+                break  # A stop waits for no disk, and adds little more.
             self.wake.set()
             time.sleep(0.002)
             if self.progress != seen:
                 seen, seen_at = self.progress, time.monotonic()
             elif time.monotonic() - seen_at > STALL_S:
-                self._stalled = True
+                self.stalled = True
         return True
 
     def lose(self, why: str, records: int = 1) -> None:
         with self._lock:
             self.fault = self.fault or why
-            self.lost += records
+            self._lost += records
 
     def summary(self) -> str | None:
         """Why the trace is not whole, if it is not."""
-        return self.fault and f"{self.fault}. Records lost: {self.lost:,}."
+        return self.fault and f"{self.fault}. Records lost: {self._lost:,}."

@@ -11,12 +11,21 @@ import attrs
 
 from gap_core.errors import BadInput
 from gap_trace.compare import ABSENT, Comparer, Mismatch
-from gap_trace.model import Call, Node, Route, Visit
+from gap_trace.foreign import UNTRACKED_TYPES
+from gap_trace.layout import NOT_RECORDED
+from gap_trace.model import Call, Node, Route, Slot, Value, Visit
 from gap_trace.reader import Trace
 
 __all__ = ["Comparer", "Difference", "Pair", "TimeChange", "TraceDiff", "diff_traces"]
 
-_UNTRACKED_BY_GAP = ("subgraph", "router", "noop", "end")
+_Timed = tuple[float, Mismatch]
+_Slots = dict[str, Slot]
+
+
+class _PlacedCall(NamedTuple):
+    call: Call
+    request: Slot
+    response: Slot | None
 
 
 class Pair(NamedTuple):
@@ -60,6 +69,8 @@ class TraceDiff:
     """Each node's time over all its visits, the largest change first. Time alone is no difference."""
     pairs: list[Pair]
     matched_nodes: int
+    missing_values: int
+    """How many values could not be compared, as one of the traces has lost them."""
 
     @property
     def agree(self) -> bool:
@@ -74,13 +85,19 @@ def diff_traces(a: Trace, b: Trace, comparer: Comparer | None = Comparer()) -> T
     timed_pairs = list(_pair_up(a, b))
     found = [(at, each) for at, pair in timed_pairs for each in _in_course(pair, a, b)]
     pairs = [pair for _, pair in timed_pairs]
-    if comparer and (value := _first_value(a, b, pairs, comparer)):
+    search = _ValueSearch(a, b, comparer) if comparer else None
+    if search and (value := search.first(pairs)):
         found.insert(0, value)
     differences = [each for _, each in sorted(found, key=lambda timed: timed[0])]
     differences += _in_the_whole(a, b, {each.node for each in differences if each.kind != "value"})
     changes = [TimeChange(name, _time_s(a.nodes[name]), _time_s(b.nodes[name])) for name in shared]
     changes = sorted((c for c in changes if c.a_s and c.b_s), key=lambda c: -abs(c.b_s - c.a_s))
-    return TraceDiff(differences, changes, pairs, len(shared))
+    return TraceDiff(differences, changes, pairs, len(shared), search.missing if search else 0)
+
+
+def _are_mixed(a: Trace, b: Trace) -> bool:
+    """Whether GaP wrote just one of them."""
+    return (a.format_version is None) != (b.format_version is None)
 
 
 def _time_s(node: Node) -> float:
@@ -93,16 +110,15 @@ def _ended_at(visit: Visit) -> float:
 
 def _pair_up(a: Trace, b: Trace) -> Iterator[tuple[float, Pair]]:
     """Each pair, with the time by A's clock at which its course is known."""
-    mixed = (a.format_version is None) != (b.format_version is None)
 
     def keyed(trace: Trace, other: Trace) -> dict[object, Visit]:
-        if not mixed:
+        if not _are_mixed(a, b):
             return {visit.address: visit for visit in trace.visits}
         # GaP knows no addresses, and keeps few visits of some types of node.
         return {
             (visit.node, visit.iteration): visit
             for visit in trace.visits
-            if trace.nodes[visit.node].type not in _UNTRACKED_BY_GAP
+            if trace.nodes[visit.node].type not in UNTRACKED_TYPES
             or (
                 visit.node in other.nodes
                 and len(other.nodes[visit.node].visits) == len(trace.nodes[visit.node].visits)
@@ -145,7 +161,7 @@ def _route(route: Route) -> str:
 
 
 def _status(visit: Visit) -> str:
-    return f"error ({visit.error.type}: {visit.error.message})" if visit.error else visit.status
+    return f"error ({visit.error})" if visit.error else visit.status
 
 
 def _in_the_whole(a: Trace, b: Trace, told: set[str | None]) -> Iterator[Difference]:
@@ -166,54 +182,84 @@ def _outcome(trace: Trace) -> str:
     return trace.state if trace.outcome is None else "success" if trace.outcome.success else "failure"
 
 
-def _first_value(
-    a: Trace, b: Trace, pairs: list[Pair], comparer: Comparer
-) -> tuple[float, Difference] | None:
-    first: tuple[float, Difference] | None = None
-    for one, other in pairs:
-        if one is None or other is None:
-            continue
-        if first and first[0] < one.started_at:
-            break
-        at, mismatch = next((each for each in _mismatches(a, one, b, other, comparer) if each[1]), (0, None))
-        if mismatch and (first is None or at < first[0]):
-            first = (
-                at,
-                Difference(
-                    "value", one.node, one.address, mismatch.a, mismatch.b, mismatch.where, mismatch.remark
-                ),
-            )
-    return first
+class _ValueSearch:
+    """Looks for the first value that differs, and reads no more than that takes."""
+
+    def __init__(self, a: Trace, b: Trace, comparer: Comparer) -> None:
+        self._a, self._b, self._comparer = a, b, comparer
+        self._mixed = _are_mixed(a, b)
+        self.missing = 0
+
+    def first(self, pairs: list[Pair]) -> tuple[float, Difference] | None:
+        first: tuple[float, Difference] | None = None
+        for one, other in pairs:
+            if one is None or other is None:
+                continue
+            if first and first[0] < one.started_at:
+                break
+            at, found = next(self._in_visit(one, other), (0, None))
+            if found and (first is None or at < first[0]):
+                first = (
+                    at,
+                    Difference("value", one.node, one.address, found.a, found.b, found.where, found.remark),
+                )
+        return first
+
+    def _in_visit(self, one: Visit, other: Visit) -> Iterator[_Timed]:
+        """What a visit got, asked and gave, in the order that it happened."""
+        in_a, in_b = self._a.slots(one), self._b.slots(other)
+        yield from self._in_slots(in_a.get("inputs"), in_b.get("inputs"), "inputs")
+        if one.detached or other.detached:
+            return  # How far a stream gets depends on the clock.
+        made_calls = "calls.0.request" in in_a or "calls.0.request" in in_b
+        # GaP overwrites the calls of a loop.
+        if made_calls and not (self._mixed and len(self._a.nodes[one.node].visits) > 1):
+            yield from self._in_calls(one, in_a, other, in_b)
+        yield from self._in_slots(in_a.get("output"), in_b.get("output"), "output")
+        if one.error and other.error and not self._mixed:
+            yield from _in_texts(_ended_at(one), one.error, other.error, "error")
+
+    def _in_calls(self, one: Visit, in_a: _Slots, other: Visit, in_b: _Slots) -> Iterator[_Timed]:
+        pairs = zip_longest(self._calls(self._a, one, in_a), self._calls(self._b, other, in_b))
+        for index, (x, y) in enumerate(pairs):
+            where = f"calls.{index}"
+            if x and y:
+                call, named = x.call, f"{where}({x.call.tool})"
+                yield from _in_texts(x.request.at, call.tool, y.call.tool, f"{where}.tool")
+                yield from self._in_slots(x.request, y.request, f"{named}.request")
+                if not (call.error or y.call.error):
+                    yield from self._in_slots(x.response, y.response, f"{named}.response")
+                yield from _in_texts(
+                    call.finished_at or x.request.at, call.error, y.call.error, f"{named}.error"
+                )
+            elif one.status == other.status:
+                yield (
+                    _ended_at(one),
+                    Mismatch(where, *(each.call.tool if each else ABSENT for each in (x, y))),
+                )
+
+    def _calls(self, trace: Trace, visit: Visit, slots: _Slots) -> Iterator[_PlacedCall]:
+        for number, call in enumerate(trace.details(visit, values=False).calls):
+            if not (self._mixed and call.error):  # GaP omits the calls that raised.
+                yield _PlacedCall(
+                    call, slots[f"calls.{number}.request"], slots.get(f"calls.{number}.response")
+                )
+
+    def _in_slots(self, x: Slot | None, y: Slot | None, where: str) -> Iterator[_Timed]:
+        if x is None or y is None:
+            return
+        a, b = self._a.value(x), self._b.value(y)
+        if a and b and not (_was_lost(a) or _was_lost(b)):
+            for found in self._comparer.in_values(a, b, where):
+                yield x.at, found
+        elif self._a.format_version and self._b.format_version:  # GaP leaves out many as a rule.
+            self.missing += 1
 
 
-def _mismatches(
-    a: Trace, one: Visit, b: Trace, other: Visit, comparer: Comparer
-) -> Iterator[tuple[float, Mismatch | None]]:
-    """What a visit got, asked and gave, in the order that it happened."""
-    in_a, in_b = a.details(one), b.details(other)
-    mixed = (a.format_version is None) != (b.format_version is None)
-    yield one.started_at, comparer.values(in_a.inputs, in_b.inputs, "inputs")
-    if one.detached or other.detached:
-        return  # How far a stream gets depends on the clock.
-    # GaP omits the calls that raised, and overwrites those of a loop.
-    calls = [[call for call in each.calls if not (mixed and call.error)] for each in (in_a, in_b)]
-    comparable = not mixed or len(a.nodes[one.node].visits) == 1
-    for index, (x, y) in enumerate(zip_longest(*calls) if comparable else ()):
-        if x and y:
-            where, at = f"calls.{index}", x.started_at or one.started_at
-            yield at, comparer.data(x.tool, y.tool, f"{where}.tool")
-            yield at, comparer.values(x.request, y.request, f"{where}({x.tool}).request")
-            yield x.finished_at or at, comparer.values(x.response, y.response, f"{where}({x.tool}).response")
-            yield x.finished_at or at, comparer.data(_fate(x), _fate(y), f"{where}({x.tool}).error")
-        elif one.status == other.status:
-            yield (
-                _ended_at(one),
-                Mismatch(f"calls.{index}", *(call.tool if call else ABSENT for call in (x, y))),
-            )
-    yield _ended_at(one), comparer.values(in_a.output, in_b.output, "output")
-    if one.error and other.error and not mixed:
-        yield _ended_at(one), comparer.data(_fate(one), _fate(other), "error")
+def _in_texts(at: float, a: object, b: object, where: str) -> Iterator[_Timed]:
+    if str(a) != str(b):
+        yield at, Mismatch(where, a and str(a), b and str(b))
 
 
-def _fate(each: Call | Visit) -> str | None:
-    return f"{each.error.type}: {each.error.message}" if each.error else None
+def _was_lost(value: Value) -> bool:
+    return type(value.data) is str and value.data.startswith(NOT_RECORDED)

@@ -60,6 +60,7 @@ def _trace_diff(
         "b": str(b),
         "agree": diff.agree,
         "matched_nodes": diff.matched_nodes,
+        "missing_values": diff.missing_values,
         "differences": [attrs.asdict(each) for each in diff.differences],
         "time_changes": [attrs.asdict(each) for each in diff.time_changes],
     }
@@ -83,6 +84,8 @@ def _show(diff: TraceDiff) -> None:
         click.style(f"The runs {verdict}.", fg=colour, bold=True)
         + f" Nodes in common: {diff.matched_nodes:,}. Visits in common: {matched:,} of {len(diff.pairs):,}."
     )
+    if diff.missing_values:
+        click.echo(f"Values that were not compared, as a trace lacks them: {diff.missing_values:,}.")
     value = next((each for each in diff.differences if each.kind == "value"), None)
     course = [each for each in diff.differences if each is not value]
     for each in diff.differences:

@@ -1,16 +1,13 @@
-"""Arrays as files."""
+"""Writing an asset's arrays to its file."""
 
 from __future__ import annotations
 
 import struct
 import zlib
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
-
-from gap_core.errors import BadInput, describe
 
 _NO_FILTER, _UP_FILTER = 0, 2
 
@@ -23,23 +20,6 @@ def write_asset(file: BinaryIO, ending: str, arrays: list[NDArray[Any]], *, hurr
         np.savez(file, **named)
     else:
         np.save(file, arrays[0], allow_pickle=False)
-
-
-def read_asset(file: Path | None, name: str) -> Any:
-    if file is None:
-        raise BadInput(f"The trace does not hold {name}.")
-    try:
-        if file.suffix == ".png":
-            from PIL import Image
-
-            with Image.open(file, formats=["PNG"]) as image:
-                return np.asarray(image)
-        if file.suffix == ".npz":
-            with np.load(file, allow_pickle=False) as arrays:
-                return dict(arrays)
-        return np.load(file, allow_pickle=False)
-    except Exception as fault:  # Each of the three decoders has errors of its own.
-        raise BadInput(f"{file} is damaged ({describe(fault):.200}).") from fault
 
 
 def _write_png(file: BinaryIO, image: NDArray[Any], *, hurry: bool) -> None:

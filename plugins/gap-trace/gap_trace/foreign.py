@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from gap_core.compiler import look_up
+from gap_core.model import START
 from gap_trace.files import TraceFiles
-from gap_trace.layout import ASSETS, ITERS, NODE_DATA, VALUE_FILES
+from gap_trace.layout import ASSETS, ITERS, NODE_DATA, VALUE_FILES, WORKFLOW
 from gap_trace.model import Event, Node, Visit
 
+UNTRACKED_TYPES = ("subgraph", "router", "noop", "end")
+"""GaP starts no visit for a node of these types."""
 _RECOVERY = ".recovery"
 
 
@@ -28,10 +32,9 @@ def _event(
 
 def events_of(dag: dict[str, Any], files: TraceFiles) -> Iterator[Event]:
     nodes = {node["name"]: node for node in dag["nodes"]}
-    # GaP leaves an end node `pending`, and only its recovery's calls show that the run reached it.
-    recovered = {
-        name.removesuffix(_RECOVERY) for name in files.names_in(NODE_DATA) if name.endswith(_RECOVERY)
-    }
+    # GaP leaves an end node `pending`. Its recovery's calls show that the run reached it, or else the routes do.
+    recovered = (name for name in files.names_in(NODE_DATA) if name.endswith(_RECOVERY))
+    ends = {name.removesuffix(_RECOVERY) for name in recovered} or _ends_by_route(nodes, files)
     for name, node in nodes.items():
         kind, script = node.get("node_type"), node.get("script")
         yield _event(
@@ -47,7 +50,7 @@ def events_of(dag: dict[str, Any], files: TraceFiles) -> Iterator[Event]:
         yield _event("edge_registered", 0, from_name=edge["from_name"], to_name=edge["to_name"])
 
     iterations: Counter[str] = Counter()
-    for number, visit in enumerate(_visits(nodes, dag.get("events", ()), recovered)):
+    for number, visit in enumerate(_visits(nodes, dag.get("events", ()), ends)):
         name, began = visit["name"], visit["started_at"]
         iteration, iterations[name] = iterations[name], iterations[name] + 1
         address = f"{name}@{iteration}"
@@ -64,7 +67,38 @@ def events_of(dag: dict[str, Any], files: TraceFiles) -> Iterator[Event]:
             yield _event("condition_evaluated", ended, name, address=address, **route)
 
 
-def _visits(nodes: dict[str, Any], events: list[Event], recovered: set[str]) -> list[dict[str, Any]]:
+def _ends_by_route(nodes: dict[str, Any], files: TraceFiles) -> set[str]:
+    """The end node that each node's last route leads to from START, unless a node on the way did not finish."""
+    workflow = files.json(WORKFLOW) or {}
+    written, branches = workflow.get("nodes", {}), workflow.get("conditional_edges", {})
+    successors = defaultdict(list)
+    for source, target in workflow.get("edges", ()):
+        successors[source].append(target)
+    failed_scopes = {name.rpartition(".")[0] for name, node in nodes.items() if node["status"] == "error"}
+    pending, reached = list(successors[START]), set()
+    while pending:
+        name = pending.pop()
+        if name in reached or name not in written:
+            continue
+        reached.add(name)
+        node, kind = nodes.get(name, {}), written[name].get("type")
+        if name in branches:
+            route = node.get("condition_result") or {}
+            target = look_up(branches[name].get("mapping", {}), route.get("actual")) if route else None
+            if target is None:
+                return set()
+            pending.append(target)
+        elif kind in UNTRACKED_TYPES:
+            if kind == "subgraph" and {name, written[name].get("ref")} & failed_scopes:
+                return set()
+        elif node.get("status") not in ("ok", "running"):  # A node that looped is left `running`.
+            return set()
+        pending += successors[name]
+    ends = [name for name in reached if written[name].get("type") == "end"]
+    return set(sorted(ends, key=lambda name: (written[name].get("status") != "failure", name))[:1])
+
+
+def _visits(nodes: dict[str, Any], events: list[Event], ends: set[str]) -> list[dict[str, Any]]:
     """The events tell of a loop's earlier visits, and a node's own entry of its last."""
     visits: dict[str, list[dict[str, Any]]] = {name: [] for name in nodes}
     for event in events:
@@ -91,9 +125,7 @@ def _visits(nodes: dict[str, Any], events: list[Event], recovered: set[str]) -> 
     last_at = max(filter(None, times), default=0)
     for name, node in nodes.items():
         own = visits[name]
-        ran = (
-            node["status"] not in ("pending", "skipped") or node.get("condition_result") or name in recovered
-        )
+        ran = node["status"] not in ("pending", "skipped") or node.get("condition_result") or name in ends
         if ran and not own:
             status = "running" if node["status"] == "running" else "ok"
             own.append({"name": name, "started_at": node.get("started_at"), "status": status})
@@ -106,12 +138,12 @@ def _visits(nodes: dict[str, Any], events: list[Event], recovered: set[str]) -> 
     return sorted((visit for own in visits.values() for visit in own), key=lambda visit: visit["started_at"])
 
 
-def events_in(files: TraceFiles, node: Node, visit: Visit) -> tuple[str, list[Event]]:
-    """A visit's folder, and an event for each value in it."""
+def events_in(files: TraceFiles, node: Node, visit: Visit) -> tuple[list[Event], str]:
+    """An event for each of a visit's values, and the folder that they are in."""
     top, is_last = f"{NODE_DATA}/{node.folder}", visit is node.visits[-1]
     iters = files.names_in(f"{top}/{ITERS}")
     if not is_last and visit.iteration >= len(iters):
-        return top, []
+        return [], top
     place = top if is_last else f"{top}/{ITERS}/{iters[visit.iteration]}"
 
     def valued(kind: str, where: str, **detail: Any) -> Event:
@@ -134,4 +166,4 @@ def events_in(files: TraceFiles, node: Node, visit: Visit) -> tuple[str, list[Ev
         meta = files.json(f"{where}/meta.json") or {}
         read = {"read": seq, "stream": meta.get("stream", name), "sampled_at": meta.get("sampled_at")}
         events.append(valued("stream_read", where, folder=f"stream_reads/{name}", **read))
-    return place, events
+    return events, place

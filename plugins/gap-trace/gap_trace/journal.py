@@ -2,37 +2,32 @@
 
 from __future__ import annotations
 
-import fcntl
-import os
 import re
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
-from gap_trace.backlog import Backlog
-from gap_trace.layout import JOURNAL, VALUE_FILES, VALUE_MARK, Names
-from gap_trace.records import Asset, Found, Job, Record, Value, Visit
+from gap_trace.backlog import STALLED, Backlog
+from gap_trace.journal_file import JournalFile
+from gap_trace.layout import VALUE_FILES, VALUE_MARK, Names, way_to
+from gap_trace.records import Asset, Found, Job, Record, Visit
+from gap_trace.scrubbing import Scrubber
 from gap_trace.sources import Sources
 from gap_trace.summary import NodeSummary, Registration, encode, quote, seconds
 
 _MARK = VALUE_MARK.decode()
-_VALUE = re.compile(r"\t.*")
+_VALUE = re.compile(rb"\t.*")
 _THE_RUN = '"node_id":null,"node_name":null,"visit":null'
 _DETACHED = '"detached":true,'
 _NEVER_ENDED = {"type": "Abandoned", "message": "It was still running when the run ended.", "traceback": ""}
 
 
 class Journal:
-    def __init__(self, folder: Path, sources: Sources, backlog: Backlog) -> None:
-        self.path = folder / JOURNAL
-        self._sources, self._backlog = sources, backlog
-        self._file = self.path.open("xb", buffering=0)
-        fcntl.flock(self._file, fcntl.LOCK_EX)  # This tells a reader that the run is alive.
+    def __init__(self, file: JournalFile, sources: Sources, backlog: Backlog) -> None:
+        self._file, self._sources, self._backlog = file, sources, backlog
         self._lines: list[str] = []
         self._jobs: list[Job] = []
-        self._seq = self._size = 0
+        self._seq = 0
         self._nodes: dict[str, NodeSummary] = {}
         self._running: dict[Visit, NodeSummary] = {}
         self._last_plain: Any = None
@@ -62,19 +57,19 @@ class Journal:
 
     def add(self, record: Record) -> None:
         """Make a record's line, and the job of writing its files."""
-        kind, visit, at_ns, detail, value = record
+        kind, visit, at_ns, detail, plain, found = record
         if visit is None:
-            self._add_loose(kind, seconds(at_ns), detail)
+            self._add_loose(kind, seconds(at_ns), detail or {})
             return
-        if not visit.in_events and kind != "node_started":  # Its start was lost to a stalled disk.
-            self._backlog.lose("The disk stalled")
-            self._backlog.release((kind, visit, None, None, _named(value[1], "") if value else ()))
+        if kind == "node_started":
+            detail_json = self._start(visit)
+        elif not visit.in_events:  # Its start was lost to a stalled disk.
+            self._backlog.lose(STALLED)
+            self._backlog.release((kind, visit, None, None, _named(plain, found or (), "")))
             return
-        if value:
-            detail_json = self._add_value(kind, visit, detail, value)
-        elif kind == "node_started":
-            detail_json = self._start(visit, *detail)
-        elif kind == "node_finished":
+        elif found is not None:
+            detail_json = self._add_value(kind, visit, detail, plain, found)
+        elif detail is None:
             detail_json = self._finish(visit, at_ns)
         else:
             detail_json = encode(detail)
@@ -84,8 +79,9 @@ class Journal:
                 self._jobs.append((kind, visit, detail, None, ()))
         self._line(kind, seconds(at_ns), visit.in_events, visit.status, detail_json)
 
-    def _add_value(self, kind: str, visit: Visit, detail: dict[str, Any] | None, value: Value) -> str:
-        plain, found = value
+    def _add_value(
+        self, kind: str, visit: Visit, detail: dict[str, Any] | None, plain: Any, found: Sequence[Found]
+    ) -> str:
         if plain is not self._last_plain:  # A tool node's request is its inputs again.
             self._last_plain, self._last_json = plain, encode(plain)
         if kind == "inputs_recorded":
@@ -94,14 +90,14 @@ class Journal:
             visit.has_output = "true"
         assets: Sequence[Asset] = ()
         if found:
-            assets, detail = _named(found, VALUE_FILES[kind][1]), dict(detail or {})
+            assets, detail = _named(plain, found, VALUE_FILES[kind][1]), dict(detail or {})
             detail["assets"] = [{"name": a.name, "at": a.at, "digest": a.blob.digest} for a in assets]
             if "folder" not in detail:
                 visit.assets += tuple(asset.name for asset in assets)
         self._jobs.append((kind, visit, detail, self._last_json, assets))
         return f"{encode(detail) if detail else '{}'}{_MARK}{self._last_json}"
 
-    def _start(self, visit: Visit, address: str, parent: int | None, thread: int, detached: bool) -> str:
+    def _start(self, visit: Visit) -> str:
         node = self._nodes.get(visit.name) or self._register(
             Registration(len(self._nodes), visit.name, visit.node, self._folders), seconds(visit.started_ns)
         )
@@ -111,9 +107,10 @@ class Journal:
         node.latest, node.status, node.condition_json = visit, "running", "null"
         self._running[visit] = node
         self._jobs.append(("node_started", visit, None, None, ()))
+        parent = "null" if visit.parent_id is None else visit.parent_id
         return (
-            f'{{"address":{quote(address)},"parent":{"null" if parent is None else parent},"thread":{thread},'
-            f'{_DETACHED if detached else ""}"iteration":{visit.iteration}}}'
+            f'{{"address":{quote(visit.address)},"parent":{parent},"thread":{visit.thread},'
+            f'{_DETACHED if visit.detached else ""}"iteration":{visit.iteration}}}'
         )
 
     def _finish(self, visit: Visit, at_ns: int) -> str:
@@ -133,18 +130,12 @@ class Journal:
         else:
             self._line(kind, at, _THE_RUN, "running", encode(detail))
 
-    def flush(self) -> None:
+    def flush(self, scrubber: Scrubber) -> None:
         lines, self._lines = self._lines, []
-        data = memoryview("".join(lines).encode())
         try:
-            written = 0
-            while written < len(data):
-                written += os.pwrite(self._file.fileno(), data[written:], self._size + written)
-            self._size += written
+            self._file.append(scrubber.events("".join(lines).encode()))
         except OSError as fault:
-            self._backlog.lose(f"Cannot write {self.path}: {fault.strerror}", len(lines))
-            with suppress(OSError):
-                self._file.truncate(self._size)
+            self._backlog.lose(f"Cannot write {self._file.path}: {fault.strerror}", len(lines))
         self._backlog.pass_on(self._jobs)
         self._jobs = []
 
@@ -152,8 +143,8 @@ class Journal:
         """Give a last status to the nodes that have none."""
         now = time.time_ns()
         for visit in list(self._running):
-            self.add(("error_recorded", visit, now, _NEVER_ENDED, None))
-            self.add(("node_finished", visit, now, None, None))
+            self.add(("error_recorded", visit, now, _NEVER_ENDED, None, None))
+            self.add(("node_finished", visit, now, None, None, None))
         for node in self._nodes.values():
             sent_to = self._nodes[node.registration.node.id]
             if not sent_to.visit_count and sent_to.status != "error":
@@ -162,32 +153,28 @@ class Journal:
             if node.status == "pending" and reached_an_end:
                 node.status = "skipped"
                 self._line("node_skipped", seconds(now), node.registration.no_visit, "skipped")
-        self.flush()
 
-    def end(self, outcome: dict[str, Any]) -> None:
+    def end(self, outcome: dict[str, Any], scrubber: Scrubber) -> None:
         status = "ok" if outcome["success"] else "error"
         self._line("run_finished", seconds(time.time_ns()), _THE_RUN, status, encode(outcome))
-        self.flush()
+        self._file.append_last(scrubber.events(self._lines.pop().encode()))
 
-    def dag_parts(self, header: dict[str, Any]) -> Iterator[str]:
+    def dag_parts(self, header: dict[str, Any]) -> Iterator[bytes]:
         """The text of dag_trace.json, an entry to a line. The events are the journal's, less their values."""
-        yield f'{encode(header)[:-1]},\n"workflow":{self._sources.document_json},\n"nodes":['
+        yield f'{encode(header)[:-1]},\n"workflow":{self._sources.document_json},\n"nodes":['.encode()
         for index, node in enumerate(self._nodes.values()):
-            yield ",\n" if index else "\n"
-            yield from node.json_parts()
-        yield '],\n"edges":[\n' + ",\n".join(self._sources.topology.edges) + '],\n"events":['
-        with self.path.open(encoding="ascii") as journal:
-            separator = "\n"
-            while block := journal.read(2**18) + journal.readline():
-                yield separator + _VALUE.sub("}", block[:-1]).replace("\n", ",\n")
-                separator = ",\n"
-        yield "]}\n"
-
-    def close(self) -> None:
-        fcntl.flock(self._file, fcntl.LOCK_UN)
-        self._file.close()
+            yield b",\n" if index else b"\n"
+            yield from map(str.encode, node.json_parts())
+        edges = ",\n".join(self._sources.topology.edges)
+        yield f'],\n"edges":[\n{edges}],\n"events":['.encode()
+        for offset, block in self._file.blocks():
+            yield (b",\n" if offset else b"\n") + _VALUE.sub(b"}", block[:-1]).replace(b"\n", b",\n")
+        yield b"]}\n"
 
 
-def _named(found: Sequence[Found], prefix: str) -> list[Asset]:
+def _named(plain: Any, found: Sequence[Found], prefix: str) -> list[Asset]:
     names = Names()
-    return [Asset(f"{names.new(prefix + stem)}_{blob.ending}", at, blob) for stem, at, blob in found]
+    return [
+        Asset(f"{names.new('_'.join([prefix, *way_to(plain, at)]))}_{blob.ending}", at, blob)
+        for at, blob in found
+    ]

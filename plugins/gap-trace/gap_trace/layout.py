@@ -5,6 +5,10 @@ from __future__ import annotations
 import re
 import unicodedata
 import zlib
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from gap_core.secrets import REDACTED
 
 FORMAT_VERSION = 1
 
@@ -20,6 +24,12 @@ ASSETS = "assets"
 VALUE_MARK = b'\t,"value":'
 """Parts a journal line's event from its value. JSON allows a tab there, and escapes any other."""
 
+BLOT = b"\x7f"
+"""In the journal, it overwrites each byte of a secret that was learnt late. The JSON has it nowhere else."""
+
+NOT_RECORDED = "<not recorded: "
+"""How the text begins that stands for a value that was lost."""
+
 VALUE_FILES = {
     "inputs_recorded": ("resolved_inputs.json", "input"),
     "output_recorded": ("output.json", "output"),
@@ -33,6 +43,28 @@ VALUE_FILES = {
 _LONGEST_BYTES = 160
 _UNSAFE = re.compile(r"[^\w#.@+=,() -]|^[. ]|[. ]$")
 _DEVICE = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d) *(\.|$)")
+
+
+def visit_folder(node_folder: str, iteration: int) -> str:
+    return f"{node_folder}/{ITERS}/{iteration:03d}"
+
+
+def way_to(value: Any, at: Iterable[str | int]) -> Iterator[str]:
+    """The keys and indices down to a part of a value, with a camera's name in place of its index."""
+    above: str | int = ""
+    for key in at:
+        try:
+            value = value[key]
+        except (LookupError, TypeError):  # The key was a secret, or the trace is damaged.
+            value = None
+        is_item = type(key) is int and type(value) is dict and type(value.get("name")) is str
+        is_camera = is_item and (above == "cameras" or "rgb" in value or "depth" in value)
+        yield value["name"] or str(key) if is_camera else str(key)
+        above = key
+
+
+def without_blots(text: bytes) -> bytes:
+    return re.sub(BLOT + b"+", REDACTED.encode(), text) if BLOT in text else text
 
 
 def safe_name(name: str) -> str:

@@ -7,6 +7,8 @@ from typing import Any
 
 import attrs
 
+from gap_core.errors import BadInput
+
 Event = dict[str, Any]
 
 
@@ -15,6 +17,9 @@ class Failure:
     type: str
     message: str
     traceback: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.type}: {self.message}"
 
 
 @attrs.frozen
@@ -113,12 +118,11 @@ class Asset:
 
     def load(self) -> Any:
         """Its array; for a cloud, a dict of `positions` and perhaps `colors`. It may raise `BadInput`."""
-        from gap_trace.bounds import check_size
-        from gap_trace.encoding import read_asset
+        from gap_trace.decoding import read_asset
 
-        if self.file:
-            check_size(self.file)
-        return read_asset(self.file, self.name)
+        if self.file is None:
+            raise BadInput(f"The trace does not hold {self.name}.")
+        return read_asset(self.file)
 
 
 @attrs.frozen
@@ -128,7 +132,7 @@ class Value:
     assets: tuple[Asset, ...] = ()
 
 
-@attrs.frozen(eq=False)
+@attrs.define(eq=False)
 class Slot:
     """Where one of a visit's values is, for `Trace.value` to read."""
 

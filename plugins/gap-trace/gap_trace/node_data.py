@@ -4,12 +4,14 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import shutil
 from typing import Any
 
-from gap_trace.layout import ASSETS, ITERS, VALUE_FILES
+from gap_trace.layout import ASSETS, ITERS, VALUE_FILES, visit_folder
 from gap_trace.records import Asset, Job, Visit
+from gap_trace.scrubbing import Scrubber
 from gap_trace.summary import Registration, encode
 
 
@@ -18,6 +20,8 @@ class NodeData:
 
     def __init__(self, root: str) -> None:
         self._root = root
+        self.scrubber = Scrubber()
+        """For the secrets that were learnt while a job waited."""
         self._latest: dict[Registration, Visit] = {}
         self._unshown: dict[Registration, Visit] = {}
         self._recoveries: dict[Registration, Visit] = {}
@@ -56,29 +60,38 @@ class NodeData:
         if kind == "request_recorded" and self._last_inputs == (visit, text):
             _link(f"{visit.folder}/{VALUE_FILES['inputs_recorded'][0]}", path)
             return
-        _write(path, text)
+        self._write(path, text)
         if kind == "inputs_recorded":
             self._last_inputs = visit, text
 
     def _write_meta(self, kind: str, visit: Visit, inside: str, detail: dict[str, Any]) -> None:
         folder = visit.folder + inside
         if kind == "stream_read":
-            _write(f"{folder}/meta.json", encode({key: detail[key] for key in ("stream", "sampled_at")}))
+            self._write(f"{folder}/meta.json", encode({key: detail[key] for key in ("stream", "sampled_at")}))
         elif "error" in detail:
-            _write(f"{folder}/error.json", encode(detail["error"]))
+            self._write(f"{folder}/error.json", encode(detail["error"]))
         elif kind in ("request_recorded", "subcall_started"):
             if alike := self._metas.get(detail["tool"]):
                 _link(f"{alike[0].folder}{alike[1]}/request.meta.json", f"{folder}/request.meta.json")
             else:
-                _write(f"{folder}/request.meta.json", encode({"tool": detail["tool"]}))
+                self._write(f"{folder}/request.meta.json", encode({"tool": detail["tool"]}))
             self._metas[detail["tool"]] = visit, inside
+
+    def _write(self, path: str, text: str) -> None:
+        data = self.scrubber.value(text.encode())
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+        try:
+            while data:
+                data = data[os.write(descriptor, data) :]
+        finally:
+            os.close(descriptor)
 
     def _begin(self, node: Registration, visit: Visit) -> None:
         top, before = f"{self._root}/{node.folder}", self._latest.get(node)
         self._latest[node] = visit
-        visit.folder = f"{top}/{ITERS}/{visit.iteration:03d}" if visit.iteration else top
+        visit.folder = visit_folder(top, visit.iteration) if visit.iteration else top
         if before and before.folder == top:
-            names, first = os.listdir(top), f"{top}/{ITERS}/000"
+            names, first = os.listdir(top), visit_folder(top, 0)
             _make_folder(first)
             before.folder = first
             for name in names:
@@ -87,7 +100,7 @@ class NodeData:
 
     def _recovery(self, node: Registration, visit: Visit) -> Visit:
         if node not in self._recoveries:
-            self._recoveries[node] = Visit(visit.id, visit.name, visit.node, visit.started_ns)
+            self._recoveries[node] = copy.copy(visit)
             self._recoveries[node].folder = f"{self._root}/{node.recovery_folder}"
         return self._recoveries[node]
 
@@ -123,15 +136,6 @@ def _make_folder(path: str) -> None:
         os.mkdir(path)
     except (FileNotFoundError, FileExistsError):
         os.makedirs(path, exist_ok=True)
-
-
-def _write(path: str, text: str) -> None:
-    data, descriptor = text.encode(), os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
-    try:
-        while data:
-            data = data[os.write(descriptor, data) :]
-    finally:
-        os.close(descriptor)
 
 
 def _link(source: str, target: str) -> None:

@@ -22,7 +22,7 @@ logger = logging.getLogger("gap")
 
 MIN_FREE_BYTES = 2**20
 
-_RECORDS = (DAG, JOURNAL, NODE_DATA)
+_RECORDS = (NODE_DATA, DAG, JOURNAL)
 _COPIES = (WORKFLOW, SCRIPTS)
 _HEAD_BYTES = 256
 
@@ -86,18 +86,25 @@ class Claim:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             return "is in use by another run"
-        present = [name for name in (*_RECORDS, *_COPIES) if os.path.lexists(f"{self.folder}/{name}")]
+        present = [name for name in (*_COPIES, *_RECORDS) if os.path.lexists(f"{self.folder}/{name}")]
         self.in_workflow_folder = self.folder.resolve() == self._workflow_folder
         earlier = [name for name in present if name in _RECORDS]
         if present != earlier and not self.in_workflow_folder:
             if not self._holds_copies():
-                return f"has a {present[-1]} of its own"
+                return f"has a {present[0]} of its own"
             earlier = present
         if earlier:
-            aside = _fresh(self.folder / EARLIER, "")
-            for name in earlier:
-                (self.folder / name).rename(aside / name)
+            self._move_aside(earlier)
         return None
+
+    def _move_aside(self, names: list[str]) -> None:
+        """The last file's time names the place, so the next run completes a move that a kill cut short."""
+        aside = self.folder / EARLIER / _stamp((self.folder / names[-1]).lstat().st_mtime_ns)
+        if any(os.path.lexists(aside / name) for name in names):
+            aside = _fresh(aside.parent, "")
+        aside.mkdir(parents=True, exist_ok=True)
+        for name in names:
+            (self.folder / name).rename(aside / name)
 
     def _holds_copies(self) -> bool:
         """Whether the workflow and scripts here were put here by a trace."""
@@ -112,11 +119,15 @@ class Claim:
 
 
 def _fresh(parent: Path, prefix: str) -> Path:
-    """Make a new folder, named for the time so that names sort by age."""
     parent.mkdir(parents=True, exist_ok=True)
     while True:
-        seconds, micros = divmod(time.time_ns() // 1000, 10**6)
-        folder = parent / f"{prefix}{time.strftime('%Y%m%d_%H%M%S', time.localtime(seconds))}_{micros:06d}"
+        folder = parent / f"{prefix}{_stamp(time.time_ns())}"
         with suppress(FileExistsError):
             folder.mkdir()
             return folder
+
+
+def _stamp(at_ns: int) -> str:
+    """A time as part of a name, so that names sort by age."""
+    seconds, micros = divmod(at_ns // 1000, 10**6)
+    return f"{time.strftime('%Y%m%d_%H%M%S', time.localtime(seconds))}_{micros:06d}"

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import itertools
-import threading
 import time
 import traceback
 import weakref
-from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -17,10 +15,10 @@ from gap_core.context import Frame, NodeContext
 from gap_core.errors import BadInput, TaskCancelled, describe
 from gap_core.options import number_from_env
 from gap_core.plain import Arrays, error_record, to_plain
-from gap_trace.backlog import MAX_SPARES, Backlog
-from gap_trace.layout import safe_name
+from gap_trace.backlog import STALLED, Backlog, Spares
+from gap_trace.layout import NOT_RECORDED, safe_name
 from gap_trace.place import Claim, folder_chooser
-from gap_trace.records import Seen, Value, Visit
+from gap_trace.records import Found, Seen, Visit
 from gap_trace.sources import Sources
 from gap_trace.writer import Writer
 
@@ -28,8 +26,6 @@ if TYPE_CHECKING:
     from gap_core.extensions import Setup
     from gap_core.run import ExecutionResult, Run
     from gap_trace.assets import Keeper
-
-_STALLED = "The disk stalled"
 
 
 class TraceIncomplete(Exception):
@@ -41,8 +37,7 @@ def prepare(setup: Setup) -> Callable[[Run], Recorder]:
     sample_every = number_from_env("GAP_TRACE_STREAM_SAMPLE_N", 1)
     if sample_every % 1:
         raise BadInput(f"GAP_TRACE_STREAM_SAMPLE_N is {sample_every}. Set it to a whole number.")
-
-    spares: deque[Any] = deque(maxlen=MAX_SPARES)
+    spares = Spares()
 
     def open_recorder(run: Run) -> Recorder:
         wanted, backlog = choose_folder(run), Backlog(spares)
@@ -63,7 +58,7 @@ def prepare(setup: Setup) -> Callable[[Run], Recorder]:
 
 class Recorder:
     def __init__(self, run: Run, writer: Writer, backlog: Backlog, sample_every: int) -> None:
-        self._secrets, self._writer, self._backlog = run.secrets, writer, backlog
+        self._run, self._secrets, self._writer, self._backlog = run, run.secrets, writer, backlog
         self._sample_every = sample_every
         self._ids = itertools.count()
         # Weak, since a thread that a script started may use its context after the visit has ended.
@@ -86,32 +81,38 @@ class Recorder:
         if fault := self._backlog.summary():
             raise TraceIncomplete(fault)
 
-    def _put(self, kind: str, visit: Visit | None, detail: Any, value: Value | None = None) -> None:
+    def _put(
+        self,
+        kind: str,
+        visit: Visit | None,
+        detail: dict[str, Any] | None = None,
+        plain: Any = None,
+        found: Sequence[Found] | None = None,
+    ) -> None:
         backlog = self._backlog
         if backlog.fault and backlog.overflows():
-            backlog.lose(_STALLED)
+            backlog.lose(STALLED)
         else:
-            backlog.for_journal.append((kind, visit, time.time_ns(), detail, value))
+            backlog.for_journal.append((kind, visit, time.time_ns(), detail, plain, found))
 
-    def _value(self, value: Any, unchanged: Seen | None = None) -> Value:
-        why = _STALLED
-        if not self._backlog.is_full() or self._backlog.wait_for_room():
+    def _copy(self, value: Any, unchanged: Seen) -> tuple[Any, Sequence[Found]]:
+        """A value as it is now, and its assets."""
+        why = STALLED
+        if not self._backlog.is_full() or self._backlog.wait_for_room(self._run):
             arrays: Arrays = {}
             try:
                 plain = to_plain(value, self._secrets, arrays)
-                return plain, self._keeper.keep(
-                    plain, arrays, {} if unchanged is None else unchanged
-                ) if arrays else ()
+                return plain, self._keeper.keep(plain, arrays, unchanged) if arrays else ()
             except Exception as fault:
                 why = self._secrets.scrub(f"A value could not be read ({describe(fault)})")
         self._backlog.lose(why)
-        return f"<not recorded: {why}>", ()
+        return f"{NOT_RECORDED}{why}>", ()
 
     @cached_property
     def _keeper(self) -> Keeper:
         from gap_trace.assets import Keeper
 
-        return Keeper(self._backlog, self._secrets)
+        return Keeper(self._backlog)
 
     def _error(self, error: BaseException) -> dict[str, Any]:
         text = self._secrets.scrub("".join(traceback.format_exception(error)))
@@ -124,15 +125,14 @@ class Recorder:
 
     def _started(self, event: events.NodeStarted) -> None:
         ctx = event.ctx
-        visit = self._visits[ctx] = Visit(next(self._ids), ctx.node_id, ctx.node, time.time_ns())
-        parent, thread = self._visit_at(ctx.parent), threading.current_thread().native_id
-        self._put("node_started", visit, (ctx.address, parent and parent.id, thread, ctx.detached))
+        visit = self._visits[ctx] = Visit(next(self._ids), ctx, self._visit_at(ctx.parent))
+        self._put("node_started", visit)
 
     def _inputs(self, event: events.InputsResolved) -> None:
         unchanged, self._just_output = self._just_output, {}
-        visit, value = self._visits[event.ctx], self._value(event.inputs, unchanged)
-        visit.inputs = id(event.inputs), value
-        self._put("inputs_recorded", visit, None, value)
+        visit, (plain, found) = self._visits[event.ctx], self._copy(event.inputs, unchanged)
+        visit.inputs = id(event.inputs), plain, found
+        self._put("inputs_recorded", visit, None, plain, found)
 
     def _finished(self, event: events.NodeFinished) -> None:
         ctx, error = event.ctx, event.error
@@ -142,34 +142,35 @@ class Recorder:
         visit.inputs = None
         seen: Seen = {}
         if error is None:
-            self._put("output_recorded", visit, None, self._value(event.output, seen))
+            plain, found = self._copy(event.output, seen)
+            self._put("output_recorded", visit, None, plain, found)
         # A stream is cancelled as its scope ends, which is how it is meant to stop.
         elif not (isinstance(error, TaskCancelled) and ctx.detached and ctx.run.halted_by is None):
             self._put("error_recorded", visit, self._error(error))
         self._just_output = seen
-        self._put("node_finished", visit, None)
+        self._put("node_finished", visit)
 
     def _call_started(self, event: events.CallStarted) -> None:
         visit = self._visit_at(event.ctx)
         if visit is None:
             return
         if event.own and visit.inputs:
-            (inputs_id, value), visit.inputs = visit.inputs, None
+            (inputs_id, plain, found), visit.inputs = visit.inputs, None
             if inputs_id != id(event.request):
-                value = self._value(event.request)
-            self._put("request_recorded", visit, {"tool": event.tool}, value)
+                plain, found = self._copy(event.request, {})
+            self._put("request_recorded", visit, {"tool": event.tool}, plain, found)
             return
         tool, index = self._secrets.scrub(str(event.tool)), visit.next_call()
         folder = f"calls/{index:03d}_{safe_name(tool.rpartition('.')[2])}"
         call = {"call": index, "tool": tool, "folder": folder, "recovery": event.ctx.in_recovery}
         self._calls[event] = call
-        self._put("subcall_started", visit, call, self._value(event.request))
+        self._put("subcall_started", visit, call, *self._copy(event.request, {}))
 
     def _call_finished(self, event: events.CallFinished) -> None:
         if self._calls and (call := self._calls.pop(event.call, None)):
             visit = self._visit_at(event.call.ctx)
             if event.error is None:
-                self._put("subcall_recorded", visit, call, self._value(event.response))
+                self._put("subcall_recorded", visit, call, *self._copy(event.response, {}))
             else:
                 self._put("subcall_recorded", visit, {**call, "error": self._error(event.error)})
 
@@ -197,7 +198,7 @@ class Recorder:
                 "sampled_at": event.sampled_at,
                 "folder": folder,
             }
-            self._put("stream_read", visit, to_plain(read, self._secrets), self._value(event.value))
+            self._put("stream_read", visit, to_plain(read, self._secrets), *self._copy(event.value, {}))
 
     def _note(self, event: events.Note) -> None:
         note = {"kind": event.kind, "data": to_plain(event.data, self._secrets)}

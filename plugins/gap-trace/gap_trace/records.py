@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import itertools
 import threading
+import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
-    from gap_core.model import Node
+    from gap_core.context import NodeContext
     from gap_trace.summary import Registration
+
+Keys = tuple[str | int, ...]
+"""The keys and indices that lead to a part of a value."""
 
 
 class Visit:
@@ -17,17 +21,20 @@ class Visit:
 
     registration: Registration
     iteration = 0
-    in_events = folder = ""
+    in_events = ""
     status = "running"
     finished_ns = 0
     error_json = "null"
     has_inputs = has_output = "false"
     assets: tuple[str, ...] = ()
-    inputs: tuple[int, Value] | None = None
+    folder = ""
+    inputs: tuple[int, Any, Sequence[Found]] | None = None
     """The `id` of the live inputs, and their record, until a tool node makes its call."""
 
-    def __init__(self, visit_id: int, name: str, node: Node, started_ns: int) -> None:
-        self.id, self.name, self.node, self.started_ns = visit_id, name, node, started_ns
+    def __init__(self, visit_id: int, ctx: NodeContext, parent: Visit | None) -> None:
+        self.id, self.name, self.node = visit_id, ctx.node_id, ctx.node
+        self.address, self.detached, self.parent_id = ctx.address, ctx.detached, parent and parent.id
+        self.thread, self.started_ns = threading.current_thread().native_id, time.time_ns()
 
     def next_call(self) -> int:
         """Number a `ctx.tool` call, from any thread. Most visits make none, and need no counter."""
@@ -61,28 +68,26 @@ def digest_of(arrays: list[Any]) -> str:
     hasher = xxhash.xxh3_128()
     for array in arrays:
         hasher.update(f"{array.shape}{array.dtype.str}".encode())
-        hasher.update(array.view("uint8").data)
+        hasher.update(array.ravel().view("uint8").data)
     return hasher.hexdigest()
 
 
 class Asset(NamedTuple):
     name: str
-    at: tuple[str | int, ...]
-    """The keys and indices that lead to it in its value."""
+    at: Keys
     blob: Blob
 
 
-Found = tuple[str, tuple[str | int, ...], Blob]
-"""An asset before it is named: its name's part after the prefix, and its `at` and `blob`."""
+Found = tuple[Keys, Blob]
+"""An asset before it is named."""
 
-Seen = dict[tuple[Any, ...], tuple[Blob, Any]]
+Seen = dict[tuple[object, ...], tuple[Blob, Any]]
 """Blobs by the identity of the live arrays, which are held so that no other can take their place."""
 
-Value = tuple[Any, Sequence[Found]]
-Record = tuple[str, Visit | None, int, Any, Value | None]
-"""The event's type, its visit, its time in nanoseconds, its detail and its value.
+Record = tuple[str, Visit | None, int, dict[str, Any] | None, Any, Sequence[Found] | None]
+"""An event's type, its visit, its time in nanoseconds, its detail, its value and that value's assets.
 
-A detail is a dict or None, but for `node_started` the address, the parent's id, the thread and whether it is detached.
+The last is None if it has no value. It is flat, as the garbage collector's work grows with the objects that wait.
 """
 
 Job = tuple[str, Visit, dict[str, Any] | None, str | None, Sequence[Asset]]

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from gap_core.plain import to_plain
 from gap_core.secrets import REDACTED, Secrets
 from gap_trace.layout import SCRIPTS, WORKFLOW
-from gap_trace.scrubbing import scrub_json
+from gap_trace.scrubbing import Scrubber
 from gap_trace.summary import Topology
 
 if TYPE_CHECKING:
@@ -56,9 +56,10 @@ class Sources:
         return Topology(self.workflow)
 
     def copy_to(self, folder: Path, secrets: Secrets) -> None:
-        hidden = scrub_json(self.document_json, secrets)
-        as_written = self._file if REDACTED not in hidden else None
-        (folder / WORKFLOW).write_bytes(as_written or scrub_json(self._readable_json, secrets).encode())
+        scrubber = Scrubber(secrets.texts)
+        has_secret = REDACTED.encode() in scrubber.value(self.document_json.encode())
+        as_written = None if has_secret else self._file
+        (folder / WORKFLOW).write_bytes(as_written or scrubber.value(self._readable_json.encode()))
         for relative, source in self._scripts.items():
             (folder / relative).parent.mkdir(parents=True, exist_ok=True)
             (folder / relative).write_bytes(secrets.scrub(source).encode(errors="surrogateescape"))

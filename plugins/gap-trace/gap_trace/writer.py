@@ -10,32 +10,35 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gap_core.errors import describe
-from gap_trace.backlog import Backlog
+from gap_trace.backlog import HURRY_BYTES, STALL_S, STALLED, Backlog
 from gap_trace.journal import Journal
-from gap_trace.layout import DAG, FORMAT_VERSION, NODE_DATA
+from gap_trace.journal_file import JournalFile
+from gap_trace.layout import DAG, FORMAT_VERSION, JOURNAL, NODE_DATA, without_blots
 from gap_trace.node_data import NodeData
 from gap_trace.place import Claim
-from gap_trace.scrubbing import reveals, scrub_event, scrub_json
+from gap_trace.scrubbing import Scrubber
 from gap_trace.sources import Sources
 
 if TYPE_CHECKING:
     from gap_core.run import Run
-    from gap_core.secrets import Secrets
 
 _TICK_S = 0.05
 _BUSY_RECORDS = 1000
 """In one tick. A graph that waits for room is not busy."""
 _SHOW_LATEST_S = 0.25
-_GIVE_UP_S = 10.0
-_HURRY_BYTES = 8 * 2**20
+_HURRY_S = 0.25
+_SWEEP_REST = 4
+"""After a sweep for secrets, the files get this many times as long."""
 
 
 class Writer:
     def __init__(self, claim: Claim, sources: Sources, backlog: Backlog, run: Run) -> None:
         self._claim, self._sources, self._backlog = claim, sources, backlog
         self._pool, self._secrets = run.setup.pool, run.secrets
-        self._secrets_at_start = self._secrets.texts
-        self._secrets_in_copies: tuple[str, ...] | None = None
+        self._secrets_at_start = self._secrets_seen = self._secrets.texts
+        self._late = Scrubber()
+        """The secrets learnt since the start. No line that is added to the journal from now on has them."""
+        self._swept: Scrubber | None = None
         self._header: dict[str, Any] = {
             "format_version": FORMAT_VERSION,
             "in_workflow_folder": claim.in_workflow_folder,
@@ -47,12 +50,14 @@ class Writer:
         self._files = NodeData(f"{claim.folder}/{NODE_DATA}")
         self._files_idle = threading.Event()
         self._files_idle.set()
-        self._shown_at = time.monotonic()
+        self._show_at = time.monotonic() + _SHOW_LATEST_S
+        self._hurry_until = self._sweep_at = 0.0
         with ExitStack() as undo:
             undo.callback(claim.release)
-            self._journal = Journal(claim.folder, sources, backlog)
-            undo.callback(self._journal.close)
+            self._journal_file = JournalFile(claim.folder / JOURNAL)
+            undo.callback(self._journal_file.close)
             self._held = undo.pop_all()
+        self._journal = Journal(self._journal_file, sources, backlog)
         self._pool.start(lambda: self._attempt(self._write_all), self._done.set)
 
     def finish(self, outcome: dict[str, Any]) -> None:
@@ -61,9 +66,9 @@ class Writer:
         self._ending.set()
         self._backlog.wake.set()
         seen = self._backlog.progress
-        while not self._done.wait(_GIVE_UP_S):
+        while not self._done.wait(STALL_S):
             if seen == (seen := self._backlog.progress):
-                self._backlog.lose("The disk stalled", len(self._backlog))
+                self._backlog.lose(STALLED, len(self._backlog))
                 return
 
     def _attempt(self, step: Callable[..., object], *arguments: Any) -> None:
@@ -76,20 +81,22 @@ class Writer:
         except Exception as fault:
             self._backlog.lose(f"The trace's writer failed: {describe(fault)}")
         self._backlog.progress += 1
+        self._backlog.stalled = False
 
     def _write_all(self) -> None:
         with self._held:
-            # A short run is over before the writer takes any of its time.
-            self._rest()
+            self._rest()  # A short run is over before the writer takes any of its time.
             self._header["plugins"] = self._sources.plugin_versions
             self._journal.begin(self._header)
             while not self._ending.is_set():
                 # The files would take the interpreter from a busy graph, and the journal has their values.
-                busy = len(self._backlog.for_journal) > _BUSY_RECORDS
+                busy = (
+                    len(self._backlog.for_journal) > _BUSY_RECORDS and self._backlog.held_bytes < HURRY_BYTES
+                )
                 self._write_journal()
-                if self._files_idle.is_set() and not (busy and self._backlog.held_bytes < _HURRY_BYTES):
+                if self._files_idle.is_set() and (not busy or self._swept is not self._late):
                     self._files_idle.clear()
-                    self._pool.start(self._write_files, self._files_idle.set)
+                    self._pool.start(self._sweep if busy else self._write_files, self._files_idle.set)
                 self._rest()
             self._conclude()
 
@@ -98,67 +105,78 @@ class Writer:
         self._backlog.wake.clear()
 
     def _write_journal(self) -> None:
-        records = self._backlog.for_journal
+        records, add = self._backlog.for_journal, self._journal.add
         for _ in range(len(records)):
-            self._journal.add(records.popleft())
-        self._journal.flush()
+            add(records.popleft())
+        if self._secrets.texts is not self._secrets_seen:
+            self._secrets_seen = self._secrets.texts
+            self._late = self._files.scrubber = Scrubber({*self._secrets_seen} - {*self._secrets_at_start})
+        self._journal.flush(self._late)
 
     def _write_files(self) -> None:
-        backlog, hurry = self._backlog, False
-        self._attempt(self._copy_sources)
+        backlog = self._backlog
+        self._sweep()
         while backlog.for_files:
-            hurry = hurry or backlog.held_bytes > _HURRY_BYTES
-            job = backlog.for_files.popleft()
-            self._attempt(self._files.write, job, hurry)
+            now, job = time.monotonic(), backlog.for_files.popleft()
+            if backlog.held_bytes > HURRY_BYTES:
+                self._hurry_until = now + _HURRY_S
+            self._attempt(self._files.write, job, now < self._hurry_until)
             backlog.release(job)
-        if self._ending.is_set() or time.monotonic() - self._shown_at > _SHOW_LATEST_S:
+            if self._swept is not self._late:
+                self._sweep()
+        if self._ending.is_set() or time.monotonic() > self._show_at:
             self._attempt(self._files.show_latest_visits)
-            self._shown_at = time.monotonic()
+            self._show_at = time.monotonic() + _SHOW_LATEST_S
 
-    def _copy_sources(self) -> None:
-        """Done again whenever a secret is learnt, as a script may hold its text."""
-        if self._secrets_in_copies != self._secrets.texts and not self._claim.in_workflow_folder:
-            self._secrets_in_copies = self._secrets.texts
-            self._sources.copy_to(self._claim.folder, self._secrets)
+    def _sweep(self) -> None:
+        """Copy the workflow and its scripts, and take the secrets that are new out of all that is written."""
+        late, began = self._late, time.monotonic()
+        if late is self._swept or began < self._sweep_at:
+            return
+        new = late.secrets - self._swept.secrets if self._swept else late.secrets
+        self._swept = late
+        if not self._claim.in_workflow_folder:
+            self._attempt(self._sources.copy_to, self._claim.folder, self._secrets)
+        if new:
+            self._attempt(self._hide, Scrubber(new))
+            self._sweep_at = time.monotonic() + _SWEEP_REST * (time.monotonic() - began)
+
+    def _hide(self, scrubber: Scrubber) -> None:
+        # The journal has all that the other files do, so it tells whether they need a look.
+        if self._journal_file.blot(scrubber) or self._backlog.fault:
+            for file in self._claim.folder.glob(f"{NODE_DATA}/**/*.json"):
+                self._attempt(self._hide_in, file, scrubber)
+
+    def _hide_in(self, file: Path, scrubber: Scrubber) -> None:
+        text = file.read_bytes()
+        if (hidden := scrubber.value(text)) != text:
+            file.unlink()  # First, so that the secret goes even if the disk has no room for what is left.
+            self._replace(file, [hidden])
 
     def _conclude(self) -> None:
         backlog, journal = self._backlog, self._journal
         self._write_journal()
         journal.settle(reached_an_end=self._outcome["exit_status"] is not None)
+        journal.flush(self._late)
         self._files_idle.wait()
+        self._sweep_at = 0
         self._write_files()
         outcome = {**self._outcome, "trace_error": backlog.summary()}
-        journal.end(outcome)
+        self._attempt(journal.end, outcome, self._late)
         dag = journal.dag_parts({**self._header, "outcome": outcome})
-        self._attempt(self._replace, self._claim.folder / DAG, dag)
-        if self._secrets.texts != self._secrets_at_start:
-            self._attempt(self._hide_late_secrets)
+        self._attempt(
+            self._replace, self._claim.folder / DAG, map(without_blots, map(self._late.events, dag))
+        )
         # With files missing, the journal is the only place that has their values.
         if not backlog.fault:
-            journal.path.unlink()
+            self._journal_file.path.unlink()
 
-    def _hide_late_secrets(self) -> None:
-        """A text may have been written down before the run learnt that it is a secret."""
-        folder = self._claim.folder
-        # The journal has all that the other files do, so it tells whether they need a look.
-        if self._scrub(self._journal.path, scrub_event):
-            self._attempt(self._scrub, folder / DAG, scrub_event)
-            for file in folder.glob(f"{NODE_DATA}/**/*.json"):
-                self._attempt(self._scrub, file, scrub_json)
-
-    def _scrub(self, file: Path, scrub: Callable[[str, Secrets], str]) -> bool:
-        with file.open(encoding="ascii") as lines:
-            if found := reveals(lines, self._secrets):
-                lines.seek(0)
-                self._replace(file, (scrub(line, self._secrets) for line in lines))
-        return found
-
-    def _replace(self, file: Path, parts: Iterable[str]) -> None:
+    def _replace(self, file: Path, parts: Iterable[bytes]) -> None:
         unfinished = file.with_name(f"{file.name}.part")
         try:
-            with unfinished.open("w", encoding="ascii") as text:
+            with unfinished.open("wb") as written:
                 for part in parts:
-                    text.write(part)
+                    written.write(part)
                     self._backlog.progress += 1
             unfinished.replace(file)
         except OSError:

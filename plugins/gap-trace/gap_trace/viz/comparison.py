@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import islice, zip_longest
-from typing import Any
+from itertools import islice
 
 import attrs
 
 from gap_core.errors import BadInput
-from gap_trace.compare import ABSENT, Comparer, Mismatch
+from gap_trace.compare import Comparer, Mismatch
 from gap_trace.diff import diff_traces
 from gap_trace.reader import Value, Visit
 from gap_trace.viz.contents import label_of
@@ -58,25 +57,12 @@ def _weight(change: Mismatch) -> float:
 
 
 def _in_values(a: Value, b: Value, where: str) -> Iterator[Mismatch]:
-    yield from _in_data(a.data, b.data, where)
-    others = {asset.name: asset for asset in b.assets}
-    for asset in a.assets:
-        if other := others.get(asset.name):
-            try:
-                found = _COMPARER.values(Value(None, (asset,)), Value(None, (other,)), where)
-                remark = found and found.remark
-            except BadInput as fault:
-                remark = str(fault)
-            if remark:
-                yield Mismatch(f"{where}.{label_of(asset, a)}", None, None, remark)
-
-
-def _in_data(a: Any, b: Any, where: str) -> Iterator[Mismatch]:
-    if type(a) is dict and type(b) is dict:
-        for key in a | b:
-            yield from _in_data(a.get(key, ABSENT), b.get(key, ABSENT), f"{where}.{key}")
-    elif type(a) is list and type(b) is list:
-        for index, (x, y) in enumerate(zip_longest(a, b, fillvalue=ABSENT)):
-            yield from _in_data(x, y, f"{where}.{index}")
-    elif found := _COMPARER.data(a, b, where):
-        yield found
+    """An asset goes by its picture's label, and a damaged one spoils only its own row."""
+    yield from _COMPARER.in_data(a.data, b.data, where)
+    for one, other in _COMPARER.paired_assets(a, b):
+        try:
+            remark = _COMPARER.remark_on(one, other)
+        except BadInput as fault:
+            remark = str(fault)
+        if remark:
+            yield Mismatch(f"{where}.{label_of(one, a)}", None, None, remark)

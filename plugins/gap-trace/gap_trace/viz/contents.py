@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from gap_trace.layout import way_to
 from gap_trace.reader import Asset, Slot, Trace, Value, Visit
 from gap_trace.viz.view import Json
 
@@ -40,16 +41,7 @@ def label_of(asset: Asset, value: Value) -> str:
     """The way down to an asset, with a camera's name in place of its index."""
     if asset.at is None:
         return asset.name.partition("_")[2].rpartition("_")[0] or asset.kind
-    data: Any = value.data
-    parts = []
-    for key in asset.at:
-        try:
-            data = data[key]
-        except (LookupError, TypeError):
-            data = None
-        named = isinstance(key, int) and isinstance(data, dict) and isinstance(data.get("name"), str)
-        parts.append(data["name"] if named else str(key))
-    return ".".join(parts) or asset.kind
+    return ".".join(way_to(value.data, asset.at)) or asset.kind
 
 
 class Contents:

@@ -83,5 +83,4 @@ class GraphView(View):
 
     def _script(self, box: Box) -> str | None:
         is_script = isinstance(box.written, dict) and box.written.get("script") == box.detail
-        file = TraceFiles(self._folder).find(box.detail) if is_script else None
-        return file.read_text(encoding="utf-8-sig", errors="replace") if file else None
+        return TraceFiles(self._folder).text(box.detail) if is_script else None

@@ -34,7 +34,7 @@ def problems_in(trace: Trace, verdicts: dict[Visit, Verdict]) -> list[Visit]:
 
 def _verdict(trace: Trace, visit: Visit, failure_ends: set[str]) -> Verdict:
     if visit.status == "error":
-        why = f"{visit.error.type}: {visit.error.message}" if visit.error else "It failed."
+        why = str(visit.error or "It failed.")
         cancelled = visit.error and visit.error.type in _CANCELLED
         return Verdict("cancelled" if cancelled else "caught" if visit.caught else "error", why)
     if visit.status == "running" and trace.state == "killed":

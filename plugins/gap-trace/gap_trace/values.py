@@ -1,0 +1,89 @@
+"""What a visit saw and did, from those of its events that have a value."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+
+from gap_trace.files import TraceFiles, parse_json
+from gap_trace.history import failure_in, seconds_in
+from gap_trace.layout import ASSETS, NODE_DATA, VALUE_FILES
+from gap_trace.model import Asset, Call, Details, Event, Node, Slot, StreamRead, Value, Visit
+
+_OWN_SLOTS = {"inputs_recorded": "inputs", "request_recorded": "request", "output_recorded": "output"}
+
+
+def slots_of(visit: Visit, events: list[Event], folder: str | None) -> dict[str, Slot]:
+    slots: dict[str, Slot] = {}
+    calls: dict[int, int] = {}
+    reads = itertools.count()
+    for event in events:
+        kind = event["event_type"]
+        if kind in _OWN_SLOTS:
+            name = _OWN_SLOTS[kind]
+        elif kind == "stream_read":
+            name = f"reads.{next(reads)}"
+        elif kind == "subcall_started":
+            name = f"calls.{calls.setdefault(event['detail']['call'], len(calls))}.request"
+        elif event["detail"]["call"] in calls:
+            name = f"calls.{calls[event['detail']['call']]}.response"
+        else:
+            continue  # The call's start was lost.
+        # GaP's files have no times.
+        at = event["timestamp"] or (name == "output" and visit.finished_at) or visit.started_at
+        slots[name] = Slot(visit, name, seconds_in(at), event, folder)
+    return slots
+
+
+def holds_asset(event: Event, kind: str) -> bool:
+    assets = event["detail"].get("assets")
+    return bool(assets) and any(Asset(asset["name"], None).kind == kind for asset in assets)
+
+
+def value_in(slot: Slot, node: Node, files: TraceFiles) -> Value | None:
+    event, detail = slot.event, slot.event["detail"]
+    if detail.get("recovery"):
+        folder = f"{NODE_DATA}/{node.recovery_folder}"
+    else:
+        folder = slot.folder or files.visit_folder(node, slot.visit)
+    if "folder" in detail:
+        folder += f"/{detail['folder']}"
+    text = files.journal_value(event) or files.read(f"{folder}/{VALUE_FILES[event['event_type']][0]}")
+    if not text:
+        return None
+    assets = [
+        Asset(
+            str(asset["name"]),
+            files.find(f"{folder}/{ASSETS}/{asset['name']}"),
+            tuple(key if type(key) is int else str(key) for key in asset["at"]) if "at" in asset else None,
+            str(asset["digest"]) if "digest" in asset else None,
+        )
+        for asset in detail.get("assets", ())
+    ]
+    return Value(parse_json(text), tuple(assets))
+
+
+def details_of(slots: dict[str, Slot], read: Callable[[Slot], Value | None]) -> Details:
+    details = Details()
+    for name, slot in slots.items():
+        detail, value = slot.event["detail"], read(slot)
+        at = slot.at if slot.event["timestamp"] else None
+        match name.split("."):
+            case ["inputs"]:
+                details.inputs = value
+            case ["output"]:
+                details.output = value
+            case ["request"]:
+                details.tool, details.request = str(detail["tool"]), value
+            case ["reads", _]:
+                sampled_at = None if detail["sampled_at"] is None else seconds_in(detail["sampled_at"])
+                details.stream_reads.append(
+                    StreamRead(str(detail["stream"]), detail["read"], sampled_at, at, value)
+                )
+            case ["calls", _, "request"]:
+                details.calls.append(Call(str(detail["tool"]), value, at, bool(detail["recovery"])))
+            case ["calls", number, "response"]:
+                call = details.calls[int(number)]
+                call.response, call.finished_at = value, at
+                call.error = failure_in(detail["error"]) if "error" in detail else None
+    return details
