@@ -281,6 +281,7 @@ def test_iou_is_the_shared_fraction(other, expected):
         ("top_down_grasp_from_obb", (box([1, -1, 1]),), "obb.extent.y must be at least 0"),
         ("top_down_grasp_candidates", (box([1, 1, 1]), math.nan), "z_offset must be a finite number"),
         ("compute_drop_position", (box([1, 1, 1], center=(0, math.nan, 0)),), "container_obb.center.y"),
+        ("compute_xy_distance", ([10**400, 0, 0], [0, 0, 0]), "point_a.x must be a finite number"),
         ("iou", ([2, 0, 1, 1], [0, 0, 1, 1]), "x1 <= x2"),
     ],
 )

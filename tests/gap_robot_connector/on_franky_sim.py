@@ -13,6 +13,7 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import attrs
 import franky
 import franky_sim
 import numpy as np
@@ -21,10 +22,11 @@ import pytest
 import gap
 from gap.errors import BadInput, GuardLimitExceeded, ToolError
 from gap_core.testing import ConnectorContract
+from gap_core.tools import tool
 from gap_core.types import pose_to_matrix
 from gap_robot_connector.franka.cell import JOINT_RANGES
 from tests.gap_robot_connector.helpers import after_each_tick, down
-from tests.gap_robot_connector.ros_camera import CAMERA, K, publishing
+from tests.gap_robot_connector.ros_camera import CAMERA, K, image, publishing
 
 assert [name for _, name in socket.if_nameindex()] == ["lo"], "Run test_franka.py instead."
 ADDRESS = "127.0.0.1"
@@ -228,6 +230,49 @@ def test_a_failed_run_does_not_leave_the_arm_moving(robot):
         graph["nodes"]["done"]["status"] = "failure"
         assert gap.execute(graph, arm, trace=False).exit_status == "failure"
         robot.assert_rests_within(0.1, of=start)
+
+
+def test_a_nonblocking_motion_that_is_blocked_stops_while_no_tool_runs_and_is_reported(robot):
+    with robot.connect() as arm:
+        start = robot.joints
+        # Nothing stands in franky-sim's world, so its servos' small lag is made to count as a block.
+        arm.arm.limits = attrs.evolve(arm.arm.limits, max_lag_rad=1e-6)
+        far = down(*tip_of(arm) + np.array([0, 0.3, 0]))
+
+        @tool(name="idle.wait")
+        def idle():
+            robot.wait_until(lambda: not arm.arm.following())
+
+        graph = calls(("go_to_pose", {"pose": far, "nonblocking": True}), ("wait", {}))
+        graph["nodes"]["n1"]["tool"] = "idle.wait"
+        error = gap.execute(graph, arm, tools=[idle], trace=False).error
+        assert "A nonblocking motion failed. The arm is blocked" in str(error)
+        robot.assert_rests_within(0.05, of=start)
+        arm.begin_run()
+        arm.go_to_pose(far, nonblocking=True)
+        idle()
+        with pytest.raises(ToolError, match="A nonblocking motion failed"):
+            arm.open_gripper()
+
+
+def test_a_slow_camera_on_a_moving_hand_is_placed_where_it_was_when_it_took_the_image(robot):
+    def first_joint_as_depth():
+        return image(np.full((6, 8), 10 + robot.joints[0], np.float32), "32FC1")
+
+    with (
+        publishing(latency_s=0.4, depth=first_joint_as_depth) as (endpoint, _),
+        robot.connect(zenoh=[endpoint], cameras=[CAMERA]) as arm,
+    ):
+        arm.get_observation()
+        start, tip = robot.joints, tip_of(arm)
+        arm.go_to_pose(down(*tip - np.array([0, np.copysign(0.3, tip[1]), 0])), nonblocking=True)
+        robot.wait_until(lambda: abs(robot.joints[0] - start[0]) > 0.02)
+        observation, now_rad = arm.get_observation(), robot.joints[0]
+    (frame,), (state,) = observation["cameras"], observation["arms"]
+    then_rad = frame["depth"][0, 0] - 10
+    assert abs(state["joint_state"]["positions"][0] - then_rad) < abs(now_rad - then_rad) / 3
+    on_hand = pose_to_matrix(state["ee_pose"]) @ pose_to_matrix(CAMERA["pose"])
+    assert pose_to_matrix(frame["pose"]) == pytest.approx(on_hand)
 
 
 def test_the_hand_keeps_still_while_the_arm_is_not_ready(robot, monkeypatch):

@@ -2,7 +2,9 @@
 
 import json
 import socket
+import struct
 import threading
+import time
 from contextlib import contextmanager
 
 import numpy as np
@@ -51,8 +53,8 @@ def info(k=K, distortion=0.0, width=8, p=K):
 
 
 @contextmanager
-def publishing(**changes):
-    """Gives the endpoint, and the messages by topic, which are sent again and again and may be changed."""
+def publishing(clock_error_s=0.0, latency_s=0.0, **changes):
+    """Gives the endpoint, and by topic the messages, or functions that give one. They are sent again and again."""
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
         endpoint = f"tcp/127.0.0.1:{held.getsockname()[1]}"
@@ -69,8 +71,12 @@ def publishing(**changes):
 
     def publish():
         while not finished.wait(0.02):
-            for topic, (name, payload) in list(topics.items()):
-                session.put(f"0/wrist/{topic}/sensor_msgs::msg::dds_::{name}_/RIHS01_00", payload)
+            taken = {topic: each() if callable(each) else each for topic, each in list(topics.items())}
+            stamp = struct.pack("<iI", *divmod(time.time_ns() + int(clock_error_s * 1e9), 10**9))
+            finished.wait(latency_s)
+            for topic, (name, payload) in taken.items():
+                key = f"0/wrist/{topic}/sensor_msgs::msg::dds_::{name}_/RIHS01_00"
+                session.put(key, payload[:4] + stamp + payload[12:])
 
     with zenoh.open(config) as session:
         thread = threading.Thread(target=publish)

@@ -5,6 +5,8 @@ import json
 import shutil
 import subprocess
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -138,6 +140,33 @@ def test_a_camera_that_has_died_gives_an_error_and_not_its_last_frame():
                     break
             else:
                 topics.pop("depth", None)
+
+
+def test_an_image_taken_before_the_call_is_not_given_though_it_arrives_after():
+    taken = threading.Event()
+
+    def near():
+        taken.set()
+        return image(np.full((6, 8), 100, np.uint16), "16UC1")
+
+    with watching(latency_s=0.2, depth=near) as (observe, topics):
+        observe()
+        taken.clear()
+        taken.wait()
+        topics["depth"] = image(np.full((6, 8), 2000, np.uint16), "16UC1")
+        time.sleep(0.05)  # The near image is now stamped, and still on its way.
+        assert observe()["depth"][0, 0] == 2
+
+
+@pytest.mark.parametrize(("error_s", "message"), [(-60, "stamped 60 s ago"), (60, "stamped 60 s ahead")])
+def test_a_camera_whose_clock_disagrees_is_refused(error_s, message):
+    with watching(timeout_s=0.3, clock_error_s=error_s) as (observe, _):
+        for _ in range(int(WAIT_S / 0.3)):  # Until the publisher has been found.
+            with pytest.raises(Refused) as refusal:
+                observe()
+            if message in str(refusal.value):
+                break
+    assert message in str(refusal.value)
 
 
 @pytest.mark.parametrize(

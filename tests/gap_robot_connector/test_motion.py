@@ -125,6 +125,17 @@ def still_sim():
             {"pose": {**down(0.5, 0, 0.2), "rotation": dict.fromkeys("wxyz", 0)}},
             "not a rotation",
         ),
+        (
+            "go_to_pose",
+            {"pose": {**down(0.5, 0, 0.2), "rotation": {"w": 1, "x": 3.14, "y": 0, "z": 0}}},
+            "unit quaternion",
+        ),
+        ("go_to_pose", {"pose": down(500, 0, 200)}, "outside the workspace"),
+        ("go_to_pose", {"pose": down(0.5, 0, True)}, "pose.position"),
+        ("go_to_pose", {"pose": down(0.5, 0, 0.2), "z_approach": True}, "z_approach"),
+        ("move_to_joints", {"joint_config": np.degrees(HOME)}, "joint limits"),
+        ("close_gripper", {"settle_steps": 1e9}, "over an hour"),
+        ("enable_video", {"enabled": "false"}, "true or false"),
         ("go_to_pose", {"pose": [0.5, 0, 0.2]}, "a position and a rotation"),
         ("go_to_pose", {"pose": down(0.5, 0, 0.2), "tolerance": NAN}, "tolerance"),
         ("go_to_pose", {"pose": down(0.5, 0, 0.2), "z_approach": -0.1}, "z_approach"),
@@ -210,6 +221,15 @@ def test_a_blocked_move_fails_and_stops_pushing(sim):
     with pytest.raises(ToolError, match=r"blocked|not reached"):
         sim.go_to_pose(down(x, y, 0.02))
     assert sim.arm.commanded == pytest.approx(sim.arm.joints())
+
+
+def test_a_blocked_nonblocking_move_fails_the_tool_that_is_passing_the_time(sim):
+    sim.go_to_pose(down(0.5, 0.05, 0.1))
+    sim.arm.limits = attrs.evolve(sim.arm.limits, workspace=((-1, 1),) * 3)
+    sim.go_to_pose(down(0.5, 0.05, -0.1), nonblocking=True)
+    with pytest.raises(ToolError, match="blocked"):
+        sim.open_gripper(settle_steps=100)
+    assert not sim.arm.following()
 
 
 @pytest.mark.parametrize("by", ["stop", "token"])

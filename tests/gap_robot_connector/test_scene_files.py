@@ -1,6 +1,8 @@
+import copy
+import functools
 import json
+import operator
 import os
-import shutil
 import subprocess
 import sys
 from contextlib import suppress
@@ -90,12 +92,17 @@ def test_the_arm_must_keep_off_the_cells_own_table(tmp_path):
         assert "the arm touched the table" in sim.check_success()["problems"]
 
 
-def test_files_as_people_save_them_give_the_same_scene(tmp_path):
-    folder = tmp_path / "ma cellule d'été"
-    shutil.copytree(SAMPLE, folder)
-    for file in list(folder.iterdir()):
-        file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n"))
-    messy = (folder / "scene.json").rename(folder / "Scène 1.JSON")
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_files_as_people_save_them_give_the_same_scene(tmp_path, encoding):
+    models = tmp_path / "ma cellule d'été" / "modèles"
+    (models / "pièces").mkdir(parents=True)
+    corners = "v 0 0 0\nv 1 0 0\nv 0 1 0\nv 0 0 1\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n"
+    (models / "pièces" / "côté 1.obj").write_text(corners, newline="\r\n")
+    mjcf = MODEL.replace("<asset>", '<asset><mesh name="unused" file="pièces\\côté 1.obj"/>')
+    (models / "cell.xml").write_text(mjcf, "utf-8-sig", newline="\r\n")
+    messy = models.with_name("Scène 1.JSON")
+    scene = json.dumps({**SCENE, "model": ".\\modèles\\cell.xml"}, indent=2, ensure_ascii=False)
+    messy.write_text(scene, encoding, newline="\r\n")
     with (
         gap.connector.sim(messy.relative_to(tmp_path)) as one,
         gap.connector.sim(SAMPLE / "scene.json") as other,
@@ -119,6 +126,17 @@ def test_files_as_people_save_them_give_the_same_scene(tmp_path):
         ({"fingertip_site": "panda/fingertip"}, "Did you mean 'panda/fingertips'"),
         ({"fingertip_site": "mount"}, "not on an arm"),
         ({"gripper": {**SCENE["gripper"], "positions": [0, 0]}}, "two positions are the same"),
+        ({"gripper": {**SCENE["gripper"], "positions": [0.04, 0]}}, r"as \[closed, open\]"),
+        ({"gripper": {**SCENE["gripper"], "controls": [0.04, 0]}}, r"as \[closed, open\]"),
+        ({"gripper": {**SCENE["gripper"], "positions": [0, 40]}}, "Give metres or radians"),
+        ({"gripper": {**SCENE["gripper"], "joint": "panda/panda_joint7"}}, "a finger's joint"),
+        ({"gripper": {**SCENE["gripper"], "fingers": ["bin", "table"]}}, "not part of the arm"),
+        ({"task": {"to_pack": ["bin"]}}, "another role"),
+        ({"task": {**SCENE["task"], "table": "panda/hand"}}, "part of the arm"),
+        ({"model": "models\new.xml"}, "write / for a backslash"),
+        ({"model": "C:\\models\\cell.xml"}, "Keep it in that folder"),
+        ({"model": "cell.mjcf"}, r"ends in \.xml"),
+        ({"mjcf": MODEL.replace('fovy="55"', 'fovy="0"')}, "fovy of 0"),
         ({"cameras": [{"name": "abov"}]}, "Did you mean 'above'"),
         ({"cameras": [{"name": "above", "width": 10**6}]}, "from 1 to 4096"),
         ({"cameras": [{**SCENE["cameras"][2], "name": "above"}]}, "already"),
@@ -145,6 +163,28 @@ def test_a_wrong_scene_gets_one_message_that_names_the_file_and_the_cause(tmp_pa
     assert "scene.json" in str(refusal.value) and "\n" not in str(refusal.value)
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_part_needs_no_prefix(tmp_path, capfd):
+    gap.connector.sim(written(tmp_path, **json.loads(json.dumps(SCENE).replace("panda/", "")))).close()
+    assert capfd.readouterr() == ("", "")
+    assert {path.name for path in tmp_path.iterdir()} == {"cell.xml", "scene.json"}
+
+
+def test_an_included_file_that_is_not_utf8_is_refused(tmp_path):
+    (tmp_path / "part.xml").write_bytes(MODEL.encode("latin-1"))
+    with pytest.raises(BadInput, match="Save it as UTF-8"):
+        gap.connector.sim(written(tmp_path, '<mujoco><include file="part.xml"/></mujoco>'))
+
+
+@pytest.mark.parametrize(
+    ("mistake", "fix"), [('"x": 1,}', "Remove the comma"), ("// The arm", "no comments")]
+)
+def test_a_trailing_comma_or_a_comment_is_named_with_its_line(tmp_path, mistake, fix):
+    (tmp_path / "scene.json").write_text('{"version": 1,\n' + mistake)
+    with pytest.raises(BadInput, match=f"line 2.*{fix}"):
+        gap.connector.sim("scene.json")
+
+
 def test_a_joint_without_a_position_servo_is_refused(tmp_path):
     (tmp_path / "arm.xml").write_text(
         PANDA_MODEL.replace(
@@ -166,45 +206,34 @@ def test_physics_that_diverges_is_an_error_and_not_a_fresh_start(sim):
         sim.close_gripper()
 
 
+def places(value, path=()):
+    if isinstance(value, dict | list):
+        for key, child in value.items() if isinstance(value, dict) else enumerate(value):
+            yield (*path, key)
+            yield from places(child, (*path, key))
+
+
+NUMBERS = [None, True, -1, 0, 0.5, 1e6, 10**400, float("inf")]
+TEXTS = ["", "\0", "\ud800", "x" * 5000, "world", "bin", "mount", "package://os", "package://__main__/a.xml"]
 VALUES = st.recursive(
-    st.sampled_from(
-        [
-            None,
-            True,
-            -1,
-            0,
-            10**400,
-            0.5,
-            float("inf"),
-            "",
-            "\0",
-            "\ud800",
-            "world",
-            "bin",
-            "mount",
-            "package://os",
-        ]
-    ),
-    lambda inner: (
-        st.lists(inner, max_size=3)
-        | st.dictionaries(
-            st.sampled_from(["name", "model", "site", "to_pack", "bin", "world"]), inner, max_size=2
-        )
-    ),
+    st.sampled_from(NUMBERS + TEXTS),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["name", "bin"]), inner),
     max_leaves=3,
 )
 
 
 @settings(
-    max_examples=150,
+    max_examples=200,
     derandomize=True,
     deadline=None,
     suppress_health_check=[HealthCheck.function_scoped_fixture],
 )
-@given(st.sampled_from(list(SCENE)), VALUES)
-def test_any_value_in_a_scene_file_opens_or_is_bad_input(tmp_path, key, value):
-    with suppress(BadInput), gap.connector.sim(written(tmp_path, **{key: value})) as sim:
-        assert sim.get_gripper()["position"] > 0.9
+@given(st.sampled_from(list(places(SCENE))), VALUES)
+def test_any_value_in_a_scene_file_opens_or_is_bad_input(tmp_path, place, value):
+    scene = copy.deepcopy(SCENE)
+    functools.reduce(operator.getitem, place[:-1], scene)[place[-1]] = value
+    with suppress(BadInput), gap.connector.sim(written(tmp_path, **scene)) as sim:
+        assert sim.get_gripper()["position"] > 0.5
 
 
 GL = """

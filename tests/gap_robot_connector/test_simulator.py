@@ -180,6 +180,19 @@ def test_a_video_is_saved_on_closing(tmp_path, name, capfd):
     assert frames[0] != frames[-1]
 
 
+def test_a_film_that_the_disk_cuts_short_is_an_error_and_leaves_the_earlier_one(tmp_path, monkeypatch):
+    cramped = tmp_path / "ffmpeg"
+    cramped.write_text(
+        f'#!/bin/sh\nulimit -f 4\nulimit -c 0\nexec "{imageio_ffmpeg.get_ffmpeg_exe()}" "$@"\n'
+    )
+    cramped.chmod(0o700)
+    monkeypatch.setenv("IMAGEIO_FFMPEG_EXE", str(cramped))
+    (tmp_path / "film.gif").write_text("earlier")
+    with pytest.raises(ToolError, match="Cannot save the film"), SimConnector(video="film.gif") as sim:
+        sim.close_gripper(settle_steps=5)
+    assert (tmp_path / "film.gif").read_text() == "earlier"
+
+
 def test_a_tilde_that_names_no_user_is_part_of_a_films_path(tmp_path):
     SimConnector(video="~no-such-user/film.mp4").close()
     assert (tmp_path / "~no-such-user").is_dir()
@@ -205,6 +218,8 @@ def test_the_video_tools_film_only_while_enabled(sim, tmp_path):
         ({"seed": "3"}, "whole number"),
         ({"scene": "kitchen"}, "tabletop, conveyor"),
         ({"renderer": "vulkan"}, "'rays' or 'gl'"),
+        ({"video": "a\0/film.mp4"}, "null byte"),
+        ({"video": "a\0.mp4"}, "null byte"),
         ({"video": "film.txt"}, ".mp4 or .gif"),
         ({"video": f"{__file__}/film.mp4"}, "Choose another folder"),
     ],

@@ -3,7 +3,6 @@
 import math
 import reprlib
 from collections.abc import Iterator, Mapping, Sequence
-from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,15 +12,19 @@ from gap_core.types import PointCloud, pose_to_matrix
 
 Floats: TypeAlias = NDArray[np.floating[Any]]
 
+_LARGEST = 1e30
+"""It leaves single precision some room."""
+
 
 class BadArgument(Exception):
     """Becomes a `ToolError` that names the tool."""
 
 
 def number(name: str, value: object, least: float = -math.inf) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
-        raise BadArgument(f"{name} must be a finite number, not {reprlib.repr(value)}.")
-    if float(value) < least:
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, bool) or not isinstance(value, int | float) or not abs(value) <= _LARGEST:
+        raise BadArgument(f"{name} must be a finite number, at most {_LARGEST:g}, not {reprlib.repr(value)}.")
+    if value < least:
         raise BadArgument(f"{name} must be at least {least:g}, not {value}.")
     return float(value)
 

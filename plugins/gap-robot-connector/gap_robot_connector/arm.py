@@ -26,7 +26,7 @@ class Refused(Exception):
 class Arm(Protocol):
     """An arm with a gripper and cameras. It checks nothing: paths reach it already within `limits`.
 
-    `hold` and the readings come from any thread at any time; the others from one thread at a time.
+    `hold` and the readings, such as `lag`, come from any thread at any time; the others from one thread at a time.
     Any method but `hold` may raise `Refused`.
     """
 

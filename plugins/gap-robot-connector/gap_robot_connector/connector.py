@@ -20,6 +20,7 @@ from gap_robot_connector.limits import (
     checked_flag,
     checked_joints,
     checked_pose,
+    is_number,
 )
 
 _TOLERANCE_M = 0.002
@@ -43,6 +44,8 @@ class IkResult(TypedDict):
 
 class RobotConnector(Connector):
     """A connector to one arm. Each motion returns the arm's state at its end."""
+
+    _moves_between_calls = True
 
     def __init__(self, arm: Arm) -> None:
         self.arm = arm
@@ -130,6 +133,8 @@ class RobotConnector(Connector):
             path = planning.through_poses(self.arm, self.arm.joints(), targets, may_curve=True)
             if checked_flag("nonblocking", nonblocking):
                 motion.start(path)
+                if self._moves_between_calls:
+                    self._driver.watch()
             else:
                 motion.reach(path, max_ticks, self._short_of_pose(target, shortfall_m))
             return self._state()
@@ -171,7 +176,8 @@ class RobotConnector(Connector):
         """Move through joint waypoints. All of them are checked before the first is visited."""
         with self._motion("robot.execute_trajectory", ctx) as motion:
             given: Any = trajectory.get("waypoints") if isinstance(trajectory, dict) else None
-            if not isinstance(given, list | tuple | np.ndarray) or not len(given):
+            given = given.tolist() if isinstance(given, np.ndarray) else given
+            if not isinstance(given, list | tuple) or not given:
                 raise Refused('The trajectory has no waypoints. Give {"waypoints": [JointState, ...]}.')
             names = self.arm.kinematics.joint_names
             rows = [checked_joints(f"waypoint {index}", each, names) for index, each in enumerate(given)]
@@ -217,6 +223,8 @@ class RobotConnector(Connector):
 
     def _grip(self, motion: Motion, fraction: float, ticks: float, arm_id: int) -> GripperResult:
         _check_arm_id(arm_id)
+        if ticks > planning.MAX_TICKS:
+            raise Refused(f"settle_steps is {ticks:g}, which is over an hour.")
         motion.grip(fraction)
         motion.wait(ticks)
         motion.finish_gripping()
@@ -235,9 +243,7 @@ class RobotConnector(Connector):
 
     def _short_of_pose(self, target: Array, tolerance_m: float) -> Callable[[Array], str | None]:
         def shortfall(joints: Array) -> str | None:
-            pose = self.arm.kinematics.fingertip(joints)
-            off_m = np.linalg.norm(pose[:3, 3] - target[:3, 3])
-            off_rad = np.arccos(np.clip((np.trace(pose[:3, :3].T @ target[:3, :3]) - 1) / 2, -1, 1))
+            off_m, off_rad = planning.apart(self.arm.kinematics.fingertip(joints), target)
             if off_m <= tolerance_m and off_rad <= tolerance_m * _RAD_PER_M:
                 return None
             return f"the fingertips are {off_m * 1000:.1f} mm and {off_rad:.3f} rad from it"
@@ -246,7 +252,7 @@ class RobotConnector(Connector):
 
 
 def _check_arm_id(arm_id: int) -> None:
-    if arm_id != 0:
+    if not is_number(arm_id) or arm_id != 0:
         raise Refused(f"arm_id is {arm_id!r}, but there is one arm. Leave it out, or give 0.")
 
 

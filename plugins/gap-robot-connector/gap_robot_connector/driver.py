@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -26,18 +27,29 @@ def refusals_of(tool: str) -> Iterator[None]:
         raise ToolError(tool, str(refusal)) from None
 
 
+def _check_not_blocked(arm: Arm) -> None:
+    lag = arm.lag()
+    if not lag.max() <= arm.limits.max_lag_rad:
+        name = arm.kinematics.joint_names[lag.argmax()]
+        raise Refused(f"The arm is blocked: {name} fell {lag.max():.2f} rad behind its path.")
+
+
 @attrs.frozen
 class Motion:
     """One tool call's use of the arm."""
 
     arm: Arm
     check: Callable[[], None]
-    """Raises `TaskCancelled` if the arm must stop."""
+    """Raises if the arm must stop."""
 
     def wait(self, ticks: float) -> None:
+        """Let ticks pass, watching any path that the arm is on, though an earlier call began it."""
         for _ in range(int(ticks)):
             self.check()
+            on_a_path = self.arm.following()
             self.arm.tick()
+            if on_a_path:
+                _check_not_blocked(self.arm)
 
     def grip(self, fraction: float) -> None:
         self.check()
@@ -45,8 +57,7 @@ class Motion:
         self.check()
 
     def finish_gripping(self) -> None:
-        for _ in self._ticks_while(self.arm.gripping, _GRIP_TICKS, "The gripper"):
-            pass
+        self._wait_while(self.arm.gripping, _GRIP_TICKS, "The gripper")
 
     def start(self, path: Array) -> None:
         self.check()
@@ -56,11 +67,7 @@ class Motion:
 
     def follow(self, path: Array) -> None:
         self.start(path)
-        for _ in self._ticks_while(self.arm.following, 2 * len(path) + _SETTLE_TICKS, "The motion"):
-            lag = self.arm.lag()
-            if not lag.max() <= self.arm.limits.max_lag_rad:
-                name = self.arm.kinematics.joint_names[lag.argmax()]
-                raise Refused(f"The arm is blocked: {name} fell {lag.max():.2f} rad behind its path.")
+        self._wait_while(self.arm.following, 2 * len(path) + _SETTLE_TICKS, "The motion")
 
     def reach(self, path: Array, max_ticks: float, shortfall: Callable[[Array], str | None]) -> None:
         """Follow `path`, and wait until the arm is at rest where `shortfall` finds nothing to say."""
@@ -76,13 +83,12 @@ class Motion:
         if missed := shortfall(joints):
             raise Refused(f"The target was not reached: {missed}. Something may be in the way.")
 
-    def _ticks_while(self, busy: Callable[[], bool], most: int, what: str) -> Iterator[None]:
+    def _wait_while(self, busy: Callable[[], bool], most: int, what: str) -> None:
         for _ in range(most):
             if not busy():
                 self.check()  # A stop, too, leaves the arm with nothing to do.
                 return
             self.wait(1)
-            yield
         raise Refused(f"{what} did not finish in {most * TICK_S:g} s.")
 
 
@@ -93,13 +99,21 @@ class Driver:
         self._arm = arm
         self._turn = threading.Lock()
         self._stopped = False
+        self._watcher: threading.Thread | None = None
+        self._unreported: Refused | None = None
+        """What ended a nonblocking motion, until a tool or the run's end has raised it."""
 
     def stop(self) -> None:
         self._stopped = True
         self._arm.hold()
 
     def resume(self) -> None:
-        self._stopped = False
+        self._stopped, self._unreported = False, None
+
+    def watch(self) -> None:
+        """Watch the nonblocking motion just begun, on an arm that moves on while no tool runs."""
+        self._watcher = threading.Thread(target=self._keep_watch, name="gap-arm-watch", daemon=True)
+        self._watcher.start()
 
     def end_unattended(self) -> None:
         """End a nonblocking motion. One that a tool is waiting for is that tool's, perhaps in another run."""
@@ -109,6 +123,7 @@ class Driver:
                     with refusals_of("robot.go_to_pose"):
                         if self._arm.following():
                             self._arm.hold()
+                    self._report("robot.go_to_pose")
             finally:
                 self._turn.release()
 
@@ -119,6 +134,7 @@ class Driver:
                 token.raise_if_set()
             if self._stopped:
                 raise TaskCancelled("The arm was stopped.")
+            self._report(tool)
 
         while not self._turn.acquire(timeout=TICK_S):
             check()
@@ -127,7 +143,24 @@ class Driver:
             with refusals_of(tool):
                 yield Motion(self._arm, check)
         except BaseException:
+            self._watcher = self._unreported = None  # One failure is enough: a recovery must be free to move.
             self._arm.hold()
             raise
         finally:
             self._turn.release()
+
+    def _keep_watch(self) -> None:
+        this = threading.current_thread()
+        try:
+            while self._watcher is this and self._arm.following():
+                _check_not_blocked(self._arm)
+                time.sleep(TICK_S)
+        except Refused as refusal:
+            if self._watcher is this:
+                self._unreported = refusal
+                self._arm.hold()
+
+    def _report(self, tool: str) -> None:
+        if refusal := self._unreported:
+            self._unreported = None
+            raise ToolError(tool, f"A nonblocking motion failed. {refusal}")

@@ -62,13 +62,16 @@ class Kinematics:
         pose: Array = self.fingertips(joints[None])[0]
         return pose
 
+    def hand(self, joints: Array) -> Array:
+        pose = self.fingertip(joints)
+        pose[:3, 3] -= self._hand_offset_m * pose[:3, 2]
+        return pose
+
     def arm_state(self, joints: Array, gripper_fraction: float) -> ArmState:
-        hand = self.fingertip(joints)
-        hand[:3, 3] -= self._hand_offset_m * hand[:3, 2]
         return {
             "joint_state": {"positions": joints.tolist(), "names": list(self.joint_names)},
             "gripper_fraction": gripper_fraction,
-            "ee_pose": matrix_to_pose(hand),
+            "ee_pose": matrix_to_pose(self.hand(joints)),
         }
 
     def solve(self, target: Array, start: Array) -> Array | None:

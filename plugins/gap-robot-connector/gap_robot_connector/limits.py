@@ -74,20 +74,23 @@ def _check_ranges(
         )
 
 
+def is_number(value: Any) -> bool:
+    """Whether it is finite, and not so large that arithmetic on it overflows. True is not a number."""
+    value = value.item() if isinstance(value, np.generic) else value
+    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e30
+
+
 def checked_vector(name: str, value: Any, size: int) -> Array:
     """`value` as `size` finite numbers."""
-    try:
-        vector = np.asarray(value)
-    except ValueError:
-        vector = np.empty(0)
-    if vector.dtype.kind not in "fiu" or vector.shape != (size,) or not np.isfinite(vector).all():
+    items = value.tolist() if hasattr(value, "tolist") else value
+    if not (isinstance(items, list | tuple) and len(items) == size and all(map(is_number, items))):
         raise Refused(f"{name} is {reprlib.repr(value)}. Give {size} finite numbers.")
-    return vector.astype(float)
+    return np.array(items, float)
 
 
 def checked_amount(name: str, value: Any, default: float = 0) -> float:
     """`value` as a finite number that is not negative. Zero and None mean `default`."""
-    if value is not None and not (isinstance(value, int | float | np.number) and 0 <= value < 1e30):
+    if value is not None and not (is_number(value) and value >= 0):
         raise Refused(f"{name} is {reprlib.repr(value)}. Give a finite number that is not negative.")
     return float(value or default)
 
@@ -111,11 +114,10 @@ def checked_pose(pose: Any) -> Array:
     if not isinstance(pose, Mapping):
         raise Refused(f"pose is {reprlib.repr(pose)}. Give an object with a position and a rotation.")
     checked_fields("pose.position", pose.get("position"), "xyz")
-    checked_fields("pose.rotation", pose.get("rotation"), "wxyz")
-    try:
-        return pose_to_matrix({"position": pose["position"], "rotation": pose["rotation"]})
-    except ValueError as error:
-        raise Refused(str(error)) from error
+    length = np.linalg.norm(checked_fields("pose.rotation", pose.get("rotation"), "wxyz"))
+    if abs(length - 1) > 0.1:  # Angles in its place would be scaled into some other rotation.
+        raise Refused(f"pose.rotation is not a rotation: its length is {length:.3g}. Give a unit quaternion.")
+    return pose_to_matrix({"position": pose["position"], "rotation": pose["rotation"]})
 
 
 def checked_joints(name: str, value: Any, names: Sequence[str]) -> Array:

@@ -10,7 +10,7 @@ from gap_robot_connector.arm import TICK_S, Arm, Array, Refused
 
 _SAMPLE_RAD = 0.05
 _CORNER_COSINE = np.cos(np.radians(35))
-_MAX_TICKS = 180_000
+MAX_TICKS = 180_000
 """An hour."""
 
 
@@ -22,7 +22,7 @@ def through_joints(arm: Arm, waypoints: Array) -> Array:
     limits, names = arm.limits, arm.kinematics.joint_names
     limits.check_joints(waypoints, names)
     limits.check_joint_steps(waypoints, names)
-    if np.abs(np.diff(waypoints, axis=0)).max(axis=1).sum() / limits.joint_speed_rad_s > _MAX_TICKS * TICK_S:
+    if np.abs(np.diff(waypoints, axis=0)).max(axis=1).sum() / limits.joint_speed_rad_s > MAX_TICKS * TICK_S:
         raise Refused("The motion would take over an hour. Send it in parts.")
     path = np.vstack([waypoints[:1], *(_timed(arm, leg) for leg in _legs(waypoints))])
     limits.check_workspace(arm.kinematics.fingertips(path)[:, :3, 3])
@@ -53,6 +53,12 @@ def in_steps(waypoints: Array, step_rad: float) -> Array:
     counts = np.abs(np.diff(waypoints, axis=0)).max(axis=1) // step_rad + 1
     marks = np.concatenate([[0], np.cumsum(counts)])
     return _interpolated(np.arange(marks[-1] + 1), marks, waypoints)
+
+
+def apart(pose: Array, other: Array) -> tuple[float, float]:
+    """The metres and the radians between two 4 x 4 transforms."""
+    cosine = (np.trace(pose[:3, :3].T @ other[:3, :3]) - 1) / 2
+    return float(np.linalg.norm(pose[:3, 3] - other[:3, 3])), float(np.arccos(np.clip(cosine, -1, 1)))
 
 
 def _legs(waypoints: Array) -> list[Array]:

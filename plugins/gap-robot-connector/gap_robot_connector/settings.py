@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import typing
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
@@ -18,6 +19,7 @@ Range: TypeAlias = tuple[float, float]
 
 VERSION = 1
 _LARGEST = 1e6
+_LONGEST = 1000
 _T = TypeVar("_T")
 
 
@@ -30,6 +32,7 @@ def read_settings(path: Path, record: type[_T]) -> _T:
         raise BadInput(f"{path} has version {version!r:.40}, and this release reads only version {VERSION}.")
     converter = strict_converter()
     converter.register_structure_hook(float, _number)
+    converter.register_structure_hook(str, _text)
 
     def fixed_list(value: Any, hint: Any) -> tuple[Any, ...]:
         items = typing.get_args(hint)
@@ -54,6 +57,18 @@ def _number(value: Any, hint: Any) -> float:
     if not abs(value) <= _LARGEST:
         raise Misfit(f"This is {value!r:.40}.", f"Write a finite number, no larger than {_LARGEST:,.0f}.")
     return float(value)
+
+
+def _text(value: Any, hint: Any) -> str:
+    if not isinstance(value, str):
+        raise wrong_type(value, "a string")
+    if len(value) > _LONGEST:
+        raise Misfit(f"This has {len(value):,} characters.", f"Write at most {_LONGEST:,}.")
+    if odd := re.search(r"[\x00-\x1f\ud800-\udfff]", value):
+        raise Misfit(
+            f"This holds the character {odd[0]!a}.", "Remove it. In a path, write / for a backslash."
+        )
+    return value
 
 
 def between(low: float, high: float, default: Any = attrs.NOTHING) -> Any:

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import time
 from contextlib import ExitStack, closing
 
 import mujoco  # type: ignore[import-untyped]
 import numpy as np
 
-from gap_core.types import ArmState, Observation, Se3Pose, matrix_to_pose, pose_to_matrix
+from gap_core.types import Observation, Se3Pose, matrix_to_pose
 from gap_robot_connector.arm import Array, Refused
 from gap_robot_connector.franka.cameras import Cameras, frame_of
-from gap_robot_connector.franka.cell import JOINT_NAMES, JOINT_RANGES, Cell
+from gap_robot_connector.franka.cell import JOINT_NAMES, JOINT_RANGES, Cell, CellCamera
 from gap_robot_connector.franka.link import ArmLink, Faults, HandLink
 from gap_robot_connector.kinematics import Kinematics
+from gap_robot_connector.planning import apart
 from gap_robot_connector.sim.description import PANDA
 
 _AGREE_M, _AGREE_RAD = 0.005, 0.02
@@ -42,14 +44,28 @@ class FrankaArm:
         return self._hand.fraction()
 
     def observe(self) -> Observation:
-        values = self._cameras.wait() if self._cameras else {}
-        state = self.kinematics.arm_state(self.joints(), self.gripper_fraction())
-        poses = self._camera_poses(state)
-        frames = [frame_of(each, values, poses[each.name]) for each in self._cell.cameras]
-        return {"cameras": frames, "arms": [state]}
+        """Each camera is placed by the joints as they were at its depth image's stamp, and the arm at the earliest."""
+        times_s, readings = [], []
+
+        def read_joints() -> None:
+            readings.append(self.joints())
+            times_s.append(time.time())
+
+        def joints_at(time_s: float) -> Array:
+            return np.array([np.interp(time_s, times_s, joint) for joint in np.transpose(readings)])
+
+        read_joints()
+        messages = self._cameras.wait(read_joints) if self._cameras else {}
+        taken_s = {camera: messages[camera.depth].time for camera in self._cell.cameras}
+        frames = [
+            frame_of(each, messages, self._pose_of(each, joints_at(at))) for each, at in taken_s.items()
+        ]
+        joints = joints_at(min(taken_s.values(), default=times_s[0]))
+        return {"cameras": frames, "arms": [self.kinematics.arm_state(joints, self.gripper_fraction())]}
 
     def camera_poses(self) -> dict[str, Se3Pose]:
-        return self._camera_poses(self.kinematics.arm_state(self.joints(), 0))
+        joints = self.joints()
+        return {camera.name: self._pose_of(camera, joints) for camera in self._cell.cameras}
 
     def follow(self, path: Array) -> None:
         self._path = path
@@ -79,18 +95,14 @@ class FrankaArm:
         self._hand.stop()
         self._link.stop()
 
-    def _camera_poses(self, state: ArmState) -> dict[str, Se3Pose]:
-        origins = {"base": np.eye(4), "hand": pose_to_matrix(state["ee_pose"])}
-        return {
-            each.name: matrix_to_pose(origins[each.relative_to] @ each.pose.matrix())
-            for each in self._cell.cameras
-        }
+    def _pose_of(self, camera: CellCamera, joints: Array) -> Se3Pose:
+        origin = self.kinematics.hand(joints) if camera.relative_to == "hand" else np.eye(4)
+        return matrix_to_pose(origin @ camera.pose.matrix())
 
     def _check_end_effector(self) -> None:
         """The workspace bounds our model's fingertips, which is no use unless they are where the robot's are."""
         state = self._link.state()
-        apart = np.linalg.inv(self.kinematics.fingertip(state.q)) @ state.O_T_EE.matrix
-        off_m, off_rad = np.linalg.norm(apart[:3, 3]), np.arccos(np.clip((np.trace(apart) - 2) / 2, -1, 1))
+        off_m, off_rad = apart(self.kinematics.fingertip(state.q), state.O_T_EE.matrix)
         if not (off_m <= _AGREE_M and off_rad <= _AGREE_RAD):
             raise Refused(
                 f"The robot has its end effector {off_m * 1000:.0f} mm and {off_rad:.2f} rad from a Franka Hand's "

@@ -2,95 +2,140 @@
 
 from __future__ import annotations
 
+import struct
 import threading
 import time
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+import zenoh
 
 from gap_context_gate.messages import Message, Unreadable
-from gap_context_gate.zenoh_link import ZenohLink, keys_of
+from gap_context_gate.zenoh_link import ZenohLink, decode_sample, keys_of
 from gap_core.types import CameraFrame, Se3Pose
-from gap_robot_connector.arm import Refused
+from gap_robot_connector.arm import TICK_S, Refused
 from gap_robot_connector.franka.cell import Cell, CellCamera
 
 _INFO_KEYS = {"intrinsics", "roi", "d", "p"}
+_LEAST_AGE_S, _MOST_AGE_S = -0.02, 1.0
+"""An image that is younger or older on arrival was stamped by a clock that disagrees with ours."""
 
 
 class Cameras:
     def __init__(self, cell: Cell) -> None:
-        self._cell = cell
+        self._timeout_s = cell.camera_timeout_s
         self._changed = threading.Condition()
-        self._latest: dict[str, tuple[float, Any]] = {}
-        """Each topic's last value, and when it came."""
         self._closed = False
-        self._images = sorted({topic for each in cell.cameras for topic in (each.rgb, each.depth)})
-        self._calibrations = sorted({each.camera_info for each in cell.cameras})
-        for topic in self._images + self._calibrations:
+        self._image_topics = sorted({topic for each in cell.cameras for topic in (each.rgb, each.depth)})
+        self._calibrations = {each.camera_info: Message(each.camera_info, 0, None) for each in cell.cameras}
+        """A value is None until the camera is calibrated. One that is not says so with zeros, which decode as None."""
+        self._ages_s: dict[str, float] = {}
+        """How old each topic's last image was on arrival."""
+        self._waiting: dict[object, tuple[float, dict[str, Message]]] = {}
+        """For each call of `wait`, when it began and the images that it has."""
+        for topic in (*self._image_topics, *self._calibrations):
             keys_of(topic)
         try:
             self._link = ZenohLink(cell.zenoh)
         except ConnectionError as error:
             raise Refused(f"{error} Start the cameras' router, or correct the cell file.") from error
-        for topic in self._images + self._calibrations:
-            self._link.subscribe(topic, self._keep, last_value=topic in self._calibrations)
+        for topic in self._image_topics:
+            self._link.subscribe(topic, self._keep_image, decode=_stamp_and_value)
+        for topic in list(self._calibrations):
+            self._link.subscribe(topic, self._keep_calibration, last_value=True)
 
-    def wait(self) -> dict[str, Any]:
-        """Each topic's value, once every camera is calibrated and has sent images since this call began."""
-        since, timeout_s = time.monotonic(), self._cell.camera_timeout_s
-
-        def missing() -> list[str]:
-            stale = [each for each in self._images if self._latest.get(each, (since,))[0] <= since]
-            # A camera that is not calibrated says so with zeros, which decode as None.
-            unknown = [each for each in self._calibrations if self._latest.get(each, (0, None))[1] is None]
-            return [f"no calibration on {each}" for each in unknown] + [
-                f"no image on {each}" for each in stale
-            ]
-
+    def wait(self, each_tick: Callable[[], object] = tuple) -> dict[str, Message]:
+        """By topic, the calibrations and the first images taken after this call began, with their stamps."""
+        key, deadline = object(), time.monotonic() + self._timeout_s
+        images: dict[str, Message] = {}
         with self._changed:
-            self._changed.wait_for(lambda: self._closed or not missing(), timeout_s)
-            if self._closed:
-                raise Refused("The connector is closed. Open a new one.")
-            if absent := missing():
-                raise Refused(
-                    f"After {timeout_s:g} s there is {', '.join(absent)}. Check that the camera is running "
-                    "and calibrated, and that ROS_DOMAIN_ID is the same as its own."
-                )
-            return {topic: value for topic, (_, value) in self._latest.items()}
+            self._waiting[key] = time.time(), images
+        try:
+            while True:
+                with self._changed:
+                    self._changed.wait_for(lambda: not self._missing(images), TICK_S)
+                    missing, found = self._missing(images), {**self._calibrations, **images}
+                if self._closed:
+                    raise Refused("The connector is closed. Open a new one.")
+                each_tick()
+                if not missing:
+                    return found
+                if time.monotonic() > deadline:
+                    raise Refused(
+                        f"After {self._timeout_s:g} s there is {', '.join(missing)}. Check that the camera is "
+                        "running and calibrated, and that its ROS_DOMAIN_ID and its clock agree with ours."
+                    )
+        finally:
+            with self._changed:
+                del self._waiting[key]
 
     def close(self) -> None:
-        with self._changed:
-            self._closed = True
-            self._changed.notify_all()
+        self._closed = True
         self._link.close()
 
-    def _keep(self, message: Message) -> None:
+    def _missing(self, images: Mapping[str, Message]) -> list[str]:
+        missing = [
+            f"no calibration on {topic}" for topic, each in self._calibrations.items() if each.value is None
+        ]
+        for topic in self._image_topics:
+            if topic not in images:
+                age_s = self._ages_s.get(topic, 0)
+                stamped = f" but those stamped {abs(age_s):.3g} s {'ago' if age_s > 0 else 'ahead'}"
+                missing.append(f"no image on {topic}{'' if _is_plausible(age_s) else stamped}")
+        return missing
+
+    def _keep_image(self, message: Message) -> None:
+        taken_s, value = message.value
         with self._changed:
-            self._latest[message.stream] = time.monotonic(), message.value
+            self._ages_s[message.stream] = age_s = message.time - taken_s
+            for began_s, images in self._waiting.values():
+                if taken_s > began_s and _is_plausible(age_s):
+                    images.setdefault(message.stream, Message(message.stream, taken_s, value))
+            self._changed.notify_all()
+
+    def _keep_calibration(self, message: Message) -> None:
+        with self._changed:
+            self._calibrations[message.stream] = message
             self._changed.notify_all()
 
 
-def frame_of(camera: CellCamera, values: dict[str, Any], pose: Se3Pose) -> CameraFrame:
+def _is_plausible(age_s: float) -> bool:
+    return _LEAST_AGE_S <= age_s <= _MOST_AGE_S
+
+
+def _stamp_and_value(sample: zenoh.Sample) -> tuple[float, Any]:
+    """What is not an image counts as just taken, so that it reaches `frame_of` and is refused there."""
+    now_s, value = time.time(), decode_sample(sample)
+    if not isinstance(value, np.ndarray):
+        return now_s, value
+    # The stamp is an Image's first field, after CDR's four bytes that give the byte order.
+    payload = sample.payload.to_bytes()
+    seconds, nanoseconds = struct.unpack_from("<iI" if payload[1] else ">iI", payload, 4)
+    return seconds + nanoseconds / 1e9, value
+
+
+def frame_of(camera: CellCamera, messages: Mapping[str, Message], pose: Se3Pose) -> CameraFrame:
     """One camera's messages as a frame, unless its pixels would be put in the wrong place."""
-    rgb, depth, info = (values[topic] for topic in (camera.rgb, camera.depth, camera.camera_info))
+    rgb, depth, info = (messages[topic].value for topic in (camera.rgb, camera.depth, camera.camera_info))
     for topic, fits, wanted in (
         (camera.rgb, _is_image(rgb, np.uint8, (3,)), "an 8-bit colour image"),
         (camera.depth, _is_image(depth, np.float32, ()), "a depth image, 16UC1 or 32FC1"),
         (camera.camera_info, isinstance(info, dict) and info.keys() >= _INFO_KEYS, "a CameraInfo"),
     ):
-        if isinstance(values[topic], Unreadable):
-            raise Refused(f"Cannot decode {topic}: {values[topic].reason}")
+        if isinstance(value := messages[topic].value, Unreadable):
+            raise Refused(f"Cannot decode {topic}: {value.reason}")
         if not fits:
             raise Refused(f"{topic} does not carry {wanted}. Correct the topic in the cell file.")
     binning = np.maximum([info["binning_x"], info["binning_y"]], 1)
     window = [info["roi"][side] or info[side] for side in ("width", "height")] // binning
-    sizes = ["{} x {}".format(*size) for size in (rgb.shape[1::-1], depth.shape[::-1], window)]
-    if len(set(sizes)) > 1:
+    of_rgb, of_depth, of_info = (
+        "{} x {}".format(*size) for size in (rgb.shape[1::-1], depth.shape[::-1], window)
+    )
+    if not of_rgb == of_depth == of_info:
         raise Refused(
-            "The camera {!r} has colour of {}, depth of {} and a calibration for {}. ".format(
-                camera.name, *sizes
-            )
-            + "Use depth that is aligned to the colour image, and that image's camera_info."
+            f"The camera {camera.name!r} has colour of {of_rgb}, depth of {of_depth} and a calibration for {of_info}. "
+            "Use depth that is aligned to the colour image, and that image's camera_info."
         )
     intrinsics = info["intrinsics"].copy()
     if camera.rectified:

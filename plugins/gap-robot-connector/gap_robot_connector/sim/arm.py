@@ -24,7 +24,7 @@ class SimulatedArm:
         self.home = np.array(description.home)
         self.films: list[Film] = []
         self._make_camera = make_camera
-        self._assembly = assembly = Assembly(description)
+        self.assembly = assembly = Assembly(description)
         model = assembly.arm_model
         self.kinematics = Kinematics(
             model, assembly.joints, description.fingertip_site, description.hand_offset_m, description.home
@@ -37,7 +37,7 @@ class SimulatedArm:
         self.reset(seed)
 
     def reset(self, seed: int) -> None:
-        episode = Episode(self._assembly, seed, self._make_camera)
+        episode = Episode(self.assembly, seed, self._make_camera)
         with self._lock:
             self.episode = episode
             self.commanded = self.home

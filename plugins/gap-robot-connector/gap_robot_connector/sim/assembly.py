@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import attrs
@@ -10,7 +13,7 @@ import numpy as np
 
 from gap_core.findings import suggest
 from gap_robot_connector.arm import TICK_S, Refused
-from gap_robot_connector.sim.description import ARM, SceneDescription, Task
+from gap_robot_connector.sim.description import ARM, GripperDescription, SceneDescription, Task
 from gap_robot_connector.sim.scenes import LAYOUTS, add_film_camera, vary
 
 SUBSTEPS = 10
@@ -29,6 +32,7 @@ class Assembly:
         _check_names(model, description)
         self.joints = _chain(model, description)
         """The names of the arm's joints, from the base outward."""
+        _check_gripper(model, description.gripper, self.joints)
         self.base = _base(self._spec, self.joints[0], description)
         """The name of the body where the arm begins."""
         self.arm_model = self._without_loose_bodies()
@@ -101,7 +105,8 @@ def _joined(description: SceneDescription) -> mujoco.MjSpec:
         _compiled(part.copy(), each.model)
         part.option = spec.option
         try:
-            spec.attach(part, prefix=each.prefix, site=each.site)
+            with _unwarned():
+                spec.attach(part, prefix=each.prefix, site=each.site)
         except ValueError as error:
             raise Refused(f"Cannot attach {each.model}: {_one_line(error)}. Give it a prefix.") from error
     for camera in description.cameras:
@@ -118,12 +123,28 @@ def _joined(description: SceneDescription) -> mujoco.MjSpec:
     return spec
 
 
+@contextmanager
+def _unwarned() -> Iterator[None]:
+    """MuJoCo warns that a part with no prefix might not save, though none is saved, and starts a log file for it."""
+    handler = mujoco.get_mju_user_warning()
+    mujoco.set_mju_user_warning(lambda text: None)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Attaching a spec with an empty prefix")
+            yield
+    finally:
+        mujoco.set_mju_user_warning(handler)
+
+
 def _read(path: str) -> mujoco.MjSpec:
     try:
-        Path(path).read_text("utf-8")  # MuJoCo takes other bytes, and fails later on reading a name.
+        Path(path).read_text("utf-8")
         spec = mujoco.MjSpec.from_file(path)
+        # MuJoCo takes other bytes from an included file, and fails only when a name is read.
+        for each in (*spec.bodies, *spec.joints, *spec.sites, *spec.cameras, *spec.actuators):
+            each.name  # noqa: B018
     except UnicodeDecodeError as error:
-        raise Refused(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+        raise Refused(f"{path}, or a file that it includes, is not UTF-8 text. Save it as UTF-8.") from error
     except (ValueError, OSError) as error:
         raise Refused(f"MuJoCo cannot read {path}: {_one_line(error)}.") from error
     for key in list(spec.keys):  # They would not fit the whole.
@@ -142,7 +163,8 @@ def _physical(spec: mujoco.MjSpec) -> mujoco.MjSpec:
 
 def _compiled(spec: mujoco.MjSpec, path: str) -> mujoco.MjModel:
     try:
-        return spec.compile()
+        with _unwarned():
+            return spec.compile()
     except ValueError as error:
         raise Refused(f"MuJoCo cannot compile {path}: {_one_line(error)}.") from error
 
@@ -155,9 +177,9 @@ def _check_names(model: mujoco.MjModel, description: SceneDescription) -> None:
     counts = {"body": model.nbody, "joint": model.njnt, "site": model.nsite, "actuator": model.nu}
     names = {kind: [getattr(model, kind)(at).name for at in range(count)] for kind, count in counts.items()}
     names["body"].remove("world")
-    names["camera"] = [model.camera(at).name for at in range(model.ncam)] + ["scene"] * bool(
-        description.layout
-    )
+    names["camera"] = [model.camera(at).name for at in range(model.ncam)]
+    if description.layout:
+        names["camera"].append("scene")
     gripper, task = description.gripper, description.task
     for key, kind, given in (
         ("fingertip_site", "site", [description.fingertip_site]),
@@ -181,15 +203,35 @@ def _check_name(key: str, name: str, kind: str, known: list[str]) -> None:
         raise Refused(f"{key} names the {kind} {name!r}, which the model lacks. {suggest(name, known)}")
 
 
+def _check_gripper(model: mujoco.MjModel, gripper: GripperDescription, of_arm: tuple[str, ...]) -> None:
+    joint = model.joint(gripper.joint)
+    if joint.name in of_arm:
+        raise Refused(
+            f"gripper.joint names {joint.name!r}, which moves the whole hand. Name a finger's joint."
+        )
+    low, high = joint.range
+    slack = 0.1 * (high - low)
+    if joint.limited[0] and not all(low - slack <= each <= high + slack for each in gripper.positions):
+        raise Refused(
+            f"gripper.positions is {list(gripper.positions)}, outside the range of {joint.name!r} "
+            f"({low:.4g} to {high:.4g}). Give metres or radians."
+        )
+
+
 def _base(spec: mujoco.MjSpec, first_joint: str, description: SceneDescription) -> str:
     """The body under the first link, unless that is the world or the table."""
     task, base = description.task, spec.joint(first_joint).parent
     if base.parent.name not in ("", "world", task and task.table):
         base = base.parent
     of_arm = {body.name for body in (base, *base.find_all("body"))}
-    for name in (*task.to_pack, *task.to_leave, task.bin) if task else ():
+    for name in (*task.to_pack, *task.to_leave, task.bin, task.table) if task else ():
         if name in of_arm:
             raise Refused(f"task names {name!r}, which is part of the arm. Name another body.")
+    for name in description.gripper.fingers:
+        if name not in of_arm:
+            raise Refused(
+                f"gripper.fingers names {name!r}, which is not part of the arm. Name a finger's body."
+            )
     # Planning knows only the model's own place for the arm.
     for name in description.vary:
         if name in of_arm or base.name in [body.name for body in spec.body(name).find_all("body")]:

@@ -49,6 +49,10 @@ class Camera:
             raise Refused(
                 f"The camera {self.name!r} is orthographic, and a frame needs a pinhole. Use another."
             )
+        if not 0 < model.cam_fovy[self.id] < 180:
+            raise Refused(
+                f"The camera {self.name!r} has a fovy of {model.cam_fovy[self.id]:g}. Give 1 to 179 degrees."
+            )
         self.shape = height, width = description.height, description.width
         focal = height / 2 / np.tan(np.radians(model.cam_fovy[self.id]) / 2)
         self._intrinsics = np.array([[focal, 0, (width - 1) / 2], [0, focal, (height - 1) / 2], [0, 0, 1]])

@@ -21,7 +21,7 @@ from gap_robot_connector import planning
 from gap_robot_connector.arm import Refused
 from gap_robot_connector.connector import RobotConnector
 from gap_robot_connector.driver import refusals_of
-from gap_robot_connector.limits import checked_amount, checked_vector
+from gap_robot_connector.limits import checked_amount, checked_flag, checked_vector, is_number
 
 if TYPE_CHECKING:
     from gap_checkpoints.world import World
@@ -61,6 +61,7 @@ class SimConnector(RobotConnector):
     """An arm in a shipped scene, or a scene file's. With `video`, closing it saves a film of all that moved."""
 
     arm: "SimulatedArm"
+    _moves_between_calls = False
 
     def __init__(
         self,
@@ -131,7 +132,7 @@ class SimConnector(RobotConnector):
     def step(self, gripper_fraction: float = -1.0, ctx: NodeContext | None = None) -> StepResult:
         """Let one control tick pass. A negative `gripper_fraction` leaves the gripper as it is."""
         with self._motion("sim.step", ctx) as motion:
-            if not (isinstance(gripper_fraction, int | float | np.number) and gripper_fraction <= 1):
+            if not (is_number(gripper_fraction) and gripper_fraction <= 1):
                 raise Refused(f"gripper_fraction is {gripper_fraction!r}. Give a number no greater than 1.")
             if gripper_fraction >= 0:
                 motion.grip(float(gripper_fraction))
@@ -174,6 +175,8 @@ class SimConnector(RobotConnector):
     @tool(name="sim.enable_video")
     def enable_video(self, enabled: bool = True, clear: bool = True) -> None:
         """Start or pause filming. Starting with `clear` drops what was filmed before."""
+        with refusals_of("sim.enable_video"):
+            enabled, clear = checked_flag("enabled", enabled), checked_flag("clear", clear)
         film = self._clip
         film.rolling = False
         if enabled:
@@ -192,7 +195,7 @@ class SimConnector(RobotConnector):
                 raise Refused("Nothing was filmed. Call sim.enable_video before the motions.")
             if not 0.01 <= (fps := checked_amount("fps", fps, REAL_TIME_FPS)) <= 1000:
                 raise Refused(f"fps is {fps:g}. Give a number from 0.01 to 1000.")
-            path = checked_path(output_path)
+            path, clear = checked_path(output_path), checked_flag("clear", clear)
             count = film.save(path, fps)
             if clear:
                 film.moments.clear()

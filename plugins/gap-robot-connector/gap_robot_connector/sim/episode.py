@@ -13,6 +13,7 @@ from gap_robot_connector.sim.assembly import SUBSTEPS, Assembly, servo_of
 from gap_robot_connector.sim.camera import CameraMaker, posed
 
 _DISTURBED_M, _DISTURBED_RAD = 0.003, 0.05
+_OPEN = 0.5
 _DIVERGED = [getattr(mujoco.mjtWarning, f"mjWARN_BAD{what}").value for what in ("QPOS", "QVEL", "QACC")]
 
 
@@ -83,6 +84,11 @@ class Episode:
         """Open the gripper, and let the objects come to rest."""
         for _ in range(int(self.description.gripper.stroke_s / TICK_S)):
             self._step(home, home, 1)
+        if self.gripper_fraction(self.data.qpos) < _OPEN:
+            raise Refused(
+                f"Told to open, the gripper's joint is at {self.data.qpos[self._gripper_address]:.3g}. Give "
+                "gripper.controls and gripper.positions as [closed, open], and a stroke_s that is long enough."
+            )
 
     def _step(self, start: Array, end: Array, gripper_fraction: float) -> None:
         model, data, controls = self.model, self.data, self.data.ctrl

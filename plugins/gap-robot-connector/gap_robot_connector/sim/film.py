@@ -5,17 +5,18 @@ from __future__ import annotations
 import functools
 import os
 import shutil
+import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeAlias
 
 import mujoco  # type: ignore[import-untyped]
 import numpy as np
-from imageio_ffmpeg import write_frames  # type: ignore[import-untyped]
+from imageio_ffmpeg import get_ffmpeg_exe  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 from rich.console import Console
 from rich.progress import track
@@ -33,17 +34,18 @@ _TICKS_PER_FRAME = 5
 REAL_TIME_FPS = 1 / (_TICKS_PER_FRAME * TICK_S)
 _VIEW = CameraDescription("film", 640, 480)
 _PALETTE = "split[a][b];[a]palettegen[p];[b][p]paletteuse=dither=none"
-_ENCODERS: dict[str, dict[str, object]] = {
-    ".mp4": {"codec": "libx264", "quality": 7},
-    ".gif": {"codec": "gif", "quality": None, "pix_fmt_out": "pal8", "output_params": ["-vf", _PALETTE]},
-}
+_ENCODERS = {".mp4": ("-vcodec", "libx264", "-pix_fmt", "yuv420p", "-crf", "15"), ".gif": ("-vf", _PALETTE)}
 
 
 def checked_path(name: object) -> Path:
     """Where a film can be saved, found out before there is one to lose."""
     if not isinstance(name, str | Path) or Path(name).suffix.lower() not in _ENCODERS:
         raise Refused(f"Cannot save a film as {str(name)!r}. End its name in {' or '.join(_ENCODERS)}.")
-    path = Path(os.path.expanduser(name)).absolute()  # noqa: PTH111 - pathlib raises for an unknown user
+    try:
+        path = Path(os.path.expanduser(name)).absolute()  # noqa: PTH111 - pathlib raises for an unknown user
+        os.access(path, os.F_OK)  # It raises for a character that no path can hold.
+    except ValueError as error:
+        raise Refused(f"Cannot save a film as {str(name)!a}: {error}. Choose another name.") from error
     try:
         if path.is_dir():
             raise Refused(f"Cannot save a film as {path}, which is a folder. Choose another name.")
@@ -85,17 +87,36 @@ class Film:
             # Not beside `path`, where a process that is killed while drawing would leave it.
             with tempfile.TemporaryDirectory() as folder:
                 draft = Path(folder, f"film{path.suffix.lower()}")
-                size = (_VIEW.width, _VIEW.height)
-                settings = {"fps": fps, "ffmpeg_log_level": "error", **_ENCODERS[draft.suffix]}
-                with closing(write_frames(str(draft), size, **settings)) as writer:
-                    writer.send(None)
-                    for picture in pictures:
-                        writer.send(picture)
+                _encode(pictures, draft, fps)
                 with tempfile.TemporaryDirectory(dir=path.parent) as beside:
                     Path(shutil.move(draft, beside)).replace(path)
         except OSError as error:
             raise Refused(f"Cannot save the film as {path}: {error}") from error
         return len(moments)
+
+
+def _encode(pictures: Iterable[NDArray[np.uint8]], path: Path, fps: float) -> None:
+    """Not imageio's writer, which ignores how ffmpeg ends, and so would take half a film for a whole one."""
+    raw = (
+        "-f",
+        "rawvideo",
+        "-pix_fmt",
+        "rgb24",
+        "-s",
+        f"{_VIEW.width}x{_VIEW.height}",
+        "-r",
+        str(fps),
+        "-i",
+        "-",
+    )
+    command = [get_ffmpeg_exe(), "-v", "error", *raw, *_ENCODERS[path.suffix], path]
+    with suppress(BrokenPipeError), subprocess.Popen(command, stdin=subprocess.PIPE) as ffmpeg:
+        assert ffmpeg.stdin
+        ffmpeg.stdin.writelines(picture.tobytes() for picture in pictures)
+    if ffmpeg.returncode:
+        raise OSError(
+            f"ffmpeg failed with status {ffmpeg.returncode}. Check that {path.parent.parent} has room."
+        )
 
 
 def _pictures(moments: list[Moment], make_camera: CameraMaker) -> Iterator[NDArray[np.uint8]]:
