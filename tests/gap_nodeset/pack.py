@@ -2,6 +2,8 @@
 
 import asyncio
 import fcntl
+import functools
+import json
 import os
 import re
 import stat
@@ -35,6 +37,10 @@ class Odd(Exception):
     pass
 
 
+class Mute(Exception):
+    __str__ = None
+
+
 @tool(name="p.add", tags=("perception",))
 def add(a: float, b: float = 1.0) -> Total:
     """Add two numbers."""
@@ -59,8 +65,8 @@ def versions():
 
 
 @tool(name="p.say")
-def say(text, api_key=None):
-    print(text, api_key)
+def say(text, api_key=None, headers=None):
+    print(text, api_key or headers)
     os.write(2, b"from C, with no end \xff")
 
 
@@ -73,6 +79,8 @@ def fail(how):
         "key": KeyError("cube"),
         "file": FileNotFoundError(2, "No such file", "weights.pt"),
         "library": OutOfMemory("of 8 GiB"),
+        "stdlib": json.JSONDecodeError("bad", "{", 1),
+        "mute": Mute(),
         "odd": Odd({1, 2}),
         "exit": SystemExit(3),
     }[how]
@@ -153,6 +161,23 @@ def sleep(ctx, started, stopped):
 async def add_async(a, b):
     await asyncio.sleep(0)
     return a + b
+
+
+@tool(name="p.hand_on")
+def hand_on(a, b):
+    return add_async(a, b)
+
+
+@tool(name="p.run_async")
+@functools.wraps(add_async)
+def run_async(a, b):
+    return asyncio.run(add_async(a, b))
+
+
+@tool(name="p.chatter")
+def chatter(ctx):
+    while not ctx.cancel_token.wait(0.01):
+        print("still here")
 
 
 @tool(name="p.count", streaming=True)

@@ -1,3 +1,4 @@
+import json
 import os
 import sys
 import traceback
@@ -80,23 +81,25 @@ def test_large_values_come_back_whole_and_writable(served):
 
 
 @pytest.mark.parametrize(
-    ("how", "kind", "message"),
+    ("how", "base", "described"),
     [
-        ("gap", errors.PlanningFailed, "no path"),
-        ("tool", errors.ToolError, "p.fail: bad box"),
-        ("subclass", errors.GraspFailed, "slipped"),
-        ("key", KeyError, "'cube'"),
-        ("file", FileNotFoundError, "[Errno 2] No such file: 'weights.pt'"),
+        ("gap", errors.PlanningFailed, "PlanningFailed: no path"),
+        ("tool", errors.ToolError, "ToolError: p.fail: bad box"),
+        ("subclass", errors.GraspFailed, "NoGrip: slipped"),
+        ("key", KeyError, "KeyError: 'cube'"),
+        ("file", FileNotFoundError, "FileNotFoundError: [Errno 2] No such file: 'weights.pt'"),
         ("library", RuntimeError, "OutOfMemory: of 8 GiB"),
-        ("odd", errors.ToolError, "p.fail: Odd: {1, 2}"),
-        ("exit", errors.ToolError, "p.fail: SystemExit: 3"),
+        ("stdlib", json.JSONDecodeError, "JSONDecodeError: bad: line 1 column 2 (char 1)"),
+        ("odd", Exception, "Odd: {1, 2}"),
+        ("mute", errors.ToolError, "ToolError: p.fail: Mute"),
+        ("exit", errors.ToolError, "ToolError: p.fail: SystemExit: 3"),
     ],
 )
-def test_an_exception_keeps_its_class_message_and_traceback(served, how, kind, message):
+def test_an_exception_keeps_its_class_message_and_traceback(served, how, base, described):
     before = served("p.pid")
-    with pytest.raises(kind) as caught:
+    with pytest.raises(base) as caught:
         served("p.fail", how=how)
-    assert (type(caught.value), str(caught.value)) == (kind, message)
+    assert errors.describe(caught.value) == described
     assert f'File "{PACK}"' in "".join(traceback.format_exception(caught.value))
     assert served("p.pid") == before
 
@@ -135,8 +138,9 @@ def test_a_serial_call_that_is_cancelled_in_the_queue_never_runs(served):
     assert not Path("touched").exists()
 
 
-def test_an_async_tool_is_awaited(served):
-    assert served("p.add_async", a=1, b=2) == 3
+@pytest.mark.parametrize("name", ["p.add_async", "p.hand_on", "p.run_async"])
+def test_an_async_tool_is_awaited_once(served, name):
+    assert served(name, a=1, b=2) == 3
 
 
 @pytest.mark.parametrize("name", ["p.wait", "p.wait_async", "p.sleep"])
@@ -154,6 +158,8 @@ def test_a_served_tool_can_call_the_tools_of_the_run(served):
     assert served("p.relay", name="here.plan", arguments={"goal": 4}) == [4]
     assert served("p.relay", name="here.plan", arguments={"goal": None}) == "caught no goal"
     assert served("p.relay", name="p.add", arguments={"a": 4}) == {"total": 5}
+    with pytest.raises(FileNotFoundError):  # Not taken for a fault of the connection.
+        served("p.relay", name="p.fail", arguments={"how": "file"})
 
 
 def test_a_streaming_tool_publishes_until_its_scope_ends():

@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 
 from gap_core.codec import CodecError, pack
 from gap_core.errors import TaskCancelled, ToolError
-from gap_nodeset.faults import from_record
 from gap_nodeset.wire import Channel
 from tests.gap_nodeset.helpers import PACK, Caller, ends, fifo
 from tests.graphs import WAIT_S, call, workflow, write
@@ -34,7 +33,10 @@ def header(body_bytes, buffers=0, version=1):
 def test_a_crash_fails_that_call_once_and_the_next_has_a_new_server(served, number, status):
     before, log = served("p.pid"), Path("log").absolute()
     served("p.say", text="an earlier run's key:", api_key="hunter22")
-    with pytest.raises(ToolError, match=rf"(?s){status}.*key: <redacted>.*CUDA error: device lost"):
+    served("p.say", text="and another:", headers={"Authorization": "Bearer sesame"})
+    with pytest.raises(
+        ToolError, match=rf"(?s){status}.*key: <redacted>.*: '<redacted>'.*CUDA error: device lost"
+    ):
         served("p.crash", log=str(log), signal=number)
     assert served("p.pid") != before
     assert log.read_text() == "called\n"
@@ -111,7 +113,9 @@ def test_version_one_of_the_protocol_stays_readable():
         assert channel.receive() == ["result", 5]
 
 
-@pytest.mark.parametrize("name", ["eval", "SystemExit", "KeyboardInterrupt", None])
-def test_a_peer_can_name_only_ordinary_exceptions(name):
-    fault = from_record({"class": name, "arguments": ["1"], "traceback": ""}, "p.fail")
-    assert type(fault) is ToolError and "cannot be raised here" in str(fault)
+@pytest.mark.parametrize("name", ["builtins:SystemExit", "builtins:KeyboardInterrupt", None])
+def test_a_peer_can_name_only_ordinary_exceptions(served, name):
+    raised = {"classes": [name, "builtins:BaseException"], "message": ""}
+    body = pack(["error", {"raised": raised, "traceback": ""}])
+    with pytest.raises(ToolError, match=r"sent .*an error"):
+        served("p.babble", data=header(len(body)) + body)

@@ -1,3 +1,4 @@
+import signal
 import socket
 import ssl
 import threading
@@ -9,7 +10,7 @@ import pytest
 
 from gap_core.errors import BadInput, TaskCancelled, ToolError
 from gap_nodeset.tls import make_key
-from tests.gap_nodeset.helpers import PACK, Caller, command, fifo, serving
+from tests.gap_nodeset.helpers import PACK, Caller, Notes, command, ends, fifo, serving
 from tests.graphs import WAIT_S
 
 
@@ -45,6 +46,51 @@ def test_a_holder_of_the_key_is_served(address, key_file, monkeypatch):
         served.executor.cancel()
         assert isinstance(waiting.exception(WAIT_S), TaskCancelled)
         assert stopped.read_text() == "cancelled"
+
+
+def test_output_reaches_the_trace_once_without_any_clients_secrets(address, key_file):
+    nodeset, notes, others_notes = f"{address},key_file={key_file}", Notes(), Notes()
+    said = "héllo <redacted>\nfrom C, with no end \ufffd"
+    with Caller(nodeset, plugins=[notes]) as served, Caller(nodeset, plugins=[others_notes]) as other:
+        started, release = fifo("started"), fifo("release")
+        blocked = {"started": str(started), "release": str(release)}
+        two_calls = other.later("p.relay", name="p.block", arguments=blocked)
+        started.read_text()
+        served("p.say", text="héllo", api_key="hunter22")
+        release.write_text("go")
+        two_calls.result(WAIT_S)
+    assert notes.text == others_notes.text == said
+
+
+def test_a_crash_of_the_pack_is_explained_and_the_next_call_is_served(address, key_file):
+    with Caller(f"{address},key_file={key_file}") as served:
+        before = served("p.pid")
+        with pytest.raises(ToolError, match=r"(?s)killed by signal 9.*CUDA error: device lost"):
+            served("p.crash", log=str(Path("log").absolute()), signal=int(signal.SIGKILL))
+        assert served("p.pid") != before
+
+
+def test_a_hung_call_times_out_however_much_it_prints(key_file):
+    notes = Notes()
+    with (
+        serving(key_file) as (_, address),
+        Caller(f"{address},key_file={key_file},timeout_s=0.5", plugins=[notes]) as served,
+        pytest.raises(ToolError, match="no answer within"),
+    ):
+        served("p.chatter")
+    assert "still here" in notes.text
+
+
+def test_ctrl_c_ends_the_server_and_its_pack(key_file):
+    with serving(key_file) as (process, address), Caller(f"{address},key_file={key_file}") as served:
+        pid = served("p.pid")
+        process.send_signal(signal.SIGINT)
+        assert process.wait(WAIT_S) == 130 and ends(pid)
+
+
+def test_a_pack_that_does_not_load_is_bad_input(key_file):
+    done = command("nodeset", "serve", "geometri", "--port", 0, "--key-file", key_file)
+    assert done.exit_code == 2 and done.stderr.count("Did you mean 'geometry'") == 1
 
 
 def test_a_key_saved_on_windows_works(address, key_file):

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from gap_cassette.records import Call, Header, Manifest
+from gap_cassette.records import Call, Header
+from gap_core.manifest import Manifest
 from gap_core.shapes import ANY, Shape
 from gap_core.signature import Parameter, Signature
 

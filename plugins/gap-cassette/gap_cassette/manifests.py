@@ -7,25 +7,16 @@ from typing import Any, NoReturn
 
 import attrs
 
-from gap_cassette.records import Manifest
 from gap_core.errors import ToolError
-from gap_core.findings import JsonPath
-from gap_core.model import Workflow
+from gap_core.extensions import Setup
+from gap_core.manifest import UNSERVED_FILES, Manifest
 from gap_core.secrets import REDACTED, Secrets, is_secret_key
+from gap_core.shapes import Shape
 from gap_core.signature import Parameter, Signature
-from gap_core.tools import Tool
+from gap_core.tools import Tool, ToolPack
 
-
-def named_tools(workflow: Workflow) -> Iterator[tuple[str, JsonPath]]:
-    """Each tool that the workflow names, and where."""
-    for index, name in enumerate(workflow.required_tools):
-        yield name, ("requires", "tools", index)
-    for graph in workflow.graphs:
-        for node in graph.nodes.values():
-            if node.type == "tool":
-                yield node.fields["tool"], (*node.path, "tool")
-            for index, call in enumerate(node.fields.get("recovery", ())):
-                yield call.tool, (*node.path, "recovery", index)
+_UNKNOWN = "Unknown"
+"""The name of a shape that `declared` could not tell."""
 
 
 def manifest_of(tool: Tool, secrets: Secrets) -> Manifest:
@@ -34,7 +25,7 @@ def manifest_of(tool: Tool, secrets: Secrets) -> Manifest:
         for name, each in tool.signature.parameters.items()
     }
     signature = attrs.evolve(tool.signature, parameters=parameters)
-    return Manifest(signature, secrets.scrub(tool.summary), list(tool.tags), tool.streaming)
+    return attrs.evolve(Manifest.of(tool), signature=signature, summary=secrets.scrub(tool.summary))
 
 
 def _kept_default(name: str, default: str, secrets: Secrets) -> str:
@@ -48,9 +39,23 @@ def stand_in(name: str, manifest: Manifest) -> Tool:
         """It is answered from a cassette."""
         raise ToolError(name, "It is answered from a cassette, so call it through ctx.tool.")
 
-    return Tool(
-        name, replayed, manifest.signature, manifest.summary, tuple(manifest.tags), manifest.streaming
-    )
+    return manifest.stand_in(name, replayed)
+
+
+def unloaded_signatures(setup: Setup, prefixes: set[str]) -> dict[str, Signature]:
+    """Those in the source of the installed packs with these prefixes, and of the nodesets that are not served."""
+    packs = [each for _, each in setup.plugins.tools if isinstance(each, ToolPack) and each.name in prefixes]
+    if not packs and UNSERVED_FILES not in setup.shared:
+        return {}
+    from gap_cassette.declared import declared_in, file_of
+
+    signatures: dict[str, Signature] = {}
+    for pack in packs:
+        if isinstance(pack.source, str) and (file := file_of(pack.source)):
+            signatures |= declared_in(file, pack.name)
+    for file in setup.shared.get(UNSERVED_FILES, ()):
+        signatures |= declared_in(file)
+    return signatures
 
 
 def changes(recorded: Signature, now: Signature, *, typed: bool = True) -> Iterator[str]:
@@ -60,19 +65,45 @@ def changes(recorded: Signature, now: Signature, *, typed: bool = True) -> Itera
         if old is None or new is None:
             yield f"the parameter {name!r} is {'new' if new else 'gone'}"
         elif typed and not _same(old, new):
-            yield f"the parameter {name!r} was {_spelled(old)}, and is {_spelled(new)}"
+            was, now_is = _spelled(name, old), _spelled(name, new)
+            yield f"the parameter {name!r} was {was}, and is {'another ' * (was == now_is)}{now_is}"
     if typed and recorded.takes_any != now.takes_any:
         yield f"**kwargs is {'new' if now.takes_any else 'gone'}"
-    if typed and recorded.returns != now.returns:
+    if typed and not _same_shape(recorded.returns, now.returns):
         old_name, new_name = recorded.returns.name, now.returns.name
         yield f"it returned {old_name}, and returns {'another ' * (old_name == new_name)}{new_name}"
 
 
 def _same(old: Parameter, new: Parameter) -> bool:
     # A default in angle brackets is a secret, or an object whose text holds its address.
-    unknown = "<" in (old.default or "") and new.default is not None
-    return old == (attrs.evolve(new, default=old.default) if unknown else new)
+    unknown = "<" in (old.default or "") or new.default == "<unknown>"
+    if old.required != new.required or (old.default != new.default and not unknown):
+        return False
+    if old.default == "None":  # Python 3.10 then adds None to the hint, and later ones do not.
+        return _same_shape(_without_none(old.shape), _without_none(new.shape))
+    return _same_shape(old.shape, new.shape)
 
 
-def _spelled(parameter: Parameter) -> str:
-    return parameter.shape.name + ("" if parameter.required else f" = {parameter.default}")
+def _without_none(shape: Shape) -> Shape:
+    members = tuple(each for each in shape.items if each.kind != "none")
+    if shape.kind != "union":
+        return shape
+    return members[0] if len(members) == 1 else Shape("union", items=members)
+
+
+def _same_shape(old: Shape, new: Shape) -> bool:
+    if new.name == _UNKNOWN:
+        return True
+    unknown = {key for key, shape in new.fields.items() if shape.name == _UNKNOWN}
+    return (
+        (old.kind, old.name, len(old.items)) == (new.kind, new.name, len(new.items))
+        and all(map(_same_shape, old.items, new.items))
+        and old.fields.keys() == new.fields.keys()
+        and all(_same_shape(shape, new.fields[key]) for key, shape in old.fields.items())
+        and set(old.required) - unknown == set(new.required) - unknown
+    )
+
+
+def _spelled(name: str, parameter: Parameter) -> str:
+    default = parameter.default and _kept_default(name, parameter.default, Secrets())
+    return parameter.shape.name + ("" if parameter.required else f" = {default}")

@@ -7,11 +7,10 @@ from collections.abc import Hashable, Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
-from gap_cassette import raised
 from gap_cassette.arguments import differences, summarise
 from gap_cassette.cassette import Cassette, Queues
 from gap_cassette.forks import Conductor
-from gap_cassette.manifests import changes, named_tools, stand_in
+from gap_cassette.manifests import changes, stand_in, unloaded_signatures
 from gap_cassette.order import Mark, Order
 from gap_cassette.records import Call
 from gap_core import dispatch
@@ -24,16 +23,20 @@ from gap_core.errors import (
     ReplayMismatch,
     RunHalted,
     TaskCancelled,
-    describe,
 )
 from gap_core.extensions import Setup
 from gap_core.findings import Finding, JsonPath, error
+from gap_core.manifest import named_tools
+from gap_core.raised import Raised
 from gap_core.registry import prefix_of
 from gap_core.run import Run
+from gap_core.signature import OPEN
 from gap_core.tools import Tool
 
 _RECORD_AGAIN = "If that is meant, record the cassette again."
 _MAX_WORKERS = 1024
+_NO_TOOL = frozenset({dispatch.CONTACT, dispatch.ABSENT})
+"""The tags of what no workflow can name: a stream's read, or a tool that nothing provided."""
 
 
 class Player:
@@ -43,6 +46,8 @@ class Player:
         self.cassette = setup.cleanup.enter_context(Cassette(path, setup.plugins))
         self.manifests, self.ending = self.cassette.header.manifests, self.cassette.header.ending
         self.by_order = setup.options["match"] == "order" or not self.cassette.has_addresses
+        self.optional = {name for name, each in self.manifests.items() if dispatch.OPTIONAL in each.tags}
+        self._tools = {name: each for name, each in self.manifests.items() if _NO_TOOL.isdisjoint(each.tags)}
         self._setup = setup
         if faults := [*self._give_tools(), *self._unrecorded_tools()]:
             raise GraphValidationError(faults)
@@ -55,23 +60,22 @@ class Player:
 
     def _give_tools(self) -> Iterator[Finding]:
         """Stand in for each recorded tool, or compare it with the one that is here."""
-        places = dict(named_tools(self._setup.workflow))
-        for name, manifest in self.manifests.items():
-            if not manifest.is_tool:
-                continue
-            local = self._setup.tools.loaded(name)
+        setup, places = self._setup, dict(named_tools(self._setup.workflow))
+        unloaded = unloaded_signatures(setup, set(map(prefix_of, self._tools)))
+        for name, manifest in self._tools.items():
+            local = setup.tools.loaded(name)
             if local is None:
-                self._setup.tools.add([stand_in(name, manifest)], "the cassette", connector=True)
-            elif found := list(
-                changes(manifest.signature, local.signature, typed=self.cassette.has_addresses)
-            ):
+                setup.tools.add([stand_in(name, manifest)], "the cassette", connector=True)
+            # Behind a decorator that hides a function's signature, its source says nothing.
+            now = local.signature if local else manifest.signature != OPEN and unloaded.get(name)
+            if now and (found := list(changes(manifest.signature, now, typed=self.cassette.has_addresses))):
                 message = f"{name} has changed since {self.cassette.path} was recorded: {'; '.join(found)}."
                 yield error("changed-interface", places.get(name, ()), message, _RECORD_AGAIN)
 
     def _unrecorded_tools(self) -> Iterator[Finding]:
         outside = {*RESERVED_PREFIXES, *map(prefix_of, self.manifests)}
         for name, place in named_tools(self._setup.workflow):
-            if name in self.manifests and self.manifests[name].is_tool:
+            if name in self._tools:
                 continue
             tool = self._setup.tools.find(name)
             if tool.external if tool else prefix_of(name) in outside:
@@ -102,7 +106,7 @@ class Replay:
     def _key(self, tool: str, address: str) -> Hashable:
         if self._player.by_order:
             return tool
-        return (address, tool) if self._player.manifests[tool].optional else address
+        return (address, tool) if tool in self._player.optional else address
 
     def answer(self, ctx: Frame, tool: Tool, arguments: dict[str, Any]) -> Any:
         if ctx.detached:
@@ -124,7 +128,7 @@ class Replay:
         if not optional:
             self.conductor.count_call(ctx)
         if call.error:
-            raise raised.rebuild(call.error)
+            raise call.error.rebuild()
         return call.result
 
     def _take(self, ctx: Frame, tool: Tool) -> Call | None:
@@ -154,7 +158,7 @@ class Replay:
         try:
             found = next(differences(call.arguments, summarise(arguments), self._run.secrets), None)
         except Exception as fault:
-            reason = self._run.secrets.scrub(describe(fault))
+            reason = self._run.secrets.describe(fault)
             raise ReplayMismatch(
                 f"{_caller(ctx)} called {tool.name} with arguments that cannot be compared with {self._path}: {reason}."
             ) from fault
@@ -171,7 +175,7 @@ class Replay:
         if ending.interrupted and ending.failure:
             self.conductor.await_others(ctx, lambda: self._first_unused() is None)
             if self._first_unused() is None:
-                self._halt(raised.rebuild(ending.failure))
+                self._halt(_interruption(ending.failure))
         ctx.cancel_token.raise_if_set()
         if tool.name not in self._player.manifests and dispatch.CONTACT not in tool.tags:
             place = ctx.node.path if isinstance(ctx, NodeContext) else ()
@@ -185,9 +189,7 @@ class Replay:
         )
 
     def _first_unused(self) -> Call | None:
-        return next(
-            (call for call in self._queues.rest() if not self._player.manifests[call.tool].optional), None
-        )
+        return next((call for call in self._queues.rest() if call.tool not in self._player.optional), None)
 
     def _finish(self) -> None:
         ending, failure = self._player.ending, self._run.result.error
@@ -203,7 +205,13 @@ class Replay:
                 f"The run left calls in {self._path} unused, the first being {unused.tool}{where}. {_RECORD_AGAIN}"
             )
         if ending.interrupted and ending.failure:
-            raise raised.rebuild(ending.failure)
+            raise _interruption(ending.failure)
+
+
+def _interruption(failure: Raised) -> BaseException:
+    if "builtins:KeyboardInterrupt" in failure.classes:
+        return TaskCancelled("The recorded run was interrupted here.")
+    return failure.rebuild()
 
 
 def _caller(ctx: Frame) -> str:

@@ -12,21 +12,21 @@ from typing import Any
 
 import attrs
 
-from gap_cassette import raised
 from gap_cassette.arguments import summarise
 from gap_cassette.cassette import transport_for
 from gap_cassette.draft import Draft
 from gap_cassette.forks import Witness
-from gap_cassette.manifests import manifest_of, named_tools
+from gap_cassette.manifests import manifest_of
 from gap_cassette.order import Mark, Order
-from gap_cassette.records import VERSION, Ending, Raised
+from gap_cassette.records import VERSION, Ending
 from gap_core import codec, dispatch
 from gap_core.context import Frame, NodeContext
-from gap_core.errors import BadInput, PipelineError, describe
+from gap_core.errors import NODE_FAULTS, BadInput, PipelineError, describe
 from gap_core.extensions import Setup
+from gap_core.manifest import named_tools
+from gap_core.raised import Raised
 from gap_core.replay import CassetteWriter
 from gap_core.run import Run
-from gap_core.scheduler import NODE_FAULTS
 from gap_core.tools import Tool
 
 logger = logging.getLogger("gap")
@@ -133,11 +133,9 @@ class Recording:
         required = dispatch.OPTIONAL not in tool.tags
 
         def write() -> None:
-            outcome = (
-                {"error": attrs.asdict(raised.capture(error), recurse=False)} if error else {"result": result}
-            )
+            outcome = {"error": Raised.of(error).to_data()} if error else {"result": result}
             codec.encode(result)  # Scrubbing would turn a Counter or a defaultdict into a dict, unseen.
-            known = len(self._run.secrets.texts)
+            known = self._run.secrets.count
             record = self._scrubbed({"tool": tool.name, "at": ctx.address, "arguments": arguments, **outcome})
             with self._lock:
                 if self._open:
@@ -180,7 +178,7 @@ class Recording:
         header = self._header(error)
         self._writer.finish(header)
         draft = self._draft
-        if self._fewest_secrets < len(self._run.secrets.texts):
+        if self._fewest_secrets < self._run.secrets.count:
             # An earlier call may hold a text that only a later one showed to be a secret.
             with closing(self._recorder.transport.reader(draft.path)) as first:
                 draft, writer = self._new_draft()
@@ -197,7 +195,7 @@ class Recording:
         }
         ending = Ending(cuts=self.witness.cuts(), workers=self._run.setup.max_node_workers)
         if error:
-            failure = Raised(**self._scrubbed(attrs.asdict(raised.capture(error), recurse=False)))
+            failure = Raised(**self._scrubbed(Raised.of(error).to_data()))
             ending = attrs.evolve(ending, failure=failure, interrupted=self.witness.interrupted_by(error))
         return header | {"ending": attrs.asdict(ending)} if error or ending.cuts else header
 

@@ -6,48 +6,11 @@ from typing import Any
 
 import attrs
 
-from gap_core.dispatch import ABSENT, CONTACT, OPTIONAL
-from gap_core.signature import Signature
+from gap_core.manifest import Manifest
+from gap_core.raised import Raised
 
 VERSION = 2
 """Version 1 is AgentCanvas's."""
-
-
-@attrs.frozen
-class Manifest:
-    """The interface of one external tool."""
-
-    signature: Signature
-    summary: str = ""
-    tags: list[str] = attrs.field(factory=list)
-    streaming: bool = False
-
-    @property
-    def optional(self) -> bool:
-        return OPTIONAL in self.tags
-
-    @property
-    def is_tool(self) -> bool:
-        """Whether a workflow can name it, unlike a stream's read or a tool that nothing provided."""
-        return CONTACT not in self.tags and ABSENT not in self.tags
-
-
-@attrs.frozen
-class Raised:
-    """An exception."""
-
-    classes: list[str]
-    """Its class and then the bases, each as `module:qualname`."""
-    message: str
-    args: list[Any] = attrs.field(factory=list)
-    attributes: dict[str, Any] = attrs.field(factory=dict)
-
-    @property
-    def name(self) -> str:
-        return self.classes[0].replace(":", ".").rpartition(".")[2] if self.classes else "Exception"
-
-    def __str__(self) -> str:
-        return f"{self.name}: {self.message}" if self.message else self.name
 
 
 @attrs.frozen

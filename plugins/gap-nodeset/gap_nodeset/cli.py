@@ -6,17 +6,19 @@ import socket
 import ssl
 import time
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
 import click
 
 from gap_core.cli.output import complain, printable
-from gap_core.errors import BadInput, PipelineError, describe
+from gap_core.errors import BadInput
 from gap_core.plugins import Plugins
 from gap_nodeset import tls
+from gap_nodeset.front import Front
 from gap_nodeset.server import Server
-from gap_nodeset.sources import load_tools
+from gap_nodeset.spec import LONGEST_TIMEOUT_S, Spec
 from gap_nodeset.wire import Channel
 
 DEFAULT_PORT = 7461
@@ -45,12 +47,6 @@ def serve(source: str, host: str, port: int, key_file: Path | None) -> None:
     """Serve SOURCE until Ctrl-C: an installed nodeset's name, or a Python file or folder."""
     if not host:  # To a socket that means every interface, but it is more likely an unset variable.
         raise BadInput("--host is empty. Give 127.0.0.1 for this machine alone, or 0.0.0.0 for any.")
-    try:
-        server = Server(load_tools(source))
-    except PipelineError:
-        raise
-    except Exception as fault:
-        raise BadInput(f"The nodeset {source} did not load: {describe(fault)}") from fault
     key_file = key_file or tls.default_key_file()
     if not key_file.exists():
         tls.make_key(key_file)
@@ -64,9 +60,13 @@ def serve(source: str, host: str, port: int, key_file: Path | None) -> None:
             f"Cannot listen on {host}:{port}: {fault}. Choose another --host or --port."
         ) from fault
     address = f"tcp://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-    click.echo(printable(f"Serving {', '.join(server.tools)} at {address}"))
-    click.echo(printable(f"Clients need a copy of the key file {key_file}"))
-    server.run(_accepted(listener, context))
+    # How long to wait is for each client to say.
+    front = Front(Spec(source, source, timeout_s=LONGEST_TIMEOUT_S, start_timeout_s=LONGEST_TIMEOUT_S))
+    with closing(front):
+        server = Server(front.tools())
+        click.echo(printable(f"Serving {', '.join(server.tools)} at {address}"))
+        click.echo(printable(f"Clients need a copy of the key file {key_file}"))
+        server.run(_accepted(listener, context))
 
 
 def _accepted(listener: socket.socket, context: ssl.SSLContext) -> Iterator[Callable[[], Channel]]:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import logging
+import os
 import threading
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol
 
 from gap_core.cancel import CancelToken
@@ -14,15 +16,19 @@ from gap_core.codec import CodecError
 from gap_core.errors import BadInput, TaskCancelled, ToolError
 from gap_core.run import current_run
 from gap_core.tools import Tool
-from gap_nodeset.faults import from_record, to_record
-from gap_nodeset.manifest import Described, read_manifest
+from gap_nodeset import messages
+from gap_nodeset.local import LocalServer
+from gap_nodeset.output import Relay
 from gap_nodeset.spec import Spec
-from gap_nodeset.wire import Channel, Packet, Rubbish, in_words, packet
+from gap_nodeset.wire import Channel, Packet, Rubbish
 
 if TYPE_CHECKING:
     from gap_core.context import NodeContext
 
 logger = logging.getLogger("gap")
+
+_Outcome = tuple[Any, BaseException | None]
+"""A result or an error. A tool's `OSError` is returned, so that it is not taken for the connection's."""
 
 
 class Peer(Protocol):
@@ -49,10 +55,19 @@ class _Unavailable(Exception):
     """A server failed. Before a run that is bad input, and in one it is the tool's error."""
 
 
+@contextmanager
+def _failing_as(error: Callable[[str], Exception]) -> Iterator[None]:
+    try:
+        yield
+    except _Unavailable as fault:
+        raise error(str(fault)) from None
+
+
 class Client:
-    def __init__(self, spec: Spec, open_peer: Callable[[], Peer], show: Callable[[str], None]) -> None:
+    def __init__(self, spec: Spec, relay: Relay, show: Callable[[str], None]) -> None:
         self.spec = spec
-        self._open_peer = open_peer
+        self._relay = relay
+        self._id = os.urandom(8)
         self._show = show
         self._lock = threading.Lock()
         self._peer: Peer | None = None
@@ -63,25 +78,19 @@ class Client:
 
     def start(self) -> None:
         """Start the server, and do not wait for it."""
-        try:
+        with _failing_as(BadInput):
             self._running()
-        except _Unavailable as fault:
-            raise BadInput(str(fault)) from None
 
     def tools(self) -> list[Tool]:
         """The proxies. The first call waits for the server."""
-        try:
+        with _failing_as(BadInput):
             self._await_manifest()
-        except _Unavailable as fault:
-            raise BadInput(str(fault)) from None
         return self._tools or []
 
     def prepare(self, tool: str) -> None:
         """Wait for a server that is first needed in the middle of a run."""
-        try:
+        with _failing_as(partial(ToolError, tool)):
             self._await_manifest()
-        except _Unavailable as fault:
-            raise ToolError(tool, str(fault)) from None
 
     def hang_up(self) -> None:
         with self._lock:
@@ -100,33 +109,30 @@ class Client:
             run = current_run.get()
             self._idle.append(self._connect(run.cancel_token if run else CancelToken()))
 
-    def _proxy(self, tool: Described) -> Tool:
+    def _proxy(self, tool: messages.Served) -> Tool:
+        timeout_s = None if tool.manifest.streaming else self.spec.timeout_s
+
         def call(*, ctx: NodeContext, **arguments: Any) -> Any:
+            self._relay.secrets.learn(arguments)  # The server may print them, now or for another caller.
+            request = messages.call(tool.name, arguments, ctx.node_id, self._id)
             try:
-                request = packet("call", tool.name, arguments, ctx.node_id)
-            except CodecError as fault:
-                detail = in_words(fault, 2, "arguments")
-                raise ToolError(tool.name, f"Its arguments cannot be sent. {detail}") from None
-            try:
-                kind, value = self._call(tool, request, ctx)
+                value, error = self._call(request, ctx, timeout_s)
             except (_Unavailable, CodecError) as fault:
                 raise ToolError(tool.name, str(fault)) from None
-            if kind == "error":
-                raise from_record(value, tool.name)
+            if error is not None:
+                raise error
             return value
 
         call.__doc__ = tool.doc
-        return Tool(
-            tool.name, call, tool.signature, tool.summary, tool.tags, tool.streaming, True, takes_context=True
-        )
+        return tool.manifest.stand_in(tool.name, call)
 
-    def _call(self, tool: Described, request: Packet, ctx: NodeContext) -> tuple[str, Any]:
+    def _call(self, request: Packet, ctx: NodeContext, timeout_s: float | None) -> _Outcome:
         token = ctx.cancel_token
         peer, channel = self._take_idle() or self._connect(token)
         reusable = False
         try:
             with token.on_cancel(channel.abort):
-                answer = self._converse(tool, request, ctx, channel)
+                outcome = self._converse(request, ctx, channel, timeout_s)
             reusable = not token.is_set() and not self._closed
         except OSError as fault:
             token.raise_if_set()
@@ -136,26 +142,31 @@ class Client:
                 self._idle.append((peer, channel))
             else:
                 channel.close()
-        return answer
+        return outcome
 
     def _converse(
-        self, tool: Described, request: Packet, ctx: NodeContext, channel: Channel
-    ) -> tuple[str, Any]:
-        to_send = request
+        self, request: Packet, ctx: NodeContext, channel: Channel, timeout_s: float | None
+    ) -> _Outcome:
+        channel.allow(timeout_s)
+        channel.send(request)
         while True:
-            channel.allow(None if tool.streaming else self.spec.timeout_s)
-            channel.send(to_send)
             match channel.receive():
-                case ["result" | "error" as kind, value]:
-                    return kind, value
-                case ["publish", value] if tool.takes_context:
+                case ["result", value]:
+                    return value, None
+                case ["error", fault]:
+                    return None, messages.read_error(fault)
+                case ["output", str(text)]:  # It wins no time, as a tool that hangs may go on printing.
+                    self._relay.deliver(self.spec.name, text)
+                case ["publish", value]:
                     ctx.publish(value)
-                    to_send = []
-                case ["tool", str(name), dict(arguments)] if tool.takes_context:
+                    channel.allow(timeout_s)
+                case ["tool", str(name), dict(arguments)]:
                     try:
-                        to_send = packet("result", ctx.tool(name, **arguments))
+                        answer = messages.result(ctx.tool(name, **arguments), name)
                     except Exception as fault:
-                        to_send = packet("error", to_record(fault, name))
+                        answer = messages.error(fault, name)
+                    channel.allow(timeout_s)
+                    channel.send(answer)
                 case _:
                     raise Rubbish("a message that is no answer")
 
@@ -176,12 +187,19 @@ class Client:
                 if self._peer:
                     logger.warning("The nodeset %s starts again, without its earlier state.", self.spec.name)
                 try:
-                    self._peer = self._open_peer()
+                    self._peer = self._open()
                 except OSError as fault:
                     raise _Unavailable(f"The nodeset {self.spec.name} cannot start: {fault}.") from None
                 self._unready_since = time.perf_counter()
                 self._show(f"{'Reaching' if self.spec.address else 'Starting'} the nodeset {self.spec.name}")
             return self._peer
+
+    def _open(self) -> Peer:
+        if self.spec.address is None:
+            return LocalServer(self.spec, self._relay)
+        from gap_nodeset.remote import RemoteServer
+
+        return RemoteServer(self.spec)
 
     def _connect(self, token: CancelToken) -> tuple[Peer, Channel]:
         peer = self._running()
@@ -205,9 +223,9 @@ class Client:
         channel.allow(self.spec.start_timeout_s)
         with suppress(CodecError):
             match channel.receive():
-                case ["hello", manifest]:
+                case ["hello", tools]:
                     if self._tools is None:
-                        self._tools = [self._proxy(tool) for tool in read_manifest(manifest)]
+                        self._tools = [self._proxy(tool) for tool in messages.read_hello(tools)]
                     return
         raise Rubbish("a message that is no greeting")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,13 +12,13 @@ from typing import TYPE_CHECKING
 
 from gap_core.cli.output import complain
 from gap_core.errors import BadInput
+from gap_core.manifest import UNSERVED_FILES, named_tools
 from gap_core.registry import prefix_of
 from gap_core.tools import Tool, ToolPack
-from gap_nodeset.client import Client, Peer
-from gap_nodeset.local import LocalServer
-from gap_nodeset.output import Relay
-from gap_nodeset.sources import installed_offers, is_path, prefixes_in
-from gap_nodeset.spec import Spec, read_specs
+from gap_nodeset.client import Client
+from gap_nodeset.output import TraceRelay
+from gap_nodeset.sources import files_of, installed_offers, is_path, prefixes_in
+from gap_nodeset.spec import Spec, paths_in, read_specs
 
 if TYPE_CHECKING:
     from gap_core.extensions import Setup
@@ -28,9 +29,9 @@ def attach(setup: Setup) -> None:
         if showing:
             complain(text, label="")
 
-    showing, relay = setup.options["progress"], Relay()
+    showing, relay = setup.options["progress"], TraceRelay()
     specs = read_specs(setup.options["nodesets"])
-    clients = {Client(spec, partial(_open, spec, relay), show): _prefixes(spec, setup) for spec in specs}
+    clients = {Client(spec, relay, show): _prefixes(spec, setup) for spec in specs}
     # Clean-up runs backwards: all are told to exit, and only then waited for.
     for step in (Client.wait, Client.hang_up):
         for client in clients:
@@ -50,12 +51,10 @@ def attach(setup: Setup) -> None:
             setup.tools.add([pack], f"the nodeset {client.spec.name}")
 
 
-def _open(spec: Spec, relay: Relay) -> Peer:
-    if spec.address is None:
-        return LocalServer(spec, relay)
-    from gap_nodeset.remote import RemoteServer
-
-    return RemoteServer(spec)
+def attach_offline(setup: Setup) -> None:
+    """Start nothing, and need nothing to be here. A replay compares its cassette with the files that are."""
+    paths = filter(os.path.exists, paths_in(setup.options["nodesets"]))
+    setup.shared[UNSERVED_FILES] = [file for path in paths for file in files_of(path)]
 
 
 def _tools_under(prefix: str, client: Client) -> list[Tool]:
@@ -80,11 +79,8 @@ def _prefixes(spec: Spec, setup: Setup) -> set[str] | None:
 
 def _named_prefixes(setup: Setup) -> Iterator[str]:
     """Those that the workflow or its scripts spell out. Any other server starts at its first call."""
-    yield from map(prefix_of, setup.workflow.required_tools)
-    nodes = [node for graph in setup.workflow.graphs for node in graph.nodes.values()]
-    for node in nodes:
-        yield prefix_of(node.fields.get("tool", ""))
-        yield from (prefix_of(call.tool) for call in node.fields.get("recovery", ()))
+    yield from (prefix_of(name) for name, _ in named_tools(setup.workflow))
+    nodes = (node for graph in setup.workflow.graphs for node in graph.nodes.values())
     for script in {node.fields["script"] for node in nodes if "script" in node.fields}:
         with suppress(OSError, ValueError):  # Validation says what is wrong with it.
             if (file := setup.scripts.folder / script).is_file():

@@ -1,4 +1,4 @@
-"""What servers print, on its way to the traces of the runs in progress."""
+"""What servers print, on its way to those who should see it."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import os
 import select
 import threading
 import weakref
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable
 from functools import partial
@@ -67,57 +68,73 @@ class Output:
             return chunk != b""
 
 
-class Relay:
-    """Output that comes between runs, such as at start-up, is held for the next one."""
+class Relay(ABC):
+    """Passes on the output of servers."""
 
     def __init__(self) -> None:
-        self._outputs = weakref.WeakSet[Output]()
-        self._runs: set[Run] = set()
-        self._held: deque[tuple[str, str]] = deque(maxlen=_HELD_CHUNKS)
-        self._secrets = Secrets()
+        self.secrets = Secrets()
         """Those of every run so far, as a server may print one run's secret during another."""
+        self._outputs = weakref.WeakSet[Output]()
         self._lock = threading.Lock()
 
+    @abstractmethod
+    def deliver(self, nodeset: str, text: str) -> None: ...
+
     def listen(self, descriptor: int, nodeset: str) -> Output:
-        output = Output(descriptor, partial(self._hold, nodeset))
+        output = Output(descriptor, partial(self.deliver, nodeset))
         with self._lock:
             self._outputs.add(output)
         return output
 
-    def last_words(self, output: Output) -> str:
-        """The end of a server's output, which may go back to an earlier run than the one that is told it."""
-        text = output.last()
-        with self._lock:
-            self._learn()
-        return "\n".join(self._secrets.scrub(text)[-_LAST_CHARACTERS:].splitlines()[-_LAST_LINES:]).strip()
-
-    def join(self, run: Run) -> None:
-        with self._lock:
-            self._runs.add(run)
-        run.on_finish(partial(self._leave, run))
-
-    def _leave(self, run: Run) -> None:
+    def drain(self) -> None:
         with self._lock:
             outputs = list(self._outputs)
         for output in outputs:
             output.drain()
-        with self._lock:
-            if self._held:
-                self._secrets.learn(run.secrets.texts, secret=True)
-            self._emit()
-            if not run.setup.sink_openers:
-                self._held.clear()
-            self._runs.remove(run)
 
-    def _hold(self, nodeset: str, text: str) -> None:
+    def last_words(self, output: Output) -> str:
+        """The end of a server's output, which may go back to an earlier run than the one that is told it."""
+        text = self.secrets.scrub(output.last())
+        return "\n".join(text[-_LAST_CHARACTERS:].splitlines()[-_LAST_LINES:]).strip()
+
+
+class TraceRelay(Relay):
+    """To the traces of the runs in progress. Output that comes between runs is held for the next one."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._runs: dict[Run, int] = {}
+        """Each with the number of its secrets that are in `secrets`."""
+        self._held: deque[tuple[str, str]] = deque(maxlen=_HELD_CHUNKS)
+
+    def deliver(self, nodeset: str, text: str) -> None:
         with self._lock:
             self._held.append((nodeset, text))
             self._emit()
 
+    def last_words(self, output: Output) -> str:
+        with self._lock:
+            self._learn()
+        return super().last_words(output)
+
+    def join(self, run: Run) -> None:
+        with self._lock:
+            self._runs[run] = 0
+        run.on_finish(partial(self._leave, run))
+
+    def _leave(self, run: Run) -> None:
+        self.drain()
+        with self._lock:
+            self._emit()
+            if not run.setup.sink_openers:
+                self._held.clear()
+            del self._runs[run]
+
     def _learn(self) -> None:
-        for run in self._runs:
-            if run.sinks or Secrets in run.state:  # Looking for them costs more than a small call does.
-                self._secrets.learn(run.secrets.texts, secret=True)
+        for run, learnt in self._runs.items():
+            if (count := run.secrets.count) > learnt:
+                self.secrets.learn(run.secrets.texts, secret=True)
+                self._runs[run] = count
 
     def _emit(self) -> None:
         self._learn()
@@ -125,6 +142,4 @@ class Relay:
         while runs and self._held:
             nodeset, text = self._held.popleft()
             for run in runs:
-                run.emit(
-                    Note(None, "nodeset_output", {"nodeset": nodeset, "text": self._secrets.scrub(text)})
-                )
+                run.emit(Note(None, "nodeset_output", {"nodeset": nodeset, "text": self.secrets.scrub(text)}))

@@ -27,7 +27,7 @@ def gap_commands() -> list[Command]:
 
 
 def _attach(setup: Setup) -> None:
-    if setup.options["nodesets"] and not setup.offline:
-        from gap_nodeset.extension import attach
+    if setup.options["nodesets"]:
+        from gap_nodeset.extension import attach, attach_offline
 
-        attach(setup)
+        (attach_offline if setup.offline else attach)(setup)

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
 from functools import partial
+from types import CoroutineType
 from typing import Any
 
 from gap_core.cancel import CancelToken
@@ -16,12 +17,12 @@ from gap_core.codec import CodecError
 from gap_core.errors import PipelineError, TaskCancelled, ToolError
 from gap_core.tools import Tool
 from gap_core.workers import Pool
-from gap_nodeset.faults import from_record, to_record
-from gap_nodeset.manifest import write_manifest
-from gap_nodeset.wire import Channel, Packet, Rubbish, in_words, packet
+from gap_nodeset import messages
+from gap_nodeset.wire import Channel, Packet, Rubbish, packet
 
 SERIAL = "serial"
 """The tag of tools that run one at a time, on the server's main thread."""
+_HUNG_UP = "The caller has stopped waiting."
 
 
 class Server:
@@ -32,7 +33,7 @@ class Server:
             for name, tool in self.tools.items()
             if any(map(inspect.iscoroutinefunction, (tool.function, inspect.unwrap(tool.function))))
         }
-        self.hello = packet("hello", write_manifest(self.tools.values()))
+        self.hello = messages.hello(self.tools.values())
         self.pool = Pool()
         self.serial_jobs: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
 
@@ -71,44 +72,59 @@ class _Connection:
             while self._channel.readable(wait=True):
                 self._take_message()
         finally:
-            self.hung_up.cancel("The caller has stopped waiting.")
-            self._answers.put(None)
+            self.hung_up.cancel(_HUNG_UP)
+            self._answers.put(TaskCancelled(_HUNG_UP))
 
     def send(self, parts: Packet) -> None:
+        """If the caller has gone, that cancels the call."""
         with self._turn:
-            self._channel.send(parts)
+            try:
+                self._channel.send(parts)
+            except OSError:
+                self.hung_up.cancel(_HUNG_UP)
+                self._channel.abort()
 
     def ask(self, question: Packet) -> Any:
         self._asking = True
         self.send(question)
-        return self._answers.get()
+        answer = self._answers.get()
+        if isinstance(answer, BaseException):  # The codec holds none, so it is no result.
+            raise answer
+        return answer
 
     def _take_message(self) -> None:
         try:
             with self._turn:
                 message = self._channel.receive()
         except CodecError as fault:
-            message = ["error", to_record(PipelineError(f"In the server, {sys.executable}: {fault}"), "")]
-            if not self._asking:
-                self.send(packet(*message))
-                return
+            error = PipelineError(f"In the server, {sys.executable}: {fault}")
+            if self._asking:
+                self._hand_over(error)
+            else:
+                self.send(messages.error(error, ""))
+            return
         match message:
-            case ["call", str(name), dict(arguments), str(node_id)]:
-                self._begin(name, arguments, node_id)
-            case ["result" | "error", _] if self._asking:
-                self._asking = False
-                self._answers.put(message)
+            case ["call", str(name), dict(arguments), str(node_id), bytes(caller)]:
+                self._begin(name, arguments, node_id, caller)
+            case ["result", value] if self._asking:
+                self._hand_over(value)
+            case ["error", fault] if self._asking:
+                self._hand_over(messages.read_error(fault))
             case _:
                 raise Rubbish
 
-    def _begin(self, name: str, arguments: dict[str, Any], node_id: str) -> None:
+    def _hand_over(self, answer: Any) -> None:
+        self._asking = False
+        self._answers.put(answer)
+
+    def _begin(self, name: str, arguments: dict[str, Any], node_id: str, caller: bytes) -> None:
         server = self._server
         if (tool := server.tools.get(name)) is None:
-            self.send(
-                packet("error", to_record(ToolError(name, "The server no longer has this tool."), name))
-            )
+            self.send(messages.error(ToolError(name, "The server no longer has this tool."), name))
             return
-        job = partial(self._answer, tool, arguments, node_id)
+        if tool.takes_context:
+            arguments["ctx"] = ServerContext(self, node_id, caller)
+        job = partial(self._answer, tool, arguments)
         if SERIAL in tool.tags:
             server.serial_jobs.put(job)
         elif tool.takes_context or name in server.awaited:
@@ -117,32 +133,24 @@ class _Connection:
         else:
             job()
 
-    def _answer(self, tool: Tool, arguments: dict[str, Any], node_id: str) -> None:
+    def _answer(self, tool: Tool, arguments: dict[str, Any]) -> None:
         try:
             self.hung_up.raise_if_set()
-            value = self._invoke(tool, arguments, node_id)
-            try:
-                answer = packet("result", value)
-            except CodecError as fault:
-                raise ToolError(
-                    tool.name, f"Its result cannot be sent. {in_words(fault, 1, 'result')}"
-                ) from None
+            answer = messages.result(self._invoke(tool, arguments), tool.name)
         except BaseException as fault:
             if isinstance(fault, KeyboardInterrupt) and threading.current_thread() is threading.main_thread():
                 raise
-            answer = packet("error", to_record(fault, tool.name))
-        with suppress(OSError):
-            self.send(answer)
+            answer = messages.error(fault, tool.name)
+        self.send(answer)
 
-    def _invoke(self, tool: Tool, arguments: dict[str, Any], node_id: str) -> Any:
-        if tool.takes_context:
-            arguments["ctx"] = ctx = ServerContext(self, node_id)
+    def _invoke(self, tool: Tool, arguments: dict[str, Any]) -> Any:
         try:
             value = tool.function(**arguments)
-            return _await(value, self.hung_up) if tool.name in self._server.awaited else value
+            # Only the result tells: a plain function may hand on a coroutine, or run the one that it wraps.
+            return _await(value, self.hung_up) if type(value) is CoroutineType else value
         finally:
             if tool.takes_context:
-                ctx.expire()
+                arguments["ctx"].expire()
 
 
 def _await(awaitable: Any, token: CancelToken) -> Any:
@@ -159,27 +167,29 @@ def _await(awaitable: Any, token: CancelToken) -> Any:
 class ServerContext:
     """What a served tool gets as `ctx`. It works until the tool returns."""
 
-    def __init__(self, connection: _Connection, node_id: str) -> None:
+    def __init__(self, connection: _Connection, node_id: str, caller: bytes) -> None:
         self.node_id = node_id
+        self.caller = caller
         self.cancel_token = connection.hung_up
         self._connection: _Connection | None = connection
         self._lock = threading.Lock()
 
     def publish(self, value: Any) -> None:
         self._through(_Connection.send, packet("publish", value))
+        self.cancel_token.raise_if_set()
 
     def tool(self, name: str, /, **kwargs: Any) -> Any:
         """Call a tool of the caller's run, through its trace and guards."""
-        match self._through(_Connection.ask, packet("tool", name, kwargs)):
-            case ["result", value]:
-                return value
-            case ["error", record]:
-                raise from_record(record, name)
-        raise TaskCancelled(self.cancel_token.reason)
+        return self._through(_Connection.ask, packet("tool", name, kwargs))
 
     def sleep(self, seconds: float) -> None:
         self.cancel_token.wait(seconds)
         self.cancel_token.raise_if_set()
+
+    def send_output(self, text: str) -> None:
+        # Without the lock, which a `tool` call holds for as long as the caller takes.
+        if connection := self._connection:
+            connection.send(packet("output", text))
 
     def expire(self) -> None:
         """The connection is about to carry another node's call, which a straggling thread must not join."""
@@ -191,10 +201,7 @@ class ServerContext:
             self.cancel_token.raise_if_set()
             if self._connection is None:
                 raise TaskCancelled("The call has ended.")
-            try:
-                return move(self._connection, parts)
-            except OSError:
-                raise TaskCancelled("The caller has stopped waiting.") from None
+            return move(self._connection, parts)
 
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from pathlib import Path
 
@@ -17,7 +18,9 @@ from gap_core.tools import Tool, ToolPack, marked_in
 _MARK = re.compile(r"""(?:@[\w.]+\.|(?<![\w.]))tool\(\s*(?:(?:name\s*=\s*)?["']([\w-]+)\.)?""")
 
 
-def is_path(source: str) -> bool:
+def is_path(source: object) -> bool:
+    if not isinstance(source, str):
+        return isinstance(source, os.PathLike)
     return "/" in source or source.endswith(".py") or source in (".", "..")
 
 
@@ -28,7 +31,7 @@ def _marks(file: Path) -> list[str]:
         raise BadInput(f"The nodeset {file} cannot be read: {fault.strerror}.") from fault
 
 
-def _files(path: Path) -> list[Path]:
+def files_of(path: Path) -> list[Path]:
     """A folder's other files are left alone, as importing a `train.py` or a `setup.py` would run it."""
     if not path.is_dir():
         return [path]
@@ -38,7 +41,7 @@ def _files(path: Path) -> list[Path]:
 
 def prefixes_in(path: Path) -> set[str] | None:
     """The prefixes of the tools in a file or folder, or None if only running it can tell."""
-    prefixes = {prefix for file in _files(path) for prefix in _marks(file)}
+    prefixes = {prefix for file in files_of(path) for prefix in _marks(file)}
     return prefixes if prefixes and "" not in prefixes else None
 
 
@@ -75,7 +78,7 @@ def load_tools(source: str) -> list[Tool]:
 def _load_files(path: Path) -> list[Tool]:
     scripts = Scripts(path if path.is_dir() else path.parent)
     try:
-        modules = [scripts.load(file.name) for file in _files(path)]
+        modules = [scripts.load(file.name) for file in files_of(path)]
     except NodeFault as fault:
         raise BadInput(fault.message) from fault
     return [Tool.of(function) for module in modules for function in marked_in(module)]

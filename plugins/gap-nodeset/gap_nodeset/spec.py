@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -17,7 +17,7 @@ from gap_core.findings import listing, suggest
 from gap_core.options import checked_number
 from gap_nodeset.sources import is_path
 
-_LONGEST_TIMEOUT_S = 1e6  # poll() counts milliseconds in 32 bits.
+LONGEST_TIMEOUT_S = 1e6  # poll() counts milliseconds in 32 bits.
 
 
 @attrs.frozen
@@ -34,8 +34,17 @@ class Spec:
 
 
 def read_specs(given: Any) -> list[Spec]:
-    entries = given if isinstance(given, list | tuple) else [given]
-    return list({attrs.evolve(spec, name=""): spec for spec in map(_read_spec, entries)}.values())
+    return list({attrs.evolve(spec, name=""): spec for spec in map(_read_spec, _entries(given))}.values())
+
+
+def paths_in(given: Any) -> list[Path]:
+    """The sources that are files or folders. Nothing is checked."""
+    sources = (_settings(entry).get("source", "") for entry in _entries(given))
+    return [_absolute(each) for each in sources if is_path(each)]
+
+
+def _entries(given: Any) -> Sequence[Any]:
+    return given if isinstance(given, list | tuple) else [given]
 
 
 def _read_spec(entry: Any) -> Spec:
@@ -50,14 +59,14 @@ def _read_spec(entry: Any) -> Spec:
             raise BadInput(f"The nodeset {name} has no setting {key!r}. {fix}")
         if key.endswith("_s"):
             seconds = checked_number(f"{key} of the nodeset {name}", value, minimum=0.001)
-            settings[key] = min(seconds, _LONGEST_TIMEOUT_S)
+            settings[key] = min(seconds, LONGEST_TIMEOUT_S)
         elif not isinstance(value, str | os.PathLike) or not value:
             raise BadInput(f"{key} of the nodeset {name} is {value!r}. Set it to a path.")
         else:
             settings[key] = _interpreter(os.fspath(value), name) if key == "python" else _absolute(value)
     if "://" in name:
         return Spec(name, name, _address(name), **settings)
-    if isinstance(source, os.PathLike) or is_path(name):
+    if is_path(source):
         if not os.path.exists(path := _absolute(name)):  # noqa: PTH110 - Path.exists raises for a long name
             raise BadInput(f"There is no nodeset at {path}. Give a Python file or a folder.")
         return Spec(name, str(path), **settings)

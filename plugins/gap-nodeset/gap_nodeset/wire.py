@@ -1,13 +1,6 @@
 """Messages on a stream socket: a local socket pair, or TLS over TCP.
 
-A message is a header, the sizes of its buffers, the codec's body, then the buffers. A connection carries one
-call at a time, and closing it cancels that call. The messages are lists:
-
-    server  ["hello", manifest]                     once, as the connection opens
-    client  ["call", tool, arguments, node_id]
-    server  ["publish", value]                      any number of times
-    server  ["tool", tool, arguments]               any number of times; the client answers each
-    either  ["result", value] or ["error", fault]
+A message is a header, the sizes of its buffers, the codec's body, then the buffers.
 """
 
 from __future__ import annotations
@@ -49,11 +42,6 @@ def packet(*message: object) -> Packet:
         raise CodecError(f"Cannot send so much at once: {_TOO_LARGE}.")
     header = _HEADER.pack(_MAGIC, VERSION, len(body), len(sizes))
     return [header + struct.pack(f">{len(sizes)}Q", *sizes) + body, *buffers]
-
-
-def in_words(fault: CodecError, index: int, name: str) -> str:
-    """The message of `packet`'s error, with the part of the message at `index` called by its name."""
-    return str(fault).replace(f"value[{index}]", name, 1)
 
 
 class Channel:

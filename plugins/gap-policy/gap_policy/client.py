@@ -6,7 +6,7 @@ import ipaddress
 import threading
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import urlsplit
 from weakref import WeakValueDictionary
 
 import attrs
@@ -85,9 +85,9 @@ def _ask(ctx: Frame, url: str, observation: dict[str, Any] | None = None) -> Any
 
 def _checked_url(url: str, ctx: Frame) -> str:
     full = str(url) if "://" in str(url) else f"ws://{url}"
+    ctx.run.secrets.learn(full)
     try:
         parts = urlsplit(full)
-        ctx.run.secrets.learn({**dict(parse_qsl(parts.query)), "password": parts.password})
         usable = isinstance(url, str) and parts.scheme in ("ws", "wss") and parts.hostname and parts.port != 0
     except ValueError:
         usable = False

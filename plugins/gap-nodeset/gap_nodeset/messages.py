@@ -1,0 +1,102 @@
+"""What a client and a server say. A connection carries one call at a time, and closing it cancels that call.
+
+server  ["hello", tools]                        once, as the connection opens
+client  ["call", tool, arguments, node_id, caller]
+server  ["publish", value] or ["output", text]  any number of times
+server  ["tool", tool, arguments]               any number of times; the client answers each
+either  ["result", value] or ["error", fault]
+"""
+
+from __future__ import annotations
+
+import inspect
+import traceback
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+import attrs
+
+from gap_core.codec import CodecError
+from gap_core.errors import RunHalted, ToolError, describe
+from gap_core.findings import Finding
+from gap_core.manifest import Manifest
+from gap_core.parsing import parse
+from gap_core.raised import Raised
+from gap_core.tools import Tool
+from gap_nodeset.wire import Packet, Rubbish, packet
+
+_T = TypeVar("_T")
+
+
+class RemoteTraceback(Exception):
+    """The `__cause__` of an exception that was raised in another process. Its text is the traceback there."""
+
+
+@attrs.frozen
+class Served:
+    name: str
+    manifest: Manifest
+    doc: str
+
+
+@attrs.frozen
+class _Fault:
+    raised: Raised
+    traceback: str
+
+
+def hello(tools: Iterable[Tool]) -> Packet:
+    served = (Served(tool.name, Manifest.of(tool), inspect.getdoc(tool.function) or "") for tool in tools)
+    return packet("hello", [attrs.asdict(each) for each in served])
+
+
+def read_hello(tools: Any) -> list[Served]:
+    return _read(tools, list[Served], "a list of tools")
+
+
+def call(tool: str, arguments: dict[str, Any], node_id: str, caller: bytes) -> Packet:
+    """`caller` is the same on all the connections of one client."""
+    try:
+        return packet("call", tool, arguments, node_id, caller)
+    except CodecError as fault:
+        detail = str(fault).replace("value[2]", "arguments", 1)
+        raise ToolError(tool, f"Its arguments cannot be sent. {detail}") from None
+
+
+def result(value: Any, tool: str) -> Packet:
+    try:
+        return packet("result", value)
+    except CodecError as fault:
+        detail = str(fault).replace("value[1]", "result", 1)
+        raise ToolError(tool, f"Its result cannot be sent. {detail}") from None
+
+
+def error(fault: BaseException, tool: str) -> Packet:
+    try:
+        raised = Raised.of(fault if _is_ordinary(fault) else ToolError(tool, describe(fault)))
+    except Exception:  # Its `__str__` is broken, and the caller still needs an answer.
+        raised = Raised.of(ToolError(tool, type(fault).__name__))
+    trace = "".join(traceback.format_exception(fault))
+    return packet("error", {"raised": raised.to_data(), "traceback": trace})
+
+
+def read_error(data: Any) -> BaseException:
+    sent = _read(data, _Fault, "an error")
+    fault = sent.raised.rebuild()
+    if not _is_ordinary(fault):
+        raise Rubbish(f"{sent.raised.name!r:.100} as an error")
+    fault.__cause__ = RemoteTraceback("\n" + sent.traceback.rstrip())
+    return fault
+
+
+def _is_ordinary(fault: BaseException) -> bool:
+    """Any other, such as `SystemExit`, is about the process that raised it."""
+    return isinstance(fault, Exception | RunHalted)
+
+
+def _read(data: Any, record: type[_T], what: str) -> _T:
+    faults: list[Finding] = []
+    read = parse(data, record, (), faults)
+    if read is None:
+        raise Rubbish(f"{what} that cannot be read ({faults[0].path:.100}: {faults[0].message:.200})")
+    return read

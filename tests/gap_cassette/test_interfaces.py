@@ -1,0 +1,126 @@
+"""A replay sees a change to a pack that it does not import, and sees none where there is none."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+import gap
+from gap_cassette.declared import declared_in, file_of
+from gap_core import hookimpl
+from gap_core.errors import GraphValidationError
+from gap_core.tools import ToolPack
+from tests.graphs import call, workflow
+
+ROOT = Path(__file__).parents[2]
+GRAPH = workflow({"a": call("far.find", label="cup")})
+FILES = {
+    "__init__.py": "",
+    "kinds.py": """
+from typing import TypedDict
+
+class Box(TypedDict):
+    x: float
+
+class Found(Box, total=False):
+    parts: "list[Found]"
+    score: float
+""",
+    "tools.py": """
+import fractions, functools
+from typing import Annotated, Literal, Optional
+from gap.tools import tool
+from .kinds import Found
+
+open("imported", "w").close()
+PACK, LIMIT = "far", 3
+SCALE = 1
+if LIMIT:
+    SCALE = 2
+
+@tool(name=f"{PACK}.find")
+def find(
+    ctx, label: str, limit: Annotated[int, len] = LIMIT, *, side: Literal["left", "right"] = "left",
+    near: Optional[float] = None, share: fractions.Fraction = fractions.Fraction(1, 2), scale=SCALE, api_key="hunter22",
+) -> Found:
+    return {"x": 1.0}
+""",
+}
+
+
+class Installed:
+    @hookimpl
+    def gap_tools(self):
+        return [ToolPack("far", "far_pack.tools")]
+
+
+@pytest.fixture(scope="module")
+def cassette(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("recorded")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        assert gap.execute(GRAPH, nodesets=[write_pack()], record="run.mcap", trace=False).success
+    return folder / "run.mcap"
+
+
+def write_pack(old="", new=""):
+    Path("far_pack").mkdir()
+    for name, source in FILES.items():
+        Path("far_pack", name).write_text(source.replace(old, new))
+    return "./far_pack"
+
+
+@pytest.fixture(params=["nodeset", "installed"])
+def replay_after(request, cassette, tmp_path, monkeypatch):
+    def replay(old, new):
+        assert any(old in source for source in FILES.values())
+        folder = write_pack(old, new)
+        monkeypatch.syspath_prepend(tmp_path)
+        given = {"nodesets": [folder]} if request.param == "nodeset" else {"plugins": [Installed()]}
+        error = gap.execute(GRAPH, replay=cassette, trace=False, **given).error
+        assert not Path("imported").exists() and "far_pack" not in sys.modules
+        return error
+
+    return replay
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "says"),
+    [
+        ("label: str,", "label: str, colour,", "'colour' is new"),
+        ("scale=SCALE,", "", "'scale' is gone"),
+        ("scale=SCALE,", "scale,", "was Any = 2, and is Any."),
+        ("label: str", "label: list[str]", "was str, and is list[str]"),
+        ('"far", 3', '"far", 4', "was int = 3, and is int = 4"),
+        ("Optional[float]", "Optional[str]", "and is str | None = None"),
+        ('"hunter22",', '"hunter22", **more', "**kwargs is new"),
+        ("api_key=", "api_key: int=", "and is int = <redacted>"),
+        ("x: float", "y: float", "returns another Found"),
+        ("total=False", "total=True", "returns another Found"),
+    ],
+)
+def test_a_changed_signature_is_refused(replay_after, old, new, says):
+    error = replay_after(old, new)
+    assert isinstance(error, GraphValidationError) and says in str(error)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ('{"x": 1.0}', '{"x": 2.0}'),
+        ("Optional[float]", "'float | None'"),
+        ("Optional[float]", "float"),
+        ("import fractions,", "import no_such_library, fractions,"),
+        ("from .kinds", "from no_such_library"),
+        ("def find(", "def a newer Python's syntax("),
+    ],
+)
+def test_the_same_signature_replays_however_it_is_written(replay_after, old, new):
+    assert replay_after(old, new) is None
+
+
+@pytest.mark.parametrize("prefix", ["geometry", "vision", "policy"])
+def test_the_source_of_our_packs_gives_what_importing_them_does(prefix, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "nodesets" / "gap-vision")
+    pack = ToolPack(prefix, f"gap_{prefix}.tools")
+    assert declared_in(file_of(pack.source), prefix) == {tool.name: tool.signature for tool in pack.load()}
