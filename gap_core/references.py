@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import inspect
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
@@ -44,56 +45,76 @@ def reader_of(value: Any) -> Reader | None:
     if kind is Ref:
         return ref_reader(value)
     if kind is dict or kind is list:
-        return container_reader(value)
+        return Template(value).fill
     if kind is tuple:
-        read = container_reader(list(value))
-        return lambda frame: tuple(read(frame))
+        items = Template(list(value))
+        return lambda frame: tuple(items.fill(frame))
     if kind is set or kind is bytearray or hasattr(kind, "__array_interface__"):
         return lambda frame: copy.copy(value)
     return None
 
 
-def container_reader(template: Any) -> Reader:
-    items = template.items() if type(template) is dict else enumerate(template)
-    readers = [
-        (key, read) for key, item in items if type(item) not in _IMMUTABLE and (read := reader_of(item))
-    ]
+def ref_reader(ref: Ref) -> Reader:
+    reference = _Reference(ref)
+    return reference.read_secret if any(map(is_secret_key, ref.parts)) else reference.read
 
-    def read_container(frame: Frame) -> Any:
-        filled = template.copy()
-        for key, read in readers:
+
+# These two are slotted classes, as closures would take so much memory that a long chain ran at half the speed.
+
+
+class Template:
+    """A dict or list with references in it, at any depth."""
+
+    __slots__ = ("_readers", "_value")
+
+    def __init__(self, value: Any) -> None:
+        items = value.items() if type(value) is dict else enumerate(value)
+        self._value = value
+        self._readers = tuple(
+            [(key, read) for key, item in items if type(item) not in _IMMUTABLE and (read := reader_of(item))]
+        )
+
+    def fill(self, frame: Frame) -> Any:
+        filled = self._value.copy()
+        for key, read in self._readers:
             filled[key] = read(frame)
         return filled
 
-    return read_container
+    def fill_around(self, frame: Frame, given: Mapping[str, Any]) -> dict[str, Any]:
+        """A dict with the `given` entries in place of its own. Those are not read, since they may not resolve."""
+        filled = {**self._value, **given}
+        for key, read in self._readers:
+            if key not in given:
+                filled[key] = read(frame)
+        return filled
 
 
-def ref_reader(ref: Ref) -> Reader:
-    head, parts = ref.head, ref.parts
+class _Reference:
+    __slots__ = ("_head", "_parts", "_ref")
 
-    def read_ref(frame: Frame) -> Any:
+    def __init__(self, ref: Ref) -> None:
+        self._ref, self._head, self._parts = ref, ref.head, tuple(map(sys.intern, ref.parts))
+
+    def read(self, frame: Frame) -> Any:
         try:
-            value = frame.outputs[head]
+            value = frame.outputs[self._head]
         except KeyError:
             raise UnresolvedReference(
-                f"The reference {str(ref)!r} has no value, as {head!r} has not run on this route."
+                f"The reference {str(self._ref)!r} has no value, as {self._head!r} has not run on this route."
             ) from None
-        for part in parts:
-            value = value[part] if type(value) is dict and part in value else descend(value, part, frame, ref)
+        for part in self._parts:
+            value = descend(value, part, frame, self._ref)
         return value.whole(frame) if isinstance(value, Live) else value
 
-    if not any(map(is_secret_key, parts)):
-        return read_ref
-
-    def read_secret(frame: Frame) -> Any:
-        frame.run.secrets.learn(value := read_ref(frame), secret=True)  # It goes on under another name.
+    def read_secret(self, frame: Frame) -> Any:
+        frame.run.secrets.learn(value := self.read(frame), secret=True)  # It goes on under another name.
         return value
-
-    return read_secret
 
 
 def descend(value: Any, part: str, frame: Frame, wanted: Ref | str) -> Any:
     """One step down: an index, else a key, else a public attribute."""
+    if type(value) is dict and part in value:
+        return value[part]
     if isinstance(value, Live):
         value = value.newest(frame)
     index = _index_in(part)

@@ -19,7 +19,7 @@ from gap_core.findings import listing
 from gap_core.kinds import Action, Field, NodeFault, NodeKind
 from gap_core.model import Graph, Node
 from gap_core.parsing import CONVERTER, MAX_NESTING, Misfit, record_hook
-from gap_core.references import container_reader
+from gap_core.references import Template
 from gap_core.shapes import ANY
 from gap_core.signature import Signature, signature_of
 from gap_core.tools import Tool
@@ -77,9 +77,15 @@ def _script_signature(node: Node, graph: Graph, setup: Setup) -> Signature:
 
 
 def _compile_script(node: Node, graph: Graph, compiler: Compiler) -> Action:
-    function, signature = _script(node, graph, compiler.setup)
-    invoke = invoker(function, signature, compiler.setup, takes_context=True)
-    path, required = node.fields["script"], frozenset(signature.returns.required)
+    setup, path = compiler.setup, node.fields["script"]
+    return setup.once(
+        (Action, path, graph), lambda: _script_action(path, *_script(node, graph, setup), setup)
+    )
+
+
+def _script_action(path: str, function: Callable[..., Any], signature: Signature, setup: Setup) -> Action:
+    invoke = invoker(function, signature, setup, takes_context=True)
+    required = frozenset(signature.returns.required)
 
     def run_script(ctx: NodeContext, arguments: dict[str, Any]) -> Any:
         output = invoke(ctx, arguments)
@@ -157,13 +163,13 @@ CONVERTER.register_structure_hook_factory(lambda hint: hint is RecoveryCall, _re
 
 
 def _compile_end(node: Node, graph: Graph, compiler: Compiler) -> Action:
-    calls = [(call.tool, container_reader(call.inputs)) for call in node.fields.get("recovery", ())]
+    calls = [(call.tool, Template(call.inputs)) for call in node.fields.get("recovery", ())]
 
     def recover(ctx: NodeContext, arguments: dict[str, Any]) -> dict[str, Any]:
-        for name, read_inputs in calls:
+        for name, inputs in calls:
             ctx.in_recovery = True
             try:
-                ctx.tool(name, **read_inputs(ctx))
+                ctx.tool(name, **inputs.fill(ctx))
             except NODE_FAULTS as fault:
                 logger.warning("The recovery call %s failed: %s", name, ctx.run.secrets.describe(fault))
         return {}

@@ -7,7 +7,7 @@ from typing import Any
 
 import attrs
 
-from gap_core.compiler import Compiler, Visitor
+from gap_core.compiler import Compiler, Visit
 from gap_core.context import Frame, NodeContext, Scope
 from gap_core.errors import NODE_FAULTS, StreamUnavailable, TaskCancelled, describe
 from gap_core.events import NodeFinished, NodeStarted
@@ -86,7 +86,7 @@ def detached(action: Action, node: Node, graph: Graph, compiler: Compiler) -> Ac
     return attrs.evolve(action, run=start, bare=True, instant=True, reported=False)
 
 
-def _produce(frame: Frame, outputs: dict[str, Any], visit: Visitor, node: Node, slot: Slot) -> None:
+def _produce(frame: Frame, outputs: dict[str, Any], visit: Visit, node: Node, slot: Slot) -> None:
     frame.outputs, frame.publisher = outputs, slot.publish
     try:
         visit(frame)

@@ -7,7 +7,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from gap_core.compiler import Compiler, look_up
+from gap_core.choices import look_up
+from gap_core.compiler import Compiler
 from gap_core.context import Frame, NodeContext, Scope
 from gap_core.errors import NodeExecutionError, PipelineError
 from gap_core.extensions import Setup
