@@ -135,7 +135,7 @@ class ReplayMismatch(RunHalted):
 
 
 class Terminated(KeyboardInterrupt):
-    """The process received SIGTERM during a run. It unwinds as Ctrl-C does."""
+    """The process received SIGTERM or SIGHUP during a run. It unwinds as Ctrl-C does."""
 
 
 NODE_FAULTS = (Exception, SystemExit)

@@ -1,4 +1,4 @@
-"""Turning Ctrl-C and SIGTERM into a stop of the run, even when a script swallows the exception."""
+"""Turning Ctrl-C, SIGTERM and SIGHUP into a stop of the run, even when a script swallows the exception."""
 
 from __future__ import annotations
 
@@ -11,9 +11,12 @@ from typing import Any
 from gap_core.errors import Terminated
 from gap_core.run import Run
 
+TERMINATING = tuple(each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP"))
+"""What asks the process to end. SIGHUP comes when its terminal closes, or its SSH connection drops."""
+
 _DEFAULTS: dict[signal.Signals, Any] = {
     signal.SIGINT: signal.default_int_handler,
-    signal.SIGTERM: signal.SIG_DFL,
+    **dict.fromkeys(TERMINATING, signal.SIG_DFL),
 }
 
 
@@ -51,4 +54,4 @@ class Interrupts:
 
 
 def interrupt_for(number: int) -> KeyboardInterrupt:
-    return Terminated() if number == signal.SIGTERM else KeyboardInterrupt()
+    return Terminated() if number in TERMINATING else KeyboardInterrupt()

@@ -158,8 +158,8 @@ def interrupt(folder, graph, ready, number, connector=("--real", "rig"), grace_s
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         bufsize=0,
-        # A shell makes its background jobs ignore Ctrl-C, and this test may be inside one.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        # A background job ignores Ctrl-C, one under nohup SIGHUP, and this test may be inside either.
+        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
     ) as process:
         try:
             log = b""
@@ -201,3 +201,9 @@ class TestASignal:
         assert_interrupted_with_a_whole_trace(tmp_path, log, status, errors)
         assert log[:12] == [*["tick"] * 10, "ready", "stop"]
         assert {"tick", "arrived"}.isdisjoint(log[12:])
+
+
+def test_a_dropped_connection_stops_the_arm_as_sigterm_does(tmp_path):
+    log, status, errors, _ = interrupt(tmp_path, *MOTION[:2], signal.SIGHUP, ("--sim", "tabletop"), grace_s=2)
+    assert_interrupted_with_a_whole_trace(tmp_path, log, status, errors)
+    assert log[:12] == [*["tick"] * 10, "ready", "stop"]

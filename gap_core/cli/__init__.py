@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import errno
 import logging
+import os
 import pkgutil
 import sys
 from typing import Any
@@ -12,6 +14,7 @@ import click
 import gap_core
 from gap_core.cli.output import BAD_INPUT, FAILED, INTERRUPTED, complain
 from gap_core.errors import BadInput, PipelineError, RunHalted
+from gap_core.findings import nearest
 from gap_core.plugins import load_plugins
 
 
@@ -24,6 +27,8 @@ class _Shell(click.Group):
         if cmd_name not in plugins.commands:
             if advice := plugins.absent("command", cmd_name):
                 raise BadInput(f"No plugin gives the command {cmd_name!r}. {advice}")
+            if not ctx.resilient_parsing and (close := nearest(cmd_name, plugins.commands)):
+                ctx.fail(f"No such command {cmd_name!r}. Did you mean {close!r}?")
             return None
         build = plugins.commands[cmd_name].build
         command: click.Command = (pkgutil.resolve_name(build) if isinstance(build, str) else build)(plugins)
@@ -48,6 +53,13 @@ class _Shell(click.Group):
         except (PipelineError, RunHalted) as fault:
             complain(str(fault))
             ctx.exit(BAD_INPUT if isinstance(fault, BadInput) else FAILED)
+        except OSError as fault:
+            if fault.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            complain(
+                f"Cannot write {fault.filename or 'the output'}: {fault.strerror}. Make room, and try again."
+            )
+            ctx.exit(FAILED)
         except KeyboardInterrupt:
             complain("Interrupted.", label="")
             ctx.exit(INTERRUPTED)
@@ -68,4 +80,17 @@ def main() -> None:
     logger = logging.getLogger("gap")
     logger.addHandler(_LogToStderr(logging.WARNING))
     logger.propagate = False
-    cli(sys.argv[1:], prog_name="gap")
+    sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115, PTH123 - it is None if a service closed it
+    try:
+        cli(sys.argv[1:], prog_name="gap")
+    finally:
+        _drop_unwritable_output()
+
+
+def _drop_unwritable_output() -> None:
+    """Python would try it again as it exits, and change the exit status to 120."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -6,6 +6,7 @@ import json
 import re
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -31,8 +32,14 @@ def labelled(label: str, message: str) -> str:
 
 
 def complain(message: str, label: str = "error") -> None:
-    # The file is named, so that the line goes above a live display that has taken stderr over.
-    click.echo(labelled(label, message), file=sys.stderr)
+    remark(labelled(label, message))
+
+
+def remark(line: str) -> None:
+    """Write to standard error. If that is full or gone, a run must still go on, and recover."""
+    with suppress(OSError):
+        # The file is named, so that the line goes above a live display that has taken stderr over.
+        click.echo(line, file=sys.stderr)
 
 
 def print_json(value: Any) -> None:

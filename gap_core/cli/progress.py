@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from gap_core.cli.output import printable
+from gap_core.cli.output import printable, remark
 from gap_core.context import NodeContext
 from gap_core.errors import TaskCancelled
 from gap_core.events import CallStarted, Event, NodeFinished, NodeStarted, Sink
@@ -34,7 +34,7 @@ class _Lines:
             ctx.run.secrets.learn(event.output)  # With no trace, nothing else would before an error is shown.
             elapsed_s = time.perf_counter() - self.running.pop(ctx)
             if ctx.copy is None and not ctx.scope.plan.graph.path:
-                click.echo(_line(event, elapsed_s), file=sys.stderr)
+                remark(_line(event, elapsed_s))
 
     def close(self, result: ExecutionResult) -> None:
         pass

@@ -11,7 +11,7 @@ from contextlib import ExitStack, suppress
 from typing import Any, NoReturn
 
 from gap_core.executor import WorkflowExecutor
-from gap_core.interrupts import interrupt_for
+from gap_core.interrupts import TERMINATING, interrupt_for
 from gap_core.run import Run
 
 _MARGIN_S = 0.2
@@ -69,7 +69,7 @@ class Watchdog:
 
     def _guard(self, run: Run, wake_read: int) -> None:
         with open(wake_read, "rb", buffering=0) as wakes:
-            while (number := (wakes.read(1) or b"\0")[0]) not in (_RUN_OVER, signal.SIGINT, signal.SIGTERM):
+            while (number := (wakes.read(1) or b"\0")[0]) not in (_RUN_OVER, signal.SIGINT, *TERMINATING):
                 pass
             if number != _RUN_OVER:
                 run.stop(interrupt_for(number))
@@ -81,6 +81,7 @@ class Watchdog:
 
 
 def _exit_now(status: int) -> NoReturn:
-    sys.stdout.flush()
-    sys.stderr.flush()
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError):
+            stream.flush()
     os._exit(status)

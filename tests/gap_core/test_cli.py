@@ -159,3 +159,31 @@ def test_a_routers_bug_is_shown_at_its_own_line_alone():
     assert [line for line in done.stderr.splitlines() if line.startswith("  at ")] == [
         "  at w/scripts/r.py:1: def run(ctx): 1 / 0"
     ]
+
+
+needs_full_device = pytest.mark.skipif(
+    not Path("/dev/full").exists(), reason="There is no /dev/full to write to."
+)
+
+
+@pytest.mark.parametrize("redirect", ["2>&-", pytest.param("2>/dev/full", marks=needs_full_device)])
+def test_a_run_goes_on_when_its_messages_cannot_be_written(redirect):
+    source = "def run(ctx):\n    return ctx.tool('geometry.iou', box_a=[0, 0, 1, 1], box_b=[0, 0, 1, 1], unknown=1)"
+    write("w", workflow({"a": script("scripts/a.py")}), a=source)
+    done = subprocess.run(f"gap run w --json {redirect}", shell=True, capture_output=True)
+    result = json.loads(done.stdout)
+    assert (done.returncode, result["success"], result["trace_error"]) == (0, True, None)
+
+
+@needs_full_device
+def test_output_to_a_full_disk_gets_one_message():
+    done = subprocess.run("gap schema > /dev/full", shell=True, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (
+        1,
+        "error: Cannot write the output: No space left on device. Make room, and try again.\n",
+    )
+
+
+def test_a_misspelt_command_gets_the_nearest_one():
+    done = cli("valdiate", "w")
+    assert done.returncode == 2 and "Did you mean 'validate'?" in done.stderr

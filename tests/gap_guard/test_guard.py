@@ -289,3 +289,9 @@ def test_set_limits_is_refused_while_the_plugin_is_switched_off(monkeypatch):
     monkeypatch.setenv("GAP_DISABLE_PLUGINS", "guard")
     with pytest.raises(BadInput, match="gap-guard"):
         set_limits(perception=1)
+
+
+@pytest.mark.parametrize("name", ["GAP_MAX_SIM_STEP", "GAP_MAX_PERCEPTON_CALLS"])
+def test_a_misspelt_variable_is_refused_as_it_would_limit_nothing(name, monkeypatch):
+    monkeypatch.setenv(name, "5")
+    assert f"{name} is set, but would limit nothing" in str(gap.execute(workflow({}), trace=False).error)

@@ -9,6 +9,7 @@ from types import EllipsisType
 from typing import Any
 
 from gap_core.errors import BadInput
+from gap_core.findings import nearest
 from gap_core.options import checked_number
 from gap_core.plugins import load_plugins
 from gap_core.run import Run, current_run
@@ -65,6 +66,10 @@ def override_of(run: Run, tag: str) -> Limit | None:
 
 
 def from_environment() -> dict[str, Limit]:
+    for name in os.environ:
+        meant = nearest(name, VARIABLES.values(), cutoff=0.85) if name.startswith("GAP_MAX") else None
+        if meant and meant != name:
+            raise BadInput(f"{name} is set, but would limit nothing. Did you mean {meant}?")
     texts = {tag: os.environ.get(name, "").strip() for tag, name in VARIABLES.items()}
     return {tag: _limit(VARIABLES[tag], text) for tag, text in texts.items() if text}
 
