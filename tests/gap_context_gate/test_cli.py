@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import gap
+from gap_trace.reader import open_trace
 from tests.gap_context_gate.helpers import command, jobs_file, write_mcap
 from tests.graphs import cli
 
@@ -32,6 +33,13 @@ def test_json_has_a_line_for_each_state_change_and_result_even_without_the_trace
     events = lines(done)
     result = {"event": "result", "job": "s:/cam", "time": 3, "success": True, "outputs": {"add": {"sum": 12}}}
     assert events.pop(3) == result
+    assert events.pop() == {
+        "event": "counts",
+        "job": "s:/cam",
+        "processed": 1,
+        "failed": 0,
+        "drops": {"gated": 1},
+    }
     assert [(each["state"], each["missing"]) for each in events] == [
         ("scheduled", []),
         ("pending_context", ["/pose"]),
@@ -91,11 +99,43 @@ def test_a_terminal_shows_a_live_table_until_it_is_stopped():
     assert b"Traceback" not in shown
 
 
+def test_a_full_disk_costs_traces_and_no_result(monkeypatch, caplog):
+    write_mcap("a.mcap", [("/pose", 0, 10), *(("/cam", at, at) for at in range(5))])
+    statvfs = os.statvfs
+
+    def full_after_two_traces(folder):
+        status = statvfs(folder)
+        is_full = any(Path("traces").glob("*/run_00000001/dag_trace.json"))
+        return os.statvfs_result((*status[:3], 0, 0, *status[5:])) if is_full else status
+
+    monkeypatch.setattr(os, "statvfs", full_after_two_traces)
+    done = command(*RUN, "--json", "--trace-dir", "traces")
+    assert done.exit_code == 0
+    assert [each["outputs"]["add"]["sum"] for each in lines(done) if "outputs" in each] == [*range(10, 15)]
+    assert caplog.text.count("its disk is full") == 1
+    assert len(list(Path("traces").glob("*/*"))) == 2
+
+
+def test_kill_9_leaves_whole_lines_and_traces_that_open():
+    write_mcap("a.mcap", [("/pose", 0, 10), *(("/cam", at, "text" if at == 3 else at) for at in range(5000))])
+    with subprocess.Popen(
+        ["gap", *RUN, "--json", "--trace-dir", "traces"], stdout=subprocess.PIPE
+    ) as process:
+        printed = [process.stdout.readline() for _ in range(25)]
+        process.kill()
+        printed += process.stdout.readlines()
+    times = [event["time"] for event in map(json.loads, printed) if event["event"] == "result"]
+    assert times == list(range(len(times)))
+    (job,) = Path("traces").iterdir()
+    assert open_trace(job / "failed_00000003").visits[0].status == "error"
+    assert open_trace(job / f"run_{times[-1]:08.0f}").visits[0].status == "ok"
+
+
 def test_the_example_waits_for_its_calibration_and_is_then_right_to_5_mm():
     assert command("jobs", "example", "demo").exit_code == 0
     done = command("jobs", "run", "demo/jobs.json", "--from", "demo/recording.mcap", "--json", "--no-trace")
     assert done.exit_code == 0, done.stderr
-    events = lines(done)
+    events = lines(done)[:-1]
     assert [each.get("state") for each in events] == [
         "scheduled",
         "pending_context",

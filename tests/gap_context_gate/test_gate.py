@@ -100,13 +100,16 @@ def test_a_reset_gives_a_fresh_unit_all_its_context_again():
     assert rig.states() == ["scheduled", "pending_context", "active"]
 
 
-def test_none_neither_opens_the_gate_nor_replaces_a_value():
+def test_none_opens_no_gate_and_no_frame_runs_on_the_value_that_it_withdrew():
     rig = Rig(POSE)
     rig.tick(1, pose=None, cam="a")
     assert rig.status().state == "pending_context"
-    rig.tick(2, pose=0)
-    rig.tick(3, pose=None, cam="b")
-    assert rig.outputs() == [{"pose": 0, "frame": "b"}]
+    rig.tick(2, pose=0, cam="b")
+    rig.tick(3, pose=None, cam="c")
+    assert rig.status().detail == "'/pose' has had no value since 3.000."
+    rig.tick(4, pose=1, cam="d")
+    assert rig.outputs() == [{"pose": 0, "frame": "b"}, {"pose": 1, "frame": "d"}]
+    assert rig.status().drops == {"gated": 1, "stale": 1}
 
 
 def test_a_context_reader_is_the_only_judge_of_what_has_a_value():
@@ -117,7 +120,9 @@ def test_a_context_reader_is_the_only_judge_of_what_has_a_value():
     rig.tick(2, cam="b")
     store.record(Message("/pose", 2, 7))
     rig.tick(3, cam="c")
-    assert rig.outputs() == [{"pose": 7, "frame": "c"}]
+    store.record(Message("/pose", 4, 8))
+    rig.tick(5, cam="d")
+    assert rig.outputs() == [{"pose": 7, "frame": "c"}, {"pose": 8, "frame": "d"}]
 
 
 @pytest.mark.parametrize("fault", [ValueError(), SystemExit(3), GuardLimitExceeded()])
@@ -238,38 +243,46 @@ def test_a_stream_on_a_wrong_clock_neither_stalls_nor_expires_the_others(epoch, 
     rig = Rig(POSE, sources=[])
     rig.manager.schedule("s", "/cam", end=epoch + 8)
     rig.manager.schedule("s", "/silent", start=epoch + 2, end=epoch + 6)
-    rig.manager.schedule("s", "/later", start=epoch + 20)
+    rig.manager.schedule("s", "/later", start=epoch + 80)
     silent = []
-    for second in range(10):
+    for second in range(70):
         for part in (0.1, 0.2, 0.3) if second in seconds else ():
             rig.tick(epoch + offset + second + part, other="wild")
         rig.tick(epoch + second, pose=second, cam=second)
         silent.append(rig.status("s:/silent").state)
     assert rig.outputs() == [{"pose": second, "frame": second} for second in range(8)]
-    assert silent == ["scheduled"] * 2 + ["active"] * 4 + ["finished"] * 4
+    assert silent == ["scheduled"] * 2 + ["active"] * 64 + ["finished"] * 4
     assert [each.state for each in rig.manager.statuses()] == ["finished", "finished", "scheduled"]
 
 
-@pytest.mark.parametrize("ahead_s", [2, 30])
-def test_a_stream_that_runs_ahead_does_not_cut_off_another_jobs_last_frames(ahead_s):
-    rig = Rig(sources=[])
+@pytest.mark.parametrize("ahead_s", [2, 30, 59, 5000])
+@pytest.mark.parametrize("seconds", [[10], [39], range(10, 40), range(40)], ids=str)
+def test_streams_that_jump_ahead_cut_off_none_of_another_jobs_frames(ahead_s, seconds):
+    rig = Rig(sources=[], dynamic_aux={"monitor": "/monitor"})
     rig.manager.schedule("s", "/cam", end=40)
     for second in range(40):
-        rig.tick(second + ahead_s, other=0)
+        if second in seconds:
+            rig.tick(second + ahead_s, other=0, monitor=0)
         rig.tick(second, cam=second)
     assert (len(rig.results()), rig.status().state) == (40, "active")
-    rig.tick(40 + ahead_s, other=0)
-    assert rig.status().state == "finished"
 
 
-def test_a_leap_that_two_streams_agree_on_ends_a_silent_job():
+def test_a_jobs_own_stream_ends_it_only_with_two_stamps_in_a_row():
+    rig = Rig(sources=[])
+    rig.manager.schedule("s", "/cam", end=4)
+    for time in (1, 30, 2, 3, 4, 5):
+        assert rig.status().state == "active"
+        rig.tick(time, cam=0)
+    assert ([each.time for each in rig.results()], rig.status().state) == ([1, 2, 3], "finished")
+
+
+def test_other_streams_end_a_silent_job_a_minute_after_its_end():
     rig = Rig(sources=[])
     rig.manager.schedule("s", "/cam", end=100)
     rig.tick(0, cam=0)
-    rig.tick(5000, one=0)
-    rig.tick(5001, one=0)
-    assert rig.status().state == "active"
-    rig.tick(5002, another=0)
+    for time in range(10, 161, 10):
+        assert rig.status().state == "active"
+        rig.tick(time, other=0)
     assert rig.status().state == "finished"
 
 

@@ -1,5 +1,7 @@
 import json
+import queue
 import threading
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +10,8 @@ import pytest
 from gap.errors import BadInput
 from gap.jobs import ContextBinding, Graph, JobFactory, JobManager, JobResult, JobSpec, Message
 from gap_context_gate import traces
+from gap_core.connector import Connector
+from gap_core.tools import tool
 from tests.gap_context_gate.helpers import JOB, POSE
 from tests.graphs import WAIT_S, call, ref, tools_of, workflow
 
@@ -65,6 +69,94 @@ def test_stopping_a_live_job_cancels_its_run():
         assert entered.wait(WAIT_S)
         manager.stop(JOB)
         assert cancelled.wait(WAIT_S)
+
+
+class Arm(Connector):
+    """It logs what it is told. A move to "far" lasts until the arm is stopped or `arrived` is set."""
+
+    def __init__(self):
+        self.log, self.moving, self.arrived = [], threading.Event(), threading.Event()
+
+    @tool(name="robot.move")
+    def move(self, to):
+        self.log.append(to)
+        if to == "far":
+            self.moving.set()
+            assert self.arrived.wait(WAIT_S)
+
+    def begin_run(self):
+        self.log.append("begin")
+
+    def stop(self):
+        self.log.append("stop")
+        self.arrived.set()
+
+
+@contextmanager
+def jobs_on(arm, **steps):
+    """A live job for each function, on a stream of its name. The first is on its way to "far"."""
+    graph = workflow({"step": call("t.step", frame=ref("in.frame"))})
+    specs = [JobSpec(name, Graph(graph, arm, tools=tools_of(step=f)), "frame") for name, f in steps.items()]
+    with JobManager(JobFactory(specs), live=True) as manager:
+        for name in steps:
+            manager.schedule(name, name)
+        manager.process([Message(specs[0].name, 0, "far")])
+        assert arm.moving.wait(WAIT_S)
+        yield manager
+
+
+def go_and_return(ctx, frame):
+    ctx.tool("robot.move", to=frame)
+    ctx.tool("robot.move", to=f"back from {frame}")
+
+
+def test_a_job_that_does_not_use_the_arm_neither_stops_it_nor_lifts_a_stop():
+    arm, results = Arm(), queue.SimpleQueue()
+    with jobs_on(arm, move=go_and_return, look=lambda frame: {"q": 1 / frame}) as manager:
+        manager.on_event = lambda event: isinstance(event, JobResult) and results.put(event.success)
+        for frame in 0, 1:
+            manager.process([Message("look", 1, frame)])
+            assert results.get(timeout=WAIT_S) is bool(frame)
+        assert arm.log == ["begin", "far"]
+        manager.stop("move:move")
+        manager.process([Message("look", 2, 1)])
+        manager.drain()
+    assert arm.log == ["begin", "far", "stop"]
+
+
+@pytest.mark.parametrize("second_is_stopped", [False, True])
+def test_jobs_take_turns_with_the_arm_a_whole_run_at_a_time(second_is_stopped):
+    arm, asking = Arm(), threading.Event()
+
+    def second(ctx, frame):
+        asking.set()
+        go_and_return(ctx, frame)
+
+    with jobs_on(arm, first=go_and_return, second=second) as manager:
+        manager.process([Message("second", 1, "near")])
+        assert asking.wait(WAIT_S)
+        if second_is_stopped:
+            manager.stop("second:second")
+        arm.arrived.set()
+        manager.drain()
+    later = [] if second_is_stopped else ["begin", "near", "back from near"]
+    assert arm.log == ["begin", "far", "back from far", *later]
+
+
+def test_a_run_that_hangs_gives_up_the_arm_after_a_reset(monkeypatch):
+    monkeypatch.setenv("GAP_PARALLEL_CANCEL_GRACE_S", "0")
+    arm, done = Arm(), threading.Event()
+
+    def step(ctx, frame):
+        ctx.tool("robot.move", to=frame)
+        assert done.wait(WAIT_S) if frame == "far" else not done.set()
+
+    with jobs_on(arm, move=step) as manager:
+        manager.reset("move:move")
+        manager.process([Message("move", 1, "near")])
+        assert done.wait(WAIT_S)
+        manager.drain()
+    assert arm.log == ["begin", "far", "stop", "begin", "near"]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,8 @@
 import copy
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -95,3 +97,41 @@ def test_any_file_gives_jobs_or_one_of_our_errors():
             assert "jobs.json" in str(fault)
 
     check()
+
+
+CAPPED = """
+import resource, sys
+from gap.errors import BadInput
+from gap.jobs import load_jobs
+
+resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
+if sys.platform == "linux":
+    resource.setrlimit(resource.RLIMIT_DATA, (2**29, 2**29))
+for name in sys.argv[1:]:
+    try:
+        with load_jobs(name) as manager:
+            print(len(manager.statuses()), "jobs")
+    except BadInput as fault:
+        print(str(fault).splitlines()[0])
+"""
+
+
+def test_a_file_at_or_past_any_limit_is_answered_within_a_cap_on_time_and_memory():
+    spec = jobs_file()["specs"]["s"]
+    jobs = [{"spec": "s", "source": f"/{index}"} for index in range(10_000)]
+    own = [{"stream": f"{job['source']}/pose", "input": "pose", "sources": [job["source"]]} for job in jobs]
+    many = {f"a{index}": "/aux" for index in range(10_000)}
+    answers = {
+        "10000 jobs": json.dumps({"specs": {"s": {**spec, "context": own}}, "jobs": jobs}),
+        "the most is 10,000": json.dumps({"specs": {"s": spec}, "jobs": jobs * 2}),
+        "the most is 200,000": json.dumps({"specs": {"s": {**spec, "aux": many}}, "jobs": jobs}),
+        "Unknown key": json.dumps({"specs": {}, "jobs": [], **many}),
+        "Write an object": json.dumps({"specs": {}, "jobs": [0] * 20_000}),
+        "levels deep": "[" * 10**6,
+        "too many digits": "9" * 10**6,
+    }
+    names = [f"{index}.json" for index in range(len(answers))]
+    for name, text in zip(names, answers.values(), strict=True):
+        Path(name).write_text(text)
+    printed = subprocess.check_output([sys.executable, "-c", CAPPED, *names], text=True).splitlines()
+    assert [line for answer, line in zip(answers, printed, strict=True) if answer not in line] == []

@@ -58,7 +58,7 @@ def test_a_slow_job_counts_its_drops_starves_no_other_and_keeps_each_frames_cont
     rig.manager.close()
 
 
-def test_a_backlog_is_bounded_in_number_and_in_age(monkeypatch):
+def test_a_backlog_is_bounded_in_number_and_in_age(monkeypatch, caplog):
     rig = held_rig()
     with rig.manager:
         rig.manager.process(Message("/cam", 1, 0) for _ in range(lane.MAX_MESSAGES + 5))
@@ -68,6 +68,7 @@ def test_a_backlog_is_bounded_in_number_and_in_age(monkeypatch):
         rig.units[0].released.set()
         rig.manager.drain()
         assert [each["frame"] for each in rig.outputs()] == [0, "newest"]
+    assert caplog.text.count("cannot keep up") == 1
 
 
 @pytest.mark.parametrize("control", ["stop", "reset"])
@@ -132,6 +133,16 @@ def test_pushed_messages_keep_their_order(live):
         rig.manager.run(source)
     assert rig.outputs() == [{"pose": index, "frame": index} for index in range(1000)]
     assert source.push("/cam", 0) is False
+
+
+def test_a_producer_may_fill_its_buffer_again_after_a_push():
+    rig, source, buffer = Rig(), PushSource(live=False), np.zeros(1)
+    for index in range(3):
+        buffer[0] = index
+        source.push("/cam", {"depth": buffer})
+    source.close()
+    rig.manager.run(source)
+    assert [each["frame"]["depth"][0] for each in rig.outputs()] == [0, 1, 2]
 
 
 def test_pushing_with_no_reader_is_refused_instead_of_hanging(monkeypatch):

@@ -1,3 +1,6 @@
+import sqlite3
+import tracemalloc
+from contextlib import closing, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -6,14 +9,14 @@ import pytest
 from google.protobuf import descriptor_pb2, message_factory, text_format
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from mcap.writer import IndexType, Writer
+from mcap.writer import CompressionType, IndexType, Writer
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
 from gap.errors import BadInput
-from gap.jobs import ContextBinding, Message, SourceKind, open_source
+from gap.jobs import ContextBinding, Message, SourceKind, Wanted, open_source
 from gap_context_gate.ros import ros_decoder
-from gap_context_gate.sources import recording
+from gap_context_gate.sources import mcap, recording
 from gap_core import hookimpl
 from tests.gap_context_gate.helpers import INFO, POSE, Rig, write_mcap
 
@@ -27,13 +30,29 @@ def play(path, *bindings, **options):
     return rig
 
 
-@settings(max_examples=30)
+NO_INDEX = {"use_statistics": False, "index_types": IndexType.NONE, "repeat_channels": False}
+LAYOUTS = {
+    "usual": {},
+    "uncompressed": {"compression": CompressionType.NONE},
+    "no message index": {"index_types": IndexType.CHUNK},
+    "no index": {**NO_INDEX, "enable_data_crcs": True},
+    "no chunks": {**NO_INDEX, "enable_data_crcs": True, "use_chunking": False},
+}
+
+
+@pytest.fixture(params=LAYOUTS)
+def layout(request, monkeypatch):
+    monkeypatch.setattr(mcap, "_BLOCK_BYTES", 100)
+    return {"chunk_size": 100, **LAYOUTS[request.param]}
+
+
+@settings(max_examples=20)
 @given(
     st.lists(st.tuples(st.sampled_from(["/cam", "/pose"]), st.integers(0, 9)), unique=True, min_size=1),
     st.integers(0, 9),
 )
-def test_every_frame_gets_the_newest_context_not_logged_after_it(written, skip_s):
-    write_mcap("a.mcap", [(stream, 1000 + time, time) for stream, time in written], chunk_size=60)
+def test_every_frame_gets_the_newest_context_not_logged_after_it(layout, written, skip_s):
+    write_mcap("a.mcap", [(stream, 1000 + time, time) for stream, time in written], **layout)
     start = min(time for _, time in written) + skip_s
     poses = [time for stream, time in written if stream == "/pose"]
     frames = sorted(time for stream, time in written if stream == "/cam" and time >= start)
@@ -51,15 +70,58 @@ def test_context_from_before_the_start_keeps_its_age():
     }
 
 
-def test_a_file_with_no_index_is_read():
-    bare = {
-        "use_chunking": False,
-        "use_statistics": False,
-        "index_types": IndexType.NONE,
-        "repeat_channels": False,
-    }
-    write_mcap("a.mcap", [("/cam", 3, "b"), ("/cam", 1, "a"), ("/pose", 1, 7)], **bare)
-    assert play("a.mcap", POSE, skip_s=1).outputs() == [{"pose": 7, "frame": "b"}]
+def test_a_damaged_or_cut_mcap_file_gives_every_right_result_or_is_refused(layout):
+    path = write_mcap(
+        "a.mcap", [(stream, at, at) for at in range(6) for stream in ("/pose", "/cam")], **layout
+    )
+    whole, right = Path(path).read_bytes(), [{"pose": at, "frame": at} for at in range(6)]
+    for at in range(0, len(whole), 7):
+        Path(path).write_bytes(whole[:at])
+        with pytest.raises(BadInput, match="mcap recover"):
+            play(path, POSE)
+        Path(path).write_bytes(whole[:at] + bytes([whole[at] ^ 0x21]) + whole[at + 1 :])
+        with suppress(BadInput):
+            assert play(path, POSE).outputs() == right
+
+
+@pytest.mark.parametrize("options", [{}, LAYOUTS["no chunks"]], ids=["usual", "no chunks"])
+def test_a_long_mcap_file_is_not_held_in_memory(options):
+    write_mcap("a.mcap", [("/cam", at, b'"%s"' % (b"x" * 2**16)) for at in range(400)], **options)
+    with closing(open_source("a.mcap")) as source:
+        tracemalloc.start()
+        ticks = sum(1 for _ in source.batches(Wanted(frozenset(["/cam"]), frozenset())))
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert ticks == 400 and peak < 2**23  # A third of the file.
+
+
+@pytest.mark.parametrize("storage", rosbag2.StoragePlugin, ids=str)
+def test_a_ros_2_bag_that_is_cut_or_has_lost_messages_is_refused(storage):
+    kind = "std_msgs/msg/Int32"
+    with rosbag2.Writer("bag", version=9, storage_plugin=storage) as writer:
+        connection = writer.add_connection("/cam", kind, typestore=ROS2)
+        for at in range(5):
+            writer.write(connection, at, ROS2.serialize_cdr(ROS2.types[kind](at), kind))
+    (file,) = Path("bag").glob("bag.*")
+    whole = file.read_bytes()
+    for size in range(0, len(whole), len(whole) // 5):
+        file.write_bytes(whole[: size - 100 * bool(size)])
+        with pytest.raises(BadInput, match="ros2 bag reindex"):
+            play("bag")
+    file.write_bytes(whole)
+    if file.suffix == ".db3":
+        with closing(sqlite3.connect(file)) as database, database:
+            database.execute("DELETE FROM messages WHERE timestamp = 3")
+        with pytest.raises(BadInput, match="lists 5 messages on '/cam', but only 4 could be read"):
+            play("bag")
+
+
+def test_a_job_that_is_added_too_late_for_its_stream_to_be_read_is_refused():
+    write_mcap("a.mcap", [("/cam", 1, 0), ("/other", 2, 0)])
+    rig = Rig()
+    rig.manager.on_event = lambda event: rig.manager.schedule("s", "/other")
+    with pytest.raises(BadInput, match="does not read '/other'"):
+        rig.manager.run(open_source("a.mcap"))
 
 
 def test_pace_follows_the_log_time_and_skips_a_wild_gap(monkeypatch):

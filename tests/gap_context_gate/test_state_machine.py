@@ -27,6 +27,7 @@ class Gate(RuleBasedStateMachine):
         super().__init__()
         self.rig = Rig(POSE, ContextBinding("/info", "info", ["/b", "/c"]), unit=Flaky, sources=[])
         self.now, self.context, self.windows, self.expected = 0, {}, {}, []
+        self.ever = set()
 
     @initialize()
     def begin(self):
@@ -58,7 +59,8 @@ class Gate(RuleBasedStateMachine):
     )
     def tick(self, context, frames):
         self.now += 1
-        self.context |= {name: value for name, value in context.items() if value is not None}
+        self.context = {name: value for name, value in (self.context | context).items() if value is not None}
+        self.ever |= self.context.keys()
         for source, frame in frames.items():
             start, end = self.windows.get(source, (0, 0))
             if start <= self.now < end and NEEDS[source] <= self.context.keys():
@@ -79,7 +81,7 @@ class Gate(RuleBasedStateMachine):
             stages = [STAGE[state] for state in self.rig.states(f"s:{source}")]
             assert stages == sorted(stages)
             assert stages.count(1) <= 1
-            assert 2 not in stages or NEEDS[source] <= self.context.keys()
+            assert 2 not in stages or NEEDS[source] <= self.ever
 
 
 TestGate = Gate.TestCase

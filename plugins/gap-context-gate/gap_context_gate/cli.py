@@ -22,7 +22,7 @@ from gap_core.errors import BadInput
 from gap_core.plugins import Plugins
 
 if TYPE_CHECKING:
-    from gap_context_gate.status import JobResult, Listener, StateChange
+    from gap_context_gate.status import JobResult, JobStatus, Listener, StateChange
 
 EXAMPLE = Path(__file__).with_name("examples") / "locate"
 _FOR_ONE_RUN = {"record", "replay", "match", "keep_failed", "progress"}
@@ -80,7 +80,8 @@ def _run(
         stack.callback(
             signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler)
         )
-        on_event = _json_printer(sys.stdout) if as_json else _failure_printer()
+        stdout = sys.stdout
+        on_event = _json_printer(stdout) if as_json else _failure_printer()
         if as_json:
             stack.enter_context(redirect_stdout(sys.stderr))  # A script's print must not spoil the JSON.
         source = stack.enter_context(closing(open_source(address, **source_options)))
@@ -89,7 +90,9 @@ def _run(
         manager = stack.enter_context(load_jobs(jobs_file, on_event=on_event, connector=connector, **options))
         with ExitStack() as display:
             display.callback(_name_traces, options.get("trace_dir"))
-            if not as_json:
+            if as_json:
+                display.callback(lambda: _print_counts(manager.statuses(), stdout))
+            else:
                 display.enter_context(status_table(manager.statuses))
             manager.run(source)
             statuses = manager.statuses()
@@ -122,9 +125,19 @@ def _json_printer(stdout: TextIO) -> Listener:
             line |= {"success": event.success, "outputs": event.outputs}
             if event.error is not None:
                 line["error"] = explain(event.error)
-        print(json.dumps(line, allow_nan=False), file=stdout, flush=True)
+        _print_line(line, stdout)
 
     return print_event
+
+
+def _print_counts(statuses: list[JobStatus], stdout: TextIO) -> None:
+    for status in statuses:
+        counts = {"processed": status.processed, "failed": status.failed, "drops": status.drops}
+        _print_line({"event": "counts", "job": status.job, **counts}, stdout)
+
+
+def _print_line(line: dict[str, Any], stdout: TextIO) -> None:
+    print(json.dumps(line, allow_nan=False), file=stdout, flush=True)
 
 
 def _failure_printer() -> Listener:

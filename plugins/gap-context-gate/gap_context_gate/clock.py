@@ -39,8 +39,6 @@ class DataClock:
     """Rings alarms. Streams that disagree about the time each walk through a span of their own."""
 
     def __init__(self) -> None:
-        self.now = -math.inf
-        """In the span of the last stamp."""
         self.elapsed_s = 0.0
         """The sum of the ordinary steps, which a change of epoch does not add to."""
         self._spans: list[_Span] = []
@@ -91,4 +89,3 @@ class DataClock:
             self.elapsed_s = max(self.elapsed_s, span.elapsed_before_s + (time - span.first))
         if stream != span.stream and span.now > span.first:
             span.since = -math.inf
-        self.now = span.now

@@ -20,8 +20,8 @@ class JobFactory:
         for spec in specs:
             if self.specs.setdefault(spec.name, spec) is not spec:
                 raise BadInput(f"Two specs are named {spec.name!r}. Rename one.")
-        self.bound_streams = {binding.stream for spec in self.specs.values() for binding in spec.context}
-        self.context_streams = self.bound_streams.union(*(spec.aux.values() for spec in self.specs.values()))
+        bound = {binding.stream for spec in self.specs.values() for binding in spec.context}
+        self.context_streams = bound.union(*(spec.aux.values() for spec in self.specs.values()))
         """The streams to cache, so that a job that is added later finds what came before it."""
 
     def create(self, spec: str, source: str, *, start: float | None = None, end: float | None = None) -> Job:

@@ -8,8 +8,10 @@ import threading
 from pathlib import Path
 from typing import Any
 
+from gap_context_gate.messages import own_copy
 from gap_context_gate.specs import JobSpec
-from gap_context_gate.traces import JobTraces
+from gap_context_gate.traces import JobTraces, unless_refused
+from gap_context_gate.turns import shared
 from gap_core.connector import Connector
 from gap_core.errors import BadInput, TaskCancelled
 from gap_core.executor import WorkflowExecutor
@@ -52,8 +54,12 @@ class Graph:
         if self.trace_dir:
             options.update(trace_dir=lambda run: at_work.unit.traces.next_folder())
         self._constants = set(options.get("inputs") or ())
-        self.executor = WorkflowExecutor(workflow, connector, **options)
+        lent = shared(connector) if connector and hasattr(connector, "tools") else connector
+        self.executor = WorkflowExecutor(workflow, lent, **options)
         self.executor.setup.starters.insert(0, lambda run: at_work.unit.begin(run))
+        if self.trace_dir:
+            openers = self.executor.setup.sink_openers
+            openers[:] = map(unless_refused, openers)
         self._traces: dict[str, JobTraces] = {}
 
     def __call__(self, job_id: str = "job") -> GraphUnit:
@@ -113,7 +119,8 @@ class GraphUnit:
     def accumulate(self, data: dict[str, Any]) -> None:
         graph = self._graph
         graph.at_work.unit = self
-        result = graph.executor.attempt(_own_copy({**self._context, **data}))
+        # A node that changes its input must change nothing for the next frame, or for another job.
+        result = graph.executor.attempt(own_copy({**self._context, **data}))
         run, self._run = self._run, None
         if self.traces:
             self.traces.keep(result)
@@ -133,15 +140,7 @@ class GraphUnit:
         self._cancelled = True
         if run := self._run:
             run.stop(TaskCancelled("The job was stopped."))
-
-
-def _own_copy(value: Any) -> Any:
-    """A node that changes its input must change nothing for the next frame, or for another job."""
-    if type(value) is dict:
-        return {key: item if type(item) in _ATOMS else _own_copy(item) for key, item in value.items()}
-    if type(value) is list:
-        return [item if type(item) in _ATOMS else _own_copy(item) for item in value]
-    return value.copy() if type(value).__name__ == "ndarray" else value  # By name, to import no numpy.
-
-
-_ATOMS = frozenset({float, int, str, bool})
+            # A node that hangs must not keep the connector, or the trace, for ever.
+            finisher = threading.Timer(run.setup.grace_s, run.finish)
+            finisher.daemon = True
+            finisher.start()

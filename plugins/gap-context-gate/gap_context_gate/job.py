@@ -105,8 +105,6 @@ class Job:
         self.missing: tuple[str, ...] = ()
         self.gated_at = 0.0, 0.0
         """By the wall clock, and in elapsed data time."""
-        self.heard_at = self.clock_when_heard = -math.inf
-        """The stamp of its last message, and the data time as that came."""
         self.processed = self.failed = 0
         self.drops: Counter[str] = Counter()
         self.context: Context | None = None
@@ -145,8 +143,10 @@ class Job:
         for binding in self.bindings:
             stream, max_age_s = binding.stream, binding.max_age_s
             message = context.messages[binding.input] = _narrow(context, stream, time, read)
-            if message is None or message.value is None:
+            if message is None:
                 raise Unfit("stale", f"{stream!r} has no value from before the message at {time:.3f}.")
+            if message.value is None:
+                raise Unfit("stale", f"{stream!r} has had no value since {message.time:.3f}.")
             if max_age_s is not None:
                 # Seconds since 1970 are exact only to a part of a microsecond.
                 expiry = message.time + max_age_s + 2 * math.ulp(time)

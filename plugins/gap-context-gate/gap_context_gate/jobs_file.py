@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -19,17 +20,10 @@ from gap_core.errors import BadInput
 from gap_core.findings import Finding, format_path
 from gap_core.parsing import parse, read_json
 
-MAX_ENTRIES = 10_000
-"""Of specs, of jobs, and of each spec's inputs."""
+MAX_SPECS = MAX_JOBS = 10_000
+MAX_INPUTS = 200_000
+"""Of context and aux, summed over the jobs."""
 _MOST_FAULTS_SHOWN = 20
-
-
-@attrs.frozen
-class _Binding:
-    stream: str
-    input: str
-    sources: list[str] | None = None
-    max_age_s: float | None = None
 
 
 @attrs.frozen
@@ -37,7 +31,7 @@ class _Spec:
     workflow: str
     primary: str
     aux: dict[str, str] = attrs.field(factory=dict)
-    context: list[_Binding] = attrs.field(factory=list)
+    context: list[ContextBinding] = attrs.field(factory=list)
 
 
 @attrs.frozen
@@ -66,9 +60,8 @@ def load_jobs(
         specs = []
         for name, spec in file.specs.items():
             with _at(path, "specs", name):
-                bindings = [ContextBinding(**attrs.asdict(binding)) for binding in spec.context]
                 graph = stack.enter_context(Graph(path.parent / spec.workflow, **options))
-                specs.append(JobSpec(name, graph, spec.primary, bindings, spec.aux))
+                specs.append(JobSpec(name, graph, spec.primary, spec.context, spec.aux))
         # Events are held back, so that a file with a fault in its last job announces none.
         held: list[Any] = []
         manager = stack.enter_context(JobManager(JobFactory(specs), on_event=held.append))
@@ -85,13 +78,23 @@ def _read(path: Path) -> _File:
     faults: list[Finding] = []
     file = parse(read_json(path), _File, (), faults)
     if file is None:
-        lines = [f"{path}: {fault.path}: {fault.message} {fault.fix}" for fault in faults]
+        lines = [f"{path}: {fault.path}: {fault.message} {fault.fix}".strip() for fault in faults]
         raise BadInput("\n".join(lines[:_MOST_FAULTS_SHOWN]))
     if not file.jobs:
         raise BadInput(f'{path} has no jobs. Add one, as {{"spec": NAME, "source": STREAM}}.')
-    inputs = (len(spec.aux) + len(spec.context) for spec in file.specs.values())
-    if max(len(file.specs), len(file.jobs), *inputs) > MAX_ENTRIES:
-        raise BadInput(f"{path} has more than {MAX_ENTRIES} specs, jobs or bindings. Split it.")
+    # A binding that names its sources counts once for each of them, and any other input once for each job.
+    jobs_of = Counter(job.spec for job in file.jobs)
+    inputs = sum(
+        len(spec.aux) * jobs_of[name] + sum(len(each.sources or ()) or jobs_of[name] for each in spec.context)
+        for name, spec in file.specs.items()
+    )
+    for what, count, most in (
+        ("specs", len(file.specs), MAX_SPECS),
+        ("jobs", len(file.jobs), MAX_JOBS),
+        ("inputs of context and aux, over all its jobs", inputs, MAX_INPUTS),
+    ):
+        if count > most:
+            raise BadInput(f"{path} has {count:,} {what}, and the most is {most:,}. Split it.")
     return file
 
 

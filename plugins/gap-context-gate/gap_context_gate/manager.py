@@ -6,22 +6,25 @@ import logging
 import math
 import threading
 import time as wall
-from collections.abc import Callable, Iterable
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
 from functools import partial
 from operator import attrgetter
 
 from gap_context_gate.cache import ContextCache, ContextReader
-from gap_context_gate.clock import MAX_STEP_S, Alarm, DataClock
+from gap_context_gate.clock import DataClock
 from gap_context_gate.diagnosis import explain, still_waiting
 from gap_context_gate.factory import JobFactory
 from gap_context_gate.job import UNIT_FAULTS, Context, Job, Unfit, Worker, check_readable
 from gap_context_gate.lane import Lane
 from gap_context_gate.messages import Message, Unreadable
+from gap_context_gate.routes import Routes
 from gap_context_gate.sources import Source, Wanted
+from gap_context_gate.sources.push import PushSource
 from gap_context_gate.status import JobResult, JobState, JobStatus, Listener, StateChange
+from gap_context_gate.timetable import Timetable
 from gap_core.errors import BadInput, describe
-from gap_core.findings import suggest
+from gap_core.findings import listing, suggest
 
 logger = logging.getLogger("gap")
 
@@ -54,10 +57,11 @@ class JobManager:
         self._clock = DataClock()
         self._lock = threading.RLock()
         self._jobs: dict[str, Job] = {}
-        # Both are by stream, so that a tick costs nothing for a job that it has nothing for.
-        self._fed: dict[str, tuple[Job, ...]] = {}
-        self._reading: dict[str, dict[Job, None]] = {}
-        self._alarms: dict[Job, list[Alarm]] = {}
+        self._timetable = Timetable(self._clock, self._start, self._expire)
+        self._fed, self._reading = Routes(), Routes()
+        """The jobs that take each stream as data, and those that take it as context."""
+        self._wanted: Wanted | None = None
+        """What the running source was asked for, if it leaves out the rest."""
         self._lanes: dict[Job, Lane] = {}
         self._listener_fault: BaseException | None = None
 
@@ -67,20 +71,18 @@ class JobManager:
         """Add a job, and return its id. With no `start` it starts at once."""
         job = self.factory.create(spec, source, start=start, end=end)
         with self._lock:
+            self._check_streams_are_read(job)
             if self._jobs.setdefault(job.id, job) is not job:
                 raise BadInput(
                     f"There is already a job {job.id!r}. Remove it, or use a spec of another name."
                 )
-            for stream in job.input_of:
-                self._fed[stream] = (*self._fed.get(stream, ()), job)
-            for stream in job.context_streams:
-                self._reading.setdefault(stream, {})[job] = None
-            self._set_alarm(job.start, self._start, job)
-            self._set_alarm(job.end, self._end_is_due, job)
+            self._fed.add(job, job.input_of)
+            self._reading.add(job, job.context_streams)
+            self._timetable.add(job)
             self.on_event(StateChange(job.id, job.state, (), ""))
             if job.start == -math.inf:
                 self._start(job)
-            self._clock.ring()
+            self._timetable.act()
         return job.id
 
     def process(self, batch: Iterable[Message]) -> None:
@@ -93,13 +95,14 @@ class JobManager:
         with self._lock:
             if self._listener_fault:
                 raise self._listener_fault
+            self._clock.observe(messages)
             fed, live = self._fed, self.live
             for message in messages:
                 stream, time, value = message.stream, message.time, message.value
                 if stream in kept:
                     self._take_context(message)
-                for job in fed.get(stream, ()):
-                    if job.has_schedule and not self._is_in_time(job, time):
+                for job in fed.get(stream, ())[:]:
+                    if job.has_schedule and not self._timetable.covers(job, stream, time):
                         continue
                     context = job.context
                     if not (context and context.since <= time <= context.until) or type(value) is Unreadable:
@@ -109,8 +112,7 @@ class JobManager:
                         self._hand_over(worker, message, context)
                     elif context and worker:
                         self._settle(worker, worker.run(message, context))
-            self._clock.observe(messages)
-            self._clock.ring()
+            self._timetable.act()
 
     def run(self, source: Source) -> None:
         """Process a source until it ends or every job has finished, and wait for the work that is left."""
@@ -119,8 +121,7 @@ class JobManager:
         self.live = source.live
         warned: set[str] = set()
         next_look = 0.0
-        wanted = Wanted(frozenset(self._fed), frozenset(self._reading))
-        with closing(source):
+        with self._reading_from(source) as wanted:
             for batch in source.batches(wanted):
                 self.process(batch)
                 if not self._fed:
@@ -188,6 +189,27 @@ class JobManager:
     def __exit__(self, *exc_info: object) -> None:
         self.close()
 
+    @contextmanager
+    def _reading_from(self, source: Source) -> Iterator[Wanted]:
+        with self._lock:
+            wanted = Wanted(frozenset(self._fed), frozenset(self._reading))
+            self._wanted = None if isinstance(source, PushSource) else wanted
+        try:
+            with closing(source):
+                yield wanted
+        finally:
+            self._wanted = None
+
+    def _check_streams_are_read(self, job: Job) -> None:
+        if (wanted := self._wanted) is None:
+            return
+        if unread := (job.input_of.keys() - wanted.data - wanted.context) | (
+            job.context_streams - wanted.context
+        ):
+            raise BadInput(
+                f"The running source does not read {listing(sorted(unread))}. Schedule {job.id!r} before `run`."
+            )
+
     def _wait_for_lanes(self, *, hurry: bool) -> None:
         deadline = wall.monotonic() + _GRACE_S
         for lane in self._lanes.copy().values():
@@ -203,25 +225,6 @@ class JobManager:
         return wall.monotonic() - wall_s if self.live else self._clock.elapsed_s - data_s
 
     # The stages. A job only ever moves forward through them.
-
-    def _set_alarm(self, due: float, act: Callable[[Job], None], job: Job) -> None:
-        if math.isfinite(due):
-            self._clock.add(alarm := Alarm(due, partial(act, job)))
-            self._alarms.setdefault(job, []).append(alarm)
-
-    def _is_in_time(self, job: Job, time: float) -> bool:
-        """Take a stamp of a job's own stream, which can end it by a leap too, with two stamps in a row."""
-        previous, job.heard_at, job.clock_when_heard = job.heard_at, time, self._clock.now
-        if job.end <= time and (time < job.end + MAX_STEP_S or job.end <= previous < time):
-            self._expire(job)
-        return job.start <= time < job.end
-
-    def _end_is_due(self, job: Job, allowed_s: float = 0.0) -> None:
-        """A job whose own stream runs behind the others gets that much longer, for its last frames."""
-        if allowed_s < (lag_s := job.clock_when_heard - job.heard_at) <= MAX_STEP_S:
-            self._set_alarm(job.end + lag_s, partial(self._end_is_due, allowed_s=lag_s), job)
-        else:
-            self._expire(job)
 
     def _start(self, job: Job) -> None:
         if job.stage is JobState.scheduled:
@@ -252,19 +255,9 @@ class JobManager:
             self.on_event(StateChange(job.id, state, job.missing, job.explain()))
 
     def _unroute(self, job: Job) -> None:
-        for alarm in self._alarms.pop(job, ()):
-            self._clock.discard(alarm)
-        for stream in job.input_of:
-            if job in (fed := self._fed.get(stream, ())):
-                index = fed.index(job)
-                self._fed[stream] = fed[:index] + fed[index + 1 :]
-                if len(fed) == 1:
-                    del self._fed[stream]
-        for stream in job.context_streams:
-            reading = self._reading.get(stream, {})
-            reading.pop(job, None)
-            if not reading:
-                self._reading.pop(stream, None)
+        self._timetable.remove(job)
+        self._fed.remove(job, job.input_of)
+        self._reading.remove(job, job.context_streams)
 
     def _abandon_work(self, job: Job) -> None:
         worker, job.worker, job.context = job.worker, None, None
@@ -276,11 +269,9 @@ class JobManager:
     # The way of a message.
 
     def _take_context(self, message: Message) -> None:
-        if message.value is None and message.stream in self.factory.bound_streams:
-            return
         if self._record:
             self._record(message)
-        for job in tuple(self._reading.get(message.stream, ())):
+        for job in self._reading.get(message.stream, ())[:]:
             job.context = None
             if job.stage is JobState.pending_context:
                 self._try_gate(job)
@@ -293,8 +284,9 @@ class JobManager:
         if job.stage is _ACTIVE and job.worker:
             try:
                 check_readable(message)
-                job.context = job.context_at(message.time, self.context_reader)
-                return job.context
+                context = job.context_at(message.time, self.context_reader)
+                job.context = context if self._record else None  # The caller's own store changes unseen.
+                return context
             except Unfit as unfit:
                 cause, reason = unfit.args
                 job.drops[cause] += 1
@@ -311,6 +303,8 @@ class JobManager:
         job = worker.job
         lane = self._lanes.get(job) or self._lanes.setdefault(job, Lane(job.id))
         if dropped := lane.put(work, message.value):
+            if not job.drops["behind"]:
+                logger.warning("The job %r cannot keep up, and drops its oldest messages.", job.id)
             job.drops["behind"] += dropped
 
     def _from_lane(self, act: Callable[..., None], *arguments: object) -> None:

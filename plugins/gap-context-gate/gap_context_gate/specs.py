@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import sys
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping
+from functools import cached_property
 from typing import Any, Protocol
 
 import attrs
@@ -34,7 +36,7 @@ class ContextBinding:
 
     stream: str
     input: str
-    sources: Collection[str] | None = None
+    sources: list[str] | None = None
     """The sources whose jobs it applies to. By default, all."""
     max_age_s: float | None = None
 
@@ -46,9 +48,6 @@ class ContextBinding:
             raise BadInput(f"{about} has the sources {self.sources!r}. List some, or leave them out for all.")
         if self.max_age_s is not None and not 0 <= self.max_age_s <= sys.float_info.max:
             raise BadInput(f"{about} has max_age_s {self.max_age_s!r}. Give seconds, from 0 up.")
-
-    def applies_to(self, source: str) -> bool:
-        return self.sources is None or source in self.sources
 
 
 @attrs.frozen
@@ -64,13 +63,21 @@ class JobSpec:
     dynamic_aux: Mapping[str, str] = attrs.field(factory=dict)
     """Inputs whose every message goes to `accumulate`."""
 
+    @cached_property
+    def _by_source(self) -> dict[str | None, list[ContextBinding]]:
+        """Those under None apply to every source."""
+        found: dict[str | None, list[ContextBinding]] = {None: []}
+        for binding in self.context:
+            for source in set(binding.sources) if binding.sources else {None}:
+                found.setdefault(source, []).append(binding)
+        return found
+
     def bindings_for(self, source: str) -> tuple[ContextBinding, ...]:
-        bindings = tuple(binding for binding in self.context if binding.applies_to(source))
+        bindings = (*self._by_source[None], *self._by_source.get(source, ()))
         inputs = [self.primary, *self.aux, *self.dynamic_aux, *(binding.input for binding in bindings)]
-        if len(set(inputs)) < len(inputs):
-            twice = listing(sorted({name for name in inputs if inputs.count(name) > 1}))
+        if twice := sorted(name for name, count in Counter(inputs).items() if count > 1):
             raise BadInput(
-                f"On {source!r}, the spec {self.name!r} binds {twice} twice. Keep one stream for it."
+                f"On {source!r}, the spec {self.name!r} binds {listing(twice)} twice. Keep one stream for it."
             )
         if len({source, *self.dynamic_aux.values()}) <= len(self.dynamic_aux):
             raise BadInput(

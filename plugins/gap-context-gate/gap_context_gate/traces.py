@@ -7,10 +7,13 @@ import logging
 import re
 import shutil
 from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from gap_core.errors import BadInput, TaskCancelled
-from gap_core.run import ExecutionResult
+from gap_core.events import Event, Sink
+from gap_core.run import ExecutionResult, Run
 
 logger = logging.getLogger("gap")
 
@@ -25,6 +28,7 @@ class JobTraces:
         self._root = root
         self._name = re.sub(r"[^A-Za-z0-9_-]+", "_", job_id)[:80]
         self._folder: Path | None = None
+        self._latest: Path | None = None
         self._numbers = itertools.count()
         self._failure_count = 0
         self._kinds: set[object] = set()
@@ -33,11 +37,15 @@ class JobTraces:
 
     def next_folder(self) -> Path:
         self._folder = self._folder or self._claim_folder()
-        return self._folder / f"run_{next(self._numbers):08d}"
+        self._latest = self._folder / f"run_{next(self._numbers):08d}"
+        return self._latest
 
     def keep(self, result: ExecutionResult) -> None:
         path, error = result.trace_path, result.error
         if path is None:
+            if self._latest:  # A trace that was refused leaves an empty folder.
+                with suppress(OSError):
+                    self._latest.rmdir()
             return
         if error is None or isinstance(error, TaskCancelled | KeyboardInterrupt):
             _rotate(self._successes, path, LATEST_SUCCESSES)
@@ -69,6 +77,31 @@ class JobTraces:
             raise BadInput(
                 f"Cannot write traces in {self._root}: {fault.strerror}. Choose another folder."
             ) from fault
+
+
+def unless_refused(open_sink: Callable[[Run], Sink]) -> Callable[[Run], Sink]:
+    """A full disk refuses a single run before it starts. A job must not lose all its later frames to that."""
+    warned = False
+
+    def open_or_go_without(run: Run) -> Sink:
+        nonlocal warned
+        try:
+            return open_sink(run)
+        except BadInput as refusal:
+            if not warned:
+                logger.warning("Jobs go on, untraced for as long as this lasts: %s", refusal)
+            warned = True
+            return _NoTrace()
+
+    return open_or_go_without
+
+
+class _NoTrace:
+    def handle(self, event: Event) -> None:
+        pass
+
+    def close(self, result: ExecutionResult) -> None:
+        pass
 
 
 def _rotate(kept: deque[Path], newest: Path, most: int) -> None:

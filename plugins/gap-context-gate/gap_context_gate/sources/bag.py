@@ -20,10 +20,11 @@ class Bag(Recording):
         self._reader = rosbag1.Reader(self.path) if self._ros1 else rosbag2.Reader(self.path)
         self._reader.open()
         stack.callback(self._reader.close)
-        self.seen.update(connection.topic for connection in self._reader.connections)
+        for connection in self._reader.connections:
+            self.seen[connection.topic] += connection.msgcount
         return self._reader.start_time
 
-    def records(self, streams: Collection[str], start_ns: int, end_ns: int | None) -> Iterator[Record]:
+    def records(self, streams: Collection[str], start_ns: int, end_ns: int) -> Iterator[Record]:
         chosen = [connection for connection in self._reader.connections if connection.topic in streams]
         decoders = {}
         for each in chosen:

@@ -2,41 +2,131 @@
 
 from __future__ import annotations
 
+import heapq
 import json
+import os
+import zlib
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, NamedTuple
 
-from mcap.reader import make_reader
-from mcap.records import Channel, Schema
+from mcap.reader import FOOTER_SIZE, SeekingReader
+from mcap.records import Channel, Chunk, DataEnd, Footer, McapRecord, Message, Schema
+from mcap.stream_reader import MAGIC_SIZE, StreamReader, breakup_chunk
+from mcap.summary import Summary
 
 from gap_context_gate.sources.recording import Record, Recording
 from gap_core.errors import BadInput
 
+_BLOCK_BYTES = 2**20
+_CRC_BYTES = 4
+_DATA_END_BYTES = 13
+
+
+class _Block(NamedTuple):
+    """A stretch of the file that is read at once: a chunk, or as much of a file that has none."""
+
+    first_ns: int
+    last_ns: int
+    start: int
+    end: int
+    channels: Collection[int]
+    """Empty if they are not known."""
+
 
 class McapFile(Recording):
+    """It puts messages in order itself. The library's way is three times slower, and holds all of an unindexed file."""
+
     advice = "It is damaged, or is not MCAP. If its recorder was cut off, `mcap recover` mends it."
 
     def open(self, stack: ExitStack) -> int:
-        self._reader = make_reader(stack.enter_context(self.path.open("rb")), validate_crcs=True)
+        self._file = stack.enter_context(self.path.open("rb"))
+        summary = SeekingReader(self._file).get_summary() or Summary()
+        self._check_summary()
+        self._channels, self._schemas = summary.channels, summary.schemas
         self._decoders: dict[int, Callable[[bytes], Any]] = {}
-        summary = self._reader.get_summary()
-        if summary and summary.statistics and summary.channels:
-            self.seen.update(channel.topic for channel in summary.channels.values())
-            return summary.statistics.message_start_time
-        first_ns = 2**64
-        for _, channel, message in self._reader.iter_messages(log_time_order=False):
-            self.seen.add(channel.topic)
-            first_ns = min(first_ns, message.log_time)
-        return first_ns
+        self._blocks = sorted(_indexed_blocks(summary) or self._scan())
+        counts = summary.statistics.channel_message_counts if summary.statistics else {}
+        for channel in self._channels.values():
+            self.seen[channel.topic] += counts.get(channel.id, 0)
+        return self._blocks[0].first_ns if self._blocks else 0
 
-    def records(self, streams: Collection[str], start_ns: int, end_ns: int | None) -> Iterator[Record]:
-        for schema, channel, message in self._reader.iter_messages(
-            streams, starting_at=start_ns, ending_before=end_ns
-        ):
-            if channel.id not in self._decoders:
-                self._decoders[channel.id] = self._decoder(channel, schema)
-            yield message.log_time, channel.topic, self._decoders[channel.id], message.data
+    def records(self, streams: Collection[str], start_ns: int, end_ns: int) -> Iterator[Record]:
+        wanted = {number: channel for number, channel in self._channels.items() if channel.topic in streams}
+        blocks = (
+            block
+            for block in self._blocks
+            if start_ns <= block.last_ns and block.first_ns < end_ns
+            if not block.channels or not wanted.keys().isdisjoint(block.channels)
+        )
+        for message in self._in_order(blocks, wanted):
+            if start_ns <= message.log_time < end_ns:
+                channel = wanted[message.channel_id]
+                if channel.id not in self._decoders:
+                    self._decoders[channel.id] = self._decoder(channel, self._schemas.get(channel.schema_id))
+                yield message.log_time, channel.topic, self._decoders[channel.id], message.data
+
+    def _in_order(self, blocks: Iterator[_Block], channels: Collection[int]) -> Iterator[Message]:
+        """Blocks may overlap in time, so a message waits until no later block can hold an earlier one."""
+        waiting: list[tuple[int, int, int, Message]] = []
+        for block in blocks:
+            while waiting and waiting[0][0] < block.first_ns:
+                yield heapq.heappop(waiting)[-1]
+            for index, record in enumerate(self._read(block.start, block.end)):
+                if isinstance(record, Message) and record.channel_id in channels:
+                    heapq.heappush(waiting, (record.log_time, block.start, index, record))
+            if self._file.tell() != block.end:
+                raise ValueError(f"the chunk at byte {block.start} is not as the index says")
+        while waiting:
+            yield heapq.heappop(waiting)[-1]
+
+    def _read(self, start: int, end: int) -> Iterator[McapRecord]:
+        """The records that begin between two offsets, with the chunks among them opened."""
+        self._file.seek(start)
+        for record in StreamReader(self._file, skip_magic=True, emit_chunks=True).records:
+            yield from breakup_chunk(record, validate_crc=True) if isinstance(record, Chunk) else [record]
+            if self._file.tell() >= end:
+                return
+
+    def _scan(self) -> Iterator[_Block]:
+        """Make the index that a file lacks."""
+        start = MAGIC_SIZE
+        while True:
+            messages, ended = [], False
+            for record in self._read(start, start + _BLOCK_BYTES):
+                if isinstance(record, Message):
+                    messages.append(record)
+                elif isinstance(record, Channel):
+                    self._channels[record.id] = record
+                elif isinstance(record, Schema):
+                    self._schemas[record.id] = record
+                elif isinstance(record, DataEnd):
+                    self._check_crc(0, self._file.tell() - _DATA_END_BYTES, record.data_section_crc)
+                    ended = True
+                    break
+            end = self._file.tell()
+            if times := [message.log_time for message in messages]:
+                yield _Block(min(times), max(times), start, end, {each.channel_id for each in messages})
+            if ended:
+                return
+            start = end
+
+    def _check_summary(self) -> None:
+        """The library checks only chunks, but a damaged index puts frames before their context."""
+        start = self._file.seek(-FOOTER_SIZE - MAGIC_SIZE, os.SEEK_END)
+        footer = next(self._read(start, start))
+        if isinstance(footer, Footer) and footer.summary_start:
+            self._check_crc(footer.summary_start, start + FOOTER_SIZE - _CRC_BYTES, footer.summary_crc)
+
+    def _check_crc(self, start: int, end: int, expected: int) -> None:
+        if not expected:  # The writer gave none.
+            return
+        resume_at, crc = self._file.tell(), 0
+        for offset in range(self._file.seek(start), end, _BLOCK_BYTES):
+            crc = zlib.crc32(self._file.read(min(_BLOCK_BYTES, end - offset)), crc)
+        self._file.seek(resume_at)
+        if crc != expected:
+            raise ValueError(f"the checksum of bytes {start} to {end} is wrong")
 
     def _decoder(self, channel: Channel, schema: Schema | None) -> Callable[[bytes], Any]:
         encoding = channel.message_encoding
@@ -57,3 +147,20 @@ class McapFile(Recording):
             f"In {self.path}, {channel.topic!r} is encoded as {encoding!r}. "
             "Convert it to json, or to cdr, ros1 or protobuf with a schema."
         )
+
+
+def _indexed_blocks(summary: Summary) -> list[_Block]:
+    """None, unless the summary also has the channels and schemas that the chunks need."""
+    schemas = {channel.schema_id for channel in summary.channels.values()} - {0}
+    if not summary.channels or not schemas <= summary.schemas.keys():
+        return []
+    return [
+        _Block(
+            chunk.message_start_time,
+            chunk.message_end_time,
+            chunk.chunk_start_offset,
+            chunk.chunk_start_offset + chunk.chunk_length,
+            chunk.message_index_offsets,
+        )
+        for chunk in summary.chunk_indexes
+    ]

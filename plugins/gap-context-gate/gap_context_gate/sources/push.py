@@ -8,7 +8,7 @@ import time as wall
 from collections.abc import Iterator
 from typing import Any
 
-from gap_context_gate.messages import Message
+from gap_context_gate.messages import Message, own_copy
 from gap_context_gate.sources import Wanted
 from gap_core.errors import BadInput
 
@@ -37,9 +37,10 @@ class PushSource:
         return self._seen.copy()
 
     def push(self, stream: str, value: Any, time: float | None = None) -> bool:
-        """Hand over a value, stamped now unless `time` is given. Once the source is closed it returns False."""
+        """Hand over a copy of a value, stamped now unless `time` is given. Once closed, it returns False."""
         if time is not None and not math.isfinite(time):
             raise BadInput(f"The time of a message on {stream!r} is {time}. Give it in seconds.")
+        value = own_copy(value)  # A camera's driver fills the same buffer again.
         with self._changed:
             while len(self._waiting) >= MAX_WAITING and not self._closed:
                 if not self._changed.wait(_READER_DUE_S) and not self._read:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import abc
-import itertools
 import time as wall
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -20,6 +20,7 @@ Record = tuple[int, str, Callable[[bytes], Any], bytes]
 """The log time in nanoseconds, the stream, its decoder and the payload."""
 
 _LARGEST_TICK = 10_000
+_LAST_NS = 2**63 - 1
 
 
 class Recording(abc.ABC):
@@ -31,7 +32,8 @@ class Recording(abc.ABC):
 
     def __init__(self, address: str, *, skip_s: float = 0.0, pace: bool = False) -> None:
         self.path = Path(address)
-        self.seen: set[str] = set()
+        self.seen: Counter[str] = Counter()
+        """Its streams, each with as many messages as the file says that it has."""
         self._skip_ns = round(min(checked_number("The time to skip", skip_s), 1e9) * 1e9)
         self._pace = pace
         if not self.path.exists():
@@ -45,32 +47,46 @@ class Recording(abc.ABC):
         """Fill in `seen`, and return the log time of the first message."""
 
     @abc.abstractmethod
-    def records(self, streams: Collection[str], start_ns: int, end_ns: int | None) -> Iterator[Record]:
+    def records(self, streams: Collection[str], start_ns: int, end_ns: int) -> Iterator[Record]:
         """The records of some of the streams in `seen`, in order of log time, without those at `end_ns`."""
 
     def batches(self, wanted: Wanted) -> Iterator[list[Message]]:
         start_ns = self._first_ns + self._skip_ns if self._skip_ns else 0
         if start_ns:
             yield from self._ticks(wanted.context, 0, start_ns)
-        ticks = self._ticks(wanted.context | wanted.data, start_ns, None)
+        ticks = self._ticks(wanted.context | wanted.data, start_ns, _LAST_NS)
         yield from _paced(ticks) if self._pace else ticks
 
     def close(self) -> None:
         self._stack.close()
 
-    def _ticks(self, streams: frozenset[str], start_ns: int, end_ns: int | None) -> Iterator[list[Message]]:
+    def _ticks(self, streams: frozenset[str], start_ns: int, end_ns: int) -> Iterator[list[Message]]:
         """One for each log time, so that a frame has the context of its own instant, in whichever order written."""
-        if not (present := streams & self.seen):
+        if not (counts := dict.fromkeys(streams & self.seen.keys(), 0)):
             return
+        tick: list[Message] = []
+        tick_ns = None
         with self._reading():
-            for log_ns, group in itertools.groupby(
-                self.records(present, start_ns, end_ns), lambda each: each[0]
-            ):
-                messages = (
-                    Message(name, log_ns / 10**9, decoded(decode, raw)) for _, name, decode, raw in group
-                )
-                while tick := list(itertools.islice(messages, _LARGEST_TICK)):
+            for log_ns, stream, decode, payload in self.records(counts.keys(), start_ns, end_ns):
+                if tick and (log_ns != tick_ns or len(tick) == _LARGEST_TICK):
                     yield tick
+                    tick = []
+                tick.append(Message(stream, log_ns / 10**9, decoded(decode, payload)))
+                tick_ns = log_ns
+                counts[stream] += 1
+        if tick:
+            yield tick
+        if not self._skip_ns:
+            self._check_whole(counts)
+
+    def _check_whole(self, counts: dict[str, int]) -> None:
+        """A reader passes in silence over what a damaged index hides."""
+        for stream, count in sorted(counts.items()):
+            if count < self.seen[stream]:
+                raise BadInput(
+                    f"{self.path} lists {self.seen[stream]} messages on {stream!r}, "
+                    f"but only {count} could be read. {self.advice}"
+                )
 
     @contextmanager
     def reading_schema(self, stream: str) -> Iterator[None]:
