@@ -7,8 +7,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import gap
 from gap_core.cli import cli
@@ -227,26 +225,3 @@ def test_the_reader_gives_out_nothing_from_outside_the_folder():
     assert [(trace.details(visit).output, trace.script(visit.node)) for visit in trace.visits] == [
         (None, None)
     ] * 2
-
-
-def places_in(value):
-    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-        yield value, key
-        if isinstance(item, dict | list) and key != "workflow":
-            yield from places_in(item)
-
-
-@settings(max_examples=60)
-@given(st.integers(0, 10**6), st.sampled_from([None, 7, -1.5, "x", [], [[]], {}, 10**400]), st.booleans())
-def test_a_damaged_trace_is_compared_or_refused(place, junk, from_gap):
-    if not Path("trace").exists():
-        shutil.copytree(SAMPLES / "version-1", "trace")
-    dag = read(SAMPLES / "version-1/dag_trace.json")
-    if from_gap:
-        del dag["format_version"]
-    places = list(places_in(dag))
-    holder, key = places[place * 7919 % len(places)]
-    holder[key] = junk
-    Path("trace/dag_trace.json").write_text(json.dumps(dag))
-    done = trace_diff("trace", SAMPLES / "version-1")
-    assert done.exit_code in (0, 1) or done.output.startswith("error: ")

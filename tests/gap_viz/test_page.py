@@ -236,6 +236,8 @@ def test_a_large_graph_is_drawn_near_the_selection(view):
     expect(node(page, "n300, ok")).to_be_in_viewport()
     expect(page.locator(".remark")).to_contain_text("only the nodes near the selection")
     assert page.get_by_role("option").count() < 60
+    drawing, tools = (page.locator(f".graph .{part}").bounding_box() for part in ("viewport", "tools"))
+    assert drawing["y"] + drawing["height"] <= tools["y"]
 
 
 def test_a_trace_that_gap_wrote_opens_and_diffs(view):

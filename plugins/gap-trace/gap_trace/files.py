@@ -2,22 +2,46 @@
 
 from __future__ import annotations
 
+import itertools
 import json
+import math
 import os
 import stat
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from gap_core.parsing import MAX_NESTING
 from gap_trace.layout import ITERS, JOURNAL, NODE_DATA, VALUE_MARK, visit_folder, without_blots
 from gap_trace.model import Event, Node, Visit
 
-# GaP writes a bare NaN, which becomes the string that gap writes.
-_DECODER = json.JSONDecoder(parse_constant=lambda constant: str(float(constant)))
+MAX_DEPTH = 2 * MAX_NESTING
+"""Of a value that is read. GaP does not cut what it writes, and what handles a value does so by recursion."""
+
+
+def _number(text: str) -> float | str:
+    """GaP writes a bare NaN, which becomes the string that gap writes."""
+    number = float(text)
+    return number if math.isfinite(number) else str(number)
+
+
+_DECODER = json.JSONDecoder(parse_float=_number, parse_constant=_number)
 
 
 def parse_json(text: bytes) -> Any:
     return _DECODER.decode(text.decode().removeprefix("\N{BYTE ORDER MARK}"))
+
+
+def within_depth(value: Any) -> Any:
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        lists = [
+            each.values() if type(each) is dict else each for each in level if type(each) in (dict, list)
+        ]
+        if not lists:
+            return value
+        level = list(itertools.chain.from_iterable(lists))
+    raise ValueError(f"a value is nested over {MAX_DEPTH} deep")
 
 
 class TraceFiles:

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from gap_core.compiler import look_up
+from gap_core.choices import look_up
 from gap_core.model import START
 from gap_trace.files import TraceFiles
 from gap_trace.layout import ASSETS, ITERS, NODE_DATA, VALUE_FILES, WORKFLOW

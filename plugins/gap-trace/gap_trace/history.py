@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 from typing import Any
 
+from gap_trace.files import within_depth
 from gap_trace.layout import VALUE_FILES
 from gap_trace.model import Edge, Event, Failure, Node, Note, Outcome, Route, Visit
 
@@ -47,7 +47,7 @@ class History:
             self.last_event_at = seconds_in(event["timestamp"])
 
     def _run_started(self, event: Event, detail: Event) -> None:
-        self.name, self.plugins = str(detail["name"]), dict(detail["plugins"])
+        self.name, self.plugins = str(detail["name"]), {k: str(v) for k, v in detail["plugins"].items()}
         self.started_at = seconds_in(event["timestamp"])
         self.in_workflow_folder = bool(detail.get("in_workflow_folder"))
 
@@ -86,8 +86,8 @@ class History:
             seconds_in(event["timestamp"]),
             detached="detached" in detail,
         )
-        if visit.id < 0 or self._by_id.setdefault(visit.id, visit) is not visit:
-            raise ValueError(f"visit {visit.id} is not a new number")
+        if not 0 <= visit.id < 2**53 or self._by_id.setdefault(visit.id, visit) is not visit:
+            raise ValueError(f"the number of {visit.address} is taken or out of range")
         self._by_address[visit.address] = visit
         self.started_at = self.started_at or visit.started_at
         self.visits.append(visit)
@@ -115,11 +115,11 @@ class History:
     def _condition_evaluated(self, event: Event, detail: Event) -> None:
         if visit := self._by_address.get(detail["address"]):
             met, target = bool(detail.get("met", True)), _text(detail.get("target"))
-            visit.route = Route(detail["actual"], detail.get("expected"), met, target)
+            visit.route = Route(within_depth(detail["actual"]), detail.get("expected"), met, target)
 
     def _note(self, event: Event, detail: Event) -> None:
         visit = self._by_id.get(event["visit"])
-        note = Note(str(detail["kind"]), detail["data"], seconds_in(event["timestamp"]))
+        note = Note(str(detail["kind"]), within_depth(detail["data"]), seconds_in(event["timestamp"]))
         (visit.notes if visit else self.notes).append(note)
 
 
@@ -142,7 +142,7 @@ def failure_in(record: Event) -> Failure:
 
 
 def seconds_in(field: Any) -> float:
-    if not math.isfinite(field):
+    if not abs(field) < 1e12:
         raise ValueError(f"{field} is no time")
     return float(field)
 

@@ -23,7 +23,7 @@ class Graph {
       button("+", "Zoom in", () => this.viewport.zoom(1.25)),
       button("Fit", "Show the whole graph (f)", () => this.viewport.fit()),
     );
-    this.element = h("section.graph", this.viewport.element, tools, this.#remark);
+    this.element = h("section.graph", this.viewport.element, h("div.bar", this.#remark, tools));
   }
 
   show(run, visit, box = visit?.box) {

@@ -92,7 +92,7 @@ class RunPage {
 
   #showProblems() {
     const { run, visit } = this;
-    const which = (each) => run.visitsOf(each.box).length > 1 && h("span.faint", `visit ${count(each.ordinal)}`);
+    const which = (each) => run.isRepeated(each) && h("span.faint", `visit ${count(each.ordinal)}`);
     const describe = (each) => [
       markIcon(each.mark),
       h("span.name", pathOf(each)),

@@ -45,6 +45,11 @@ class Run {
     return this.byBox.get(box) ?? [];
   }
 
+  /** Whether it needs its ordinal to be told apart. A Send copy has its number in its name. */
+  isRepeated(visit) {
+    return visit.node === visit.box.id && this.visitsOf(visit.box).length > 1;
+  }
+
   /** What ran inside a subgraph's node with no visit around it, as in GaP's traces. None if two nodes share the subgraph. */
   straysIn(box) {
     const scope = this.inside(box);

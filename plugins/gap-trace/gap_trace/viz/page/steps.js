@@ -134,8 +134,7 @@ class Steps {
     const twisty = visit.children.length
       ? { class: this.#isOpen(visit) ? "open" : "closed", onpointerdown: toggle }
       : {};
-    const ordinal =
-      visit.children.length > 0 && this.run.visitsOf(visit.box).length > 1 && h("span.ordinal", count(visit.ordinal));
+    const ordinal = !visit.parent && this.run.isRepeated(visit) && h("span.ordinal", count(visit.ordinal));
     return [
       h("span.twisty", { ...twisty, style: { marginLeft: `${visit.depth * 14}px` } }),
       cells.toSpliced(2, 0, ordinal),

@@ -200,7 +200,8 @@ class Timeline {
       pen.fillStyle = colour("line");
       pen.fillRect(x, 4, 1, height);
       pen.fillStyle = colour("faint");
-      pen.fillText(`${rounded(tick * step * scale, 12)} ${unit}`, x + 4, 10);
+      const label = `${rounded(tick * step * scale, 12)} ${unit}`;
+      if (x + 4 + pen.measureText(label).width <= width) pen.fillText(label, x + 4, 10);
     }
   }
 

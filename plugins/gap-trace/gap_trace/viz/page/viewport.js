@@ -2,7 +2,6 @@
 "use strict";
 
 const READABLE_SCALE = 0.85;
-const TOOLS_PX = 26;
 
 class Viewport {
   content = svg("g");
@@ -19,8 +18,7 @@ class Viewport {
   }
 
   get #room() {
-    const { x, y, width, height } = this.element.getBoundingClientRect();
-    return { x, y, width, height: height - TOOLS_PX };
+    return this.element.getBoundingClientRect();
   }
 
   #set(view) {
