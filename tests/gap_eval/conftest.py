@@ -4,7 +4,7 @@ import pytest
 
 from tests.gap_eval import dice
 
-NEEDED = {"eval", "trace", "cassette", "subgraph", "guard", "nodeset", "dice"}
+NEEDED = {"eval", "trace", "cassette", "subgraph", "checkpoints", "guard", "nodeset", "dice"}
 
 
 @pytest.fixture(scope="session")

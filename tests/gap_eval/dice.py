@@ -26,6 +26,11 @@ class Dice(Connector):
     def roll(self) -> dict:
         return {"seed": self.seed + self.offset}
 
+    def world(self):
+        from gap.runtime.verify import World
+
+        return World([], time_s=self.seed)
+
 @hookimpl
 def gap_connectors():
     seed = Option("seed", "", 0, "--seed", {"type": int})

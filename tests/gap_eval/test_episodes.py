@@ -9,7 +9,7 @@ import gap
 from gap_core.errors import BadInput
 from gap_eval import evaluate
 from tests.gap_eval.dice import ACT, GRAPH, errors, game, names_in, play
-from tests.graphs import ABORT, by, call, ref, script, subgraph, use, workflow, write
+from tests.graphs import ABORT, by, call, cli, ref, script, subgraph, use, workflow, write
 
 
 def test_failures_are_grouped_by_node_and_error_and_only_they_keep_a_trace():
@@ -62,6 +62,19 @@ def test_an_error_that_on_error_routed_to_a_failure_takes_the_blame():
     evaluation = evaluate("game", sim="dice", seeds=[0, 1], processes=1, trace=False)
     assert [(g.node, g.error) for g in evaluation.failure_groups] == [("inner.act", "ValueError")]
     assert "inner.act" in evaluation.node_times and "go" not in evaluation.node_times
+
+
+def test_a_success_whose_checkpoint_failed_is_reported():
+    inner = subgraph({"roll": call("sim.roll")})
+    write("game", workflow({"go": use("inner")}, subgraphs={"inner": inner}))
+    Path("game/checkpoints").mkdir()
+    Path("game/checkpoints/inner.py").write_text(
+        "from gap.runtime.verify import Checkpoint\n"
+        "CHECKPOINTS = [Checkpoint('low', 'inner', lambda world: world.time_s < 1)]"
+    )
+    done = cli("eval", "game", "--sim", "dice", "--seeds", "0..2", "-j1")
+    warning = "2 successes with a warning: Checkpoint 'low' of 'inner' failed.\n  seed 1, seed 2\n"
+    assert warning in done.stdout and "3 of 3 succeeded" in done.stdout
 
 
 def test_the_printed_command_repeats_the_failure_with_the_same_inputs():
@@ -118,7 +131,7 @@ def test_workers_open_no_port_and_an_edit_made_meanwhile_changes_no_episode():
             )
 
     assert play({}, range(4), on_progress=meddle).successes == 4
-    assert sockets == [[]] * 4
+    assert sockets == [[]] * 8  # At each outcome, the worker and the shell that clears up.
     assert set(psutil.Process().children()) <= before
 
 

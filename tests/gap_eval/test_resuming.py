@@ -1,6 +1,9 @@
 import json
 import os
 import signal
+import subprocess
+import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -31,7 +34,7 @@ def test_an_interrupted_evaluation_ends_its_workers_and_the_same_command_resumes
     until(lambda: gone(episode))
     if number == signal.SIGINT:
         assert first.returncode == 130 and "2 of 4 results are saved" in said
-        assert names_in(os.environ["TMPDIR"]) == []
+    until(lambda: not names_in(os.environ["TMPDIR"]))
     with results.open("a") as file:
         file.write('{"graph": 0, "ca')
     second = cli(*arguments)
@@ -72,6 +75,63 @@ def test_results_from_before_a_change_are_refused_and_kept(monkeypatch, site):
     game(act=ACT + "# edited")
     refused("game/scripts/act.py")
     assert Path("game/out/results.jsonl").read_bytes() == saved
+
+
+def test_a_package_that_was_upgraded_is_a_change_and_one_that_was_added_is_not(monkeypatch):
+    Path("site/physics-1.0.dist-info").mkdir(parents=True)
+    monkeypatch.syspath_prepend(Path("site").absolute())
+    play({}, [0], out="out")
+    Path("site/other-1.0.dist-info").mkdir()
+    assert play({}, [0], out="out").successes == 1
+    Path("site/physics-1.0.dist-info").rename("site/physics-2.0.dist-info")
+    with pytest.raises(BadInput, match="before a change to the package physics"):
+        play({}, [0], out="out")
+
+
+def test_results_that_were_cut_anywhere_or_saved_by_an_editor_are_resumed():
+    results = play({}, [0, 1], out="out").folder / "results.jsonl"
+    whole = results.read_bytes()
+    header = whole.index(b"\n")
+    for size in 1, 30, header, header + 1, header + 9, len(whole) - 1:
+        results.write_bytes(whole[:size])
+        assert len(read_results(results)[1]) == (size == len(whole) - 1)
+    results.write_bytes(whole[:30])
+    assert play({}, [0, 1], out="out").successes == len(read_results(results)[1]) == 2
+    results.write_bytes(b"\xef\xbb\xbf" + whole.replace(b"\n", b"\r\n") + b"\r\n")
+    assert len(read_results(results)[1]) == 2
+
+
+@pytest.fixture
+def small_disk():
+    disk = Path("disk").absolute()
+    disk.mkdir()
+    if subprocess.run(
+        ["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", disk], capture_output=True
+    ).returncode:
+        pytest.skip("A small disk cannot be mounted here.")
+    yield disk
+    subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("holds", ["the results", "the episodes' files"])
+def test_a_disk_that_fills_fails_no_episode_and_the_same_command_resumes(small_disk, holds, monkeypatch):
+    out = small_disk / "out" if holds == "the results" else "out"
+    monkeypatch.setattr(tempfile, "tempdir", None if holds == "the results" else str(small_disk))
+
+    def fill(progress):
+        if progress.done == 2:
+            with suppress(OSError):
+                (small_disk / "filling").write_bytes(bytes(2**22))
+
+    with pytest.raises(BadInput, match="Make room; the same command resumes"):
+        play({"5": "raise"}, range(9), out=out, on_progress=fill, trace=False)
+    (small_disk / "filling").unlink()
+    assert errors(play({"5": "raise"}, range(9), out=out, trace=False)) == [
+        *[None] * 5,
+        "ValueError",
+        *[None] * 3,
+    ]
 
 
 def test_two_evaluations_never_share_a_folder():

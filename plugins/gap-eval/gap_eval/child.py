@@ -22,7 +22,7 @@ from gap_core.plugins import Plugins, load_plugins
 from gap_core.run import ExecutionResult
 from gap_core.secrets import Secrets
 from gap_eval.messages import Failure, Order, Reply, decode, encode
-from gap_eval.observer import Observer
+from gap_eval.observer import Observer, Warnings
 from gap_eval.process import NODE_FILE, TRACE_FOLDER, read_output
 
 
@@ -60,7 +60,7 @@ def _answer(order: Order, plugins: Plugins, versions: dict[str, str]) -> Reply:
 
 def _run(graph: str, request: RunRequest, scratch: Path, plugins: Plugins) -> Reply:
     began_at = time.perf_counter()
-    with (scratch / NODE_FILE).open("wb") as node_file:
+    with (scratch / NODE_FILE).open("wb") as node_file, Warnings() as warnings:
         observer = Observer(node_file.fileno())
         try:
             options = {**request.options, "plugins": [observer]}
@@ -77,10 +77,11 @@ def _run(graph: str, request: RunRequest, scratch: Path, plugins: Plugins) -> Re
     duration_s = time.perf_counter() - began_at
     left_running = any(not t.daemon for t in threading.enumerate() if t is not threading.main_thread())
     spent = left_running or bool(observer.running)
-    if (error := result.error) is None:
-        return Reply("ran", None, duration_s, observer.node_times, spent=spent)
-
     secrets = observer.run.secrets if observer.run else Secrets()
+    warned = [secrets.scrub(text) for text in warnings.texts]
+    if (error := result.error) is None:
+        return Reply("ran", None, duration_s, observer.node_times, warnings=warned, spent=spent)
+
     if not isinstance(error, PipelineError | RunHalted):
         traceback.print_exception(error)
     blamed = observer.blame(error, result.exit_status)
@@ -90,6 +91,7 @@ def _run(graph: str, request: RunRequest, scratch: Path, plugins: Plugins) -> Re
         duration_s,
         observer.node_times,
         secrets.scrub(read_output(2)),
+        warnings=warned,
         spent=spent,
     )
 

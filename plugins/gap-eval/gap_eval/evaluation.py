@@ -120,7 +120,7 @@ def _complete(
     plan: Plan, store: Store, open_pool: Callable[[], Pool], on_progress: Callable[[Progress], object] | None
 ) -> None:
     """Run the episodes that have no saved outcome."""
-    tell = on_progress or (lambda progress: None)
+    tell, scrub = on_progress or (lambda progress: None), plan.secrets.scrub
     work = [(graph, case) for case in plan.cases for graph in range(len(plan.graphs))]
     saved = [store.outcomes[each] for each in work if each in store.outcomes]
     done, failed = len(saved), sum(not outcome.success for outcome in saved)
@@ -130,13 +130,16 @@ def _complete(
     with closing(open_pool()) as pool:
         replies = run_all(pool, [each for each in work if each not in store.outcomes], plan.episode)
         for (graph, case), reply in _unless_refused(replies, len(plan.cases)):
-            failure = reply.failure and attrs.evolve(
-                reply.failure, message=plan.secrets.scrub(reply.failure.message)
-            )
             outcome = Outcome(
-                graph, case, failure, reply.duration_s, reply.node_times, plan.command(graph, case)
+                graph,
+                case,
+                reply.failure and attrs.evolve(reply.failure, message=scrub(reply.failure.message)),
+                reply.duration_s,
+                reply.node_times,
+                plan.command(graph, case),
+                warnings=[scrub(warning) for warning in reply.warnings],
             )
-            outcome = store.add(outcome, reply.trace, reply.links, plan.secrets.scrub(reply.output))
+            outcome = store.add(outcome, reply.trace, reply.links, scrub(reply.output))
             done, failed = done + 1, failed + (not outcome.success)
             tell(Progress(store.folder, len(work), done, failed, outcome))
 

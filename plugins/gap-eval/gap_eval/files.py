@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import hashlib
 import os
 import shutil
@@ -30,7 +31,8 @@ def refusing_os_errors(verb: str) -> Iterator[None]:
     try:
         yield
     except OSError as fault:
-        raise BadInput(f"Cannot {verb} {fault.filename or 'the results'}: {fault.strerror}.") from fault
+        fix = " Make room; the same command resumes." if fault.errno in (errno.ENOSPC, errno.EDQUOT) else ""
+        raise BadInput(f"Cannot {verb} {fault.filename or 'the results'}: {fault.strerror}.{fix}") from fault
 
 
 def existing(name: str | os.PathLike[str]) -> Path | None:

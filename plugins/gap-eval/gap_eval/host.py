@@ -6,6 +6,7 @@ The same host serves `gap eval` on this machine, and each worker of a Dask clust
 from __future__ import annotations
 
 import shutil
+import subprocess
 import tempfile
 import threading
 from pathlib import Path
@@ -19,6 +20,9 @@ from gap_eval.process import CRASHED, TRACE_FOLDER, Process
 MAX_MESSAGE_CHARS = 4000
 
 _SHUTDOWN_SPREAD_S = 0.25
+_LEAST_FREE_BYTES = 2**21
+# Its input ends when this process does, even by `kill -9`. An episode that is being killed may still write.
+_JANITOR = 'read line; rm -rf "$0" || { sleep 1; rm -rf "$0"; }'
 
 
 class Host:
@@ -28,6 +32,13 @@ class Host:
         job = decode(packed_job, Job)
         self._job = attrs.evolve(job, files={})
         self._folder = Path(tempfile.mkdtemp(prefix="gap-eval-", dir=inside)).resolve()
+        self._janitor = subprocess.Popen(
+            ["/bin/sh", "-c", _JANITOR, self._folder],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
         self._mirror = self._folder / "files"
         self._lock = threading.Lock()
         self._closed = threading.Event()
@@ -66,21 +77,24 @@ class Host:
                 spent = reply.spent
             finally:
                 self._release(process, spent)
-            if reply.failure is None:
-                return reply
+            return self._for_home(reply, scratch)
 
-            def as_at_home(text: str) -> str:
-                return text.replace(str(self._mirror), "").replace(f"{scratch}/cassette/", "")
+    def _for_home(self, reply: Reply, scratch: str) -> Reply:
+        """The reply in the user's own paths, and with the trace of a failure."""
 
-            node, error, message = attrs.astuple(reply.failure)
-            trace, links = files.read_trace(Path(scratch, TRACE_FOLDER))
-            return attrs.evolve(
-                reply,
-                failure=Failure(node, error[:MAX_MESSAGE_CHARS], as_at_home(message)[:MAX_MESSAGE_CHARS]),
-                output=as_at_home(reply.output),
-                trace=trace,
-                links=links,
-            )
+        def at_home(text: str) -> str:
+            return text.replace(str(self._mirror), "").replace(f"{scratch}/cassette/", "")
+
+        reply = attrs.evolve(reply, warnings=[at_home(text)[:MAX_MESSAGE_CHARS] for text in reply.warnings])
+        if reply.failure is None:
+            return reply
+        if shutil.disk_usage(scratch).free < _LEAST_FREE_BYTES:  # That is not the workflow's failure.
+            message = f"The disk of {self._folder.parent} is full. Make room; the same command resumes."
+            return Reply("unfit", Failure(None, "BadInput", message))
+        node, error, message = attrs.astuple(reply.failure)
+        failure = Failure(node, error[:MAX_MESSAGE_CHARS], at_home(message)[:MAX_MESSAGE_CHARS])
+        trace, links = files.read_trace(Path(scratch, TRACE_FOLDER))
+        return attrs.evolve(reply, failure=failure, output=at_home(reply.output), trace=trace, links=links)
 
     def _order(self, episode: Episode, scratch: str) -> Order:
         job = self._job
@@ -116,9 +130,11 @@ class Host:
     def close(self) -> None:
         """End every process. The episodes that were running are lost, not failed."""
         with self._lock:
+            if self._closed.is_set():
+                return
             self._closed.set()
             for process in self._busy:
                 process.kill()
             while self._idle:
                 self._idle.pop().close()
-        shutil.rmtree(self._folder, ignore_errors=True)
+            self._janitor.communicate(b"\n")

@@ -78,6 +78,7 @@ class Reply:
     """The files of a failed episode's trace."""
     links: dict[str, str] = attrs.field(factory=dict)
     """The further names of those files: an array that passed through five nodes travels once."""
+    warnings: list[str] = attrs.field(factory=list)
     spent: bool = False
     """Whether the process must not run another episode."""
 

@@ -1,7 +1,8 @@
-"""A trace sink that times the nodes of one run, and works out which of them to blame."""
+"""Watching one run: its warnings, the time of its nodes, and which of them to blame."""
 
 from __future__ import annotations
 
+import logging
 import os
 import threading
 import time
@@ -12,6 +13,29 @@ from gap_core.errors import NodeExecutionError, RunHalted
 from gap_core.events import Event, NodeFinished, NodeStarted, RouteTaken, TraceSink
 from gap_core.run import ExecutionResult, Run
 from gap_eval.messages import Failure, NodeTime
+
+MAX_WARNINGS = 10
+
+
+class Warnings(logging.StreamHandler):  # type: ignore[type-arg]
+    """Keeps gap's warnings as it prints them, since what a successful episode prints is thrown away."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setLevel(logging.WARNING)
+        self.texts: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        super().emit(record)
+        if len(self.texts) < MAX_WARNINGS and record.getMessage() not in self.texts:
+            self.texts.append(record.getMessage())
+
+    def __enter__(self) -> Warnings:
+        logging.getLogger("gap").addHandler(self)
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        logging.getLogger("gap").removeHandler(self)
 
 
 class Observer:

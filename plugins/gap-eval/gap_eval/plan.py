@@ -19,6 +19,7 @@ from gap_core.secrets import Secrets
 from gap_eval import files, request
 from gap_eval.messages import Episode, Job
 from gap_eval.request import Arguments, Case
+from gap_eval.store import PACKAGE
 
 StrPath = str | os.PathLike[str]
 
@@ -123,6 +124,7 @@ def make_plan(
         "an option or input": _digest_of([job.arguments, timeout_s]),
         "a GAP_* variable": _digest_of(job.environment),
         **{f"the plugin {plugin.name!r}": _source_digest(plugin) for plugin in working},
+        **_package_versions(),
         **{
             os.path.relpath(file): files.stamp(file) if file in large else files.digest(contents[str(file)])
             for file in found
@@ -143,6 +145,14 @@ def _sent(name: StrPath) -> Path:
 
 def _digest_of(value: Any) -> str:
     return files.digest(json.dumps(value).encode())
+
+
+def _package_versions() -> dict[str, str]:
+    """From the names of their folders, as reading each one's metadata would double the start-up."""
+    found = (
+        each.stem.partition("-") for folder in reversed(sys.path) for each in Path(folder).glob("*.dist-info")
+    )
+    return dict(sorted({f"{PACKAGE}{name}": version for name, _, version in found}.items()))
 
 
 def _source_digest(plugin: Plugin) -> str:

@@ -14,7 +14,7 @@ from gap_eval.evaluation import Progress
 from gap_eval.request import Case
 from gap_eval.results import Comparison, Evaluation
 
-_MOST_NODES = 10
+_MOST_NODES = _MOST_WARNINGS = 10
 _MOST_CASES = 20
 _SIGNIFICANT = 0.05
 
@@ -62,6 +62,7 @@ def print_report(evaluation: Evaluation) -> None:
     for each in both:
         suffix = f" of {each.graph}" if evaluation.against else ""
         _print_times(each, suffix)
+        _print_warnings(each, suffix)
         _print_failures(each, suffix)
     for each in both:
         low, high = each.interval
@@ -92,6 +93,13 @@ def _print_times(evaluation: Evaluation, suffix: str) -> None:
     click.secho(printable(f"Time by node{suffix}{shown}"), bold=True)
     print_table(["Node", "Visits a run", "ms a visit", "Share"], rows[:_MOST_NODES])
     click.echo()
+
+
+def _print_warnings(evaluation: Evaluation, suffix: str) -> None:
+    for warning, outcomes in list(evaluation.warnings.items())[:_MOST_WARNINGS]:
+        count = f"{len(outcomes)} success{'es' if outcomes[1:] else ''}{suffix}"
+        click.secho(printable(f"{count} with a warning: {warning}"), fg="yellow", bold=True)
+        click.echo(printable(f"  {_listed([outcome.case for outcome in outcomes])}\n"))
 
 
 def _print_failures(evaluation: Evaluation, suffix: str) -> None:

@@ -32,6 +32,8 @@ class Outcome:
     """The shell command that repeats it."""
     trace: str | None = None
     """The folder with a failed episode's trace and `output.txt`, inside the evaluation's folder."""
+    warnings: list[str] = attrs.field(factory=list)
+    """The first few that gap gave, such as that of a checkpoint which did not pass."""
 
     @property
     def success(self) -> bool:
@@ -97,6 +99,16 @@ class Evaluation:
         return sorted(groups.values(), key=lambda group: -len(group.outcomes))
 
     @property
+    def warnings(self) -> dict[str, list[Outcome]]:
+        """The successes that had each warning, which is known by its first sentence. The commonest is first."""
+        groups: defaultdict[str, list[Outcome]] = defaultdict(list)
+        for outcome in self.outcomes:
+            for gist in dict.fromkeys(text.partition(". ")[0].removesuffix(".") for text in outcome.warnings):
+                if outcome.success:
+                    groups[f"{gist}."].append(outcome)
+        return dict(sorted(groups.items(), key=lambda group: -len(group[1])))
+
+    @property
     def node_times(self) -> dict[str, NodeTime]:
         """Summed over all episodes, the slowest node first."""
         visits: Counter[str] = Counter()
@@ -140,6 +152,7 @@ class Evaluation:
                     "case": _name(outcome.case),
                     "success": outcome.success,
                     "failure": outcome.failure and attrs.asdict(outcome.failure),
+                    "warnings": outcome.warnings,
                     "duration_s": outcome.duration_s,
                     "command": outcome.command,
                     "trace": outcome.trace and str(self.folder / outcome.trace),

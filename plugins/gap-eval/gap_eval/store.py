@@ -27,6 +27,10 @@ RESULTS = "results.jsonl"
 REPORT = "report.json"
 OUTPUT = "output.txt"
 
+PACKAGE = "the package "
+"""How a fingerprint's names for installed packages begin."""
+
+_HEADER_START = f'{{"format": "{FORMAT}"'.encode()
 _START_AFRESH = "Choose another folder with --out, or delete this one."
 
 
@@ -43,9 +47,13 @@ def read_results(path: Path) -> tuple[dict[str, str], list[Outcome]]:
         fingerprint, outcomes, number = {}, [], 0
         try:
             for number, line in enumerate(file, 1):
+                if not line.endswith(b"\n") and (
+                    number > 1 or _HEADER_START.startswith(line[: len(_HEADER_START)])
+                ):
+                    break
                 if number == 1:
-                    fingerprint = _fingerprint_in(json.loads(line[: line.index(b"\n")]), path)
-                elif line.endswith(b"\n"):
+                    fingerprint = _fingerprint_in(json.loads(line), path)
+                elif line.strip():
                     outcomes.append(CONVERTER.structure(json.loads(line), Outcome))
         except BadInput:
             raise
@@ -75,29 +83,29 @@ class Store:
             raise BadInput(f"{folder} holds other files. Give --out a new or empty folder.")
         self._file = path.open("a+b")
         try:
-            self._lock()
+            self._lock(path)
             earlier, outcomes = read_results(path)
-            if not earlier:
-                self._append({"format": FORMAT, "version": FORMAT_VERSION, "fingerprint": fingerprint})
-            elif changed := [
-                name for name in earlier | fingerprint if earlier.get(name) != fingerprint.get(name)
-            ]:
+            if earlier and (changed := _changes(earlier, fingerprint)):
                 raise BadInput(
                     f"{folder} holds results from before a change to {', '.join(changed[:3])}"
                     f"{', and more' if changed[3:] else ''}. {_START_AFRESH}"
                 )
             self._file.seek(0)
             self._file.truncate(sum(len(line) for line in self._file if line.endswith(b"\n")))
+            if not earlier:
+                self._append({"format": FORMAT, "version": FORMAT_VERSION, "fingerprint": fingerprint})
         except BaseException:
             self.close()
             raise
         self.outcomes = {(outcome.graph, outcome.case): outcome for outcome in outcomes}
 
-    def _lock(self) -> None:
-        try:
+    def _lock(self, path: Path) -> None:
+        with suppress(BlockingIOError, FileNotFoundError):
             fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise BadInput(f"Another evaluation is using {self.folder}. Wait, or give --out.") from None
+            # The evaluation that had it a moment ago may have removed it.
+            if os.path.samestat(path.stat(), os.fstat(self._file.fileno())):
+                return
+        raise BadInput(f"Another evaluation is using {self.folder}. Wait, or give --out.")
 
     def _append(self, record: dict[str, Any]) -> None:
         self._file.write(json.dumps(record).encode() + b"\n")
@@ -129,6 +137,12 @@ class Store:
             if getattr(self, "outcomes", None) == {}:
                 (self.folder / RESULTS).unlink()
                 self.folder.rmdir()
+
+
+def _changes(earlier: dict[str, str], now: dict[str, str]) -> list[str]:
+    """A package that came or went is no change: Dask may be installed between two attempts."""
+    names = [name for name in earlier | now if earlier.get(name) != now.get(name)]
+    return [name for name in names if not name.startswith(PACKAGE) or (name in earlier and name in now)]
 
 
 def _trace_name(outcome: Outcome) -> str:
