@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import threading
-from collections import deque
 from typing import Any
 
 import numpy as np
@@ -11,50 +9,23 @@ from numpy.typing import NDArray
 
 from gap_core.plain import SMALL_ARRAY, Arrays
 from gap_trace.backlog import Backlog
-from gap_trace.records import Blob, Found, Keys, Seen, digest_of
-
-_REMEMBERED = 1024
-_REMEMBERED_ALIKE = 128
-_SAMPLES = 31
+from gap_trace.records import Blob, Found, Keys, Seen
 
 _Candidate = tuple[Keys, str, list[NDArray[Any]]]
 """Where an asset is, how its name ends, and its live arrays."""
 
 
-class Keeper:
-    """One run's arrays. They are known by content, so one that was changed in place counts as new."""
-
-    def __init__(self, backlog: Backlog) -> None:
-        self._backlog = backlog
-        self._blobs: dict[tuple[str, bytes], deque[Blob]] = {}
-        self._lock = threading.Lock()
-
-    def keep(self, plain: Any, arrays: Arrays, unchanged: Seen) -> list[Found]:
-        """The arrays in `unchanged` need no second look. Those that are met here are added to it."""
-        candidates: list[_Candidate] = []
-        _find(plain, arrays, (), candidates)
-        found = []
-        for at, ending, parts in candidates:
-            key = (ending, *map(id, parts))
-            seen = unchanged.get(key)
-            if seen is None or not seen[0].is_held:
-                seen = unchanged[key] = self._blob(ending, parts), parts
-            found.append((at, seen[0]))
-        return found
-
-    def _blob(self, ending: str, parts: list[NDArray[Any]]) -> Blob:
-        # A few samples show that most arrays are new. Those are only copied here, and hashed by the writer.
-        sketch = ending, parts[0].flat[:: parts[0].size // _SAMPLES + 1].tobytes()
-        digest = digest_of(parts) if sketch in self._blobs else None
-        with self._lock:
-            alike = self._blobs[sketch] = self._blobs.pop(sketch, deque(maxlen=_REMEMBERED_ALIKE))
-            for blob in alike:
-                if blob.is_held and blob.digest == digest:
-                    return blob
-            if len(self._blobs) > _REMEMBERED:
-                del self._blobs[next(iter(self._blobs))]
-            alike.appendleft(blob := Blob(ending, list(map(self._backlog.hold_copy, parts)), digest))
-        return blob
+def copy_assets(plain: Any, arrays: Arrays, unchanged: Seen, backlog: Backlog) -> list[Found]:
+    """The arrays in `unchanged` need no second copy. Those that are met here are added to it."""
+    candidates: list[_Candidate] = []
+    _find(plain, arrays, (), candidates)
+    found = []
+    for at, ending, parts in candidates:
+        key = (ending, *map(id, parts))
+        if key not in unchanged:
+            unchanged[key] = Blob(ending, list(map(backlog.hold_copy, parts))), parts
+        found.append((at, unchanged[key][0]))
+    return found
 
 
 def _find(plain: Any, arrays: Arrays, at: Keys, found: list[_Candidate]) -> None:

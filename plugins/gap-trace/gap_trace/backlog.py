@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from gap_core.run import Run
-    from gap_trace.records import Job, Record
+    from gap_trace.records import Blob, Job, Record
 
 MAX_RECORDS = 30_000
 MAX_BYTES = 256 * 2**20
@@ -92,10 +92,13 @@ class Backlog:
         if text:
             self._hold(-len(text))
         for asset in assets:
-            arrays, asset.blob.arrays = asset.blob.arrays, []
-            for array in arrays:
-                self._hold(-array.nbytes)
-                self._spares.give(array)
+            self.let_go(asset.blob)
+
+    def let_go(self, blob: Blob) -> None:
+        arrays, blob.arrays = blob.arrays, []
+        for array in arrays:
+            self._hold(-array.nbytes)
+            self._spares.give(array)
 
     def is_full(self) -> bool:
         unjournaled = len(self.for_journal)

@@ -8,8 +8,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from gap_trace.backlog import STALLED, Backlog
+from gap_trace.catalogue import Catalogue
 from gap_trace.journal_file import JournalFile
-from gap_trace.layout import VALUE_FILES, VALUE_MARK, Names, way_to
+from gap_trace.layout import VALUE_FILES, VALUE_MARK
 from gap_trace.records import Asset, Found, Job, Record, Visit
 from gap_trace.scrubbing import Scrubber
 from gap_trace.sources import Sources
@@ -25,6 +26,7 @@ _NEVER_ENDED = {"type": "Abandoned", "message": "It was still running when the r
 class Journal:
     def __init__(self, file: JournalFile, sources: Sources, backlog: Backlog) -> None:
         self._file, self._sources, self._backlog = file, sources, backlog
+        self._catalogue = Catalogue(backlog)
         self._lines: list[str] = []
         self._jobs: list[Job] = []
         self._seq = 0
@@ -65,7 +67,7 @@ class Journal:
             detail_json = self._start(visit)
         elif not visit.in_events:  # Its start was lost to a stalled disk.
             self._backlog.lose(STALLED)
-            self._backlog.release((kind, visit, None, None, _named(plain, found or (), "")))
+            self._backlog.release((kind, visit, None, None, self._catalogue.assets(plain, found or (), "")))
             return
         elif found is not None:
             detail_json = self._add_value(kind, visit, detail, plain, found)
@@ -90,7 +92,7 @@ class Journal:
             visit.has_output = "true"
         assets: Sequence[Asset] = ()
         if found:
-            assets, detail = _named(plain, found, VALUE_FILES[kind][1]), dict(detail or {})
+            assets, detail = self._catalogue.assets(plain, found, VALUE_FILES[kind][1]), dict(detail or {})
             detail["assets"] = [{"name": a.name, "at": a.at, "digest": a.blob.digest} for a in assets]
             if "folder" not in detail:
                 visit.assets += tuple(asset.name for asset in assets)
@@ -170,11 +172,3 @@ class Journal:
         for offset, block in self._file.blocks():
             yield (b",\n" if offset else b"\n") + _VALUE.sub(b"}", block[:-1]).replace(b"\n", b",\n")
         yield b"]}\n"
-
-
-def _named(plain: Any, found: Sequence[Found], prefix: str) -> list[Asset]:
-    names = Names()
-    return [
-        Asset(f"{names.new('_'.join([prefix, *way_to(plain, at)]))}_{blob.ending}", at, blob)
-        for at, blob in found
-    ]

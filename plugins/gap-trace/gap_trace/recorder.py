@@ -25,7 +25,6 @@ from gap_trace.writer import Writer
 if TYPE_CHECKING:
     from gap_core.extensions import Setup
     from gap_core.run import ExecutionResult, Run
-    from gap_trace.assets import Keeper
 
 
 class TraceIncomplete(Exception):
@@ -102,17 +101,17 @@ class Recorder:
             arrays: Arrays = {}
             try:
                 plain = to_plain(value, self._secrets, arrays)
-                return plain, self._keeper.keep(plain, arrays, unchanged) if arrays else ()
+                return plain, self._copy_assets(plain, arrays, unchanged, self._backlog) if arrays else ()
             except Exception as fault:
                 why = self._secrets.scrub(f"A value could not be read ({describe(fault)})")
         self._backlog.lose(why)
         return f"{NOT_RECORDED}{why}>", ()
 
     @cached_property
-    def _keeper(self) -> Keeper:
-        from gap_trace.assets import Keeper
+    def _copy_assets(self) -> Callable[[Any, Arrays, Seen, Backlog], list[Found]]:
+        from gap_trace.assets import copy_assets
 
-        return Keeper(self._backlog)
+        return copy_assets
 
     def _error(self, error: BaseException) -> dict[str, Any]:
         text = self._secrets.scrub("".join(traceback.format_exception(error)))

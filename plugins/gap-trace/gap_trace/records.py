@@ -45,31 +45,13 @@ class Visit:
 class Blob:
     """The content of an asset: arrays until it is written, and after that the place of a file that holds it."""
 
-    def __init__(self, ending: str, arrays: list[Any], digest: str | None) -> None:
-        self.ending, self.arrays, self._digest = ending, arrays, digest
-        self.home: tuple[Visit, str] | None = None
-        self._hashing = threading.Lock()
+    digest = ""
+    home: tuple[Visit, str] | None = None
+    original: Blob | None = None
+    """An earlier one with the same content, which stands for it."""
 
-    @property
-    def is_held(self) -> bool:
-        return bool(self.arrays or self.home)
-
-    @property
-    def digest(self) -> str:
-        """The journal asks for it before the arrays are written and their memory is used again."""
-        with self._hashing:
-            self._digest = self._digest or digest_of(self.arrays)
-            return self._digest
-
-
-def digest_of(arrays: list[Any]) -> str:
-    import xxhash
-
-    hasher = xxhash.xxh3_128()
-    for array in arrays:
-        hasher.update(f"{array.shape}{array.dtype.str}".encode())
-        hasher.update(array.ravel().view("uint8").data)
-    return hasher.hexdigest()
+    def __init__(self, ending: str, arrays: list[Any]) -> None:
+        self.ending, self.arrays = ending, arrays
 
 
 class Asset(NamedTuple):

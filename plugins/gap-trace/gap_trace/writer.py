@@ -51,6 +51,7 @@ class Writer:
         self._files_idle = threading.Event()
         self._files_idle.set()
         self._show_at = time.monotonic() + _SHOW_LATEST_S
+        self._hurry = False
         self._hurry_until = self._sweep_at = 0.0
         with ExitStack() as undo:
             undo.callback(claim.release)
@@ -112,15 +113,17 @@ class Writer:
             self._secrets_seen = self._secrets.texts
             self._late = self._files.scrubber = Scrubber({*self._secrets_seen} - {*self._secrets_at_start})
         self._journal.flush(self._late)
+        # Judged here, where the arrays that were only repeats have been let go.
+        if self._backlog.held_bytes > HURRY_BYTES:
+            self._hurry_until = time.monotonic() + _HURRY_S
+        self._hurry = time.monotonic() < self._hurry_until
 
     def _write_files(self) -> None:
         backlog = self._backlog
         self._sweep()
         while backlog.for_files:
-            now, job = time.monotonic(), backlog.for_files.popleft()
-            if backlog.held_bytes > HURRY_BYTES:
-                self._hurry_until = now + _HURRY_S
-            self._attempt(self._files.write, job, now < self._hurry_until)
+            job = backlog.for_files.popleft()
+            self._attempt(self._files.write, job, self._hurry)
             backlog.release(job)
             if self._swept is not self._late:
                 self._sweep()
