@@ -123,6 +123,13 @@ def test_two_bundles_that_give_one_tool_are_both_named():
         ("", {"SKILL.md": "---\ngap: {streaming: maybe}\n---"}, "'streaming' must be true or false"),
         ("", {"SKILL.md": "---\na: !!python/name:os.getcwd\n---"}, "not valid YAML"),
         ("", {"SKILL.md": f"---\na:\n {'- ' * 2000}\n---"}, "not valid YAML"),
+        (
+            "",
+            {"SKILL.md": "---\ngap:\n\xa0\xa0serving: {}\n---"},
+            "line 3: it is indented with a special space",
+        ),
+        ("", {"SKILL.md": "---\ngap:\n\tserving: {}\n---"}, "Indent with spaces"),
+        ("", {"SKILL.md": "---\ngap: {serving: 1}\ngap: {}\n---"}, "line 3: 'gap' is there twice"),
         ("", {"SKILL.md": "é".encode("utf-16")}, "not UTF-8"),
     ],
 )
@@ -134,17 +141,27 @@ def test_a_broken_bundle_is_reported_and_spoils_only_the_graphs_that_need_it(cap
     assert isinstance(error, GraphValidationError) and reason in str(error)
 
 
-def test_an_installed_tool_does_not_run_in_place_of_a_broken_bundles():
-    bundle("tools/bad", "1 / 0\n" + giving("geometry.iou", 1))
+@pytest.mark.parametrize(
+    "mark",
+    [
+        "@tool('geometry.iou')",
+        "@tool(summary='s', name='geometry.iou')",
+        "NAME = 'geometry.iou'\n@tool(NAME)",
+    ],
+)
+def test_an_installed_tool_does_not_run_in_place_of_a_broken_bundles(mark):
+    bundle("tools/bad", f"1 / 0\n{mark}\ndef function(): ...")
     go = "def run(ctx): ctx.tool('geometry.iou')"
     assert "ZeroDivisionError" in str(
         run(write("task", workflow({"a": script("scripts/go.py")}), go=go)).error
     )
 
 
-def test_a_manifest_saved_on_windows_in_an_accented_folder_is_read():
-    manifest = b"\xef\xbb\xbf---\r\nname: eye\r\ngap:\r\n  serving:\r\n---\r\n"
-    bundle("tools/eye", giving("eye.see", 1), files={"SKILL.md": manifest}, root="my skills é [1]")
+@pytest.mark.parametrize("newline", [b"\r\n", b"\r"])
+def test_a_manifest_saved_on_windows_or_a_mac_in_an_accented_folder_is_read(newline):
+    manifest = b"\xef\xbb\xbf--- \nname: eye # why\ngap:\n  serving:\n---".replace(b"\n", newline)
+    files = {"SKILL.md": manifest, "._SKILL.md": b"\0", "../.DS_Store": b"\0"}
+    bundle("tools/eye", giving("eye.see", 1), files=files, root="my skills é [1]")
     with gap.WorkflowExecutor(workflow({}), skills=Path("my skills é [1]"), trace=False) as executor:
         assert executor.setup.tools.find("eye.see").external
 

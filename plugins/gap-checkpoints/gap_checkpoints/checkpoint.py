@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -92,12 +92,14 @@ class Checkpoint:
 
 
 def _verdict(answer: Any) -> bool:
-    # These are always true, so `body.is_grasped` without its brackets would pass every time.
-    if (
-        callable(answer)
-        or inspect.isgenerator(answer)
-        or inspect.isawaitable(answer)
-        or type(answer) is tuple
-    ):
+    if _is_true_whatever_the_scene(answer):
         raise TypeError(f"The predicate returned a {type(answer).__name__}. Return True or False.")
     return bool(answer)
+
+
+def _is_true_whatever_the_scene(answer: Any) -> bool:
+    """As `body.is_grasped` is without its brackets, and `[False, False]` without `all`."""
+    if isinstance(answer, list | set | dict):
+        items = answer.values() if isinstance(answer, dict) else answer
+        return any(type(item).__name__ in ("bool", "bool_") for item in items)  # numpy's too.
+    return callable(answer) or inspect.isawaitable(answer) or isinstance(answer, Iterator | tuple)

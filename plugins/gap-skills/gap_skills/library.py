@@ -30,7 +30,7 @@ from gap_skills.bundles import Bundle, find_bundles
 logger = logging.getLogger("gap")
 
 _TOOLS_FILE = "tools.py"
-_TOOL_NAME = re.compile(rb"""@tool\(\s*(?:name\s*=\s*)?["']([\w.-]+)["']""")
+_TOOL_NAME = re.compile(rb"""(?:@(?:\w+\.)*tool\(|name\s*=)\s*["']([\w.-]+)["']""", re.IGNORECASE)
 
 
 class Library:
