@@ -10,7 +10,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks.timing import Row
+from benchmarks.timing import MOST_GROWTH, Row
 
 SUITES = (
     "engine",
@@ -22,6 +22,7 @@ SUITES = (
     "gate",
     "viz",
     "evaluation",
+    "robot",
     "scaling",
 )
 
@@ -36,6 +37,9 @@ def _line(row: Row) -> str:
     target = (
         "" if row.target is None else f"{row.target:.2g}x" if row.peer else f"under {row.target:g} {row.unit}"
     )
+    if row.growth:
+        ratio = ", ".join(f"{cost} x{factor:.1f}" for cost, factor in row.growth.items())
+        target = f"x{MOST_GROWTH}"
     verdict = {True: " met", False: " MISSED", None: ""}[row.met]
     ours = f"{row.values['gap']:,.4g} {row.unit}"
     return f"| {row.workload} | {ours} | {others} | {ratio} | {target}{verdict}{row.note} |"

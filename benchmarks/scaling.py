@@ -3,32 +3,36 @@
 from __future__ import annotations
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
-import tracemalloc
 from collections.abc import Callable, Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from mcap.writer import Writer
 from rosbags.rosbag2 import Writer as BagWriter
 from rosbags.typesys import Stores, get_typestore
 
 import gap
 from benchmarks import engine_graphs as graphs
-from benchmarks.timing import Row, race, scaled
+from benchmarks.timing import Row, peak_bytes, race
+from gap.builder import Ref, Workflow
 from gap.jobs import JobFactory, JobManager, JobSpec, open_source
 from gap_core.tools import tool
-from gap_geometry import tools as geometry
 from gap_trace.diff import diff_traces
 from gap_trace.reader import open_trace
 
 Work = Callable[[], bool]
 """It returns whether its answer was right."""
 
+_PEAK_OF_CHILD = """
+import os, sys
+_, status, usage = os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)
+print(usage.ru_maxrss)
+sys.exit(bool(status))
+"""
 DOWN = {"position": {"x": 0.5, "y": 0.0, "z": 0.8}, "rotation": {"w": 0.0, "x": 1.0, "y": 0.0, "z": 0.0}}
 
 
@@ -40,6 +44,21 @@ def count(value: Any) -> int:
 @tool(name="bench.sense", tags=("perception",), external=True)
 def sense(value: int) -> dict[str, int]:
     return {"value": value + 1}
+
+
+@tool(name="bench.pose")
+def pose() -> dict[str, Any]:
+    return {"pose": DOWN}
+
+
+@tool(name="bench.log_in")
+def log_in() -> dict[str, str]:
+    return {"token": os.urandom(12).hex(), "user": "operator"}
+
+
+@tool(name="bench.feed", streaming=True)
+def feed(ctx: gap.NodeContext) -> None:
+    ctx.publish({"value": 0, "pose": DOWN})
 
 
 def _counting(value: Any, expected: int, **inputs: Any) -> Work:
@@ -101,9 +120,85 @@ def validation(size: int, folder: Path) -> Work:
     return lambda: not gap.validate(workflow, tools=graphs.TOOLS).findings
 
 
-def command_line(size: int, folder: Path) -> Work:
-    command = [sys.executable, "-m", "gap", "run", str(_scripted(size, folder)), "--inputs", "value=0"]
-    return lambda: subprocess.run(command, cwd=folder, capture_output=True).returncode == 0
+def first_run(size: int, folder: Path) -> Work:
+    workflow, options = graphs.chain(size), {"tools": graphs.TOOLS, "trace": False}
+    return lambda: gap.execute(workflow, inputs={"value": 0}, **options).outputs["last"]["value"] == size
+
+
+def building(size: int, folder: Path) -> Work:
+    def build() -> bool:
+        flow = Workflow("chain")
+        for index in range(size):
+            flow.add_node(f"n{index}", type="tool", tool="t", inputs={"value": Ref(f"n{index - 1}.value")})
+            flow.add_edge(f"n{index - 1}", f"n{index}")
+        return len(flow.to_dict()["nodes"]) == size
+
+    return build
+
+
+def looping(size: int, folder: Path) -> Work:
+    return _running(graphs.subgraph_loop(size), 2 * size, tools=graphs.TOOLS)
+
+
+def _with_script(folder: Path, source: str, **node: Any) -> dict[str, Any]:
+    """A workflow whose one node, `last`, runs `source`."""
+    (folder / "last.py").write_text(source)
+    return _chain_of(1, **{"type": "script", "script": "last.py", **node})
+
+
+def sending(size: int, folder: Path) -> Work:
+    source = f"def run(ctx, value): return {{'route': [{{'to': 'add'}}] * {size}}}"
+    workflow = _with_script(folder, source, type="router", sends=["add"])
+    workflow["nodes"]["add"] = {"type": "tool", "tool": "bench.sense", "inputs": {"value": 0}}
+    executor = gap.WorkflowExecutor(workflow, tools=[sense], folder=folder, trace=False)
+    return lambda: executor.execute({"value": 0}).outputs["add"] == [{"value": 1}] * size
+
+
+def script_calls(size: int, folder: Path) -> Work:
+    source = (
+        f"def run(ctx, value): return {{'value': sum(len(ctx.tool('bench.pose')) for _ in range({size}))}}"
+    )
+    return _running(_with_script(folder, source), size, tools=[pose], folder=folder)
+
+
+def new_secrets(size: int, folder: Path) -> Work:
+    tokens = f"{{ctx.tool('bench.log_in')['token'] for _ in range({size})}}"
+    workflow = _with_script(folder, f"def run(ctx, value): return {{'value': len({tokens})}}")
+    return _running(workflow, size, tools=[log_in], folder=folder, trace=True, trace_dir=folder / "trace")
+
+
+def stream_reads(size: int, folder: Path) -> Work:
+    workflow = graphs.chain(size)
+    for node in workflow["nodes"].values():
+        node["inputs"] = {"value": {"$ref": "feed.value"}} if "inputs" in node else {}
+    workflow["nodes"]["feed"] = {"type": "tool", "tool": "bench.feed", "streaming": True}
+    workflow["edges"].append(["START", "feed"])
+    return _running(workflow, 1, tools=[feed, *graphs.TOOLS])
+
+
+class _Command:
+    """A whole `gap` process, whose memory is its own."""
+
+    def __init__(self, folder: Path, *arguments: object) -> None:
+        self._folder, self._words = folder, [sys.executable, "-m", "gap", *map(str, arguments)]
+        self.peak_resident = 0
+
+    def __call__(self) -> bool:
+        # A child's peak counts from that of the process that made it, so a small one stands between.
+        words = [sys.executable, "-S", "-c", _PEAK_OF_CHILD, *self._words]
+        done = subprocess.run(words, cwd=self._folder, capture_output=True, check=True)
+        self.peak_resident = int(done.stdout.split()[-1])
+        return True
+
+
+def run_command(size: int, folder: Path) -> Work:
+    return _Command(folder, "run", _scripted(size, folder), "--inputs", "value=0")
+
+
+def replay_command(size: int, folder: Path) -> Work:
+    recorded_calls(size, folder)()
+    (folder / "workflow.json").write_text(json.dumps(_chain_of(size, type="tool", tool="bench.sense")))
+    return _Command(folder, "run", ".", "--inputs", "value=0", "--replay", "run.mcap", "--no-trace")
 
 
 def trace_diff(size: int, folder: Path) -> Work:
@@ -112,6 +207,11 @@ def trace_diff(size: int, folder: Path) -> Work:
             _chain_of(size, type="tool", tool="bench.sense"), size, trace=True, trace_dir=folder / name
         )()
     return lambda: not diff_traces(open_trace(folder / "a"), open_trace(folder / "b")).differences
+
+
+def trace_diff_command(size: int, folder: Path) -> Work:
+    trace_diff(size, folder)
+    return _Command(folder, "trace-diff", "a", "b")
 
 
 class _Tally:
@@ -143,7 +243,7 @@ def _reading(path: Path, size: int) -> Work:
 
 def mcap_reading(size: int, folder: Path) -> Work:
     with (folder / "log.mcap").open("wb") as file:
-        writer = Writer(file)
+        writer = Writer(file, chunk_size=2**15)
         writer.start()
         channel = writer.register_channel("/stream", "json", 0)
         for index in range(size):
@@ -161,84 +261,45 @@ def bag_reading(size: int, folder: Path) -> Work:
     return _reading(folder / "bag", size)
 
 
-def _frame(pixels: int) -> tuple[Any, Any]:
-    """A noisy table seen from above. The lens is the same at each size, so the cloud is as dense."""
-    height = round((pixels * 3 / 4) ** 0.5)
-    depth = np.random.default_rng(0).normal(0.8, 0.001, (height, height * 4 // 3)).astype(np.float32)
-    return depth, np.array([[580, 0, depth.shape[1] / 2], [0, 580, height / 2], [0, 0, 1]])
-
-
-def _geometry(name: str, pixels: int, folder: Path) -> Work:
-    depth, intrinsics = _frame(pixels)
-    cloud = geometry.depth_to_point_cloud(depth, intrinsics)["points"]
-    arguments = {
-        "depth_to_point_cloud": (depth, intrinsics),
-        "mask_to_world_points": (np.full(depth.shape, 255, np.uint8), depth, intrinsics, DOWN),
-        "transform_points": (cloud, DOWN),
-    }.get(name, (cloud,))
-
-    def work() -> bool:
-        result = getattr(geometry, name)(*arguments)
-        if "obb" in result:
-            return abs(result["obb"]["center"]["z"] - 0.8) < 0.002
-        return len(result["points"]["points"]) > 0.99 * depth.size
-
-    return work
-
-
-_CLOUD_TOOLS = ("depth_to_point_cloud", "mask_to_world_points", "transform_points")
-_CLOUD_TOOLS += ("filter_noise", "compute_obb", "filter_and_compute_obb")
 WORKLOADS: list[tuple[str, str, int, Callable[[int, Path], Work]]] = [
     ("100 deep references", "level", 8, deep_reference),
     ("Literal list of points", "point", 1000, large_literal),
     ("Chain of scripts", "node", 500, scripts),
+    ("`gap.execute` of a chain: load, validate and one run", "node", 500, first_run),
+    ("Builder of a chain, and its `to_dict`", "node", 500, building),
+    ("Loop of a subgraph", "visit", 900, looping),
+    ("Send", "copy", 1000, sending),
+    ("`ctx.tool` calls that return a pose", "call", 1000, script_calls),
+    ("A new secret in each call, traced", "call", 200, new_secrets),
+    ("Reads of a streaming node", "read", 500, stream_reads),
     ("Guarded calls", "call", 500, guarded_calls),
     ("Recorded calls", "call", 500, recorded_calls),
     ("Replayed calls", "call", 500, replayed_calls),
     ("Validation of subgraph calls", "node", 500, validation),
-    ("`gap run` of scripts, traced", "node", 200, command_line),
     ("trace-diff", "node", 200, trace_diff),
     ("Job on an MCAP file", "message", 2000, mcap_reading),
     ("Job on a ROS 2 bag", "message", 2000, bag_reading),
-    *((f"`geometry.{name}`", "1,000 pixels", 30_720, partial(_geometry, name)) for name in _CLOUD_TOOLS),
+    (
+        "`gap validate` of scripts",
+        "node",
+        900,
+        lambda size, at: _Command(at, "validate", _scripted(size, at)),
+    ),
+    ("`gap run` of scripts, traced", "node", 200, run_command),
+    ("`gap run --replay`, untraced", "call", 500, replay_command),
+    ("`gap trace-diff`", "node", 200, trace_diff_command),
 ]
 
 
-def _peak_bytes(work: Work) -> int:
-    tracemalloc.start()
-    work()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
-
-
-def _fixed_size_rows() -> Iterator[Row]:
-    depth, intrinsics = _frame(307_200)
-    box = geometry.compute_obb(geometry.depth_to_point_cloud(depth[:20, :30], intrinsics)["points"])["obb"]
-    small = {
-        "pixel_to_world_point": (3, 4, depth, intrinsics, DOWN),
-        "top_down_grasp_from_obb": (box,),
-        "top_down_grasp_candidates": (box,),
-        "compute_drop_position": (box,),
-        "compute_xy_distance": (box["center"], box["extent"]),
-        "iou": ([0, 0, 2, 2], [1, 1, 3, 3]),
-    }
-    calls = {name: lambda n=name: bool(getattr(geometry, n)(*small[n])) for name in small}
-    slowest = max(race(calls, True, 0.05).values())
-    yield Row("The slowest of the six other geometry tools", "µs", {"gap": slowest * 1e6})
-    with gap.connector.sim("tabletop") as sim:
-        seconds = race({"gap": lambda: len(sim.step()["observation"]["cameras"])}, 2, 0.5)
-    yield Row("A simulator step, and both cameras without GL", "ms", scaled(seconds, 1e3))
+def _peak(work: Work) -> int:
+    return work.peak_resident if isinstance(work, _Command) else peak_bytes(work)
 
 
 def rows() -> Iterator[Row]:
     for title, item, size, build in WORKLOADS:
         with tempfile.TemporaryDirectory() as usual_folder, tempfile.TemporaryDirectory() as large_folder:
             usual, large = build(size, Path(usual_folder)), build(10 * size, Path(large_folder))
-            seconds = race({"gap": large, "usual": usual}, True, 0.25)
-            # A command's memory is another process's.
-            note = "" if build is command_line else f"memory x{_peak_bytes(large) / _peak_bytes(usual):.1f}"
-        per_item = 1e6 / size * (1000 if "pixels" in item else 1)
-        values = {"gap": seconds["gap"] * per_item / 10, "a tenth the size": seconds["usual"] * per_item}
-        yield Row(f"{title} ({10 * size:,}), per {item}", "µs", values, note=note)
-    yield from _fixed_size_rows()
+            seconds = race({"large": large, "usual": usual}, True, 0.25)
+            growth = {"time": seconds["large"] / seconds["usual"], "memory": _peak(large) / _peak(usual)}
+        per_item = {"gap": seconds["large"] / (10 * size) * 1e6}
+        yield Row(f"{title} ({10 * size:,}), per {item}", "µs", per_item, growth=growth)

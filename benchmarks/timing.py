@@ -5,10 +5,14 @@ from __future__ import annotations
 import gc
 import statistics
 import time
+import tracemalloc
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import attrs
+
+MOST_GROWTH = 13
+"""What a job ten times the size may cost: ten times, and the noise between two timings."""
 
 
 @attrs.frozen
@@ -23,6 +27,8 @@ class Row:
     target: float | None = None
     """How many times less than the peer's our cost must be; with no peer, the most that it may be."""
     note: str = ""
+    growth: dict[str, float] = attrs.field(factory=dict)
+    """How many times the time and the memory of a job a tenth of the size it takes."""
 
     @property
     def ratio(self) -> float | None:
@@ -30,6 +36,8 @@ class Row:
 
     @property
     def met(self) -> bool | None:
+        if self.growth:
+            return max(self.growth.values()) <= MOST_GROWTH
         if self.target is None:
             return None
         return self.values["gap"] <= self.target if self.ratio is None else self.ratio >= self.target
@@ -67,3 +75,12 @@ def _timed(name: str, contender: Callable[[], Any], expected: Any) -> float:
 
 def scaled(seconds: Mapping[str, float], factor: float) -> dict[str, float]:
     return {name: value * factor for name, value in seconds.items()}
+
+
+def peak_bytes(work: Callable[[], Any]) -> int:
+    """The most that Python and numpy had allocated at once."""
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak

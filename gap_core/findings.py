@@ -28,7 +28,7 @@ class Finding:
     severity: Literal["error", "warning"] = "error"
 
     def __str__(self) -> str:
-        return f"{self.path}: {self.message} {self.fix} [{self.code}]"
+        return " ".join(filter(None, (f"{self.path}:", self.message, self.fix, f"[{self.code}]")))
 
 
 def error(code: str, path: JsonPath, message: str, fix: str) -> Finding:

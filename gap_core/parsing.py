@@ -210,5 +210,7 @@ def _explain(fault: BaseException, path: JsonPath) -> Iterator[Finding]:
         yield from (unknown_key(key, known, path) for key in sorted(fault.extra_fields, key=str))
     elif isinstance(fault, Misfit):
         yield error("bad-value", path, fault.message, fault.fix)
+    elif isinstance(fault, BadInput):
+        yield error("bad-value", path, str(fault), "")  # It says how to mend it.
     else:
         yield error("bad-value", path, f"{fault}.", "Correct the value.")

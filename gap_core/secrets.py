@@ -68,14 +68,18 @@ class Secrets:
     def __init__(self) -> None:
         self.count = 0
         """How many there are. If it has grown, what was scrubbed before may hold one of the new ones."""
+        self._learnt: list[str] = []
+        self._texts: tuple[str, ...] = ()
         self._by_ending: dict[str, set[str]] = {}
         self._lock = threading.RLock()
 
     @property
     def texts(self) -> tuple[str, ...]:
-        """All of them, the longest first."""
+        """All of them, in the order that they were learnt."""
         with self._lock:
-            return tuple(sorted(set().union(*self._by_ending.values()), key=_longest_first))
+            if len(self._texts) < self.count:
+                self._texts = tuple(self._learnt)
+            return self._texts
 
     def learn(self, value: Any, *, secret: bool = False) -> None:
         """Remember the text under each secret key in `value`, and in its URLs; with `secret`, all of its text."""
@@ -84,10 +88,15 @@ class Secrets:
             bare = re.sub(r"(?i)^(bearer|basic|token) +", "", text)
             for form in {text, text.strip(), repr(text)[1:-1], bare}:
                 if len(form) >= _SHORTEST and form not in ("True", "False", REDACTED):
-                    with self._lock:
-                        alike = self._by_ending.setdefault(form[-_SHORTEST:], set())
-                        self.count += form not in alike
-                        alike.add(form)
+                    self._add(form)
+
+    def _add(self, text: str) -> None:
+        with self._lock:
+            alike = self._by_ending.setdefault(text[-_SHORTEST:], set())
+            if text not in alike:
+                alike.add(text)
+                self._learnt.append(text)
+                self.count += 1
 
     def scrub(self, text: str) -> str:
         if not self.count:
@@ -115,7 +124,7 @@ class Secrets:
         if isinstance(value, str):
             return self.scrub(value)
         if type(value) is bytes:
-            for secret in self.texts:
+            for secret in sorted(self.texts, key=_longest_first):
                 value = value.replace(secret.encode(errors="replace"), REDACTED.encode())
             return value
         if isinstance(value, Mapping):

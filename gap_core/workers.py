@@ -96,8 +96,8 @@ class Batch:
         self.results: list[Any] = [None] * len(tasks)
         self.errors: list[BaseException] = []
         self.done = threading.Event()
-        self._seats, self._frame, self._failed = seats, frame, failed
-        self._pending = list(enumerate(tasks))[::-1]
+        self._seats, self._tasks, self._frame, self._failed = seats, tasks, frame, failed
+        self._pending = list(reversed(range(len(tasks))))
         self._workers = 1
         self._calling = True
         seats.pool.start(self._work, self._leave)
@@ -107,7 +107,7 @@ class Batch:
         pending, frame, token = self._pending, self._frame, self._frame.cancel_token
         while True:
             try:
-                index, task = pending.pop()
+                index = pending.pop()
             except IndexError:
                 return
             try:
@@ -115,7 +115,7 @@ class Batch:
                     self._recruit()
                 if token.reason is not None:
                     token.raise_if_set()
-                self.results[index] = task(frame)
+                self.results[index] = self._tasks[index](frame)
             except BaseException as error:
                 pending.clear()
                 self.errors.append(error)

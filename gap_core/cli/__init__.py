@@ -54,7 +54,7 @@ class _Shell(click.Group):
             complain(str(fault))
             ctx.exit(BAD_INPUT if isinstance(fault, BadInput) else FAILED)
         except OSError as fault:
-            if fault.errno not in (errno.ENOSPC, errno.EDQUOT):
+            if fault.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                 raise
             complain(
                 f"Cannot write {fault.filename or 'the output'}: {fault.strerror}. Make room, and try again."

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -21,9 +21,20 @@ MAX_COPIES = 100_000
 _KEYS = frozenset({"to", "inputs"})
 _FORM = 'Write each entry as {"to": "node", "inputs": {...}}.'
 
-_Entry = tuple[str, Mapping[str, Any]]
 _Outputs = dict[str, list[Any]]
 """The nodes that count as completed, each with the outputs of its copies."""
+
+
+@attrs.define(eq=False, weakref_slot=False)
+class _Copy:
+    """An entry of the list, as a task."""
+
+    target: str
+    inputs: Mapping[str, Any]
+    index: int
+
+    def __call__(self, frame: Frame) -> Any:
+        return frame.run_copy(self.target, self.inputs, self.index)
 
 
 def wrap(action: Action, node: Node, graph: Graph, compiler: Compiler) -> Action:
@@ -62,11 +73,11 @@ def _senders(ctx: NodeContext) -> list[NodeContext]:
     return found
 
 
-def _entries(route: Sequence[Any], router: Node, graph: Graph, above: Collection[str]) -> list[_Entry]:
+def _entries(route: Sequence[Any], router: Node, graph: Graph, above: Collection[str]) -> list[_Copy]:
     """The whole list is checked first, so that a bad entry leaves no work half done."""
     if len(route) > MAX_COPIES:
         raise PipelineError(f"Its route has {len(route):,} entries. Send at most {MAX_COPIES:,} at a time.")
-    entries: list[_Entry] = []
+    entries: list[_Copy] = []
     allowed: set[str] = set()
     for index, entry in enumerate(route):
         if not (isinstance(entry, dict) and entry.keys() <= _KEYS and isinstance(entry.get("to"), str)):
@@ -80,7 +91,7 @@ def _entries(route: Sequence[Any], router: Node, graph: Graph, above: Collection
             if refusal := _refusal(router, target, graph, above):
                 raise PipelineError(f"Entry {index} of its route cannot be sent. {refusal}")
             allowed.add(target)
-        entries.append((target, inputs or {}))
+        entries.append(_Copy(target, inputs or {}, index))
     return entries
 
 
@@ -103,19 +114,19 @@ def _refusal(router: Node, target: str, graph: Graph, above: Collection[str]) ->
 
 
 def _send(
-    ctx: NodeContext, entries: list[_Entry], declared: tuple[str, ...], sender: NodeContext | None
+    ctx: NodeContext, entries: list[_Copy], declared: tuple[str, ...], sender: NodeContext | None
 ) -> list[Any]:
     # A copy that sends in its turn reports here, under its index, so that the order is the lists' own.
     reports: dict[NodeContext | None, dict[int, _Outputs]] = ctx.scope.state.setdefault(_send, {})
     nested = reports[ctx] = {}
     try:
-        results = ctx.side_by_side([_copy(*entry, index) for index, entry in enumerate(entries)])
+        results = ctx.side_by_side(entries)
     finally:
         del reports[ctx]
 
     completed: _Outputs = {name: [] for name in declared}
-    for (target, _), result in zip(entries, results, strict=True):
-        completed.setdefault(target, []).append(result)
+    for entry, result in zip(entries, results, strict=True):
+        completed.setdefault(entry.target, []).append(result)
     for index in sorted(nested):
         for name, outputs in nested[index].items():
             completed.setdefault(name, []).extend(outputs)
@@ -124,7 +135,3 @@ def _send(
     else:
         ctx.stand_in(completed)
     return results
-
-
-def _copy(target: str, inputs: Mapping[str, Any], index: int) -> Callable[[Frame], Any]:
-    return lambda frame: frame.run_copy(target, inputs, index)
