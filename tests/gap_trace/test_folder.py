@@ -22,7 +22,21 @@ from gap_core.errors import BadInput
 from gap_core.events import Note, StreamRead
 from gap_trace.reader import open_trace
 from tests.gap_trace.helpers import counting_to, files_in, loop, nodes_of, one_node, read, traced
-from tests.graphs import ABORT, WAIT_S, by, call, ref, router, script, subgraph, use, workflow, write
+from tests.graphs import (
+    ABORT,
+    NOOP,
+    WAIT_S,
+    by,
+    call,
+    cli,
+    ref,
+    router,
+    script,
+    subgraph,
+    use,
+    workflow,
+    write,
+)
 
 DATA = Path("trace/node_data")
 
@@ -366,12 +380,13 @@ def test_no_secret_reaches_the_trace_however_late_it_is_learnt():
     assert trace.workflow["nodes"]["token"]["tool"] == "t.fetch"
 
 
-@pytest.mark.parametrize("password", ["node", "status", "error", "name", "grasp", "1234"])
+@pytest.mark.parametrize("password", ["node", "status", "error", "name", "grasp", "1234", "mask", "acted"])
 def test_a_password_that_is_a_common_word_leaves_the_trace_readable(password):
     graph = workflow({"grasp": call("t.grasp"), "login": call("t.login")})
-    traced(graph, grasp=lambda: [password, 1234], login=lambda: {"password": password})
+    traced(graph, grasp=lambda: [password, 1234, np.eye(2, dtype=bool)], login=lambda: {"password": password})
     trace = open_trace("trace")
-    assert trace.details(trace.visit("grasp@0")).output.data == ["<redacted>", 1234]
+    output = trace.details(trace.visit("grasp@0")).output
+    assert (output.data[:2], output.assets[0].load().shape) == (["<redacted>", 1234], (2, 2))
 
 
 def test_a_small_traced_run_imports_no_array_or_image_library():
@@ -395,3 +410,24 @@ def test_records_with_a_text_field_get_no_asset_for_a_secret_to_stay_in():
     nodes = {"a": call("t.a"), "b": call("t.b")}
     traced(workflow(nodes), a=lambda: records, b=lambda: {"token": "hunter2"})
     assert not [name for name in files_in("trace") if b"hunter2" in Path("trace", name).read_bytes()]
+
+
+def test_an_array_that_changes_between_two_copies_of_a_node_is_kept_both_times():
+    image = np.zeros((20, 20), "u1")
+
+    def twice(ctx):
+        for level in 1, 2:
+            image.fill(level)
+            ctx.run_copy("echo", {"x": image}, level)
+
+    nodes = {"a": call("t.twice"), "echo": call("t.echo", x=0)}
+    assert traced(workflow(nodes), twice=twice, echo=lambda x: x).success
+    assert [np.max(Image.open(DATA / f"echo#{n}/assets/input_x_mask.png")) for n in (1, 2)] == [1, 2]
+
+
+def test_a_name_that_the_locale_cannot_spell_gets_a_folder_that_it_can(monkeypatch):
+    for name, value in {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}.items():
+        monkeypatch.setenv(name, value)
+    assert cli("run", write("pick", workflow({"\xe9cart": NOOP})), "--trace-dir", "trace").returncode == 0
+    trace = open_trace("trace")
+    assert (trace.outcome.trace_error, trace.details(trace.visit("\xe9cart@0")).inputs.data) == (None, {})

@@ -7,12 +7,13 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from gap_core.secrets import Secrets
 from gap_trace.backlog import STALLED, Backlog
 from gap_trace.catalogue import Catalogue
 from gap_trace.journal_file import JournalFile
-from gap_trace.layout import VALUE_FILES, VALUE_MARK
+from gap_trace.layout import VALUE_FILES, VALUE_MARK, without_blots
 from gap_trace.records import Asset, Found, Job, Record, Visit
-from gap_trace.scrubbing import Scrubber
+from gap_trace.scrubbing import blot_events
 from gap_trace.sources import Sources
 from gap_trace.summary import NodeSummary, Registration, encode, quote, seconds
 
@@ -132,10 +133,10 @@ class Journal:
         else:
             self._line(kind, at, _THE_RUN, "running", encode(detail))
 
-    def flush(self, scrubber: Scrubber) -> None:
+    def flush(self, late: Secrets) -> None:
         lines, self._lines = self._lines, []
         try:
-            self._file.append(scrubber.events("".join(lines).encode()))
+            self._file.append(blot_events("".join(lines).encode(), late))
         except OSError as fault:
             self._backlog.lose(f"Cannot write {self._file.path}: {fault.strerror}", len(lines))
         self._backlog.pass_on(self._jobs)
@@ -156,13 +157,16 @@ class Journal:
                 node.status = "skipped"
                 self._line("node_skipped", seconds(now), node.registration.no_visit, "skipped")
 
-    def end(self, outcome: dict[str, Any], scrubber: Scrubber) -> None:
+    def end(self, outcome: dict[str, Any], late: Secrets) -> None:
         status = "ok" if outcome["success"] else "error"
         self._line("run_finished", seconds(time.time_ns()), _THE_RUN, status, encode(outcome))
-        self._file.append_last(scrubber.events(self._lines.pop().encode()))
+        self._file.append_last(blot_events(self._lines.pop().encode(), late))
 
-    def dag_parts(self, header: dict[str, Any]) -> Iterator[bytes]:
+    def dag_parts(self, header: dict[str, Any], late: Secrets) -> Iterator[bytes]:
         """The text of dag_trace.json, an entry to a line. The events are the journal's, less their values."""
+        return (without_blots(blot_events(part, late)) for part in self._dag_parts(header))
+
+    def _dag_parts(self, header: dict[str, Any]) -> Iterator[bytes]:
         yield f'{encode(header)[:-1]},\n"workflow":{self._sources.document_json},\n"nodes":['.encode()
         for index, node in enumerate(self._nodes.values()):
             yield b",\n" if index else b"\n"

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from gap_trace.scrubbing import Scrubber
+from gap_core.secrets import Secrets
+from gap_trace.scrubbing import blot_events
 
 _BLOCK_BYTES = 2**18
 
@@ -53,11 +54,11 @@ class JournalFile:
             while (offset := file.tell()) < size and (block := file.read(min(_BLOCK_BYTES, size - offset))):
                 yield offset, block if block.endswith(b"\n") else block + file.readline()
 
-    def blot(self, scrubber: Scrubber) -> bool:
+    def blot(self, secrets: Secrets) -> bool:
         """Overwrite secrets where they lie, so that neither appending nor a reader is disturbed. True if any was."""
         found = False
         for offset, block in self.blocks():
-            if (blotted := scrubber.events(block)) != block:
+            if (blotted := blot_events(block, secrets)) != block:
                 self._write_at(offset, blotted)
                 found = True
         return found

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 import unicodedata
 import zlib
 from collections.abc import Iterable, Iterator
@@ -41,7 +42,9 @@ VALUE_FILES = {
 """For each event that has a value: its file, and how the names of its assets begin."""
 
 _LONGEST_BYTES = 160
-_UNSAFE = re.compile(r"[^\w#.@+=,() -]|^[. ]|[. ]$")
+_UNSAFE = re.compile(
+    r"[^\w#.@+=,() -]|^[. ]|[. ]$", 0 if sys.getfilesystemencoding() == "utf-8" else re.ASCII
+)
 _DEVICE = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d) *(\.|$)")
 
 

@@ -1,6 +1,6 @@
 """The files under node_data/. Paths are strings here: pathlib would take longer than the disk does."""
 
-# ruff: noqa: PTH102, PTH103, PTH104, PTH123, PTH208
+# ruff: noqa: PTH102, PTH103, PTH104, PTH108, PTH123, PTH208
 
 from __future__ import annotations
 
@@ -9,9 +9,10 @@ import os
 import shutil
 from typing import Any
 
+from gap_core.secrets import Secrets
 from gap_trace.layout import ASSETS, ITERS, VALUE_FILES, visit_folder
 from gap_trace.records import Asset, Job, Visit
-from gap_trace.scrubbing import Scrubber
+from gap_trace.scrubbing import scrub_value
 from gap_trace.summary import Registration, encode
 
 
@@ -20,8 +21,8 @@ class NodeData:
 
     def __init__(self, root: str) -> None:
         self._root = root
-        self.scrubber = Scrubber()
-        """For the secrets that were learnt while a job waited."""
+        self.late_secrets = Secrets()
+        """Those that may have been learnt while a job waited."""
         self._latest: dict[Registration, Visit] = {}
         self._unshown: dict[Registration, Visit] = {}
         self._recoveries: dict[Registration, Visit] = {}
@@ -78,11 +79,14 @@ class NodeData:
             self._metas[detail["tool"]] = visit, inside
 
     def _write(self, path: str, text: str) -> None:
-        data = self.scrubber.value(text.encode())
+        data = scrub_value(text.encode(), self.late_secrets)
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
         try:
             while data:
                 data = data[os.write(descriptor, data) :]
+        except OSError:
+            os.unlink(path)  # Half a value would read as damage.
+            raise
         finally:
             os.close(descriptor)
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from gap_core import events
 from gap_core.context import Frame, NodeContext
-from gap_core.errors import BadInput, TaskCancelled, describe
+from gap_core.errors import BadInput, TaskCancelled
 from gap_core.options import number_from_env
 from gap_core.plain import Arrays, error_record, to_plain
 from gap_trace.backlog import STALLED, Backlog, Spares
@@ -63,8 +63,8 @@ class Recorder:
         # Weak, since a thread that a script started may use its context after the visit has ended.
         self._visits: weakref.WeakKeyDictionary[Frame, Visit] = weakref.WeakKeyDictionary()
         self._calls: dict[events.CallStarted, dict[str, Any]] = {}
-        # From one node's output to the next one's inputs no user's code runs, so these arrays cannot change.
-        self._just_output: Seen = {}
+        # From a node's output to the inputs of the next in its frame no user's code runs, so no array can change.
+        self._just_output: tuple[Frame | None, Seen] = None, {}
 
     def handle(self, event: events.Event) -> None:
         _HANDLERS[type(event)](self, event)
@@ -103,7 +103,7 @@ class Recorder:
                 plain = to_plain(value, self._secrets, arrays)
                 return plain, self._copy_assets(plain, arrays, unchanged, self._backlog) if arrays else ()
             except Exception as fault:
-                why = self._secrets.scrub(f"A value could not be read ({describe(fault)})")
+                why = f"A value could not be read ({self._secrets.describe(fault)})"
         self._backlog.lose(why)
         return f"{NOT_RECORDED}{why}>", ()
 
@@ -128,8 +128,10 @@ class Recorder:
         self._put("node_started", visit)
 
     def _inputs(self, event: events.InputsResolved) -> None:
-        unchanged, self._just_output = self._just_output, {}
-        visit, (plain, found) = self._visits[event.ctx], self._copy(event.inputs, unchanged)
+        ctx, (frame, unchanged) = event.ctx, self._just_output
+        self._just_output = None, {}
+        visit = self._visits[ctx]
+        plain, found = self._copy(event.inputs, unchanged if frame is ctx.parent else {})
         visit.inputs = id(event.inputs), plain, found
         self._put("inputs_recorded", visit, None, plain, found)
 
@@ -146,7 +148,8 @@ class Recorder:
         # A stream is cancelled as its scope ends, which is how it is meant to stop.
         elif not (isinstance(error, TaskCancelled) and ctx.detached and ctx.run.halted_by is None):
             self._put("error_recorded", visit, self._error(error))
-        self._just_output = seen
+        if not isinstance(ctx.parent, NodeContext):  # Or else a node has run this one, and now goes on.
+            self._just_output = ctx.parent, seen
         self._put("node_finished", visit)
 
     def _call_started(self, event: events.CallStarted) -> None:

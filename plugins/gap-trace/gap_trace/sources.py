@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from gap_core.plain import to_plain
 from gap_core.secrets import REDACTED, Secrets
 from gap_trace.layout import SCRIPTS, WORKFLOW
-from gap_trace.scrubbing import Scrubber
+from gap_trace.scrubbing import scrub_value
 from gap_trace.summary import Topology
 
 if TYPE_CHECKING:
@@ -56,10 +56,9 @@ class Sources:
         return Topology(self.workflow)
 
     def copy_to(self, folder: Path, secrets: Secrets) -> None:
-        scrubber = Scrubber(secrets.texts)
-        has_secret = REDACTED.encode() in scrubber.value(self.document_json.encode())
+        has_secret = REDACTED.encode() in scrub_value(self.document_json.encode(), secrets)
         as_written = None if has_secret else self._file
-        (folder / WORKFLOW).write_bytes(as_written or scrubber.value(self._readable_json.encode()))
+        (folder / WORKFLOW).write_bytes(as_written or scrub_value(self._readable_json.encode(), secrets))
         for relative, source in self._scripts.items():
             (folder / relative).parent.mkdir(parents=True, exist_ok=True)
             (folder / relative).write_bytes(secrets.scrub(source).encode(errors="surrogateescape"))

@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gap_core.errors import describe
+from gap_core.secrets import Secrets
 from gap_trace.backlog import HURRY_BYTES, STALL_S, STALLED, Backlog
 from gap_trace.journal import Journal
 from gap_trace.journal_file import JournalFile
-from gap_trace.layout import DAG, FORMAT_VERSION, JOURNAL, NODE_DATA, without_blots
+from gap_trace.layout import DAG, FORMAT_VERSION, JOURNAL, NODE_DATA
 from gap_trace.node_data import NodeData
 from gap_trace.place import Claim
-from gap_trace.scrubbing import Scrubber
+from gap_trace.scrubbing import scrub_value
 from gap_trace.sources import Sources
 
 if TYPE_CHECKING:
@@ -35,10 +36,11 @@ class Writer:
     def __init__(self, claim: Claim, sources: Sources, backlog: Backlog, run: Run) -> None:
         self._claim, self._sources, self._backlog = claim, sources, backlog
         self._pool, self._secrets = run.setup.pool, run.secrets
-        self._secrets_at_start = self._secrets_seen = self._secrets.texts
-        self._late = Scrubber()
-        """The secrets learnt since the start. No line that is added to the journal from now on has them."""
-        self._swept: Scrubber | None = None
+        self._late = Secrets()
+        """The run's secrets, once it has learnt one since the start. Until then no record needs a second look."""
+        self._secrets_journaled = self._secrets.count
+        """No line that is added to the journal from now on holds any of this many."""
+        self._secrets_swept = -1
         self._header: dict[str, Any] = {
             "format_version": FORMAT_VERSION,
             "in_workflow_folder": claim.in_workflow_folder,
@@ -95,7 +97,7 @@ class Writer:
                     len(self._backlog.for_journal) > _BUSY_RECORDS and self._backlog.held_bytes < HURRY_BYTES
                 )
                 self._write_journal()
-                if self._files_idle.is_set() and (not busy or self._swept is not self._late):
+                if self._files_idle.is_set() and (not busy or self._sweep_is_due):
                     self._files_idle.clear()
                     self._pool.start(self._sweep if busy else self._write_files, self._files_idle.set)
                 self._rest()
@@ -109,9 +111,9 @@ class Writer:
         records, add = self._backlog.for_journal, self._journal.add
         for _ in range(len(records)):
             add(records.popleft())
-        if self._secrets.texts is not self._secrets_seen:
-            self._secrets_seen = self._secrets.texts
-            self._late = self._files.scrubber = Scrubber({*self._secrets_seen} - {*self._secrets_at_start})
+        if self._secrets_journaled != (count := self._secrets.count):
+            self._late = self._files.late_secrets = self._secrets
+            self._secrets_journaled = count
         self._journal.flush(self._late)
         # Judged here, where the arrays that were only repeats have been let go.
         if self._backlog.held_bytes > HURRY_BYTES:
@@ -125,34 +127,35 @@ class Writer:
             job = backlog.for_files.popleft()
             self._attempt(self._files.write, job, self._hurry)
             backlog.release(job)
-            if self._swept is not self._late:
-                self._sweep()
+            self._sweep()
         if self._ending.is_set() or time.monotonic() > self._show_at:
             self._attempt(self._files.show_latest_visits)
             self._show_at = time.monotonic() + _SHOW_LATEST_S
 
     def _sweep(self) -> None:
         """Copy the workflow and its scripts, and take the secrets that are new out of all that is written."""
-        late, began = self._late, time.monotonic()
-        if late is self._swept or began < self._sweep_at:
+        if not self._sweep_is_due or (began := time.monotonic()) < self._sweep_at:
             return
-        new = late.secrets - self._swept.secrets if self._swept else late.secrets
-        self._swept = late
+        self._secrets_swept = self._secrets_journaled
         if not self._claim.in_workflow_folder:
             self._attempt(self._sources.copy_to, self._claim.folder, self._secrets)
-        if new:
-            self._attempt(self._hide, Scrubber(new))
+        if self._late.count:
+            self._attempt(self._hide_late_secrets)
             self._sweep_at = time.monotonic() + _SWEEP_REST * (time.monotonic() - began)
 
-    def _hide(self, scrubber: Scrubber) -> None:
-        # The journal has all that the other files do, so it tells whether they need a look.
-        if self._journal_file.blot(scrubber) or self._backlog.fault:
-            for file in self._claim.folder.glob(f"{NODE_DATA}/**/*.json"):
-                self._attempt(self._hide_in, file, scrubber)
+    @property
+    def _sweep_is_due(self) -> bool:
+        return self._secrets_swept != self._secrets_journaled
 
-    def _hide_in(self, file: Path, scrubber: Scrubber) -> None:
+    def _hide_late_secrets(self) -> None:
+        # The journal has all that the other files do, so it tells whether they need a look.
+        if self._journal_file.blot(self._late) or self._backlog.fault:
+            for file in self._claim.folder.glob(f"{NODE_DATA}/**/*.json"):
+                self._attempt(self._hide_in, file)
+
+    def _hide_in(self, file: Path) -> None:
         text = file.read_bytes()
-        if (hidden := scrubber.value(text)) != text:
+        if (hidden := scrub_value(text, self._late)) != text:
             file.unlink()  # First, so that the secret goes even if the disk has no room for what is left.
             self._replace(file, [hidden])
 
@@ -166,10 +169,8 @@ class Writer:
         self._write_files()
         outcome = {**self._outcome, "trace_error": backlog.summary()}
         self._attempt(journal.end, outcome, self._late)
-        dag = journal.dag_parts({**self._header, "outcome": outcome})
-        self._attempt(
-            self._replace, self._claim.folder / DAG, map(without_blots, map(self._late.events, dag))
-        )
+        dag = journal.dag_parts({**self._header, "outcome": outcome}, self._late)
+        self._attempt(self._replace, self._claim.folder / DAG, dag)
         # With files missing, the journal is the only place that has their values.
         if not backlog.fault:
             self._journal_file.path.unlink()
