@@ -1,8 +1,9 @@
 """How often the demo succeeds: `python -m benchmarks.demo_success --sim ur5e --first 10000 --count 100`."""
 
-import argparse
 import sys
 import time
+
+import click
 
 import gap
 from gap_robot_connector import example
@@ -11,20 +12,18 @@ from gap_robot_connector.sim.connector import SimConnector
 _TARGETS = {"tabletop": 0.99, "ur5e": 0.95}
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sim", default="tabletop", choices=_TARGETS, help="the scene, and so the arm")
-    parser.add_argument("--first", type=int, default=10_000, help="the first seed")
-    parser.add_argument("--count", type=int, default=100, help="how many seeds")
-    arguments = parser.parse_args()
-    seeds = range(arguments.first, arguments.first + arguments.count)
-    if not seeds or seeds[0] < 0:
-        parser.error("give a first seed that is not negative, and a count of at least 1")
-
+@click.command(help=__doc__)
+@click.option(
+    "--sim", "scene", type=click.Choice(list(_TARGETS)), default="tabletop", help="The scene and arm."
+)
+@click.option("--first", type=click.IntRange(0), default=10_000, help="The first seed.")
+@click.option("--count", type=click.IntRange(1), default=100, help="How many seeds.")
+def main(scene: str, first: int, count: int) -> None:
+    seeds = range(first, first + count)
     successes = touched = objects = 0
     began_s = time.process_time()
     with (
-        SimConnector(arguments.sim) as sim,
+        SimConnector(scene) as sim,
         gap.WorkflowExecutor(example("pack-bin"), sim, trace=False) as executor,
     ):
         for seed in seeds:
@@ -39,13 +38,13 @@ def main() -> int:
                     str(result.error),
                     *sim.check_success()["problems"],
                 ]
-                print(f"gap demo --sim {arguments.sim} --seed {seed}: {'; '.join(reasons)}", flush=True)
+                print(f"gap demo --sim {scene} --seed {seed}: {'; '.join(reasons)}", flush=True)
     print(f"Seeds {seeds[0]} to {seeds[-1]}, with {objects} objects to pack")
-    print(f"Succeeded: {successes} of {len(seeds)}")
+    print(f"Succeeded: {successes} of {count}")
     print(f"Runs in which the arm touched the table: {touched}")
-    print(f"Processor time for a run: {(time.process_time() - began_s) / len(seeds):.2f} s")
-    return 0 if successes >= _TARGETS[arguments.sim] * len(seeds) and not touched else 1
+    print(f"Processor time for a run: {(time.process_time() - began_s) / count:.2f} s")
+    sys.exit(successes < _TARGETS[scene] * count or touched > 0)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

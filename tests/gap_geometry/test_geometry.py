@@ -96,6 +96,12 @@ def test_a_mask_and_a_pixel_give_the_same_world_point(on):
     assert xyz(point) == pytest.approx([0.52, -0.04, 1])
 
 
+def test_a_skewed_lens_is_undone_too():
+    lens = np.array([[100, 7, 2], [0, 50, 1], [0, 0, 1]])
+    points = geometry.depth_to_point_cloud(DEPTH, lens)["points"]["points"]
+    np.testing.assert_allclose((points @ lens.T / 2)[:, 1::-1], list(np.ndindex(3, 4)), atol=1e-5)
+
+
 @pytest.mark.parametrize("reading", [0, math.nan, math.inf])
 def test_a_pixel_without_depth_is_a_perception_failure(reading):
     with pytest.raises(PerceptionFailed, match=r"no depth at the pixel \(0, 0\)"):

@@ -141,6 +141,7 @@ def still_sim():
         ("go_to_pose", {"pose": down(0.5, 0, 0.2), "z_approach": -0.1}, "z_approach"),
         ("go_to_pose", {"pose": down(0.5, 0, 0.2), "tcp_offset": {"x": NAN, "y": 0, "z": 0}}, "tcp_offset"),
         ("go_to_pose", {"pose": down(0.5, 0, 0.2), "max_steps": 3}, "only 3 are allowed"),
+        ("go_to_pose", {"pose": down(0.5, 0, 0.2), "max_steps": 3, "nonblocking": True}, "only 3"),
         ("go_to_pose", {"pose": down(0.5, 0, 0.2), "arm_id": 1}, "one arm"),
         ("go_to_pose", {"pose": down(0.5, 0, 0.2), "nonblocking": "false"}, "true or false"),
         ("go_to_pose", {"pose": down(0.5, 0, 0.2), "max_steps": 10**400}, "max_steps"),

@@ -44,6 +44,7 @@ def test_listing_the_tools_does_not_import_torch():
         ("detect", (IMAGE, " "), "query must name an object"),
         ("detect", (IMAGE, "cube", 30), "min_score"),
         ("segment_box", (IMAGE, {"x": 1}), "x1, y1, x2 and y2"),
+        ("segment_box", (IMAGE, [0, 0, 10**400, 1]), "x1, y1, x2 and y2"),
         ("segment_box", (IMAGE, None), "x1, y1, x2 and y2"),
         ("segment_box", (IMAGE, [0, 0, np.nan, 1]), "x1, y1, x2 and y2"),
         ("segment_box", (IMAGE, [7, 0, 9, 2]), "no pixel of the 6 x 4 image"),

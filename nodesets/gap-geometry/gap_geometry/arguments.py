@@ -5,6 +5,7 @@ import reprlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
+import attrs
 import numpy as np
 from numpy.typing import NDArray
 
@@ -18,6 +19,16 @@ _LARGEST = 1e30
 
 class BadArgument(Exception):
     """Becomes a `ToolError` that names the tool."""
+
+
+@attrs.frozen(eq=False)
+class Frame:
+    """A `CameraFrame` that has been checked."""
+
+    rgb: NDArray[np.uint8]
+    depths: Floats
+    lens: Floats
+    to_world: Floats
 
 
 def number(name: str, value: object, least: float = -math.inf) -> float:
@@ -115,8 +126,7 @@ def transform(name: str, value: object) -> Floats:
     return matrix
 
 
-def frames(cameras: object) -> Iterator[tuple[NDArray[np.uint8], Floats, Floats, Floats]]:
-    """Each `CameraFrame`'s colour, depth, intrinsics and transform."""
+def frames(cameras: object) -> Iterator[Frame]:
     if not isinstance(cameras, list | tuple) or not cameras:
         raise BadArgument(f"cameras must be a list of one or more frames, not {reprlib.repr(cameras)}.")
     for index, frame in enumerate(cameras):
@@ -128,7 +138,7 @@ def frames(cameras: object) -> Iterator[tuple[NDArray[np.uint8], Floats, Floats,
                 f"{name}.rgb must be uint8 with the shape {(*depths.shape, 3)}, to match its depth, "
                 f"but it is {colours.dtype} with {colours.shape}."
             )
-        yield colours, depths, camera_matrix(intrinsics), transform(f"{name}.pose", pose)
+        yield Frame(colours, depths, camera_matrix(intrinsics), transform(f"{name}.pose", pose))
 
 
 def oriented_box(name: str, value: object) -> tuple[Floats, Floats]:

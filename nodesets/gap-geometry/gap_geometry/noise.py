@@ -19,10 +19,9 @@ def is_noise(points: Floats, eps: float, min_samples: int) -> NDArray[np.bool_]:
     tree = KDTree(points, leafsize=32, balanced_tree=False, compact_nodes=False)
     reach = eps * (1 + 1e-9)  # The tree's bound is exclusive, and DBSCAN's is not.
     core, kept = np.zeros((2, len(points)), bool)
-    core[tree.indices], kept[tree.indices] = _plainly_dense(
-        points.take(tree.indices, axis=0), eps, min_samples
-    )
-    points, asked = tree.data, core.copy()
+    order = tree.indices
+    core[order], kept[order] = _plainly_dense(points.take(order, axis=0), eps, min_samples)
+    doubtful, points, asked = order[~kept[order]], tree.data, core.copy()
 
     def is_core(indices: NDArray[np.intp]) -> NDArray[np.bool_]:
         wanted = np.zeros_like(asked)
@@ -35,7 +34,6 @@ def is_noise(points: Floats, eps: float, min_samples: int) -> NDArray[np.bool_]:
 
     # One core point vouches for all around it, so ask about one point in each cell of a grid. The finer
     # grid's cells are less than eps across, which leaves no dense clump for the search that follows.
-    doubtful = tree.indices[~kept[tree.indices]]
     for side in (eps * 1.25, eps / 2):
         members = points.take(doubtful, axis=0)
         leaders = doubtful[_cell_leaders(members, side)]

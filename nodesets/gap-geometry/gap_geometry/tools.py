@@ -23,7 +23,7 @@ from gap_core.types import (
 from gap_geometry import arguments
 from gap_geometry.arguments import BadArgument, Floats
 from gap_geometry.boxes import bottom_and_top, grasp_yaws, upright_box, vec3
-from gap_geometry.depth import points_at, table_height, unprojected, world_images
+from gap_geometry.depth import cloud_between, points_seen, table_height, unprojected
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -91,7 +91,8 @@ def _geometry_tool(*tags: str) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]
 @_geometry_tool("perception")
 def depth_to_point_cloud(depth: NDArray[np.float32], intrinsics: Floats) -> CloudResult:
     """The camera-frame point of each pixel that has a valid depth."""
-    return _points_seen(arguments.depth_image(depth), True, intrinsics, np.eye(4))
+    depths, lens = arguments.depth_image(depth), arguments.camera_matrix(intrinsics)
+    return {"points": points_seen(depths, True, lens, np.eye(4))}
 
 
 @_geometry_tool("perception")
@@ -102,7 +103,8 @@ def mask_to_world_points(
     depths, chosen = arguments.depth_image(depth), arguments.image("mask", mask) > 0
     if chosen.shape != depths.shape:
         raise BadArgument(f"mask has the shape {chosen.shape}, but depth has {depths.shape}.")
-    return _points_seen(depths, chosen, intrinsics, arguments.transform("camera_pose", camera_pose))
+    lens, to_world = arguments.camera_matrix(intrinsics), arguments.transform("camera_pose", camera_pose)
+    return {"points": points_seen(depths, chosen, lens, to_world)}
 
 
 @_geometry_tool("perception")
@@ -130,22 +132,13 @@ def points_above_table(
 ) -> TableResult:
     """What the cameras see between two heights above the table, as one coloured cloud."""
     low, high = arguments.span("heights", heights)
-    x_low, x_high = arguments.span("x_range", x_range)
-    y_low, y_high = arguments.span("y_range", y_range)
-    views = []
-    for rgb, depths, lens, to_world in arguments.frames(cameras):
-        (x, y, z), measured = world_images(depths, lens, to_world)
-        views.append((rgb, [x, y, z], measured & (x_low < x) & (x < x_high) & (y_low < y) & (y < y_high)))
-    table_z = table_height([z[in_area] for _, (_, _, z), in_area in views])
-    points, colours = [], []
-    for rgb, (x, y, z), in_area in views:
-        raised = in_area & (table_z + low < z) & (z < table_z + high)
-        points.append(points_at([x, y, z], raised))
-        colours.append(rgb.reshape(-1, 3).compress(raised.ravel(), axis=0) / np.float32(255))
-    return {
-        "points": {"points": np.concatenate(points), "colors": np.concatenate(colours)},
-        "table_z": table_z,
-    }
+    area = arguments.span("x_range", x_range), arguments.span("y_range", y_range)
+    frames = list(arguments.frames(cameras))
+    table_z = table_height(frames, area)
+    clouds = [cloud_between(frame, table_z + low, table_z + high, area) for frame in frames]
+    points = np.concatenate([each["points"] for each in clouds])
+    colours = np.concatenate([each["colors"] for each in clouds])
+    return {"points": {"points": points, "colors": colours}, "table_z": table_z}
 
 
 @_geometry_tool("perception")
@@ -217,13 +210,6 @@ def iou(box_a: BoundingBox2D | list[float], box_b: BoundingBox2D | list[float]) 
     a, b = arguments.image_box("box_a", box_a), arguments.image_box("box_b", box_b)
     shared = area(*map(max, a[:2], b[:2]), *map(min, a[2:], b[2:]))
     return {"iou": shared / (area(*a) + area(*b) - shared) if shared else 0.0}
-
-
-def _points_seen(
-    depths: Floats, chosen: NDArray[np.bool_] | bool, intrinsics: Floats, to_world: Floats
-) -> CloudResult:
-    images, measured = world_images(depths, arguments.camera_matrix(intrinsics), to_world)
-    return {"points": {"points": points_at(images, measured & chosen)}}
 
 
 def _subset(cloud: PointCloud, keep: NDArray[Any]) -> PointCloud:

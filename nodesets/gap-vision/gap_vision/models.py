@@ -5,7 +5,6 @@ import functools
 import os
 import threading
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -47,8 +46,7 @@ class _Model:
     @contextlib.contextmanager
     def in_use(cls: type[_Chosen], tool_name: str) -> Iterator[_Chosen]:
         """The model that the environment chooses, for one caller at a time."""
-        source = os.environ.get(cls.variable) or cls.default
-        source = str(Path(source).expanduser()) if source.startswith("~") else source
+        source = os.path.expanduser(os.environ.get(cls.variable) or cls.default)  # noqa: PTH111 - it may be a name
         device = os.environ.get("GAP_VISION_DEVICE") or _best_device()
         with cls.lock:
             try:

@@ -1,10 +1,9 @@
 """The `vision.*` tools. torch and the models load at the first call."""
 
-import math
 import re
 import reprlib
+import sys
 from collections.abc import Mapping
-from numbers import Real
 from typing import Any, TypedDict
 
 import numpy as np
@@ -76,7 +75,8 @@ def segment_box(image: NDArray[np.uint8], box: BoundingBox2D | list[float]) -> M
 
 
 def _is_finite(value: object) -> bool:
-    return isinstance(value, Real) and math.isfinite(value)
+    value = value.item() if isinstance(value, np.generic) else value
+    return isinstance(value, int | float) and abs(value) <= sys.float_info.max
 
 
 def _rgb(tool_name: str, image: object) -> NDArray[np.uint8]:

@@ -132,7 +132,7 @@ class RobotConnector(Connector):
             targets = [above, target] if z_approach else [target]
             path = planning.through_poses(self.arm, self.arm.joints(), targets, may_curve=True)
             if checked_flag("nonblocking", nonblocking):
-                motion.start(path)
+                motion.start(path, max_ticks)
                 if self._moves_between_calls:
                     self._driver.watch()
             else:

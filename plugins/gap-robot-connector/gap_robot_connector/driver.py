@@ -59,21 +59,21 @@ class Motion:
     def finish_gripping(self) -> None:
         self._wait_while(self.arm.gripping, _GRIP_TICKS, "The gripper")
 
-    def start(self, path: Array) -> None:
+    def start(self, path: Array, max_ticks: float = 0) -> None:
+        if 0 < max_ticks < len(path):
+            raise Refused(f"The motion takes {len(path)} steps, and only {max_ticks:.0f} are allowed.")
         self.check()
         self.arm.follow(path)
         # A stop between the two lines above held the arm too early.
         self.check()
 
-    def follow(self, path: Array) -> None:
-        self.start(path)
+    def follow(self, path: Array, max_ticks: float = 0) -> None:
+        self.start(path, max_ticks)
         self._wait_while(self.arm.following, 2 * len(path) + _SETTLE_TICKS, "The motion")
 
     def reach(self, path: Array, max_ticks: float, shortfall: Callable[[Array], str | None]) -> None:
         """Follow `path`, and wait until the arm is at rest where `shortfall` finds nothing to say."""
-        if 0 < max_ticks < len(path):
-            raise Refused(f"The motion takes {len(path)} steps, and only {max_ticks:.0f} are allowed.")
-        self.follow(path)
+        self.follow(path, max_ticks)
         joints = self.arm.joints()
         for _ in range(int(max_ticks - len(path)) if max_ticks else _SETTLE_TICKS):
             self.wait(1)

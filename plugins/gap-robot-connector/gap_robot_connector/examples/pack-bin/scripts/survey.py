@@ -46,8 +46,8 @@ def run(ctx: NodeContext, cameras: list[CameraFrame], x_range: list[float], y_ra
     wide = [each for each in dull if min(np.ptp(each[:, 0]), np.ptp(each[:, 1])) > LEAST_BIN_M]
     if not wide:
         raise PerceptionFailed("The cameras see no bin on the table.")
-    # A stray point is nothing beside the bin's size, so its many points need no filtering.
-    bin_box = ctx.tool("geometry.compute_obb", points={"points": max(wide, key=len)})["obb"]
+    # Beside the bin's size a stray point is nothing, and a third of its many points outline it.
+    bin_box = ctx.tool("geometry.compute_obb", points={"points": max(wide, key=len)[::3]})["obb"]
     frame = pose_to_matrix({"position": bin_box["center"], "rotation": bin_box["orientation"]})
     along, across = np.abs(frame[:2, :2].T @ (points.T[:2] - frame[:2, 3:]))
     in_bin = (along < bin_box["extent"]["x"]) & (across < bin_box["extent"]["y"])
