@@ -180,9 +180,9 @@ def rows() -> Iterable[Row]:
     yield Row(f"{workload}: delay to the graph", "µs", scaled(delay, 1e6), "Burr", 2)
     yield Row(f"{workload}: until all is on disk", "µs", scaled(total, 1e6), "LangGraph", 4)
     # So long a run of trivial nodes shares the interpreter with the writer, which a short one does not.
-    delay, _ = _measure(_small_dict, 5000, 1, contenders=("gap", "Burr"))
+    delay, _ = _measure(_small_dict, 5000, 3, contenders=("gap", "Burr"))
     yield Row("Traced chain of 5,000, per node: delay to the graph", "µs", scaled(delay, 1e6), "Burr", 2)
     delay, _ = _measure(_camera(), 30, 5, _FRAME_PERIOD_S)
     yield Row("Traced 640x480 RGB-D frame at 30 Hz: delay to the graph", "ms", scaled(delay, 1e3), "Burr", 15)
-    _, total = _measure(_camera(), 20, 3, contenders=("gap", "Burr"))
+    _, total = _measure(_camera(), 20, 7, contenders=("gap", "Burr"))
     yield Row("Traced frames back to back: until all is on disk", "ms", scaled(total, 1e3), "Burr", 2)
