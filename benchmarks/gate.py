@@ -1,12 +1,21 @@
-"""The context gate: what a tick costs, and how many messages a second pass through a graph."""
+"""The context gate: what a tick costs, and a message through a graph, from Python and from `gap jobs run`."""
 
 from __future__ import annotations
 
+import json
+import subprocess
+import sys
+import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 import attrs
+import numpy as np
+from mcap.writer import Writer
+from rosbags.typesys import Stores, get_typestore
 
 from benchmarks.timing import Row, race, scaled
 from gap.jobs import ContextBinding, Graph, JobFactory, JobManager, JobResult, JobSpec, Message, PushSource
@@ -127,6 +136,94 @@ def pushed(*, live: bool) -> Callable[[], tuple[int, int]]:
     return run
 
 
+# A child's peak memory starts at its parent's, so a small process stands between.
+_PEAK_OF_CHILD = """
+import os, sys
+_, status, usage = os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)
+print(usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+sys.exit(bool(status))
+"""
+_COUNT = {
+    "version": 3,
+    "nodes": {
+        "count": {"type": "script", "script": "count.py", "inputs": {"frame": {"$ref": "in.frame"}}},
+        "done": {"type": "end", "status": "success"},
+    },
+    "edges": [["START", "count"], ["count", "done"]],
+}
+
+
+def _record(path: Path, count: int, *, images: bool) -> None:
+    store, kind = get_typestore(Stores.ROS2_HUMBLE), "sensor_msgs/msg/Image"
+    header = store.types["std_msgs/msg/Header"](store.types["builtin_interfaces/msg/Time"](0, 0), "")
+    noise = np.random.default_rng(0)
+
+    def payload(index: int) -> bytes:
+        if not images:
+            return json.dumps({"x": index}).encode()
+        pixels = noise.integers(0, 32, 480 * 640 * 3, np.uint8)
+        return bytes(store.serialize_cdr(store.types[kind](header, 480, 640, "rgb8", 0, 1920, pixels), kind))
+
+    with path.open("wb") as file:
+        writer = Writer(file)
+        writer.start()
+        schema = writer.register_schema(
+            kind, "ros2msg", store.generate_msgdef(kind, ros_version=2)[0].encode()
+        )
+        channel = writer.register_channel("/frames", *(("cdr", schema) if images else ("json", 0)))
+        for index in range(count):
+            writer.add_message(channel, index * 10**6, payload(index), 0)
+        writer.finish()
+
+
+def command_line(count: int, *flags: str, images: bool = False) -> tuple[float, int]:
+    """The seconds and peak bytes of a whole `gap jobs run` of a one-node graph on an MCAP file."""
+    jobs = {
+        "specs": {"s": {"workflow": ".", "primary": "frame"}},
+        "jobs": [{"spec": "s", "source": "/frames"}],
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "jobs.json").write_text(json.dumps(jobs))
+        Path(folder, "workflow.json").write_text(json.dumps(_COUNT))
+        Path(folder, "count.py").write_text("def run(ctx, frame):\n    return {'size': len(frame)}\n")
+        _record(Path(folder, "log.mcap"), count, images=images)
+        gap = [
+            Path(sys.executable).with_name("gap"),
+            "jobs",
+            "run",
+            "jobs.json",
+            "--from",
+            "log.mcap",
+            *flags,
+        ]
+        began_at = time.perf_counter()
+        printed = subprocess.check_output([sys.executable, "-c", _PEAK_OF_CHILD, *gap], cwd=folder, text=True)
+        elapsed_s = time.perf_counter() - began_at
+    if f"s:/frames finished {count} 0 0" not in " ".join(printed.split()):
+        raise AssertionError(f"The job did not process {count} messages:\n{printed}")
+    return elapsed_s, int(printed.split()[-1])
+
+
+def _command_line_rows() -> Iterable[Row]:
+    yield Row("A whole `gap jobs run` process, 10 messages", "ms", {"gap": command_line(10)[0] * 1e3})
+    for what, count, flags, images in (
+        ("small messages, untraced", 1_000_000, ["--no-trace"], False),
+        ("small messages, traced", 2000, [], False),
+        ("640x480 images, untraced", 300, ["--no-trace"], True),
+        ("640x480 images, traced", 300, [], True),
+    ):
+        (large_s, large_bytes), (small_s, small_bytes) = (
+            command_line(size, *flags, images=images) for size in (count, count // 10)
+        )
+        yield Row(
+            f"`gap jobs run` on {count:,} {what}, per message",
+            "µs",
+            {"gap": large_s * 1e6 / count, "a tenth the size": small_s * 1e7 / count},
+            note=f"; {large_bytes >> 20} MiB",
+            growth={"time": large_s / small_s, "memory": large_bytes / small_bytes},
+        )
+
+
 def rows() -> Iterable[Row]:
     for jobs in (JOBS, 10 * JOBS):
         times = scaled(race({"tick": active_tick(jobs), "own": own_work(jobs)}, 6.0), 1e6 / jobs)
@@ -146,3 +243,5 @@ def rows() -> Iterable[Row]:
         yield Row(
             f"Small message from {name} push through a three-node graph", "µs", times, target=1e6 / 20_000
         )
+
+    yield from _command_line_rows()

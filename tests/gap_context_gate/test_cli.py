@@ -3,6 +3,7 @@ import os
 import pty
 import signal
 import subprocess
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -97,6 +98,45 @@ def test_a_terminal_shows_a_live_table_until_it_is_stopped():
     assert process.returncode == 130
     assert b"pending_context" in shown
     assert b"Traceback" not in shown
+
+
+SLOW_TO_CLOSE = """
+import sys, time
+from gap.jobs import Message
+from gap_context_gate import sources
+from gap_core.cli import main
+
+class Source:
+    live, seen = True, ()
+    def close(self): pass
+    def batches(self, wanted):
+        try:
+            yield [Message("/pose", 0, 0), Message("/cam", 0, 0)]
+            time.sleep(600)
+        finally:
+            sys.stdin.read()
+
+sources.open_source = lambda address: Source()
+main()
+"""
+WAITS = """
+def run(ctx, x, by):
+    with ctx.cancel_token.on_cancel(lambda: print("stopped")):
+        print("moving")
+        ctx.cancel_token.wait(600)
+"""
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP])
+def test_a_signal_stops_the_runs_before_the_source_has_closed(number):
+    Path("shift/scripts/add.py").write_text(WAITS)
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "-c", SLOW_TO_CLOSE, *RUN, "--json"], **pipes) as process:
+        assert process.stderr.readline() == b"moving\n"
+        process.send_signal(number)
+        assert process.stderr.readline() == b"stopped\n"
+        counts = json.loads(process.communicate()[0].splitlines()[-1])
+    assert (process.returncode, counts["event"], counts["failed"]) == (130, "counts", 0)
 
 
 def test_a_full_disk_costs_traces_and_no_result(monkeypatch, caplog):

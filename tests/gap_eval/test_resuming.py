@@ -20,7 +20,7 @@ def ran():
     return [int(seed) for seed in Path("ran").read_text().split()]
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP, signal.SIGKILL])
 def test_an_interrupted_evaluation_ends_its_workers_and_the_same_command_resumes(number):
     arguments = command(
         {"1": "raise", "2": "stall", "stalled": "stalled", "log": "ran"}, "0..3", "-j1", "--json"
@@ -32,7 +32,7 @@ def test_an_interrupted_evaluation_ends_its_workers_and_the_same_command_resumes
         first.send_signal(number)
         said = first.communicate()[1]
     until(lambda: gone(episode))
-    if number == signal.SIGINT:
+    if number != signal.SIGKILL:
         assert first.returncode == 130 and "2 of 4 results are saved" in said
     until(lambda: not names_in(os.environ["TMPDIR"]))
     with results.open("a") as file:

@@ -9,8 +9,10 @@ import shlex
 import shutil
 import signal
 import sys
+import threading
 import time
-from contextlib import ExitStack, closing, redirect_stdout
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -19,6 +21,7 @@ import click
 from gap_core.cli.flags import read_flags, run_flags
 from gap_core.cli.output import FAILED, complain, labelled
 from gap_core.errors import BadInput
+from gap_core.interrupts import TERMINATING, interrupt_for
 from gap_core.plugins import Plugins
 
 if TYPE_CHECKING:
@@ -77,9 +80,6 @@ def _run(
         fresh = Path("outputs", time.strftime("jobs_%Y%m%d_%H%M%S"))
         options.setdefault("trace_dir", os.environ.get("GAP_TRACE_DIR", "").strip() or fresh)
     with ExitStack() as stack:
-        stack.callback(
-            signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler)
-        )
         stdout = sys.stdout
         on_event = _json_printer(stdout) if as_json else _failure_printer()
         if as_json:
@@ -88,12 +88,14 @@ def _run(
         if connector := request.open_connector(plugins):
             stack.enter_context(connector)
         manager = stack.enter_context(load_jobs(jobs_file, on_event=on_event, connector=connector, **options))
+        stack.enter_context(_signals_calling(manager.abort))
         with ExitStack() as display:
             display.callback(_name_traces, options.get("trace_dir"))
             if as_json:
                 display.callback(lambda: _print_counts(manager.statuses(), stdout))
             else:
                 display.enter_context(status_table(manager.statuses))
+            display.callback(manager.abort)  # Whatever ends this, the arm stops before anything is printed.
             manager.run(source)
             statuses = manager.statuses()
             for status in statuses:
@@ -103,6 +105,24 @@ def _run(
     for problem in found:
         complain(problem)
     return FAILED if found else 0
+
+
+@contextmanager
+def _signals_calling(abort: Callable[[], None]) -> Iterator[None]:
+    """Ctrl-C and its like stop the jobs before they interrupt, since a live source can be slow to close."""
+
+    def handle(number: int, frame: object) -> None:
+        # The interrupted code may hold a lock that stopping needs.
+        stopper = threading.Thread(target=abort, daemon=True)
+        stopper.start()
+        stopper.join(0.1)
+        raise interrupt_for(number)
+
+    with ExitStack() as stack:
+        for number in (signal.SIGINT, *TERMINATING):
+            if signal.getsignal(number) is not signal.SIG_IGN:  # As under nohup.
+                stack.callback(signal.signal, number, signal.signal(number, handle))
+        yield
 
 
 def _name_traces(folder: str | Path | None) -> None:

@@ -126,6 +126,11 @@ class Job:
                 available.append(stream)
         self.missing = tuple(sorted(self.missing_context(available)))
 
+    def dismiss_worker(self) -> None:
+        worker, self.worker, self.context = self.worker, None, None
+        if worker:
+            worker.cancel()
+
     def explain(self) -> str:
         waiting = f"It lacks {listing(self.missing)}.{self._unreadable}" if self.missing else ""
         return self.detail or waiting

@@ -175,6 +175,11 @@ class JobManager:
         """It never waits for a job that is at work."""
         return [job.status(self._waited_s(job)) for job in self._jobs.copy().values()]
 
+    def abort(self) -> None:
+        """Cancel all work at once, without waiting for a tick to end. Statuses stay as they are until `close`."""
+        for job in self._jobs.copy().values():
+            job.dismiss_worker()
+
     def close(self) -> None:
         """Stop every job, with no more events, and give work in progress a moment to end."""
         with self._lock:
@@ -260,11 +265,9 @@ class JobManager:
         self._reading.remove(job, job.context_streams)
 
     def _abandon_work(self, job: Job) -> None:
-        worker, job.worker, job.context = job.worker, None, None
         if job in self._lanes and (waiting := self._lanes[job].clear()):
             job.drops["stopped"] += waiting
-        if worker:
-            worker.cancel()
+        job.dismiss_worker()
 
     # The way of a message.
 
