@@ -63,14 +63,9 @@ def read_json(path: Path, refusal: type[BadInput] = BadInput) -> Any:
             repeated[id(built)] = built, Counter(key for key, _ in pairs).most_common(1)[0][0]
         return built
 
+    raw = _read_bytes(path, refusal)
     try:
-        with path.open("rb") as file:  # It may be a pipe, whose size cannot be asked.
-            raw = b"".join(islice(iter(partial(file.read, 2**20), b""), (MAX_FILE_BYTES >> 20) + 1))
-        if len(raw) > MAX_FILE_BYTES:
-            raise refusal(f"{path} is larger than {MAX_FILE_BYTES >> 20} MiB. Keep bulk data in other files.")
         data = json.loads(raw, object_pairs_hook=build)
-    except OSError as fault:
-        raise refusal(f"Cannot read {path}: {fault.strerror}.") from fault
     except json.JSONDecodeError as fault:
         position, fix = _diagnosis(fault)
         at = json.JSONDecodeError(fix, fault.doc, position)
@@ -89,6 +84,18 @@ def read_json(path: Path, refusal: type[BadInput] = BadInput) -> Any:
             key = repeated[id(found)][1]
             raise refusal(f"{path}: {format_path(place)} has the key {key!r} twice. Keep one of them.")
     return data
+
+
+def _read_bytes(path: Path, refusal: type[BadInput]) -> bytes:
+    most_mib = MAX_FILE_BYTES >> 20
+    try:
+        with path.open("rb") as file:  # It may be a pipe, whose size cannot be asked.
+            raw = b"".join(islice(iter(partial(file.read, 2**20), b""), most_mib + 1))
+    except (OSError, ValueError) as fault:
+        raise refusal(f"Cannot read {path}: {getattr(fault, 'strerror', fault)}.") from fault
+    if len(raw) > MAX_FILE_BYTES:
+        raise refusal(f"{path} is larger than {most_mib} MiB. Keep bulk data in other files.")
+    return raw
 
 
 def _diagnosis(fault: json.JSONDecodeError) -> tuple[int, str]:

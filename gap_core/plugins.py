@@ -6,7 +6,6 @@ import importlib.metadata
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -50,6 +49,7 @@ class Plugin:
     error: str | None = None
     disabled: bool = False
     distribution: importlib.metadata.Distribution | None = None
+    defines_hooks: bool = False
 
     @property
     def version(self) -> str:
@@ -189,10 +189,19 @@ def _asked(plugins: Sequence[Plugin], others: Sequence[Plugin] = ()) -> list[Plu
     """The plugins with what their hooks give, once the hooks that any of them define are known."""
     manager = pluggy.PluginManager("gap")
     manager.add_hookspecs(hookspecs)
-    for plugin in (*others, *plugins):
-        with suppress(ValueError):  # It defines no hook.
-            manager.add_hookspecs(plugin.module)  # type: ignore[arg-type]
+    for other in others:
+        if other.defines_hooks:
+            _learn_hooks(other, manager)
+    plugins = [_learn_hooks(plugin, manager) for plugin in plugins]
     return [plugin if plugin.module is None else _ask(plugin, manager) for plugin in plugins]
+
+
+def _learn_hooks(plugin: Plugin, manager: pluggy.PluginManager) -> Plugin:
+    try:
+        manager.add_hookspecs(plugin.module)  # type: ignore[arg-type]
+    except ValueError:  # It defines no hook.
+        return plugin
+    return attrs.evolve(plugin, defines_hooks=True)
 
 
 def _ask(plugin: Plugin, manager: pluggy.PluginManager) -> Plugin:

@@ -121,6 +121,8 @@ class Secrets:
         return self._redacted(value)
 
     def _redacted(self, value: Any) -> Any:
+        if type(value) in _NUMBERS:
+            return value
         if isinstance(value, str):
             return self.scrub(value)
         if type(value) is bytes:

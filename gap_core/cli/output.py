@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import zip_longest
 from typing import Any
 
 import click
@@ -47,6 +48,18 @@ def print_json(value: Any) -> None:
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    cells = [[printable(cell) for cell in row] for row in rows]
+    lines = _fitted_to_terminal(columns, cells) if sys.stdout.isatty() else _a_line_each([columns, *cells])
+    click.echo("\n".join(line.rstrip() for line in lines))
+
+
+def _a_line_each(rows: Sequence[Sequence[str]]) -> list[str]:
+    """For grep and its like, which need each row whole."""
+    widths = [max(map(len, column)) for column in zip_longest(*rows, fillvalue="")]
+    return ["  ".join(map(str.ljust, row, widths)).replace("\n", " ") for row in rows]
+
+
+def _fitted_to_terminal(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
@@ -55,9 +68,8 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     for column in columns:
         table.add_column(column, overflow="fold")
     for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))
-    # Piped output is not wrapped, so that each row stays one line for grep.
-    console = Console(width=None if sys.stdout.isatty() else 10_000)
+        table.add_row(*map(Text, row))
+    console = Console()
     with console.capture() as captured:
         console.print(table)
-    click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
+    return captured.get().splitlines()
