@@ -44,7 +44,7 @@ _Bytes: TypeAlias = bytes | bytearray | memoryview
 
 _INLINE_ARRAY, _BUFFERED_ARRAY, _BIG_INT = 1, 2, 3
 _TUPLE, _IMAGE = msgpack.ExtType(4, b""), msgpack.ExtType(5, b"")
-_PLAIN = frozenset({type(None), bool, float, str, bytes})
+_PLAIN = frozenset({type(None), bool, int, float, str, bytes})
 
 
 class CodecError(PipelineError):
@@ -103,7 +103,9 @@ class _Refused(Exception):
 
 def _write(value: object, buffers: list[memoryview] | None) -> bytes:
     try:
-        body: bytes = msgpack.packb(_lower(value, buffers, 0), unicode_errors="surrogatepass")
+        body: bytes = msgpack.packb(
+            _lower(value, buffers, 0), default=_big_int, unicode_errors="surrogatepass"
+        )
     except _Refused as refusal:
         raise CodecError(f"Cannot encode {refusal}.") from None
     except ValueError as error:
@@ -111,15 +113,15 @@ def _write(value: object, buffers: list[memoryview] | None) -> bytes:
     return body
 
 
+def _big_int(value: int) -> Any:
+    return msgpack.ExtType(_BIG_INT, value.to_bytes(value.bit_length() // 8 + 1, "big", signed=True))
+
+
 def _lower(value: Any, buffers: list[memoryview] | None, depth: int) -> Any:
     """`value` in msgpack's own types. Left to itself, msgpack would turn some others into these."""
     kind = type(value)
     if kind in _PLAIN:
         return value
-    if kind is int:
-        if -(1 << 63) <= value < 1 << 64:
-            return value
-        return msgpack.ExtType(_BIG_INT, value.to_bytes(value.bit_length() // 8 + 1, "big", signed=True))
     if depth >= MAX_DEPTH:
         raise _Refused(f"it is nested more than {MAX_DEPTH} deep")
     depth += 1

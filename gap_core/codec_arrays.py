@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 import re
 import sys
+from functools import lru_cache
 from typing import Any, cast
 
 NDARRAY, TENSOR, IMAGE, SCALAR = range(4)
@@ -121,8 +122,15 @@ def _build_dtype(description: Any) -> Any:
         if any(type(title) not in _TITLES for title in description.get("titles", ())):
             raise ValueError("a field's title is not a string")
         return np.dtype(cast(Any, description | {"formats": formats}))
-    if not re.fullmatch(_DTYPE_NAME, description) or (dtype := np.dtype(description)).hasobject:
-        raise ValueError(f"{description!r} is not a plain dtype")
+    return _named_dtype(description)
+
+
+@lru_cache(maxsize=64)
+def _named_dtype(name: str) -> Any:
+    import numpy as np
+
+    if not re.fullmatch(_DTYPE_NAME, name) or (dtype := np.dtype(name)).hasobject:
+        raise ValueError(f"{name!r} is not a plain dtype")
     return dtype
 
 
@@ -130,7 +138,19 @@ def _build_array(header: dict[str, Any], data: memoryview) -> Any:
     import numpy as np
 
     dtype, shape = _build_dtype(header["dtype"]), header["shape"]
-    return np.ndarray(shape, dtype, _claim(shape, dtype.itemsize, data), order=header.get("order", "C"))
+    array = np.ndarray(shape, dtype, _claim(shape, dtype.itemsize, data), order=header.get("order", "C"))
+    _check_text(array)
+    return array
+
+
+def _check_text(array: Any) -> None:
+    """numpy takes any four bytes for a character, and then fails with a `SystemError` when asked for it."""
+    for name in array.dtype.names or ():
+        _check_text(array[name])
+    if array.dtype.kind == "U" and array.nbytes:
+        codes = array.ravel().view(array.dtype.byteorder + "u4")
+        if codes.max() > sys.maxunicode:
+            raise ValueError("an array of text holds something that is no character")
 
 
 def _build_scalar(header: dict[str, Any], data: memoryview) -> Any:

@@ -19,6 +19,8 @@ from tests.gap_cassette.helpers import SUFFIXES, external, files, record, replay
 
 DEPTH = 0.5 + np.random.default_rng(0).random((480, 640), np.float32)
 MASK = DEPTH > 1
+CLOUD = np.dtype([("ring", "u1"), ("x", "f4")], align=True)
+NO_RETURN = np.finfo("f4").max
 SECRET = "sk-live-4f9a7c1e"
 
 
@@ -81,6 +83,8 @@ def changed(array, index, value):
         (changed(DEPTH, 3, np.nan), changed(DEPTH, 3, np.nan)),
         (np.full(2000, 1e300), np.full(2000, 1e300)),
         (DEPTH * 1j, DEPTH * 1j),
+        (np.clongdouble(1j), 1j),
+        (np.ones(2000, CLOUD), np.full(2000, 1 + 1e-6).astype(CLOUD)),
         (object(), object()),
         (Thing(z=0.1, api_key="one-key"), Thing(z=0.1 + 1e-7, api_key="another")),
         (Thing(port=1, lock=threading.Lock()), Thing(port=2, lock=threading.Lock())),
@@ -112,6 +116,14 @@ def test_arguments_match_to_a_tolerance(recorded, replayed):
         (DEPTH, DEPTH[:, ::-1], "value.flat["),
         (DEPTH, DEPTH.T, "shape (640, 480)"),
         (changed(DEPTH, 3, np.nan), changed(DEPTH, 3, np.inf), "digest"),
+        (
+            changed(DEPTH, (0, 0), NO_RETURN),
+            changed(DEPTH, (0, [0, 1]), [NO_RETURN, 9]),
+            "value.flat[0:1024]",
+        ),
+        (np.full(2000, 1e308), np.full(2000, -1e308), "digest"),
+        (np.ones(2000, CLOUD), changed(np.ones(2000, CLOUD), 7, (1, 1.01)), "value.x.flat[0:1024]"),
+        (np.zeros((2**40, 0)), np.zeros((2**41, 0)), "shape (2199023255552, 0)"),
         (MASK, changed(MASK, (9, 9), not MASK[9, 9]), "a bool array of shape (480, 640)"),
         (Image.new("L", (99, 99), 1), Image.new("L", (99, 99), 2), "uint8"),
         (b"a" * 2000, b"b" * 2000, "2,000 bytes"),

@@ -218,6 +218,7 @@ unpack({array_blob(1, {"dtype": "bfloat16", "shape": [0]})!r})
 
 
 FAR_FIELD = {"names": ["a"], "formats": ["<f8"], "offsets": [2**31 - 1], "itemsize": 8}
+TEXT_FIELD = {"names": ["a"], "formats": [[">U1", [1]]], "offsets": [0], "itemsize": 4}
 ONE_HASH = b"".join(pack(index * sys.hash_info.modulus) + b"\0" for index in range(1000))
 CORRUPT = {
     "empty": b"",
@@ -237,6 +238,8 @@ CORRUPT = {
     "negative shape": array_blob(0, {"dtype": "u1", "shape": [-1, -1]}, b"\0"),
     "huge empty image": array_blob(2, {"dtype": "u1", "shape": [2**30, 0], "mode": "L"}),
     "number as a palette": b"\x94\xc7\0\5" + pack(Image.new("L", (1, 1))) + pack([2**30, "RGB"]) + pack({}),
+    "no character": array_blob(0, {"dtype": "<U1", "shape": [1]}, b"a\0\0b"),
+    "no character in a field": array_blob(0, {"dtype": TEXT_FIELD, "shape": [1]}, b"b\0\0a"),
     "no buffer": array_blob(0, {"dtype": "u1", "shape": [1]}, code=2),
 }
 

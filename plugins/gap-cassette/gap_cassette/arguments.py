@@ -6,6 +6,7 @@ import dataclasses
 import datetime
 import enum
 import hashlib
+import itertools
 import math
 import numbers
 import os
@@ -52,15 +53,7 @@ def summarise(value: Any) -> Any:
     if isinstance(value, enum.Enum):
         return summarise(value.value)
     if hasattr(type(value), "__array__") or hasattr(type(value), "__array_interface__"):
-        from gap_cassette.arrays import as_array, fingerprint
-
-        if hasattr(type(value), "filled"):  # A masked array. What lies under its mask is arbitrary.
-            return summarise({"data": value.filled(0), "mask": as_array(value.mask)})
-        array = as_array(value)
-        if array.size > MAX_WHOLE and not array.dtype.hasobject:
-            return fingerprint(array)
-        items = array.tolist()
-        return float(items) if array.dtype.kind == "f" and not array.ndim else summarise(items)
+        return _summarise_array(value)
     if isinstance(value, bytes | bytearray | memoryview):
         data = bytes(value)
         return (
@@ -82,6 +75,23 @@ def summarise(value: Any) -> Any:
     if callable(value) and hasattr(value, "__name__"):
         return f"<{value.__name__}>"
     return _summarise_object(value)
+
+
+def _summarise_array(value: Any) -> Any:
+    from gap_cassette.arrays import as_array, fingerprint
+
+    if hasattr(type(value), "filled"):  # A masked array. What lies under its mask is arbitrary.
+        return summarise({"data": value.filled(0), "mask": as_array(value.mask)})
+    array = as_array(value)
+    # Not its size: one of shape (480, 640, 0) would still make a list for every pixel.
+    if math.prod(itertools.takewhile(bool, array.shape)) > MAX_WHOLE and not array.dtype.hasobject:
+        if array.dtype.names:  # So that its floats have their tolerance, and its padding does not count.
+            return {name: summarise(array[name]) for name in array.dtype.names}
+        return fingerprint(array)
+    items = array.tolist()
+    if isinstance(items, numbers.Complex) and array.dtype.kind in "fc":  # A long double stays as it is.
+        return summarise(complex(items)) if array.dtype.kind == "c" else float(items.real)
+    return summarise(items)
 
 
 def _summarise_object(value: Any) -> Any:

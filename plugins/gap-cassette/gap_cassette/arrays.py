@@ -12,6 +12,8 @@ from gap_cassette.arguments import ABSOLUTE_TOLERANCE, RELATIVE_TOLERANCE, Diffe
 
 _BLOCK = 1024
 _BLOCKS_AT_ONCE = 64
+_HUGE = 1e15
+"""Such a value marks a pixel that has none, as infinity does. In a sum it would hide any change beside it."""
 _NOISE = np.frombuffer(hashlib.shake_128(b"gap-cassette").digest(2 * _BLOCK), "<i2") / 2**15
 _WEIGHTS = _NOISE + np.copysign(1, _NOISE)
 """Of mixed sign, so that rounding errors cancel; from 1 to 2 in size, so that one changed or moved value shows."""
@@ -27,6 +29,8 @@ def as_array(value: Any) -> NDArray[Any]:
 def fingerprint(array: NDArray[Any]) -> tuple[str, bytes, bytes]:
     """A description, a digest of what must match exactly, and a weighted sum and a norm of each block of floats."""
     description, flat = f"a {array.dtype} array of shape {array.shape}", array.ravel()
+    if not array.nbytes:
+        return description, b"", b""
     if array.dtype.kind not in "fc":
         return description, hashlib.sha256(flat.view(np.uint8).data).digest(), b""
     flat = flat.view(flat.real.dtype)
@@ -35,12 +39,12 @@ def fingerprint(array: NDArray[Any]) -> tuple[str, bytes, bytes]:
         values = flat[start : start + _BLOCK * _BLOCKS_AT_ONCE]
         blocks = np.zeros((-(-len(values) // _BLOCK), _BLOCK))
         blocks.ravel()[: len(values)] = values
-        if not (finite := np.isfinite(blocks)).all():
-            kinds = np.packbits([finite, blocks == np.inf, blocks == -np.inf])
-            digest.update(start.to_bytes(8, "little") + kinds.tobytes())
-            blocks[~finite] = 0
-        with np.errstate(all="ignore"):
-            sums, squares = np.einsum("ij,j->i", blocks, _WEIGHTS), np.einsum("ij,ij->i", blocks, blocks)
+        if not (usual := np.abs(blocks) < _HUGE).all():
+            kinds = np.packbits([usual, blocks == np.inf, blocks == -np.inf])
+            huge = blocks[~usual & np.isfinite(blocks)].astype("<f8")
+            digest.update(start.to_bytes(8, "little") + kinds.tobytes() + huge.tobytes())
+            blocks[~usual] = 0
+        sums, squares = np.einsum("ij,j->i", blocks, _WEIGHTS), np.einsum("ij,ij->i", blocks, blocks)
         sketch.append(np.stack([sums, np.sqrt(squares)], axis=1).astype("<f8").tobytes())
     return description, digest.digest(), b"".join(sketch)
 
@@ -48,11 +52,8 @@ def fingerprint(array: NDArray[Any]) -> tuple[str, bytes, bytes]:
 def first_change(recorded: bytes, given: bytes) -> Difference | None:
     """The first block in which two sketches differ by more than errors within the tolerance add up to."""
     old, new = (np.frombuffer(sketch, "<f8").reshape(-1, 2) for sketch in (recorded, given))
-    allowed = 2 * (
-        ABSOLUTE_TOLERANCE * np.sqrt(_BLOCK) + RELATIVE_TOLERANCE * np.nan_to_num(old[:, 1:], posinf=0)
-    )
-    with np.errstate(all="ignore"):
-        changed = np.flatnonzero((np.abs(new - old) > allowed).any(axis=1))
+    allowed = 2 * (ABSOLUTE_TOLERANCE * np.sqrt(_BLOCK) + RELATIVE_TOLERANCE * old[:, 1:])
+    changed = np.flatnonzero(~(np.abs(new - old) <= allowed).all(axis=1))
     if not len(changed):
         return None
     block = changed[0]

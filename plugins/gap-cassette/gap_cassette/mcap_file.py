@@ -13,6 +13,7 @@ import struct
 import zlib
 from functools import lru_cache, partial
 from io import BytesIO
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,8 @@ _CALLS = records.Channel(1, "/gap/calls", message.ENCODING, {}, schema_id=0)
 _ABOUT = records.Channel(2, "/gap/header", message.ENCODING, {}, schema_id=0)
 
 _RECORD_HEAD = struct.Struct("<BQ")
-_MESSAGE_HEAD_BYTES = 22
+_MESSAGE_HEAD = struct.Struct("<BQHIQQ")
+"""A record's opcode and length, then the channel, a sequence number and two times."""
 _FOOTER_BYTES = 29
 _CRC_BYTES = 4
 _CHUNK_BYTES = MIB // 2
@@ -41,6 +43,7 @@ _CHUNK_SLACK_BYTES = 2 * MIB
 """What a chunk may hold beside its largest call."""
 _MAX_CHUNK_MESSAGES = 256
 """Few, as parallel branches jump between chunks, and each jump splits a chunk into its messages again."""
+_LAST_NUMBER = attrgetter("message_end_time")
 _check_inflation = partial(limits.check_inflation, free_bytes=4096 * MIB, ratio=1000)
 
 
@@ -74,8 +77,10 @@ class McapWriter:
         self._emit(_OPENING + _serialise(_CALLS, _ABOUT))
 
     def write(self, record: dict[str, Any], channel: records.Channel = _CALLS) -> None:
-        data, shuffled = message.encode(record)
-        self._pending.append(_serialise(records.Message(channel.id, self._count, data, self._count, 0)))
+        pieces, shuffled = message.encode(record)
+        length = _MESSAGE_HEAD.size - _RECORD_HEAD.size + sum(map(len, pieces))
+        head = _MESSAGE_HEAD.pack(Opcode.MESSAGE, length, channel.id, 0, self._count, self._count)
+        self._pending.append(b"".join([head, *pieces]))
         self._pending_bytes += len(self._pending[-1])
         self._shuffled |= shuffled
         self._count += 1
@@ -192,16 +197,16 @@ class McapReader:
             opcode, length = _RECORD_HEAD.unpack_from(rest)
             if opcode != Opcode.MESSAGE:
                 raise ValueError("a chunk holds something other than messages")
-            rest = rest[_RECORD_HEAD.size :]
-            messages.append(rest[_MESSAGE_HEAD_BYTES:length])
-            rest = rest[length:]
+            end = _RECORD_HEAD.size + length
+            messages.append(rest[_MESSAGE_HEAD.size : end])
+            rest = rest[end:]
         return messages
 
     def __len__(self) -> int:
         return self._chunks[-1].message_end_time
 
     def read(self, number: int) -> Any:
-        position = bisect.bisect_left(self._chunks, number, key=lambda chunk: chunk.message_end_time)
+        position = bisect.bisect_left(self._chunks, number, key=_LAST_NUMBER)
         return message.decode(self._messages(position)[number - self._chunks[position].message_start_time])
 
     def close(self) -> None:

@@ -6,7 +6,7 @@ codec's body, then its buffers. A shuffled part has byte 0 of every 4 first, the
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgpack  # type: ignore[import-untyped]
 import zstandard
@@ -21,21 +21,18 @@ _SAMPLE_BYTES = 1 << 14
 _MAX_LAYOUT_BYTES = 1 << 20
 
 
-class Encoded(NamedTuple):
-    data: bytes
-    shuffled: bool
-
-
-def encode(record: dict[str, Any]) -> Encoded:
+def encode(record: dict[str, Any]) -> tuple[list[bytes | memoryview], bool]:
+    """The pieces of the data, and whether any is shuffled. They share memory with the record's arrays."""
     body, buffers = codec.encode(record)
     limits.check_size(len(body) + sum(map(len, buffers)))
     limits.check_items(body)
-    shuffles = [_shuffling_helps(buffer) for buffer in buffers]
-    layout = msgpack.packb([(len(body), False), *zip(map(len, buffers), shuffles, strict=True)])
-    parts = (
-        _shuffle(buffer) if shuffle else buffer for buffer, shuffle in zip(buffers, shuffles, strict=True)
-    )
-    return Encoded(b"".join([len(layout).to_bytes(4, "little"), layout, body, *parts]), any(shuffles))
+    layout, parts = [(len(body), False)], list[bytes | memoryview]([body])
+    for buffer in buffers:
+        shuffled = _shuffling_helps(buffer)
+        layout.append((len(buffer), shuffled))
+        parts.append(_shuffle(buffer) if shuffled else buffer)
+    packed = msgpack.packb(layout)
+    return [len(packed).to_bytes(4, "little"), packed, *parts], any(shuffled for _, shuffled in layout)
 
 
 def decode(data: memoryview) -> Any:

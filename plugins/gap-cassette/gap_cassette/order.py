@@ -39,7 +39,7 @@ class Order:
         """Leave a mark, and return the highest that the graph, and not timing, puts before it."""
         before = _NOTHING
         for top, fork in _branches_above(frame):
-            branch = self._branches.setdefault(top, _Branch())
+            branch = self._branches.get(top) or self._branches.setdefault(top, _Branch())
             if fork is None or branch.fork is None or branch.fork() is not fork:
                 branch.fork = weakref.ref(fork) if fork else None
                 branch.highest_before_fork = branch.highest

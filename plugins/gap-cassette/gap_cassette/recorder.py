@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import threading
-from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from contextvars import ContextVar
 from pathlib import Path
@@ -33,6 +32,11 @@ logger = logging.getLogger("gap")
 
 _inside: ContextVar[Run | None] = ContextVar("gap_inside_external_tool", default=None)
 """The run whose external tool this code is a part of. The calls that it makes do not happen on replay."""
+
+
+def _says_something(field: object, value: Any) -> bool:
+    """An empty field is at its default. Leaving those out halves the time to open a cassette."""
+    return value not in ((), [], {})
 
 
 class Recorder:
@@ -101,8 +105,8 @@ class Recording:
         self._open = True
         self._order, self._count = Order(), 0
         self._trouble: str | None = None
-        self._fewest_secrets = float("inf")
-        """How many secrets were known when the least scrubbed call was written."""
+        self._secrets = run.secrets
+        self._secrets_at_first = run.secrets.count
         self._files = ExitStack()
         run.on_finish(self._close)
         self._draft, self._writer = self._new_draft()
@@ -112,48 +116,47 @@ class Recording:
         draft = self._files.enter_context(closing(Draft(self._recorder.path.parent)))
         return draft, self._files.enter_context(closing(self._recorder.transport.writer(draft.path)))
 
-    def _attempt(self, what: str, step: Callable[[], Any]) -> Any:
-        try:
-            return step() if self._open else None
-        except Exception as fault:
-            reason = str(fault) if isinstance(fault, PipelineError | ValueError) else describe(fault)
-            with self._lock:
-                if self._open:
-                    self._trouble = self._run.secrets.scrub(f"{what}: {reason.rstrip('.')}")
-                    self._close()
-            return None
+    def _give_up(self, where: str, fault: Exception) -> None:
+        reason = str(fault) if isinstance(fault, PipelineError | ValueError) else describe(fault)
+        with self._lock:
+            if self._open:
+                self._trouble = self._secrets.scrub(f"{where}: {reason.rstrip('.')}")
+                self._close()
 
     def snapshot(self, tool: Tool, arguments: dict[str, Any]) -> Any:
         """The arguments as they are now, before the tool can change them."""
-        return self._attempt(
-            f"At the arguments of {tool.name}", lambda: self._run.secrets.redact(summarise(arguments))
-        )
+        try:
+            return self._secrets.redact(summarise(arguments)) if self._open else None
+        except Exception as fault:
+            self._give_up(f"At the arguments of {tool.name}", fault)
 
     def add(self, ctx: Frame, tool: Tool, arguments: Any, result: Any, error: BaseException | None) -> None:
+        if not self._open:
+            return
         required = dispatch.OPTIONAL not in tool.tags
-
-        def write() -> None:
-            outcome = {"error": Raised.of(error).to_data()} if error else {"result": result}
-            codec.encode(result)  # Scrubbing would turn a Counter or a defaultdict into a dict, unseen.
-            known = self._run.secrets.count
-            record = self._scrubbed({"tool": tool.name, "at": ctx.address, "arguments": arguments, **outcome})
+        record = {"tool": tool.name, "at": ctx.address, "arguments": arguments}
+        try:
+            if error is None:
+                codec.encode(result)  # Scrubbing would turn a Counter or a defaultdict into a dict, unseen.
+                record["result"] = self._secrets.redact(result)
+            else:
+                record["error"] = self._scrubbed(Raised.of(error).to_data())
             with self._lock:
                 if self._open:
-                    self._fewest_secrets = min(self._fewest_secrets, known)
                     if required:
                         record["after"] = self._order.add(ctx, Mark(self._count)).number
                     self._writer.write(record)
                     self._count += 1
-            if required:
-                self.witness.count_call(ctx)
-
-        self._attempt(f"At the result of {tool.name}", write)
+        except Exception as fault:
+            self._give_up(f"At the result of {tool.name}", fault)
+        if required:
+            self.witness.count_call(ctx)
 
     def _scrubbed(self, record: dict[str, Any]) -> dict[str, Any]:
         """A call or an error with no secret in its values, and its own keys and names as they are."""
         scrubbed = dict(record)
         for key in record.keys() - {"tool", "at", "after", "classes"}:
-            scrubbed[key] = (self._scrubbed if key == "error" else self._run.secrets.redact)(record[key])
+            scrubbed[key] = (self._scrubbed if key == "error" else self._secrets.redact)(record[key])
         return scrubbed
 
     def _finish(self) -> None:
@@ -163,8 +166,10 @@ class Recording:
         wanted = error is None or (recorder.keep_failed and began)
         with self._lock:
             try:
-                if wanted:
-                    self._attempt("While saving it", lambda: self._save(target, error))
+                if wanted and self._open:
+                    self._save(target, error)
+            except Exception as fault:
+                self._give_up("While saving it", fault)
             finally:
                 self._close()
         if wanted and self._trouble:
@@ -178,7 +183,7 @@ class Recording:
         header = self._header(error)
         self._writer.finish(header)
         draft = self._draft
-        if self._fewest_secrets < self._run.secrets.count:
+        if self._secrets_at_first < self._secrets.count:
             # An earlier call may hold a text that only a later one showed to be a secret.
             with closing(self._recorder.transport.reader(draft.path)) as first:
                 draft, writer = self._new_draft()
@@ -188,11 +193,11 @@ class Recording:
         draft.publish(target)
 
     def _header(self, error: BaseException | None) -> dict[str, Any]:
-        secrets, tools = self._run.secrets, sorted(self._recorder.tools.copy().items())
-        header = {
-            "version": VERSION,
-            "manifests": {name: attrs.asdict(manifest_of(tool, secrets)) for name, tool in tools},
+        manifests = {
+            name: attrs.asdict(manifest_of(tool, self._secrets), filter=_says_something)
+            for name, tool in sorted(self._recorder.tools.copy().items())
         }
+        header = {"version": VERSION, "manifests": manifests}
         ending = Ending(cuts=self.witness.cuts(), workers=self._run.setup.max_node_workers)
         if error:
             failure = Raised(**self._scrubbed(Raised.of(error).to_data()))

@@ -171,13 +171,14 @@ class Client:
                     raise Rubbish("a message that is no answer")
 
     def _take_idle(self) -> tuple[Peer, Channel] | None:
-        with suppress(IndexError):
-            while True:
+        while True:
+            try:
                 peer, channel = self._idle.pop()
-                if not channel.readable():
-                    return peer, channel
-                channel.close()  # Its server has gone since the last call.
-        return None
+            except IndexError:
+                return None
+            if not channel.readable():
+                return peer, channel
+            channel.close()  # Its server has gone since the last call.
 
     def _running(self) -> Peer:
         with self._lock:

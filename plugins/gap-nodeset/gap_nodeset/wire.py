@@ -22,7 +22,10 @@ MAX_BUFFERS = MAX_MESSAGE_BYTES >> 14
 
 _MAGIC = b"gap"
 _HEADER = struct.Struct(">3sBII")
+_SIZE = struct.Struct(">Q")
 _CHUNK_BYTES = 1 << 16
+_LINGER_S = 200e-6
+_RESTS_AFTER_A_MISS = 50
 _TOO_LARGE = (
     f"a message may hold {MAX_MESSAGE_BYTES >> 30} GiB, of which {MAX_BODY_BYTES >> 30} GiB outside arrays"
 )
@@ -37,11 +40,10 @@ class Rubbish(ConnectionError):
 def packet(*message: object) -> Packet:
     """A message, ready to send. It raises `CodecError`."""
     body, buffers = encode(list(message))
-    sizes = [len(buffer) for buffer in buffers]
-    if len(body) > MAX_BODY_BYTES or len(body) + sum(sizes) > MAX_MESSAGE_BYTES:
+    if len(body) > MAX_BODY_BYTES or len(body) + sum(map(len, buffers)) > MAX_MESSAGE_BYTES:
         raise CodecError(f"Cannot send so much at once: {_TOO_LARGE}.")
-    header = _HEADER.pack(_MAGIC, VERSION, len(body), len(sizes))
-    return [header + struct.pack(f">{len(sizes)}Q", *sizes) + body, *buffers]
+    head = _HEADER.pack(_MAGIC, VERSION, len(body), len(buffers))
+    return [b"".join([head, *map(_SIZE.pack, map(len, buffers)), body]), *buffers]
 
 
 class Channel:
@@ -54,6 +56,7 @@ class Channel:
         self._deadline = math.inf
         self._chunk = memoryview(bytearray(_CHUNK_BYTES))
         self._ahead = bytearray()
+        self._rests = 0
 
     def allow(self, timeout_s: float | None) -> None:
         """Raise `TimeoutError` once the peer is silent for so long, or is still trickling so long from now."""
@@ -68,6 +71,7 @@ class Channel:
 
     def receive(self) -> Any:
         """The next message. After a `CodecError` the connection is still in step."""
+        self._linger()
         magic, version, body_bytes, buffer_count = _HEADER.unpack(self._read(_HEADER.size))
         if magic != _MAGIC:
             raise Rubbish("bytes that are no message")
@@ -77,14 +81,32 @@ class Channel:
             )
         if body_bytes > MAX_BODY_BYTES or buffer_count > MAX_BUFFERS:
             raise Rubbish(f"too much: {_TOO_LARGE}")
-        sizes = struct.unpack(f">{buffer_count}Q", self._read(8 * buffer_count))
+        sizes = (
+            struct.unpack(f">{buffer_count}Q", self._read(_SIZE.size * buffer_count)) if buffer_count else ()
+        )
         if body_bytes + sum(sizes) > MAX_MESSAGE_BYTES:
             raise Rubbish(f"too much: {_TOO_LARGE}")
-        return decode(self._read(body_bytes), [self._read_buffer(size) for size in sizes])
+        return decode(self._read(body_bytes), list(map(self._read_buffer, sizes)))
 
     def readable(self, *, wait: bool = False) -> bool:
         """Whether the peer has sent something, or hung up. It takes nothing from the connection."""
+        if wait:
+            self._linger()
         return bool(self._ahead or self._poller.poll(None if wait else 0))
+
+    def _linger(self) -> None:
+        """Watch for a message for a moment before sleeping, as waking an idle core costs more than a quick call.
+
+        It is seldom tried where it fails: with a slow peer, or one that is waiting for this very core.
+        """
+        if self._rests:
+            self._rests -= 1
+            return
+        until = time.perf_counter() + _LINGER_S
+        while not self.readable():
+            if time.perf_counter() > until:
+                self._rests = _RESTS_AFTER_A_MISS
+                return
 
     def abort(self) -> None:
         """Make whatever another thread is doing with the connection fail at once."""
