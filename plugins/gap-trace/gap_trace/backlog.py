@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
 import threading
 import time
 from collections import deque
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from gap_trace.records import JOB_FIELDS, RECORD_FIELDS, Blob, Job, Record
 
 if TYPE_CHECKING:
     from gap_core.run import Run
-    from gap_trace.records import Blob, Job, Record
 
 MAX_RECORDS = 30_000
 MAX_BYTES = 256 * 2**20
@@ -21,8 +24,26 @@ STALL_S = 10.0
 """A busy disk may pause for some seconds. One that does nothing for this long is given up."""
 STALLED = "The disk stalled"
 
+_Entry = TypeVar("_Entry", bound=tuple[Any, ...])
 _MAX_SPARES = 16
 _SPARE_SIZES = range(2**16, 2**23)
+
+
+class Queue(Generic[_Entry]):
+    """Tuples of one length, kept as their bare fields: the garbage collector would walk each that waits."""
+
+    def __init__(self, width: int) -> None:
+        self._width, self.fields = width, deque[Any]()
+        self.put: Callable[[_Entry], None] = self.fields.extend
+
+    def __len__(self) -> int:
+        return len(self.fields) // self._width
+
+    def take(self) -> Iterator[_Entry]:
+        """Those that are there now. Each stays until it is reached."""
+        fields = map(deque.popleft, itertools.repeat(self.fields, len(self.fields)))
+        entries: Iterator[Any] = zip(*[fields] * self._width, strict=False)
+        return entries
 
 
 class Spares:
@@ -53,8 +74,8 @@ class Backlog:
 
     def __init__(self, spares: Spares) -> None:
         self._spares = spares
-        self.for_journal: deque[Record] = deque()
-        self.for_files: deque[Job] = deque()
+        self.for_journal: Queue[Record] = Queue(RECORD_FIELDS)
+        self.for_files: Queue[Job] = Queue(JOB_FIELDS)
         self.held_bytes = 0
         self.progress = 0
         """Rises whenever something is written."""
@@ -81,10 +102,12 @@ class Backlog:
             self.wake.set()
         return copy
 
-    def pass_on(self, jobs: list[Job]) -> None:
-        self._hold(sum(len(job[3]) for job in jobs if job[3]))
-        self.for_files.extend(jobs)
+    def pass_on(self, jobs: Queue[Job], text_bytes: int) -> None:
+        """Empty `jobs` into the queue for the files."""
+        self._hold(text_bytes)
         self.progress += bool(jobs)
+        self.for_files.fields.extend(jobs.fields)
+        jobs.fields.clear()
 
     def release(self, job: Job) -> None:
         """Let go of a job's value, whether or not it could be written."""
@@ -101,10 +124,12 @@ class Backlog:
             self._spares.give(array)
 
     def is_full(self) -> bool:
-        unjournaled = len(self.for_journal)
+        unjournaled = (
+            len(self.for_journal.fields) // RECORD_FIELDS
+        )  # Quicker than `len`, and asked very often.
         return (
             unjournaled > MAX_UNJOURNALED
-            or unjournaled + len(self.for_files) > MAX_RECORDS
+            or unjournaled + len(self.for_files.fields) // JOB_FIELDS > MAX_RECORDS
             or self.held_bytes > MAX_BYTES
         )
 

@@ -8,11 +8,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from gap_core.secrets import Secrets
-from gap_trace.backlog import STALLED, Backlog
+from gap_trace.backlog import STALLED, Backlog, Queue
 from gap_trace.catalogue import Catalogue
 from gap_trace.journal_file import JournalFile
 from gap_trace.layout import VALUE_FILES, VALUE_MARK, without_blots
-from gap_trace.records import Asset, Found, Job, Record, Visit
+from gap_trace.records import JOB_FIELDS, Asset, Found, Job, Record, Visit
 from gap_trace.scrubbing import blot_events
 from gap_trace.sources import Sources
 from gap_trace.summary import NodeSummary, Registration, encode, quote, seconds
@@ -29,12 +29,14 @@ class Journal:
         self._file, self._sources, self._backlog = file, sources, backlog
         self._catalogue = Catalogue(backlog)
         self._lines: list[str] = []
-        self._jobs: list[Job] = []
+        self._jobs: Queue[Job] = Queue(JOB_FIELDS)
+        self._text_bytes = 0
         self._seq = 0
         self._nodes: dict[str, NodeSummary] = {}
         self._running: dict[Visit, NodeSummary] = {}
         self._last_plain: Any = None
-        self._last_json = "null"
+        self._last_detail: dict[str, Any] = {}
+        self._last_json = self._last_detail_json = "null"
 
     def begin(self, header: dict[str, Any]) -> None:
         at, topology = f"{header['started_at']:.6f}", self._sources.topology
@@ -79,7 +81,7 @@ class Journal:
             if kind == "error_recorded" and visit in self._running:
                 visit.status, visit.error_json = "error", quote(f"{detail['type']}: {detail['message']}")
             elif kind in VALUE_FILES:
-                self._jobs.append((kind, visit, detail, None, ()))
+                self._jobs.put((kind, visit, detail, None, ()))
         self._line(kind, seconds(at_ns), visit.in_events, visit.status, detail_json)
 
     def _add_value(
@@ -97,8 +99,11 @@ class Journal:
             detail["assets"] = [{"name": a.name, "at": a.at, "digest": a.blob.digest} for a in assets]
             if "folder" not in detail:
                 visit.assets += tuple(asset.name for asset in assets)
-        self._jobs.append((kind, visit, detail, self._last_json, assets))
-        return f"{encode(detail) if detail else '{}'}{_MARK}{self._last_json}"
+        self._text_bytes += len(self._last_json)
+        self._jobs.put((kind, visit, detail, self._last_json, assets))
+        if detail and detail != self._last_detail:  # A tool tends to be called again and again.
+            self._last_detail, self._last_detail_json = detail, encode(detail)
+        return f"{self._last_detail_json if detail else '{}'}{_MARK}{self._last_json}"
 
     def _start(self, visit: Visit) -> str:
         node = self._nodes.get(visit.name) or self._register(
@@ -109,7 +114,7 @@ class Journal:
         node.visit_count += 1
         node.latest, node.status, node.condition_json = visit, "running", "null"
         self._running[visit] = node
-        self._jobs.append(("node_started", visit, None, None, ()))
+        self._jobs.put(("node_started", visit, None, None, ()))
         parent = "null" if visit.parent_id is None else visit.parent_id
         return (
             f'{{"address":{quote(visit.address)},"parent":{parent},"thread":{visit.thread},'
@@ -121,7 +126,7 @@ class Journal:
         if node := self._running.pop(visit, None):
             node.add_visit(visit)
         if visit.iteration:
-            self._jobs.append(("node_finished", visit, None, None, ()))
+            self._jobs.put(("node_finished", visit, None, None, ()))
         return "{}"
 
     def _add_loose(self, kind: str, at: str, detail: dict[str, Any]) -> None:
@@ -139,8 +144,8 @@ class Journal:
             self._file.append(blot_events("".join(lines).encode(), late))
         except OSError as fault:
             self._backlog.lose(f"Cannot write {self._file.path}: {fault.strerror}", len(lines))
-        self._backlog.pass_on(self._jobs)
-        self._jobs = []
+        self._backlog.pass_on(self._jobs, self._text_bytes)
+        self._text_bytes = 0
 
     def settle(self, *, reached_an_end: bool) -> None:
         """Give a last status to the nodes that have none."""

@@ -92,7 +92,7 @@ class Recorder:
         if backlog.fault and backlog.overflows():
             backlog.lose(STALLED)
         else:
-            backlog.for_journal.append((kind, visit, time.time_ns(), detail, plain, found))
+            backlog.for_journal.put((kind, visit, time.time_ns(), detail, plain, found))
 
     def _copy(self, value: Any, unchanged: Seen) -> tuple[Any, Sequence[Found]]:
         """A value as it is now, and its assets."""

@@ -6,7 +6,7 @@ import itertools
 import threading
 import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 
 if TYPE_CHECKING:
     from gap_core.context import NodeContext
@@ -67,10 +67,9 @@ Seen = dict[tuple[object, ...], tuple[Blob, Any]]
 """Blobs by the identity of the live arrays, which are held so that no other can take their place."""
 
 Record = tuple[str, Visit | None, int, dict[str, Any] | None, Any, Sequence[Found] | None]
-"""An event's type, its visit, its time in nanoseconds, its detail, its value and that value's assets.
-
-The last is None if it has no value. It is flat, as the garbage collector's work grows with the objects that wait.
-"""
+"""An event's type, visit, time in nanoseconds, detail and value, and the value's assets: None if it has no value."""
 
 Job = tuple[str, Visit, dict[str, Any] | None, str | None, Sequence[Asset]]
 """A record as the journal passes it on: the type, the visit, the detail, the JSON and the assets."""
+
+RECORD_FIELDS, JOB_FIELDS = len(get_args(Record)), len(get_args(Job))

@@ -108,9 +108,8 @@ class Writer:
         self._backlog.wake.clear()
 
     def _write_journal(self) -> None:
-        records, add = self._backlog.for_journal, self._journal.add
-        for _ in range(len(records)):
-            add(records.popleft())
+        for record in self._backlog.for_journal.take():
+            self._journal.add(record)
         if self._secrets_journaled != (count := self._secrets.count):
             self._late = self._files.late_secrets = self._secrets
             self._secrets_journaled = count
@@ -124,10 +123,10 @@ class Writer:
         backlog = self._backlog
         self._sweep()
         while backlog.for_files:
-            job = backlog.for_files.popleft()
-            self._attempt(self._files.write, job, self._hurry)
-            backlog.release(job)
-            self._sweep()
+            for job in backlog.for_files.take():
+                self._attempt(self._files.write, job, self._hurry)
+                backlog.release(job)
+                self._sweep()
         if self._ending.is_set() or time.monotonic() > self._show_at:
             self._attempt(self._files.show_latest_visits)
             self._show_at = time.monotonic() + _SHOW_LATEST_S
