@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+from gap_core.errors import describe
 from gap_trace.records import JOB_FIELDS, RECORD_FIELDS, Blob, Job, Record
 
 if TYPE_CHECKING:
@@ -79,7 +80,7 @@ class Backlog:
         self.held_bytes = 0
         self.progress = 0
         """Rises whenever something is written."""
-        self.stalled = False
+        self._stalled = False
         self.fault: str | None = None
         self.wake = threading.Event()
         """Set when the writer should not wait for its next tick."""
@@ -141,7 +142,7 @@ class Backlog:
         """Wait while the disk works the backlog off. False if it has stalled: then nobody waits until it moves."""
         seen, seen_at = self.progress, time.monotonic()
         while self.is_full():
-            if self.stalled:
+            if self._stalled:
                 return False
             if run.halted_by is not None:
                 break  # A stop waits for no disk, and adds little more.
@@ -150,8 +151,19 @@ class Backlog:
             if self.progress != seen:
                 seen, seen_at = self.progress, time.monotonic()
             elif time.monotonic() - seen_at > STALL_S:
-                self.stalled = True
+                self._stalled = True
         return True
+
+    def attempt(self, step: Callable[..., object], *arguments: Any) -> None:
+        """Do a step of the writing. If it fails, that is reported at the end, and the rest goes on."""
+        try:
+            step(*arguments)
+        except OSError as fault:
+            self.lose(f"Cannot write {fault.filename or 'the trace'}: {fault.strerror or fault}")
+        except Exception as fault:
+            self.lose(f"The trace's writer failed: {describe(fault)}")
+        self.progress += 1
+        self._stalled = False
 
     def lose(self, why: str, records: int = 1) -> None:
         with self._lock:

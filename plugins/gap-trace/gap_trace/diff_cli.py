@@ -15,6 +15,7 @@ from gap_core.cli.output import FAILED, json_option, print_json, print_table, pr
 from gap_core.errors import BadInput
 from gap_core.options import checked_number
 from gap_core.plugins import Plugins
+from gap_trace.collector import collector_paused
 from gap_trace.diff import Comparer, Difference, TraceDiff, diff_traces
 from gap_trace.reader import open_trace
 
@@ -53,8 +54,23 @@ def _trace_diff(
     The exit status is 0 if they agree, 1 if they differ, and 2 if they have no node in common.
     """
     comparer = Comparer(checked_number("--tolerance", tolerance), ignore)
-    diff = diff_traces(open_trace(a), open_trace(b), comparer if values else None)
-    report = {
+    with collector_paused():
+        diff = diff_traces(open_trace(a), open_trace(b), comparer if values else None)
+    if out:
+        try:
+            out.parent.mkdir(parents=True, exist_ok=True)
+            out.write_text(json.dumps(_report(a, b, diff), indent=2) + "\n", encoding="utf-8")
+        except OSError as fault:
+            raise BadInput(f"Cannot write {out}: {fault.strerror}. Give --out another path.") from fault
+    if as_json and not quiet:
+        print_json(_report(a, b, diff))
+    elif not quiet:
+        _show(diff)
+    sys.exit(0 if diff.agree else FAILED)
+
+
+def _report(a: Path, b: Path, diff: TraceDiff) -> dict[str, Any]:
+    return {
         "format_version": 1,
         "a": str(a),
         "b": str(b),
@@ -64,17 +80,6 @@ def _trace_diff(
         "differences": [attrs.asdict(each) for each in diff.differences],
         "time_changes": [attrs.asdict(each) for each in diff.time_changes],
     }
-    if out:
-        try:
-            out.parent.mkdir(parents=True, exist_ok=True)
-            out.write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
-        except OSError as fault:
-            raise BadInput(f"Cannot write {out}: {fault.strerror}. Give --out another path.") from fault
-    if as_json and not quiet:
-        print_json(report)
-    elif not quiet:
-        _show(diff)
-    sys.exit(0 if diff.agree else FAILED)
 
 
 def _show(diff: TraceDiff) -> None:

@@ -100,7 +100,7 @@ class TraceFiles:
     def journal_value(self, event: Event) -> bytes | None:
         """The value on an event's line, while there is a journal."""
         line = self.read(JOURNAL, *event["line"]) if "line" in event else None
-        return without_blots(line.partition(VALUE_MARK)[2].removesuffix(b"}\n")) if line else None
+        return without_blots(line.partition(VALUE_MARK)[2].rstrip()[:-1]) if line else None
 
     def visit_folder(self, node: Node, visit: Visit) -> str:
         """The disk tells whether a first visit has moved to iters/, since it may lag behind the events."""

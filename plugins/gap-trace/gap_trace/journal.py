@@ -169,7 +169,9 @@ class Journal:
 
     def dag_parts(self, header: dict[str, Any], late: Secrets) -> Iterator[bytes]:
         """The text of dag_trace.json, an entry to a line. The events are the journal's, less their values."""
-        return (without_blots(blot_events(part, late)) for part in self._dag_parts(header))
+        for part in self._dag_parts(header):
+            yield without_blots(blot_events(part, late))
+            self._backlog.progress += 1
 
     def _dag_parts(self, header: dict[str, Any]) -> Iterator[bytes]:
         yield f'{encode(header)[:-1]},\n"workflow":{self._sources.document_json},\n"nodes":['.encode()

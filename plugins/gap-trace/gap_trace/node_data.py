@@ -7,7 +7,9 @@ from __future__ import annotations
 import copy
 import os
 import shutil
-from typing import Any
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, BinaryIO
 
 from gap_core.secrets import Secrets
 from gap_trace.layout import ASSETS, ITERS, VALUE_FILES, visit_folder
@@ -21,15 +23,14 @@ class NodeData:
 
     def __init__(self, root: str) -> None:
         self._root = root
-        self.late_secrets = Secrets()
-        """Those that may have been learnt while a job waited."""
         self._latest: dict[Registration, Visit] = {}
         self._unshown: dict[Registration, Visit] = {}
         self._recoveries: dict[Registration, Visit] = {}
         self._metas: dict[str, tuple[Visit, str]] = {}
         self._last_inputs: tuple[Visit, str] | None = None
 
-    def write(self, job: Job, hurry: bool) -> None:
+    def write(self, job: Job, late: Secrets, hurry: bool) -> None:
+        """`late` are the secrets that may have been learnt while the job waited."""
         kind, visit, detail, text, assets = job
         node = visit.registration
         if not visit.folder:
@@ -49,46 +50,38 @@ class NodeData:
                 _make_folder(visit.folder + inside)
         folder = visit.folder + inside
         if text is not None:
-            self._write_value(kind, visit, f"{folder}/{VALUE_FILES[kind][0]}", text)
+            self._write_value(kind, visit, f"{folder}/{VALUE_FILES[kind][0]}", text, late)
         if detail:
-            self._write_meta(kind, visit, inside, detail)
+            self._write_meta(kind, visit, inside, detail, late)
         if assets:
             _make_folder(f"{folder}/{ASSETS}")
         for asset in assets:
             _write_asset(asset, visit, f"{inside}/{ASSETS}/{asset.name}", hurry=hurry)
 
-    def _write_value(self, kind: str, visit: Visit, path: str, text: str) -> None:
+    def _write_value(self, kind: str, visit: Visit, path: str, text: str, late: Secrets) -> None:
         if kind == "request_recorded" and self._last_inputs == (visit, text):
             _link(f"{visit.folder}/{VALUE_FILES['inputs_recorded'][0]}", path)
             return
-        self._write(path, text)
+        _write(path, text, late)
         if kind == "inputs_recorded":
             self._last_inputs = visit, text
 
-    def _write_meta(self, kind: str, visit: Visit, inside: str, detail: dict[str, Any]) -> None:
+    def _write_meta(
+        self, kind: str, visit: Visit, inside: str, detail: dict[str, Any], late: Secrets
+    ) -> None:
         folder = visit.folder + inside
         if kind == "stream_read":
-            self._write(f"{folder}/meta.json", encode({key: detail[key] for key in ("stream", "sampled_at")}))
+            _write(
+                f"{folder}/meta.json", encode({key: detail[key] for key in ("stream", "sampled_at")}), late
+            )
         elif "error" in detail:
-            self._write(f"{folder}/error.json", encode(detail["error"]))
+            _write(f"{folder}/error.json", encode(detail["error"]), late)
         elif kind in ("request_recorded", "subcall_started"):
             if alike := self._metas.get(detail["tool"]):
                 _link(f"{alike[0].folder}{alike[1]}/request.meta.json", f"{folder}/request.meta.json")
             else:
-                self._write(f"{folder}/request.meta.json", encode({"tool": detail["tool"]}))
+                _write(f"{folder}/request.meta.json", encode({"tool": detail["tool"]}), late)
             self._metas[detail["tool"]] = visit, inside
-
-    def _write(self, path: str, text: str) -> None:
-        data = scrub_value(text.encode(), self.late_secrets)
-        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
-        try:
-            while data:
-                data = data[os.write(descriptor, data) :]
-        except OSError:
-            os.unlink(path)  # Half a value would read as damage.
-            raise
-        finally:
-            os.close(descriptor)
 
     def _begin(self, node: Registration, visit: Visit) -> None:
         top, before = f"{self._root}/{node.folder}", self._latest.get(node)
@@ -128,10 +121,8 @@ def _write_asset(asset: Asset, visit: Visit, inside: str, *, hurry: bool) -> Non
     elif not blob.arrays:
         raise OSError(0, "its array was lost with an earlier file", path)
     else:
-        # Its name appears only once it is whole, for a reader that follows the run and after a kill.
-        with open(f"{path}.part", "wb") as file:
+        with _whole_file(path) as file:
             write_asset(file, blob.ending, blob.arrays, hurry=hurry)
-        os.rename(f"{path}.part", path)
     blob.home = visit, inside
 
 
@@ -140,6 +131,38 @@ def _make_folder(path: str) -> None:
         os.mkdir(path)
     except (FileNotFoundError, FileExistsError):
         os.makedirs(path, exist_ok=True)
+
+
+def _write(path: str, text: str, late: Secrets) -> None:
+    data = scrub_value(text.encode(), late)
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+    try:
+        while data:
+            data = data[os.write(descriptor, data) :]
+    except OSError:
+        os.unlink(path)  # Half a value would read as damage.
+        raise
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def _whole_file(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """Its name appears only once it is whole, for a reader that follows the run and after a kill."""
+    unfinished = f"{os.fspath(path)}.part"
+    try:
+        with open(unfinished, "wb") as file:
+            yield file
+        os.rename(unfinished, path)
+    except OSError:
+        with suppress(OSError):
+            os.unlink(unfinished)
+        raise
+
+
+def replace_file(path: os.PathLike[str], parts: Iterable[bytes]) -> None:
+    with _whole_file(path) as file:
+        file.writelines(parts)
 
 
 def _link(source: str, target: str) -> None:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from importlib.metadata import Distribution
 
     from gap_core.extensions import Setup
+    from gap_trace.place import Claim
 
 MAX_COPIED_BYTES = 4 * 2**20
 
@@ -55,7 +56,10 @@ class Sources:
     def topology(self) -> Topology:
         return Topology(self.workflow)
 
-    def copy_to(self, folder: Path, secrets: Secrets) -> None:
+    def copy_to(self, claim: Claim, secrets: Secrets) -> None:
+        if claim.in_workflow_folder:
+            return
+        folder = claim.folder
         has_secret = REDACTED.encode() in scrub_value(self.document_json.encode(), secrets)
         as_written = None if has_secret else self._file
         (folder / WORKFLOW).write_bytes(as_written or scrub_value(self._readable_json.encode(), secrets))
@@ -86,7 +90,8 @@ def _without_secrets(document: dict[str, Any], secrets: Secrets) -> dict[str, An
 def _read_scripts(setup: Setup) -> Iterator[tuple[Path, str]]:
     """Each file that a node names, and all else under scripts/, since they may import it."""
     root, nodes = setup.scripts.folder, (node for g in setup.workflow.graphs for node in g.nodes.values())
-    files = {root / node.fields["script"] for node in nodes if "script" in node.fields}
+    named = {node.fields["script"] for node in nodes if "script" in node.fields}
+    files = {root / script for script in named}
     if files or setup.workflow.folder:
         files.update(
             file

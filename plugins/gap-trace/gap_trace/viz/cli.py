@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import importlib
 import os
 import sys
@@ -15,6 +14,7 @@ import click
 from gap_core.cli.output import complain, printable
 from gap_core.errors import BadInput
 from gap_core.plugins import Plugins
+from gap_trace.collector import collector_paused
 from gap_trace.viz.library import Library
 
 
@@ -44,12 +44,8 @@ def _viz(
 
     PATH is a trace, a folder of traces (by default, this one) or a workflow. Two traces are shown side by side.
     """
-    gc.disable()  # A long trace is very many objects that all stay, which each collection would walk again.
-    try:
+    with collector_paused():
         library = Library(paths)
-    finally:
-        gc.freeze()
-        gc.enable()
     if form:
         _print(library, form)
     if html:
