@@ -23,6 +23,13 @@ class Manifest:
     tags: list[str] = attrs.field(factory=list)
     streaming: bool = False
 
+    def __attrs_post_init__(self) -> None:
+        shapes = [self.signature.returns, *(each.shape for each in self.signature.parameters.values())]
+        for shape in shapes:
+            if shape.kind == "list" and not shape.items:
+                raise ValueError("A list has no type of item")
+            shapes += (*shape.items, *shape.fields.values())
+
     @classmethod
     def of(cls, tool: Tool) -> Manifest:
         return cls(tool.signature, tool.summary, list(tool.tags), tool.streaming)

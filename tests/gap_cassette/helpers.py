@@ -1,6 +1,8 @@
+from contextlib import closing
 from pathlib import Path
 
 import gap
+from gap_core.plugins import load_plugins
 from gap_core.tools import tool
 from tests.graphs import call, workflow
 
@@ -29,6 +31,13 @@ def record(work, path="run.mcap", graph=ONE_NODE, **functions):
 
 def replay(work, path="run.mcap", graph=ONE_NODE, **options):
     return run(work, (), graph, replay=path, **options)
+
+
+def write(path, header, calls):
+    with closing(load_plugins().transports[Path(path).suffix].writer(Path(path))) as writer:
+        for each in calls:
+            writer.write(each)
+        writer.finish(header)
 
 
 def echo(value=None):

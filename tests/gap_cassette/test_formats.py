@@ -1,6 +1,5 @@
 """The samples are never made again: every later release must open them as they are."""
 
-import contextlib
 import tracemalloc
 import zlib
 from pathlib import Path
@@ -8,18 +7,14 @@ from pathlib import Path
 import msgpack
 import numpy as np
 import pytest
-from click.testing import CliRunner
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from gap_cassette import limits, mcap_file
 from gap_cassette.cassette import Cassette
 from gap_core import codec, hookimpl
-from gap_core.cli import cli
-from gap_core.errors import BadInput, GraphValidationError, PipelineError, PlanningFailed, RunHalted
+from gap_core.errors import BadInput, GraphValidationError, PlanningFailed
 from gap_core.plugins import load_plugins
 from gap_core.replay import ReplayTransport
-from tests.gap_cassette.helpers import SAMPLES, SUFFIXES, echo, echoing, external, record, replay, run
+from tests.gap_cassette.helpers import SAMPLES, SUFFIXES, echo, echoing, external, record, replay, run, write
 from tests.graphs import call, ref, workflow
 
 DEPTH = (1 + np.arange(6000) * 7919 % 1009 / 4099).astype("<f4").reshape(60, 100)
@@ -31,13 +26,6 @@ def sampled(ctx):
         ctx.tool("ext.reach", depth=DEPTH, height=0.25)
     except PlanningFailed as error:
         return depth, str(error)
-
-
-def write(path, header, calls):
-    with contextlib.closing(load_plugins().transports[Path(path).suffix].writer(Path(path))) as writer:
-        for each in calls:
-            writer.write(each)
-        writer.finish(header)
 
 
 def refusal(path):
@@ -165,52 +153,3 @@ def test_nothing_is_saved_that_would_be_refused(suffix, monkeypatch):
     monkeypatch.setattr(limits, "MAX_CALL_BYTES", 1000)
     result = run(lambda ctx: ctx.tool("ext.see"), external(see=lambda: bytes(2000)), record=f"run{suffix}")
     assert "one call takes more than" in str(result.error) and not list(Path().iterdir())
-
-
-RUBBISH = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3) | st.binary(max_size=3),
-    lambda inner: (
-        st.lists(inner, max_size=3)
-        | st.tuples(inner, inner)
-        | st.dictionaries(st.text(max_size=2), inner, max_size=2)
-    ),
-    max_leaves=4,
-)
-
-
-def places(value):
-    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
-        yield value, key
-        yield from places(value[key])
-
-
-def use_in_every_way(path):
-    error = replay(sampled, path).error
-    assert error is None or isinstance(error, PipelineError | RunHalted)
-    for arguments in (
-        ["show", path],
-        ["show", path, "--json"],
-        ["diff", path, str(SAMPLES / "version-2.mpk")],
-    ):
-        done = CliRunner().invoke(cli, ["cassette", *arguments], catch_exceptions=False)
-        assert done.exit_code in (0, 1, 2)
-
-
-@settings(max_examples=80)
-@given(st.sampled_from(["version-1.mpk", "version-2.mpk"]), st.sampled_from(SUFFIXES), st.data())
-def test_any_value_in_any_place_gives_a_result_or_one_of_our_errors(sample, suffix, data):
-    stored = codec.unpack(zlib.decompress((SAMPLES / sample).read_bytes()))
-    calls = stored.pop("calls")
-    spots = [*places(stored), *places(calls)]
-    container, key = spots[data.draw(st.integers(0, len(spots) - 1))]
-    container[key] = data.draw(RUBBISH)
-    write(f"fuzz{suffix}", stored, calls)
-    use_in_every_way(f"fuzz{suffix}")
-
-
-@settings(max_examples=60)
-@given(st.integers(0, 900), st.binary(max_size=4), st.integers(0, 4))
-def test_any_bytes_under_a_good_checksum_give_a_result_or_one_of_our_errors(at, inserted, dropped):
-    plain = zlib.decompress((SAMPLES / "version-2.mpk").read_bytes())
-    Path("fuzz.mpk").write_bytes(zlib.compress(plain[:at] + inserted + plain[at + dropped :], 1))
-    use_in_every_way("fuzz.mpk")

@@ -96,6 +96,7 @@ def replay_after(request, cassette, tmp_path, monkeypatch):
         ('"hunter22",', '"hunter22", **more', "**kwargs is new"),
         ("api_key=", "api_key: int=", "and is int = <redacted>"),
         ("x: float", "y: float", "returns another Found"),
+        ("from .kinds import Found", "from far_pack.kinds import Box as Found", "and returns Box"),
         ("total=False", "total=True", "returns another Found"),
     ],
 )
@@ -110,6 +111,8 @@ def test_a_changed_signature_is_refused(replay_after, old, new, says):
         ('{"x": 1.0}', '{"x": 2.0}'),
         ("Optional[float]", "'float | None'"),
         ("Optional[float]", "float"),
+        ("from .kinds", "from far_pack.kinds"),
+        ("scale=SCALE", "scale=__name__"),
         ("import fractions,", "import no_such_library, fractions,"),
         ("from .kinds", "from no_such_library"),
         ("def find(", "def a newer Python's syntax("),

@@ -58,6 +58,12 @@ def test_equal_runs_give_equal_files_under_any_name(suffix):
     assert paths[0].read_bytes() == paths[1].read_bytes()
 
 
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    record(echoing(1), "~/run.mcap", echo=echo)
+    assert files() == ["run.mcap"] and replay(echoing(1), "~/run.mcap").success
+
+
 def test_recording_through_a_link_replaces_what_it_leads_to():
     Path("link.mcap").symlink_to("real.mcap")
     record(echoing(1), "link.mcap", echo=echo)

@@ -244,16 +244,20 @@ CORRUPT = {
 }
 
 
-@pytest.mark.parametrize("name", CORRUPT)
-def test_corrupt_bytes_are_refused_in_little_memory(name):
+@contextlib.contextmanager
+def little_memory():
     tracemalloc.start()
     try:
-        with pytest.raises(CodecError, match=r"^Cannot decode"):
-            unpack(CORRUPT[name])
-        _, peak_bytes = tracemalloc.get_traced_memory()
+        yield
+        assert tracemalloc.get_traced_memory()[1] < 5e6
     finally:
         tracemalloc.stop()
-    assert peak_bytes < 5e6
+
+
+@pytest.mark.parametrize("name", CORRUPT)
+def test_corrupt_bytes_are_refused_in_little_memory(name):
+    with little_memory(), pytest.raises(CodecError, match=r"^Cannot decode"):
+        unpack(CORRUPT[name])
 
 
 VALID = pack([SAMPLE, np.ones(2, RECORD), Image.new("RGB", (2, 2)).quantize(2)])
@@ -265,6 +269,7 @@ def test_every_truncation_is_refused():
             unpack(VALID[:length])
 
 
+@pytest.mark.timeout(60)
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @settings(quick, max_examples=300)
 @given(st.lists(st.tuples(st.integers(0, len(VALID) - 1), st.integers(0, 255)), max_size=3), st.binary())
@@ -274,6 +279,6 @@ def test_damaged_bytes_give_a_codec_error_or_a_value_that_encodes(changes, noise
         damaged[position] = byte
     for data in (damaged, noise):
         value = None
-        with contextlib.suppress(CodecError):
+        with little_memory(), contextlib.suppress(CodecError):
             value = unpack(data)
         assert pack(unpack(pack(value))) == pack(value)

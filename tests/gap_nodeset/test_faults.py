@@ -57,6 +57,8 @@ def test_a_hung_server_is_replaced_after_the_timeout():
             served("p.hang")
         assert served("p.pid") != before
         assert ends(before)
+        with pytest.raises(ToolError, match="no answer within"):
+            served("p.babble", data=header(100) + b"half an answer")
 
 
 def test_a_hung_call_can_be_cancelled_and_its_server_closed():

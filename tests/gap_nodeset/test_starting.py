@@ -8,7 +8,7 @@ import pytest
 
 import gap
 from gap_core.errors import BadInput, TaskCancelled, ToolError
-from tests.gap_nodeset.helpers import PACK, Caller, command, ends, fifo
+from tests.gap_nodeset.helpers import PACK, Caller, Notes, command, ends, fifo
 from tests.graphs import WAIT_S, call, cli, script, workflow, write
 
 
@@ -53,6 +53,14 @@ def test_servers_start_side_by_side_and_show_it():
     done = cli("run", folder, "--no-trace", "--json", "--nodeset", "a.py", "--nodeset", "b.py")
     assert json.loads(done.stdout)["outputs"] == {"a": "a.py", "b": "b.py"}
     assert "Starting the nodeset b.py" in done.stderr and "The nodeset a.py is ready" in done.stderr
+
+
+def test_all_that_a_server_prints_as_it_starts_reaches_the_first_trace():
+    nodeset("a.py", '"a" + ".run"', "import time; [(print(n), time.sleep(0.001)) for n in range(300)]")
+    notes = Notes()
+    with Caller("a.py", plugins=[notes]) as served:
+        served("a.run")
+    assert notes.text.split() == list(map(str, range(300)))
 
 
 def test_a_folder_serves_its_tool_files_however_they_were_saved():

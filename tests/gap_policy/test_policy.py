@@ -230,11 +230,24 @@ def test_the_key_goes_in_the_header_and_nowhere_else(server):
     assert b"sesame" not in Path("a.failed.mpk").read_bytes()
 
 
-def test_a_key_is_never_sent_unencrypted_to_another_machine():
-    def ask_for(ctx):
-        ctx.policy_executor.client_for("ws://gpu.invalid:8000", api_key="sesame-123")  # This opens nothing.
+@pytest.mark.parametrize(
+    ("url", "api_key"),
+    [
+        ("ws://gpu.invalid:8000", "sesame-123"),
+        ("me:sesame-123@gpu.invalid:8000", None),
+        ("ws://gpu.invalid/?token=sesame-123", None),
+    ],
+)
+def test_a_key_is_never_sent_unencrypted_to_another_machine(url, api_key):
+    with pytest.raises(ToolError, match="Use wss://"):
+        in_a_node(lambda ctx: ctx.policy_executor.client_for(url, api_key=api_key))  # This opens nothing.
 
-    assert "Use wss://" in str(run(workflow({"a": call("t.ask_for")}), ask_for=ask_for).error)
+
+def test_a_secret_in_the_url_is_hidden_as_written_and_decoded(server):
+    server.answer = lambda observation: "bad token open sesame"
+    with pytest.raises(ToolError, match="bad token <redacted>") as caught:
+        in_a_node(lambda ctx: ctx.policy_executor.client_for(f"{server.url}/?token=open%20sesame").infer({}))
+    assert "sesame" not in str(caught.value)
 
 
 def test_a_rollout_replans_and_ends_at_its_step_limit(server):

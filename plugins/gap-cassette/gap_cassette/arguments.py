@@ -78,7 +78,7 @@ def summarise(value: Any) -> Any:
 
 
 def _summarise_array(value: Any) -> Any:
-    from gap_cassette.arrays import as_array, fingerprint
+    from gap_cassette.fingerprints import as_array, fingerprint
 
     if hasattr(type(value), "filled"):  # A masked array. What lies under its mask is arbitrary.
         return summarise({"data": value.filled(0), "mask": as_array(value.mask)})
@@ -156,7 +156,7 @@ def differences(recorded: Any, given: Any, secrets: Secrets, path: str = "") -> 
                 yield from differences(old, new, secrets, f"{path}[{index}]")
     elif type(recorded) is tuple and type(given) is tuple and recorded[:2] == given[:2]:
         if recorded != given:
-            from gap_cassette.arrays import first_change
+            from gap_cassette.fingerprints import first_change
 
             if change := first_change(recorded[2], given[2]):
                 yield Difference(path + change.path, change.recorded, change.given)

@@ -67,6 +67,8 @@ class Cassette:
     def _refusal(self, fault: Exception) -> BadInput:
         if isinstance(fault, BadInput):
             return BadInput(str(fault))
+        if isinstance(fault, OSError) and fault.strerror:  # The file may be whole.
+            return BadInput(f"Cannot read the cassette {self.path}: {fault.strerror}.")
         reason = str(fault) if type(fault) is ValueError else describe(fault)
         return BadInput(
             f"The cassette {self.path} cannot be read: {reason[:300].rstrip('.')}. Restore it, or record it again."

@@ -11,10 +11,11 @@ import click
 
 from gap_cassette.arguments import differences, summarise
 from gap_cassette.cassette import Cassette, Queues
-from gap_cassette.manifests import changes
+from gap_cassette.interfaces import changes
 from gap_cassette.records import Call
 from gap_core.cli.output import FAILED, json_option, print_json, print_table, printable
 from gap_core.errors import BadInput, describe
+from gap_core.parsing import MAX_NESTING
 from gap_core.plain import to_plain
 from gap_core.plugins import Plugins
 from gap_core.secrets import Secrets
@@ -104,13 +105,16 @@ def _plain(call: Call) -> dict[str, Any]:
     }
 
 
-def _described(summary: Any) -> Any:
-    """Arguments, with each fingerprint as its description."""
-    if isinstance(summary, dict):
-        return {key: _described(item) for key, item in summary.items()}
-    if isinstance(summary, list):
-        return [_described(item) for item in summary]
-    return f"<{summary[0]}>" if isinstance(summary, tuple) and summary else summary
+def _described(summary: Any, depth: int = 0) -> Any:
+    """Arguments, with each fingerprint as its description, as deep as they will be shown."""
+    if isinstance(summary, dict) and depth < MAX_NESTING:
+        return {key: _described(item, depth + 1) for key, item in summary.items()}
+    if isinstance(summary, list) and depth < MAX_NESTING:
+        return [_described(item, depth + 1) for item in summary]
+    match summary:
+        case tuple([str(description), *_]):
+            return f"<{description}>"
+    return summary
 
 
 def _cell(value: Any) -> str:

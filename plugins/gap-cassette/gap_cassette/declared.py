@@ -12,6 +12,7 @@ import functools
 import importlib.util
 import inspect
 import pkgutil
+import re
 import types
 import typing
 from collections.abc import Callable, Iterator
@@ -69,7 +70,7 @@ class _Module:
         self._file, self._read = file, read
         self._records_begun: set[ast.ClassDef] = set()
         self.bindings: dict[str, Any] = {}
-        """Each global name's statement or expression, a dotted name if it is imported, or None if it varies."""
+        """Each global name's statement or expression; if imported, `module[:name]`; None if it varies."""
         for statement in ast.parse(file.read_bytes()).body:
             for name, bound in _bindings(statement):
                 self.bindings[name] = bound if self.bindings.get(name, bound) == bound else None
@@ -77,17 +78,23 @@ class _Module:
     def definition(self, name: str) -> tuple[_Module, Any]:
         """What a name is bound to, and in which file of the pack."""
         bound = self.bindings[name]
-        if not isinstance(bound, str) or bound.partition(".")[0] in _IMPORTED:
+        if not isinstance(bound, str) or re.split("[.:]", bound)[0] in _IMPORTED:
             return self, bound
-        *parts, member = bound.lstrip(".").split(".")
-        level = len(bound) - len(bound.lstrip("."))
-        packages = (
-            folder.parent for folder in self._file.parents if not level and [folder.name] == parts[:1]
-        )
-        place = next(packages, self._file.parents[max(level - 1, 0)]).joinpath(*parts)
-        return self._read(place / "__init__.py" if place.is_dir() else place.with_suffix(".py")).definition(
-            member
-        )
+        module, member = bound.split(":")
+        return self._read(self._neighbour(module)).definition(member)
+
+    def _neighbour(self, module: str) -> Path:
+        """The file of a module that is named relatively, through our own package, or as scripts name each other."""
+        name = module.lstrip(".")
+        level, parts = len(module) - len(name), name.split(".")
+        if level:
+            root = self._file.parents[level - 1]
+        else:
+            root = next(
+                (each.parent for each in self._file.parents if each.name == parts[0]), self._file.parent
+            )
+        place = root.joinpath(*parts)
+        return place / "__init__.py" if place.is_dir() else place.with_suffix(".py")
 
     def tool_name(self, function: _Function) -> str | None:
         for mark in function.decorator_list:
@@ -104,9 +111,8 @@ class _Module:
 
         declared = function.args
         positional = [*declared.posonlyargs, *declared.args]
-        defaults = (
-            [None] * (len(positional) - len(declared.defaults)) + declared.defaults + declared.kw_defaults
-        )
+        required = [None] * (len(positional) - len(declared.defaults))
+        defaults = [*required, *declared.defaults, *declared.kw_defaults]
         parameters, hints = [], {"return": function.returns}
         for each, default in zip(positional + declared.kwonlyargs, defaults, strict=True):
             if each.arg != "ctx":
@@ -143,14 +149,16 @@ class _Module:
                 return tuple(map(self._hint, items))
             case ast.BinOp(left, ast.BitOr(), right):
                 return self._hint(left) | self._hint(right)
-        return self._value(node)
+        if isinstance(hint := self._value(node), str):  # `typing` would run it.
+            raise LookupError
+        return hint
 
     def _value(self, node: Any) -> Any:
         match node:
             case ast.Name(name) if name in self.bindings:
                 owner, bound = self.definition(name)
                 return owner._value(bound)
-            case ast.Name(name):
+            case ast.Name(name) if not name.startswith("_"):
                 return getattr(builtins, name)
             case str(imported):
                 return pkgutil.resolve_name(imported)
@@ -193,7 +201,7 @@ def _bindings(statement: ast.AST) -> Iterator[tuple[str, Any]]:
                 yield alias.asname or top, alias.name if alias.asname else top
         case ast.ImportFrom(module, aliases, level):
             for alias in aliases:
-                yield alias.asname or alias.name, "." * level + (f"{module}." if module else "") + alias.name
+                yield alias.asname or alias.name, "." * level + f"{module or ''}:{alias.name}"
         case ast.FunctionDef(name) | ast.AsyncFunctionDef(name) | ast.ClassDef(name):
             yield name, statement
         case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, value):

@@ -23,13 +23,13 @@ from mcap.data_stream import ReadDataStream, RecordBuilder
 from mcap.opcode import Opcode
 from mcap.stream_reader import StreamReader
 
-from gap_cassette import limits, message
+from gap_cassette import limits, mcap_message
 from gap_cassette.limits import MIB
 
 _MAGIC = b"\x89MCAP0\r\n"
 _HEADER = records.Header(profile="", library="gap-cassette")
-_CALLS = records.Channel(1, "/gap/calls", message.ENCODING, {}, schema_id=0)
-_ABOUT = records.Channel(2, "/gap/header", message.ENCODING, {}, schema_id=0)
+_CALLS = records.Channel(1, "/gap/calls", mcap_message.ENCODING, {}, schema_id=0)
+_ABOUT = records.Channel(2, "/gap/header", mcap_message.ENCODING, {}, schema_id=0)
 
 _RECORD_HEAD = struct.Struct("<BQ")
 _MESSAGE_HEAD = struct.Struct("<BQHIQQ")
@@ -77,7 +77,7 @@ class McapWriter:
         self._emit(_OPENING + _serialise(_CALLS, _ABOUT))
 
     def write(self, record: dict[str, Any], channel: records.Channel = _CALLS) -> None:
-        pieces, shuffled = message.encode(record)
+        pieces, shuffled = mcap_message.encode(record)
         length = _MESSAGE_HEAD.size - _RECORD_HEAD.size + sum(map(len, pieces))
         head = _MESSAGE_HEAD.pack(Opcode.MESSAGE, length, channel.id, 0, self._count, self._count)
         self._pending.append(b"".join([head, *pieces]))
@@ -207,7 +207,9 @@ class McapReader:
 
     def read(self, number: int) -> Any:
         position = bisect.bisect_left(self._chunks, number, key=_LAST_NUMBER)
-        return message.decode(self._messages(position)[number - self._chunks[position].message_start_time])
+        return mcap_message.decode(
+            self._messages(position)[number - self._chunks[position].message_start_time]
+        )
 
     def close(self) -> None:
         self._messages.cache_clear()

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 from gap_cassette.arguments import differences, summarise
 from gap_cassette.cassette import Cassette, Queues
 from gap_cassette.forks import Conductor
-from gap_cassette.manifests import changes, stand_in, unloaded_signatures
+from gap_cassette.interfaces import changes, stand_in, unloaded_signatures
 from gap_cassette.order import Mark, Order
 from gap_cassette.records import Call
 from gap_core import dispatch

@@ -103,4 +103,4 @@ def _path(setup: Setup, option: str) -> Path | None:
     # An empty variable in `--replay "$FILE"` must not mean a live run.
     if not isinstance(value, str | os.PathLike) or not os.fspath(value) or "\0" in str(value):
         raise BadInput(f"{option} is {value!r}. Give the path of a cassette, such as 'run.mcap'.")
-    return Path(value)
+    return Path(os.path.expanduser(value))  # noqa: PTH111 - Path's raises for an unknown user

@@ -15,7 +15,7 @@ from gap_cassette.arguments import summarise
 from gap_cassette.cassette import transport_for
 from gap_cassette.draft import Draft
 from gap_cassette.forks import Witness
-from gap_cassette.manifests import manifest_of
+from gap_cassette.interfaces import manifest_of
 from gap_cassette.order import Mark, Order
 from gap_cassette.records import VERSION, Ending
 from gap_core import codec, dispatch

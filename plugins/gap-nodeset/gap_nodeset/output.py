@@ -109,6 +109,9 @@ class TraceRelay(Relay):
 
     def deliver(self, nodeset: str, text: str) -> None:
         with self._lock:
+            # Lines often come one at a time, and a hundred of those would not hold a model's start.
+            if self._held and self._held[-1][0] == nodeset and len(self._held[-1][1]) < _CHUNK_BYTES:
+                text = self._held.pop()[1] + text
             self._held.append((nodeset, text))
             self._emit()
 

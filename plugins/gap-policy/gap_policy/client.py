@@ -14,6 +14,7 @@ import attrs
 from gap_core.context import Frame
 from gap_core.errors import ToolError
 from gap_core.options import checked_number
+from gap_core.secrets import Secrets
 
 
 @attrs.define(eq=False)
@@ -39,10 +40,7 @@ class PolicyExecutor:
         run = self._ctx.run
         run.secrets.learn({"api_key": api_key})
         url = _checked_url(url, self._ctx)
-        if api_key and (parts := urlsplit(url)).scheme == "ws" and not is_this_machine(parts.hostname or ""):
-            raise ToolError(
-                "policy", "ws:// would send the api_key unencrypted. Use wss://, or an SSH tunnel."
-            )
+        _check_privacy(url, api_key)
         server = run.shared((Server, url), lambda: Server(url))
         server.api_key = api_key or server.api_key
         if timeout_s is not None:
@@ -95,6 +93,14 @@ def _checked_url(url: str, ctx: Frame) -> str:
         detail = f"{url!r} is not the address of a policy server. Write ws://HOST:PORT or wss://HOST:PORT."
         raise ToolError("policy", ctx.run.secrets.scrub(detail))
     return full
+
+
+def _check_privacy(url: str, api_key: str | None) -> None:
+    parts, in_url = urlsplit(url), Secrets()
+    in_url.learn(url)
+    if (api_key or in_url.count) and parts.scheme == "ws" and not is_this_machine(parts.hostname or ""):
+        secret = "the api_key" if api_key else "the secret in the URL"
+        raise ToolError("policy", f"ws:// would send {secret} unencrypted. Use wss://, or an SSH tunnel.")
 
 
 def is_this_machine(host: str) -> bool:
