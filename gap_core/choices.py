@@ -68,7 +68,10 @@ def allowing_stand_ins(node: Node, otherwise: Chooser | None) -> Chooser:
             return otherwise and otherwise(frame, output)
         taken: dict[Arrival, None] = {}
         for name, outputs in copies.items():
-            scope.outputs[name] = list(outputs)
+            # Another node may have run copies of it too. If so, its output is still the list that we made.
+            gathered: list[Any] = scope.state.get(("copies of", name), [])
+            earlier = gathered if scope.outputs.get(name) is gathered else []
+            scope.outputs[name] = scope.state["copies of", name] = [*earlier, *outputs]
             copied = scope.plan.nodes[name]
             if copied.choose:
                 # A copy that stood in for others holds their outputs, and takes no conditional edge.

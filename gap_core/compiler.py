@@ -11,7 +11,7 @@ from gap_core.errors import PipelineError
 from gap_core.extensions import Setup
 from gap_core.kinds import Action
 from gap_core.model import Graph, Node
-from gap_core.references import Reader, Template
+from gap_core.references import Template
 from gap_core.scheduler import Plan, PlanNode
 from gap_core.signature import Signature
 from gap_core.visitor import Visitor
@@ -62,12 +62,10 @@ class Compiler:
             choose = allowing_stand_ins(node, choose)
         if action.bare:
             return PlanNode(node.name, node, action, _no_overrides, action.run, choose)
-        if action.needs_context or self._every_visit_has_context:
+        # Only a visitor can tell a fault in a node's inputs from one of the nodes that it contains.
+        if action.needs_context or self._every_visit_has_context or (action.contains_nodes and node.refs):
             return PlanNode(node.name, node, action, _no_overrides, self.visitor(action, node, graph), choose)
-        read: Reader = self._inputs(node, graph).fill
-        if action.contains_nodes and node.refs:
-            read = _blaming(node, read)
-        return PlanNode(node.name, node, action, read, action.run, choose)
+        return PlanNode(node.name, node, action, self._inputs(node, graph).fill, action.run, choose)
 
     def _inputs(self, node: Node, graph: Graph) -> Template:
         """A node's inputs, less those that validation has warned it does not take."""
@@ -82,15 +80,3 @@ class Compiler:
         special = self.setup.plugins.kinds[node.type].route_fields
         field = special.get(branch.router_field) or branch.router_field or ""
         return chooser(node, field, branch.mapping, traced=bool(self.setup.sink_openers))
-
-
-def _blaming(node: Node, read: Reader) -> Reader:
-    """A node that contains others lets their errors pass as they are, but an input that it cannot read is its own."""
-
-    def read_inputs(frame: Frame) -> Any:
-        try:
-            return read(frame)
-        except PipelineError as fault:
-            raise frame.run.failure(node.id, fault) from fault
-
-    return read_inputs

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 
-from gap_core.model import START, Graph
+from gap_core.model import END, START, Graph
 
 
 class Flow:
@@ -80,27 +80,24 @@ class Flow:
         return followers
 
     @cached_property
-    def _dominators(self) -> dict[str, int]:
-        """For each node, a bit for each that lies on every route to it, at that one's place in `_left`."""
-        dominators, changed = {**dict.fromkeys(self._left, -1), START: 0}, True
-        while changed:
-            changed = False
-            for name in self.order:
-                for target in self.successors[name]:
-                    common = dominators[target] & (dominators[name] | 1 << self._left[name])
-                    changed |= common != dominators[target]
-                    dominators[target] = common
-        return dominators
+    def _has_cycle_with_two_ways_in(self) -> bool:
+        """Whether some edge loops back to a node that not every route to that edge has passed."""
+        loops = [(source, head) for source, head in self.back_edges if source in self.reachable]
+        bits = {head: 1 << index for index, head in enumerate({head for _, head in loops})}
+        passed = {START: 0}
+        for name in filter(self.reachable.__contains__, self.order):
+            passed[name] |= bits.get(name, 0)
+            for target in self.forward(name):
+                passed[target] = passed.get(target, -1) & passed[name]
+        return any(not passed[source] & bits[head] for source, head in loops)
 
     def reached_from(self, roots: Iterable[str]) -> set[str]:
         """The nodes at the end of one or more edges from `roots`, loops included."""
-        found: set[str] = set()
-        pending = list(roots)
-        while pending:
-            fresh = [to for to in self.successors[pending.pop()] if to not in found]
-            found.update(fresh)
-            pending += fresh
-        return found
+        return _closure(roots, self.successors)
+
+    def leading_to(self, goals: Collection[str]) -> set[str]:
+        """The goals, and the nodes from which edges lead to one."""
+        return _closure(goals, self.predecessors).union(goals)
 
     def can_run_before(self, first: str, second: str, *, or_with: bool = False) -> bool:
         """Whether `first` can hold an output when `second` starts; `or_with` allows the same super-step."""
@@ -109,12 +106,8 @@ class Flow:
         if self.precedes(first, second) or first not in self.reachable or second not in self.reachable:
             return True
         if self.precedes(second, first):
-            # Only a cycle with two ways in lets the later node run first.
-            return (
-                bool(self.back_edges)
-                and not self._dominators[first] >> self._left[second] & 1
-                and second in self.reached_from([first])
-            )
+            # Otherwise only a loop could bring the run back, and its new pass would clear that output.
+            return self._has_cycle_with_two_ways_in
         earliest, latest = self._steps
         return bool(self.back_edges) or earliest[first] < latest[second] + or_with
 
@@ -140,21 +133,30 @@ class Flow:
                 latest[target] = max(latest.get(target, 0), latest[name] + 1)
         return earliest, latest
 
-    def chosen_ways_to(self, goals: set[str]) -> set[str]:
-        """The nodes that a conditional edge leads to, and that cannot but lead to a goal; with those on the way."""
-        branches = self._graph.conditional_edges
-        if not (goals and branches):
+    def ways_to_failure(self, failures: Collection[str], successes: Collection[str]) -> set[tuple[str, str]]:
+        """The conditional edges after which a route can only end at one of `failures`.
+
+        A loop that watches for failure is such a route too. It counts only if it is chosen over a way to success.
+        """
+        choices = {name: branch.mapping.values() for name, branch in self._graph.conditional_edges.items()}
+        if not (failures and choices):
             return set()
-        static: dict[str, list[str]] = {}
-        for source, target in self._graph.edges:
-            static.setdefault(source, []).append(target)
-        bound = set(goals)
-        for name in self._left:  # A node's successors come before it, except the head of a loop.
-            choices = branches[name].mapping.values() if name in branches else ()
-            if not bound.isdisjoint(static.get(name, ())) or (choices and bound.issuperset(choices)):
-                bound.add(name)
-        chosen = bound.intersection(to for branch in branches.values() for to in branch.mapping.values())
-        return chosen | (bound & self.reached_from(chosen))
+        at_end = [source for source, target in self._graph.edges if target == END]
+        at_end += [name for name, targets in choices.items() if END in targets]
+        hopeful = self.leading_to(successes)
+        failing = self.leading_to(failures) - hopeful - self.leading_to(at_end)
+        failing_soon = failing - self.leading_to({head for _, head in self.back_edges})
+        return {
+            (name, target)
+            for name, targets in choices.items()
+            for target in (failing_soon if hopeful.isdisjoint(targets) else failing).intersection(targets)
+        }
+
+    @cached_property
+    def joins(self) -> set[str]:
+        """Where edges meet. A node that is run as copies never waits, so those after it do in its place."""
+        meeting = {name for name, sources in self.predecessors.items() if len(sources) > 1}
+        return meeting.union(*(self.successors[name] for name in meeting & self.handed_to))
 
     def marks(self) -> tuple[dict[str, int], dict[str, int]]:
         """A bit for each node that an edge can find completed, and for every node the bits from it onward.
@@ -163,9 +165,7 @@ class Flow:
         keeps the scheduler's states small.
         """
         heads = {target for _, target in self.back_edges}
-        marked = self.reached_from(heads) | {
-            n for n, sources in self.predecessors.items() if len(sources) > 1
-        }
+        marked = self.reached_from(heads) | self.joins
         bits: dict[str, int] = {}
         onward: dict[str, int] = {}
         for name in self._left if marked else ():
@@ -176,3 +176,13 @@ class Flow:
                 mask |= onward.get(target, 0)  # The head of a loop has no entry yet, so it adds nothing.
             onward[name] = mask
         return bits, onward
+
+
+def _closure(roots: Iterable[str], neighbours: Mapping[str, list[str]]) -> set[str]:
+    found: set[str] = set()
+    pending = list(roots)
+    while pending:
+        fresh = [name for name in neighbours[pending.pop()] if name not in found]
+        found.update(fresh)
+        pending += fresh
+    return found

@@ -80,6 +80,8 @@ class Step:
     """The nodes whose edge has reached END."""
     skipped: Arrival | None = None
     """The last edge that led to a completed node, to explain a scope that runs dry."""
+    doomed: bool = False
+    """Whether a node has chosen a route that can only fail. No success end counts after that."""
     only: PlanNode | None = None
     """Its node, if it has just one."""
     following: dict[Hashable, Step] = attrs.field(factory=dict)
@@ -136,19 +138,22 @@ class Plan:
         self.nodes = nodes
         self.step_cap = step_cap
         self.place = f"subgraph {graph.path[-1]!r}" if graph.path else "the workflow"
-        self._flow = flow
         self._may_loop = not graph.path
         self._bits, self._onward = flow.marks()
         self._marked = list(self._bits)
-        self._failure_ends = {name for name, node in nodes.items() if node.action.ends_run == "failure"}
-        self._failing = flow.chosen_ways_to(self._failure_ends)
+        failures, successes = (
+            {name for name, node in nodes.items() if node.action.ends_run == status}
+            for status in ("failure", "success")
+        )
+        self._joins = flow.joins - failures
+        self._dooming = {Arrival(*edge, True) for edge in flow.ways_to_failure(failures, successes)}
         self._static: dict[str, list[str]] = {}
         for source, target in graph.edges:
             if source == START or target not in nodes[source].action.copies_only:
                 self._static.setdefault(source, []).append(target)
-        self._forget_steps()
+        self._reset_memory()
 
-    def _forget_steps(self) -> None:
+    def _reset_memory(self) -> None:
         # Parallel branches that each choose can make very many states, so the memory of them is bounded.
         self._room = 10_000 + 4 * len(self.nodes)
         self._known: dict[Hashable, Step] = {}
@@ -157,14 +162,12 @@ class Plan:
     def advance(self, step: Step, choice: Any) -> Step:
         """The step that follows when `step`'s nodes have completed and made `choice`."""
         state, arrivals = self._follow_edges(step, (choice,) if step.only else choice)
-        if step.end and self._failing.isdisjoint(arrival.target for arrival in arrivals):
-            following = Step(end=step.end)
-        else:
-            following = self._settle(state, arrivals)
+        succeeded = step.end and not state.doomed
+        following = Step(end=step.end) if succeeded else self._settle(state, arrivals)
         step.following[choice] = following
         self._room -= 1 + len(following.waiting) // 16
         if self._room < 0:
-            self._forget_steps()
+            self._reset_memory()
         return following
 
     def _static_edges(self, source: str) -> list[Arrival]:
@@ -190,54 +193,57 @@ class Plan:
             else:
                 arrivals.append(arrival)
         waiting = tuple(entry for entry in step.waiting if entry[0] not in copied)
-        return Step(waiting=waiting, completed=completed, terminals=step.terminals, skipped=skipped), arrivals
+        doomed = step.doomed or not self._dooming.isdisjoint(arrivals)
+        state = Step(
+            waiting=waiting, completed=completed, terminals=step.terminals, skipped=skipped, doomed=doomed
+        )
+        return state, arrivals
 
-    def _settle(self, state: Step, arrivals: list[Arrival]) -> Step:
-        """Sort the nodes that edges have reached into those that run now and those that wait."""
-        live, terminals = dict(state.waiting), state.terminals
-        for source, target, _ in arrivals:
-            if target != END:
-                # A source with no bit lies in no loop. It counts as -1, which no new pass can clear.
-                live[target] = live.get(target, 0) | self._bits.get(source, -1)
-        if ended := [source for source, target, _ in arrivals if target == END]:
-            terminals = tuple(dict.fromkeys((*terminals, *ended)))
+    def _settle(self, step: Step, arrivals: list[Arrival]) -> Step:
+        """Complete a new step: sort the nodes that edges have reached into those that run and those that wait."""
+        live = dict(step.waiting)
+        for arrival in arrivals:
+            if arrival.target != END:
+                # No new pass can clear -1: a source with no bit lies in no loop, and a failure must stand.
+                source = -1 if arrival in self._dooming else self._bits.get(arrival.source, -1)
+                live[arrival.target] = live.get(arrival.target, 0) | source
+        if ended := [arrival.source for arrival in arrivals if arrival.target == END]:
+            step.terminals = tuple(dict.fromkeys((*step.terminals, *ended)))
 
-        live, completed, ready, forget = self._begin_passes(live, state.completed)
+        live, ready = self._begin_passes(step, live)
         starting = set(ready)
-        waiting = tuple(entry for entry in live.items() if entry[0] not in starting)
-        key = (tuple(ready), waiting, completed, forget, terminals, state.skipped)
-        if key not in self._known:
-            end = self._end_among(ready, live)
-            nodes = tuple(self.nodes[name] for name in ready if not self.nodes[name].action.ends_run)
-            if end and end.name in self._failure_ends:
-                nodes = ()
-            only = nodes[0] if len(nodes) == 1 else None
-            return self._known.setdefault(
-                key, Step(nodes, end, waiting, completed, forget, terminals, state.skipped, only)
-            )
-        return self._known[key]
+        step.waiting = tuple(entry for entry in live.items() if entry[0] not in starting)
+        step.nodes, step.end = _nodes_and_end([self.nodes[name] for name in ready], step.doomed)
+        step.only = step.nodes[0] if len(step.nodes) == 1 else None
+        key = (
+            tuple(ready),
+            step.waiting,
+            step.completed,
+            step.forget,
+            step.terminals,
+            step.skipped,
+            step.doomed,
+        )
+        return self._known.setdefault(key, step)
 
-    def _begin_passes(
-        self, live: dict[str, int], completed: int
-    ) -> tuple[dict[str, int], int, list[str], tuple[str, ...]]:
-        """Start a new pass at each completed node that is live again. Also gives the ready and the forgotten."""
-        bits, forget = self._bits, list[str]()
-        ready = self._ready(live, completed)
-        heads = [name for name in live if bits.get(name, 0) & completed]
+    def _begin_passes(self, step: Step, live: dict[str, int]) -> tuple[dict[str, int], list[str]]:
+        """Start a new pass at each completed node that is live again. Returns what is then live, and ready."""
+        bits, ready = self._bits, self._ready(live, step.completed)
+        heads = [name for name in live if bits.get(name, 0) & step.completed]
         # A larger bit comes earlier in the graph, so an outer loop goes before those inside it.
         for head in sorted(heads, key=bits.__getitem__, reverse=True):
             stale = self._onward[head]
             # The old pass's other branches run on first: they still need the outputs that would be lost.
-            if bits[head] & completed and not any(bits.get(name, 0) & stale for name in ready):
-                forget += self._names(stale & completed)
-                completed &= ~stale
+            if bits[head] & step.completed and not any(bits.get(name, 0) & stale for name in ready):
+                step.forget += tuple(self._names(stale & step.completed))
+                step.completed &= ~stale
                 live = {
                     name: kept
                     for name, sources in live.items()
                     if (kept := sources if name == head else sources & ~stale)
                 }
-                ready = self._ready(live, completed)
-        return live, completed, ready, tuple(forget)
+                ready = self._ready(live, step.completed)
+        return live, ready
 
     def _ready(self, live: dict[str, int], completed: int) -> list[str]:
         """The live nodes that may run now. A join waits while another live node can still reach it."""
@@ -248,27 +254,29 @@ class Plan:
             name
             for name in live
             if not (bit := self._bits.get(name, 0)) & completed
-            and not (bit & reachable and self._is_join(name))
+            and not (bit & reachable and name in self._joins)
         ]
-
-    def _is_join(self, name: str) -> bool:
-        return len(self._flow.predecessors[name]) > 1 and name not in self._failure_ends
-
-    def _end_among(self, ready: list[str], live: Iterable[str]) -> PlanNode | None:
-        """A failure wins over a success, also while the route that was chosen is still on its way there."""
-        ends = [self.nodes[name] for name in ready if self.nodes[name].action.ends_run]
-        failures = [end for end in ends if end.name in self._failure_ends]
-        if failures or not self._failing.isdisjoint(live):
-            ends = failures
-        return ends[0] if ends else None
 
     def _names(self, nodes: int) -> Iterable[str]:
         return (self._marked[index] for index, digit in enumerate(bin(nodes)[:1:-1]) if digit == "1")
 
 
+def _nodes_and_end(ready: list[PlanNode], doomed: bool) -> tuple[tuple[PlanNode, ...], PlanNode | None]:
+    """A failure end wins over a success, and nothing runs beside it."""
+    ends = [node for node in ready if node.action.ends_run]
+    for end in ends:
+        if end.action.ends_run == "failure":
+            return (), end
+    return tuple([node for node in ready if not node.action.ends_run]), ends[
+        0
+    ] if ends and not doomed else None
+
+
 def _ran_dry(plan: Plan, step: Step) -> PipelineError:
     goal = "END" if plan.graph.path else "an end node"
     problem = f"Nothing is left to run in {plan.place}, and it has not reached {goal}."
+    if step.doomed:
+        return PipelineError(f"{problem} A node had chosen a route to failure, so no success end counts.")
     if edge := step.skipped:
         rule = "Nothing runs twice in a subgraph" if plan.graph.path else "Only a conditional edge can loop"
         return PipelineError(

@@ -71,19 +71,20 @@ def expected(names, static, choices, senders, dice):
         joins = {n for n in live if sum(n in targets for targets in leads.values()) > 1 and n != "abort"}
         return {n for n in live - completed if not (n in joins and any(n in after(other) for other in live))}
 
-    def must_fail(name):
-        def fails(target):
-            return (name, target) not in loops_back and must_fail(target)
+    def beyond(name):
+        found = {name}
+        for _ in every:
+            found.update(*(leads[each] for each in list(found)))
+        return found
 
-        by_choice = name in choices and all(map(fails, choices[name]))
-        return name == "abort" or any(map(fails, static.get(name, ()))) or by_choice
+    def dooms(name, target):
+        if "abort" not in beyond(target) or "done" in beyond(target):
+            return False
+        may_loop = any(head in beyond(target) for _, head in loops_back)
+        return not may_loop or any("done" in beyond(other) for other in choices[name])
 
     search("START", ["START"])
-    chosen = {target for targets in choices.values() for target in targets if must_fail(target)}
-    beyond = set(chosen)
-    for _ in every:
-        beyond.update(*(leads[name] for name in list(beyond)))
-    failing = set(filter(must_fail, beyond))
+    doomed = False
     arrived, completed, visits, log = {("START", target) for target in static["START"]}, set(), Counter(), []
     while True:
         for head in sorted({target for _, target in arrived} & completed, key=lambda n: -len(after(n))):
@@ -95,7 +96,7 @@ def expected(names, static, choices, senders, dice):
                 }
         starting = ready()
         running = starting - {"done"}
-        succeeding = "done" in starting and not failing & {target for _, target in arrived}
+        succeeding = "done" in starting and not doomed
         if "abort" in starting or not running:
             return log, "failure" if "abort" in starting else "success" if succeeding else None
         if len(log) == STEP_CAP:
@@ -109,11 +110,13 @@ def expected(names, static, choices, senders, dice):
             roll = pick(dice, name, visits[name])
             visits[name] += 1
             if name in choices:
-                arrived.add((name, choices[name][roll % len(choices[name])]))
+                target = choices[name][roll % len(choices[name])]
+                doomed |= dooms(name, target)
+                arrived.add(("for good" if dooms(name, target) else name, target))
             if name in senders:
                 ran |= {f"w{name}#{copy}" for copy in range(roll % 4)}
         log.append(ran)
-        if succeeding and not failing & {target for _, target in arrived}:
+        if succeeding and not doomed:
             return log, "success"
 
 

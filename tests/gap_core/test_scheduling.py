@@ -178,6 +178,24 @@ def test_a_check_that_has_chosen_a_way_to_failure_beats_a_success_end(to_done, v
     assert ("open" in bench.ran) == (status == "failure")
 
 
+def test_a_chosen_failure_stands_through_retries_and_through_another_branchs_new_pass():
+    nodes = {**steps("head check wait retry retreat"), "abort": ABORT}
+    branches = {
+        "check": by("go", good="done", bad="retreat"),
+        "retry": by("go", again="head", ok="done", bad="retreat"),
+        "retreat": by("go", again="retreat", ok="abort"),
+    }
+    bench = Bench(check=["bad", "good"], retry=["again", "ok"], retreat=["again", "ok"])
+    result = bench.run(workflow(nodes, "START head check; head wait retry", branches))
+    assert (result.exit_status, bench.ran[-2:]) == ("failure", ["retreat", "retreat"])
+
+
+def test_a_way_to_failure_that_nobody_chose_is_cut_off_by_a_success():
+    nodes = {**steps("work side park"), "abort": ABORT}
+    graph = workflow(nodes, "START work; START side park abort", {"work": by("go", ok="done", bad="park")})
+    assert Bench(work=["ok"]).run(graph).success
+
+
 def test_a_success_end_does_not_wait_for_a_loop_that_watches_for_failure():
     graph = workflow(
         {**steps("a b watch"), "abort": ABORT},

@@ -254,3 +254,16 @@ def test_routers_cannot_send_to_each_other_without_end():
     nodes |= {"pong": router([{"to": "ping"}] * 2, sends=["ping"])}
     result, _ = run(workflow(nodes, "START ping done"))
     assert "It is itself a copy that 'ping' sent" in str(result.error)
+
+
+@pytest.mark.parametrize("wiring", ["START second", "START a b second"])
+def test_a_target_of_two_routers_holds_the_copies_of_both_before_the_run_goes_on(wiring):
+    nodes = {
+        "first": router(to("work", [1]), sends=["work"]),
+        "second": router(to("work", [2, 3]), sends=["work"]),
+        **{name: echo() for name in wiring.split()[1:-1]},
+        "work": WORK,
+        "use": echo("work"),
+    }
+    result, _ = run(workflow(nodes, f"START first; {wiring}; work use done"))
+    assert result.outputs["use"] == [2, 4, 6]
