@@ -5,12 +5,12 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable
 from types import CoroutineType
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from gap_core.errors import ToolError
 from gap_core.events import CallFinished, CallStarted
 from gap_core.findings import listing
-from gap_core.secrets import is_secret_key
+from gap_core.secrets import GLANCE, is_secret_key
 from gap_core.signature import OPEN, Signature
 from gap_core.tools import Tool
 
@@ -32,30 +32,36 @@ Layer = Callable[[Tool, Call], Call]
 """Wraps the calls of one tool, once for each executor. It returns the call unchanged to leave a tool alone."""
 
 
+class Chain(NamedTuple):
+    call: Call
+    needs_context: bool
+    """If not, it may be handed a plain `Frame`."""
+
+
 class Dispatcher(dict[str, Call]):
     """Maps a tool's name to what `ctx.tool` calls. Each chain is put together on first use."""
 
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
-        self._layered: dict[str, tuple[Call, bool]] = {}
+        self._layered: dict[str, Chain] = {}
         self._warned: set[tuple[str, str]] = set()
 
     def __missing__(self, name: str) -> Call:
         self._setup.tools.prepare(name)
         tool = self._setup.tools.find(name) or _absent(name, self._setup.tools.advice(name))
-        call, match = self._through_layers(tool)[0], self.matcher(name, tool.signature)
+        call, match = self._through_layers(tool).call, self.matcher(name, tool.signature)
 
         def matched(ctx: NodeContext, given: dict[str, Any]) -> Any:
             response = call(ctx, match(given))
-            ctx.run.secrets.learn(response)  # The script may put a part of it in a URL or an error.
+            ctx.run.secrets.learn(response, most=GLANCE)  # The script may put a part of it in an error.
             return response
 
         return self.setdefault(name, self._traced(name, matched, own=False))
 
-    def for_node(self, tool: Tool) -> tuple[Call, bool]:
-        """The call of a tool node, whose arguments are already matched, and whether it needs a context."""
+    def for_node(self, tool: Tool) -> Chain:
+        """The call of a tool node, whose arguments are already matched."""
         call, needs_context = self._through_layers(tool)
-        return self._traced(tool.name, call, own=True), needs_context
+        return Chain(self._traced(tool.name, call, own=True), needs_context)
 
     def contact(
         self, name: str, function: Callable[..., Any], *, optional: bool = False
@@ -73,16 +79,16 @@ class Dispatcher(dict[str, Call]):
             external=True,
             takes_context=True,
         )
-        return cast("Callable[[Frame, dict[str, Any]], Any]", self._through_layers(tool)[0])
+        return cast("Callable[[Frame, dict[str, Any]], Any]", self._through_layers(tool).call)
 
-    def _through_layers(self, tool: Tool) -> tuple[Call, bool]:
+    def _through_layers(self, tool: Tool) -> Chain:
         if tool.name not in self._layered:
             call = innermost = invoker(
                 tool.function, tool.signature, self._setup, takes_context=tool.takes_context
             )
             for layer in reversed(self._setup.layers):
                 call = layer(tool, call)
-            self._layered.setdefault(tool.name, (call, tool.takes_context or call is not innermost))
+            self._layered.setdefault(tool.name, Chain(call, tool.takes_context or call is not innermost))
         return self._layered[tool.name]
 
     def _traced(self, name: str, call: Call, *, own: bool) -> Call:

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import dataclasses
 import enum
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
-import attrs
-
 from gap_core.errors import NodeExecutionError, describe
 from gap_core.parsing import MAX_NESTING
-from gap_core.secrets import REDACTED, Secrets, hides, is_secret_key
+from gap_core.secrets import REDACTED, Secrets, fields_of, hides, is_secret_key
 
 SMALL_ARRAY = 100
 """An array with fewer elements is written out as a list."""
@@ -36,7 +33,7 @@ def to_plain(value: Any, secrets: Secrets, arrays: Arrays | None = None) -> Any:
 def _plain(value: Any, secrets: Secrets, arrays: Arrays | None, enclosing: tuple[int, ...]) -> Any:
     kind = type(value)
     if kind is str:
-        return secrets.scrub(value) if secrets.count else value
+        return secrets.scrub(value)
     if kind is float:
         return value if math.isfinite(value) else str(value)
     if kind is int:
@@ -49,7 +46,7 @@ def _plain(value: Any, secrets: Secrets, arrays: Arrays | None, enclosing: tuple
     if kind is dict:
         entries = {}
         for key, item in tuple(value.items()):
-            name = secrets.scrub(str(key)) if secrets.count or type(key) is not str else key
+            name = secrets.scrub(str(key)) if secrets.count or type(key) is not str or "://" in key else key
             if is_secret_key(key) and hides(key, item):
                 secrets.learn(item, secret=True)
                 entries[name] = REDACTED
@@ -93,14 +90,18 @@ def _built_in(value: Any, secrets: Secrets) -> Any:
     if isinstance(value, Mapping):
         return dict(value)
     if isinstance(value, list | tuple):
-        return list(value)
+        return list(_without_secret_fields(value, secrets) if hasattr(value, "_fields") else value)
     if isinstance(value, set | frozenset):
         return sorted(value, key=repr)  # The order of a set differs from one process to the next.
-    if attrs.has(type(value)):
-        return attrs.asdict(value, recurse=False)
-    if dataclasses.is_dataclass(type(value)):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    return f"<{type(value).__name__}>"
+    fields = fields_of(value)
+    return f"<{type(value).__name__}>" if fields is None else fields
+
+
+def _without_secret_fields(named_tuple: Any, secrets: Secrets) -> Iterator[Any]:
+    for name, item in zip(named_tuple._fields, named_tuple, strict=False):
+        if hidden := hides(name, item):
+            secrets.learn(item, secret=True)
+        yield REDACTED if hidden else item
 
 
 def error_record(error: BaseException, secrets: Secrets) -> dict[str, Any]:

@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
+import sys
 import threading
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 from urllib.parse import unquote, unquote_plus
+
+import attrs
 
 from gap_core.errors import describe
 
 REDACTED = "<redacted>"
+GLANCE = 500
+"""How many entries of a result are searched where nothing else has to read it whole."""
 
 # Replacing a shorter text everywhere would garble the trace, and hide nothing worth the name.
 _SHORTEST = 4
@@ -26,39 +33,63 @@ def is_secret_key(key: object) -> bool:
     """Whether a key such as `api_key`, `hfToken` or `X-Api-Key` holds a secret."""
     if not isinstance(key, str) or len(key) > 100:
         return False
-    words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[-. ]", "_", key).lower()
+    words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|[-. ]", "_", key).lower()
     return bool(_SECRET_KEY.search(words))
 
 
 def _secrets_in_addresses(text: str) -> list[str]:
     """The passwords in URLs, and the values of secret keys in their queries: as written, and decoded."""
     found = re.findall(r"://[^\s/:@]{0,200}:([^\s/]{1,500})@", text)
-    pairs = re.findall(r"[?&]([\w%.-]{1,100})=([^\s&#]+)", text)
+    pairs = re.findall(r"""[?&]([\w%.-]{1,100})=([^\s&#"'<>]+)""", text)
     found += [value for key, value in pairs if is_secret_key(unquote(key))]
+    found = [each for each in found if not each.startswith("{")]  # A placeholder, in a script's source.
     return [*found, *map(unquote, found), *map(unquote_plus, found)]
 
 
-def _secrets_in(value: Any, secret: bool) -> list[str]:
-    """The text under each secret key in `value`; with `secret`, all of its text."""
+def fields_of(value: Any) -> dict[str, Any] | None:
+    """The fields of a named tuple, a dataclass or an attrs instance."""
+    kind = type(value)
+    if isinstance(value, tuple) and hasattr(kind, "_fields"):
+        return dict(zip(kind._fields, value, strict=False))
+    if attrs.has(kind):
+        return {field.name: getattr(value, field.name, None) for field in attrs.fields(kind)}
+    if dataclasses.is_dataclass(kind):
+        return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(kind)}
+    return None
+
+
+def _entries(value: Any, secret: bool, most: int) -> Iterable[tuple[Any, Any]]:
+    """The keys and items of a container that may lead to a secret."""
+    if isinstance(value, dict):
+        return () if "$ref" in value else value.items()
+    if type(value) is not list and (fields := fields_of(value)) is not None:
+        return fields.items()
+    if isinstance(value, list | tuple):
+        return () if not secret and _NUMBERS.issuperset(map(type, islice(value, most))) else enumerate(value)
+    if isinstance(value, Mapping):  # Reading one, such as an .npz file, may be slow or may fail.
+        return ((key, value[key]) for key in value if secret or is_secret_key(key))
+    return ()
+
+
+def _secrets_in(value: Any, secret: bool, most: int) -> list[str]:
+    """The text under each secret key among the first `most` entries of `value`, from the top down."""
     pending, seen, found = [(value, secret)], set(), list[str]()
-    while pending:
-        value, secret = pending.pop()
+    for value, secret in pending:  # It grows as it is read.
         if isinstance(value, str):
             found += [value] if secret else _secrets_in_addresses(value) if "://" in value else ()
-        elif isinstance(value, list | tuple):
-            if (secret or not _NUMBERS.issuperset(map(type, value))) and (id(value), secret) not in seen:
-                seen.add((id(value), secret))
-                pending += [(item, secret) for item in value]
-        elif isinstance(value, dict | Mapping):
-            if "$ref" not in value and (id(value), secret) not in seen:
-                seen.add((id(value), secret))
-                for key, item in tuple(value.items()):  # Another thread may be adding to it.
-                    if secret or is_secret_key(key):
-                        pending.append((item, True))
-                    elif type(item) not in _NUMBERS:
-                        pending.append((item, False))
-        elif secret and isinstance(value, bytes | int) and not isinstance(value, bool):
-            found.append(value.decode(errors="replace") if isinstance(value, bytes) else str(value))
+        elif isinstance(value, bytes | int):
+            if secret and not isinstance(value, bool):
+                found.append(value.decode(errors="replace") if isinstance(value, bytes) else str(value))
+        elif most > 0 and (id(value), secret) not in seen:
+            seen.add((id(value), secret))
+            entries = tuple(
+                islice(_entries(value, secret, most), most)
+            )  # At once, as a thread may be adding to it.
+            most -= len(entries)
+            for key, item in entries:
+                hidden = secret or (type(key) is not int and is_secret_key(key))
+                if hidden or type(item) not in _NUMBERS:
+                    pending.append((item, hidden))
     return found
 
 
@@ -81,9 +112,9 @@ class Secrets:
                 self._texts = tuple(self._learnt)
             return self._texts
 
-    def learn(self, value: Any, *, secret: bool = False) -> None:
+    def learn(self, value: Any, *, secret: bool = False, most: int = sys.maxsize) -> None:
         """Remember the text under each secret key in `value`, and in its URLs; with `secret`, all of its text."""
-        for text in _secrets_in(value, secret):
+        for text in _secrets_in(value, secret, most):
             # A message may quote the secret with escapes, or a header's value without its scheme.
             bare = re.sub(r"(?i)^(bearer|basic|token) +", "", text)
             for form in {text, text.strip(), repr(text)[1:-1], bare}:
@@ -99,6 +130,9 @@ class Secrets:
                 self.count += 1
 
     def scrub(self, text: str) -> str:
+        """`text` without the known secrets, and without those in its own URLs."""
+        if "://" in text:
+            self.learn(text)
         if not self.count:
             return text
         with self._lock:
@@ -134,8 +168,10 @@ class Secrets:
                 self._redacted(key): REDACTED if hides(key, item) else self._redacted(item)
                 for key, item in value.items()
             }
-        if type(value) is list or type(value) is tuple:
-            return type(value)(map(self._redacted, value))
+        if isinstance(value, tuple) and (fields := fields_of(value)) is not None:
+            return type(value)(*self._redacted(fields).values())
+        if isinstance(value, list | tuple):
+            return (list if isinstance(value, list) else tuple)(map(self._redacted, value))
         if self.count and getattr(getattr(value, "dtype", None), "kind", "") in ("S", "U"):
             import numpy as np
 

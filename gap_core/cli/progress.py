@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 import time
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import click
@@ -13,6 +14,7 @@ from gap_core.context import NodeContext
 from gap_core.errors import TaskCancelled
 from gap_core.events import CallStarted, Event, NodeFinished, NodeStarted, Sink
 from gap_core.run import ExecutionResult, Run
+from gap_core.secrets import GLANCE
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -31,7 +33,8 @@ class _Lines:
             self.running[event.ctx] = time.perf_counter()
         elif isinstance(event, NodeFinished):
             ctx = event.ctx
-            ctx.run.secrets.learn(event.output)  # With no trace, nothing else would before an error is shown.
+            # With no trace, nothing else would see it before an error is shown.
+            ctx.run.secrets.learn(event.output, most=GLANCE)
             elapsed_s = time.perf_counter() - self.running.pop(ctx)
             if ctx.copy is None and not ctx.scope.plan.graph.path:
                 remark(_line(event, elapsed_s))
@@ -89,4 +92,5 @@ class _Live(_Lines):
         return self._spinner
 
     def close(self, result: ExecutionResult) -> None:
-        self._live.stop()
+        with suppress(OSError):
+            self._live.stop()

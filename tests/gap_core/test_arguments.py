@@ -1,6 +1,8 @@
 import asyncio
 import functools
 import threading
+from collections import namedtuple
+from dataclasses import make_dataclass
 from types import SimpleNamespace
 
 import numpy as np
@@ -317,3 +319,38 @@ def test_scrubbing_leaves_no_secret_however_many_there_are(tokens, text):
     scrubbed = secrets.scrub(text)
     assert not any(token in part for token in tokens for part in scrubbed.split("<redacted>"))
     assert (scrubbed == text) == all(token not in text for token in tokens)
+
+
+Login = namedtuple("Login", "user password")
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "rtsp://admin:hunter22@camera/1",
+        {"url": "https://host/?api_key=hunter22"},
+        Login("me", "hunter22"),
+        make_dataclass("Settings", ["token"])("hunter22"),
+        {"APIToken": "hunter22"},
+        {"AWSSecretKey": "hunter22"},
+    ],
+    ids=range(6),
+)
+@pytest.mark.parametrize("way", ["returned", "passed", "raised"])
+def test_a_secret_that_is_made_at_run_time_reaches_no_trace(value, way):
+    def make(ctx):
+        if way == "raised":
+            raise ValueError(ctx.tool("t.give"))
+        return value if way == "returned" else ctx.tool("t.take", value=value)
+
+    tools = {"make": make, "give": lambda: value, "take": lambda value: None}
+    result = run(workflow({"a": call("t.make")}), options={"trace": True}, **tools)
+    written = b"".join(file.read_bytes() for file in result.trace_path.rglob("*") if file.is_file())
+    assert b"<redacted>" in written and b"hunter22" not in written + str(result.error).encode()
+
+
+def test_a_mapping_that_loads_its_values_is_not_read_for_secrets():
+    np.savez("data.npz", good=[1, 2], bad=np.array([None], object))
+    with np.load("data.npz") as arrays:
+        tools = {"load": lambda: arrays, "use": lambda ctx: ctx.tool("t.load")["good"].sum()}
+        assert run(workflow({"a": call("t.use")}), **tools).outputs == {"a": 3}
