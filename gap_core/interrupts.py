@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import signal
 import threading
 from collections.abc import Sequence
@@ -55,3 +56,30 @@ class Interrupts:
 
 def interrupt_for(number: int) -> KeyboardInterrupt:
     return Terminated() if number in TERMINATING else KeyboardInterrupt()
+
+
+_masks = threading.local()
+
+
+def _hold_signals() -> None:
+    _masks.before_fork = signal.pthread_sigmask(signal.SIG_BLOCK, _DEFAULTS)
+
+
+def _release_signals() -> None:
+    signal.pthread_sigmask(signal.SIG_SETMASK, _masks.before_fork)
+
+
+def _leave_signals_to_child() -> None:
+    """A process that a script forks is no part of the run, so a signal to it must not stop the arm."""
+    for number, usual in _DEFAULTS.items():
+        if isinstance(getattr(signal.getsignal(number), "__self__", None), Interrupts):
+            signal.signal(number, usual)
+            signal.set_wakeup_fd(-1)
+    _release_signals()
+
+
+if hasattr(os, "register_at_fork"):
+    # They are held meanwhile, as a pool may end a child before that has run at all.
+    os.register_at_fork(
+        before=_hold_signals, after_in_parent=_release_signals, after_in_child=_leave_signals_to_child
+    )

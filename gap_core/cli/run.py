@@ -6,7 +6,7 @@ import os
 import sys
 import traceback
 from collections.abc import Mapping
-from contextlib import ExitStack, redirect_stdout
+from contextlib import ExitStack, redirect_stdout, suppress
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -85,9 +85,10 @@ def _report(result: ExecutionResult, secrets: Secrets, as_json: bool, stdout: Te
         elif not refused:
             outcome = "Succeeded" if result.success else "Interrupted" if interrupted else "Failed"
             colour = "green" if result.success else "red"
-            click.echo(click.style(outcome, fg=colour, bold=True) + f" after {result.duration_s:.2f} s.")
-            if result.trace_path:
-                click.echo(labelled("Trace", _shortest(result.trace_path)))
+            with suppress(OSError):  # With its terminal gone, the exit status still tells how the run ended.
+                click.echo(click.style(outcome, fg=colour, bold=True) + f" after {result.duration_s:.2f} s.")
+                if result.trace_path:
+                    click.echo(labelled("Trace", _shortest(result.trace_path)))
     return 0 if result.success else BAD_INPUT if refused else INTERRUPTED if interrupted else FAILED
 
 

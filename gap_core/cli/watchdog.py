@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from typing import Any, NoReturn
 
+from gap_core.cli.output import FAILED
 from gap_core.executor import WorkflowExecutor
 from gap_core.interrupts import TERMINATING, interrupt_for
 from gap_core.run import Run
@@ -76,7 +77,11 @@ class Watchdog:
             if not self._returned.wait(run.setup.grace_s + _MARGIN_S):
                 run.finish()
                 if not self._returned.wait(_MARGIN_S / 2) and self._reporting.acquire(blocking=False):
-                    _exit_now(self._report(run))
+                    status = FAILED
+                    try:
+                        status = self._report(run)
+                    finally:
+                        _exit_now(status)
             wakes.read()  # The pipe stays open for as long as signals are written to it.
 
 

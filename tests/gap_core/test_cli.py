@@ -1,13 +1,15 @@
+import functools
 import json
 import os
 import pty
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from tests.graphs import ABORT, by, call, cli, ref, router, script, subgraph, use, workflow, write
+from tests.graphs import ABORT, WAIT_S, by, call, cli, ref, router, script, subgraph, use, workflow, write
 
 ECHO = "def run(ctx, **inputs):\n    print('chatter')\n    return inputs"
 
@@ -187,3 +189,51 @@ def test_output_to_a_full_disk_gets_one_message():
 def test_a_misspelt_command_gets_the_nearest_one():
     done = cli("valdiate", "w")
     assert done.returncode == 2 and "Did you mean 'validate'?" in done.stderr
+
+
+def test_ending_a_process_that_a_script_forked_does_not_stop_the_run():
+    source = """
+        import multiprocessing, signal
+
+        def run(ctx):
+            children = [multiprocessing.get_context("fork").Process(target=signal.pause) for _ in range(5)]
+            for child in children:
+                child.start()
+                child.terminate()
+                child.join()
+            return {"statuses": [child.exitcode for child in children]}
+    """
+    done = cli("run", write("w", workflow({"a": script("scripts/a.py")}), a=source), "--json")
+    assert (done.returncode, json.loads(done.stdout)["outputs"]) == (0, {"a": {"statuses": [-15] * 5}})
+
+
+@pytest.mark.parametrize("on_interrupt", ["raise", "pass"])
+def test_a_run_whose_terminal_is_closed_ends_as_interrupted(on_interrupt, monkeypatch):
+    source = f"""
+        import time
+
+        def run(ctx):
+            print("ready", flush=True)
+            while True:
+                try:
+                    time.sleep(60)
+                except BaseException:
+                    {on_interrupt}
+    """
+    write("w", workflow({"a": script("scripts/a.py")}), a=source)
+    monkeypatch.setenv("GAP_PARALLEL_CANCEL_GRACE_S", "0.1")
+    ours, theirs = pty.openpty()
+    undo_nohup = functools.partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)
+    with subprocess.Popen(
+        ["gap", "run", "w"], stdout=theirs, stderr=theirs, preexec_fn=undo_nohup
+    ) as process:
+        try:
+            os.close(theirs)
+            shown = b""
+            while b"ready" not in shown:
+                shown += os.read(ours, 1000)
+            os.close(ours)
+            process.send_signal(signal.SIGHUP)
+            assert process.wait(WAIT_S) == 130
+        finally:
+            process.kill()
