@@ -208,6 +208,9 @@ class Workflow(_Graph):
         needed = [
             *self.folder.glob("scripts/**/*"),
             *self.folder.glob("checkpoints/**/*.py"),
+            # Scripts may import these.
+            *self.folder.glob("*.py"),
+            *(file for first in self.folder.glob("*/__init__.py") for file in first.parent.rglob("*")),
             *(
                 self.folder / name
                 for name in named

@@ -6,7 +6,7 @@ import copy
 import inspect
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 from gap_core.errors import PipelineError
@@ -46,12 +46,21 @@ def reader_of(value: Any) -> Reader | None:
         return ref_reader(value)
     if kind is dict or kind is list:
         return Template(value).fill
-    if kind is tuple:
-        items = Template(list(value))
-        return lambda frame: tuple(items.fill(frame))
+    if kind is tuple or (issubclass(kind, tuple) and hasattr(kind, "_make")):
+        items, make = Template(list(value)), getattr(kind, "_make", tuple)
+        return lambda frame: make(items.fill(frame))
+    if issubclass(kind, dict):
+        return partial(_copy_of_subclass, value, Template(dict(value)))
     if kind is set or kind is bytearray or hasattr(kind, "__array_interface__"):
         return lambda frame: copy.copy(value)
     return None
+
+
+def _copy_of_subclass(value: dict[Any, Any], entries: Template, frame: Frame) -> Any:
+    fresh = copy.copy(value)
+    for key, item in entries.fill(frame).items():
+        fresh[key] = item
+    return fresh
 
 
 def ref_reader(ref: Ref) -> Reader:

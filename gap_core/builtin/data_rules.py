@@ -38,7 +38,10 @@ def _references(check: Check) -> Iterator[Finding]:
                     yield from input_faults(check, graph, ref, "S5")
                 elif head not in nodes:
                     message = f"{str(ref)!r} starts at {head!r}, which is not a node of this scope."
-                    yield error("S5", ref.path, message, check.suggest(head, chain(nodes, [INPUTS])))
+                    fix = check.suggest(head, chain(nodes, [INPUTS]))
+                    if ref.parts and (dotted := f"{head}.{ref.parts[0]}") in nodes:
+                        fix = f"Rename {dotted!r}: a reference cannot start at a name with a dot in it."
+                    yield error("S5", ref.path, message, fix)
                 elif head not in flow.predecessors[name] or flow.back_edges:
                     detached = not all(part.needs_way_out for part in setup.parts_of(nodes[head]))
                     if not flow.can_run_before(head, name, or_with=detached):

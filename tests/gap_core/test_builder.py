@@ -138,7 +138,10 @@ def test_a_loaded_workflow_takes_its_files_to_a_new_folder_and_overwrites_none()
 
 def test_scripts_are_found_in_its_folder():
     Path("here").mkdir()
-    Path("here/one.py").write_text("def run(ctx): return {'n': 1}")
+    Path("here/lib").mkdir()
+    Path("here/lib/__init__.py").write_text("N = 1")
+    Path("here/helper.py").write_text("from lib import N")
+    Path("here/one.py").write_text("import helper\ndef run(ctx): return {'n': helper.N}")
     flow = Workflow("w", folder="here")
     flow.add_node("one", type="script", script="one.py")
     flow.add_node("done", type="end", status="success")

@@ -179,3 +179,8 @@ def test_a_reference_across_branches_is_too_early_only_if_no_edges_lead_from_its
     assert codes(workflow({**steps("p q b d"), "c": call("t.step", value=ref("q.value"))}, wiring)) == []
     graph = workflow({**steps("p b c d"), "q": call("t.step", value=ref("d.value"))}, wiring)
     assert codes(graph) == ["too-early"]
+
+
+def test_a_reference_to_a_name_with_a_dot_says_to_rename_it():
+    (finding,) = findings(workflow({"a.b": call("t.step"), "c": call("t.step", value=ref("a.b.count"))}))
+    assert finding.fix.startswith("Rename 'a.b'")

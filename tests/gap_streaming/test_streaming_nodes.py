@@ -1,3 +1,4 @@
+import collections
 import threading
 
 import numpy as np
@@ -317,3 +318,26 @@ def test_a_streaming_node_cannot_be_sent_to():
     fan = {"type": "router", "script": "fan.py", "sends": ["feed"]}
     graph = workflow({"fan": fan, "feed": FEED}, "START fan done")
     assert codes(graph, structure_only=True) == [("bad-send-target", "$.nodes.fan.sends[0]")]
+
+
+def test_a_buffer_inside_a_named_tuple_or_an_ordered_dict_is_copied_too():
+    Sighting, reused = collections.namedtuple("Sighting", "depth"), threading.Event()
+
+    @tool("t.feed", streaming=True)
+    def feed(ctx):
+        buffer = np.zeros(1)
+        ctx.publish(collections.OrderedDict(seen=Sighting(buffer)))
+        buffer[0] = 9
+        reused.set()
+
+    @tool("t.read")
+    def read(value):
+        assert reused.wait(10)
+        return type(value), value["seen"].depth[0]
+
+    nodes = {
+        "feed": {"type": "tool", "tool": "t.feed", "streaming": True},
+        "read": {"type": "tool", "tool": "t.read", "inputs": {"value": {"$ref": "feed"}}},
+    }
+    result = gap.execute(workflow(nodes, "START feed; START read done"), tools=[feed, read], trace=False)
+    assert result.outputs["read"] == (collections.OrderedDict, 0)
