@@ -306,6 +306,23 @@ def test_stale_context_drops_a_frame_and_warns_without_closing_the_gate():
     assert rig.status().drops == {"stale": 1}
 
 
+def test_context_from_before_a_clock_went_back_never_passes_for_new():
+    rig = Rig(INFO)
+    rig.tick(50, info="old", cam=0)
+    rig.tick(1, info="new")
+    for time in (2, 49, 51):
+        rig.tick(time, cam=0)
+    assert [each["info"] for each in rig.outputs()] == ["old", "new", "new", "new"]
+
+
+def test_an_old_value_that_arrives_late_replaces_no_newer_one():
+    rig = Rig(INFO)
+    rig.tick(50, info="new")
+    rig.tick(1, info="old")
+    rig.tick(51, cam=0)
+    assert rig.outputs() == [{"info": "new", "frame": 0}]
+
+
 def test_a_late_frame_gets_the_context_of_its_own_time():
     rig = Rig(POSE)
     for millisecond in range(1, 500):

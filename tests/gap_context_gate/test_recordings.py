@@ -14,11 +14,11 @@ from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
 from gap.errors import BadInput
-from gap.jobs import ContextBinding, Message, SourceKind, Wanted, open_source
+from gap.jobs import ContextBinding, JobSpec, Message, SourceKind, Wanted, open_source
 from gap_context_gate.ros import ros_decoder
 from gap_context_gate.sources import mcap, recording
 from gap_core import hookimpl
-from tests.gap_context_gate.helpers import INFO, POSE, Rig, write_mcap
+from tests.gap_context_gate.helpers import INFO, POSE, Probe, Rig, write_mcap
 
 ROS2 = get_typestore(Stores.ROS2_HUMBLE)
 K = [600.0, 0, 319.5, 0, 600, 239.5, 0, 0, 1]
@@ -61,6 +61,14 @@ def test_every_frame_gets_the_newest_context_not_logged_after_it(layout, written
         for frame in frames
         if (earlier := [p for p in poses if p <= frame])
     ]
+
+
+def test_a_skipped_message_is_context_and_no_frame():
+    write_mcap("a.mcap", [("/pose", 1, 1), ("/cam", 3, 0), ("/pose", 4, 4)])
+    rig = Rig(POSE, others=[JobSpec("t", Probe, "frame")])
+    rig.manager.schedule("t", "/pose")
+    rig.manager.run(open_source("a.mcap", skip_s=1))
+    assert (rig.outputs(), rig.outputs("t:/pose")) == ([{"pose": 1, "frame": 0}], [{"frame": 4}])
 
 
 def test_context_from_before_the_start_keeps_its_age():

@@ -83,6 +83,9 @@ def test_joining_late_gets_kept_context_and_frames_keep_their_order(node):
                 poses.put(str(index))
             frames.put(str(index))
             assert events.get(timeout=WAIT_S).outputs == {"pose": index, "info": "kept", "frame": index}
+        poses.delete()
+        frames.put("20")
+        assert "'/pose' has had no value since" in events.get(timeout=WAIT_S).detail
 
 
 def test_ros_2_messages_are_decoded_and_rubbish_is_survived(node, monkeypatch):

@@ -20,9 +20,11 @@ _time_of = attrgetter("time")
 class ContextCache:
     def __init__(self) -> None:
         self._histories: dict[str, list[Message]] = {}
+        self._last_to_arrive: dict[str, Message] = {}
 
     def record(self, message: Message) -> None:
         history = self._histories.setdefault(message.stream, [])
+        self._last_to_arrive[message.stream] = message
         insort(history, message, key=_time_of)
         if len(history) > _MOST:
             # Values that are stamped ahead of their stream must not crowd out those that are in use.
@@ -31,6 +33,11 @@ class ContextCache:
             del history[0]
 
     def read(self, stream: str, time: float) -> Message | None:
-        history = self._histories.get(stream, ())
-        found = bisect_right(history, time, key=_time_of)
-        return history[found - 1] if found else None
+        history = self._histories.get(stream, [])
+        if not (found := bisect_right(history, time, key=_time_of)):
+            return None
+        if found < len(history) and history[found - 1] is self._last_to_arrive[stream]:
+            # The frame and the stream agree on the time, so what lies far ahead is from a clock that jumped
+            # or restarted. Left there, it would pass for fresh once time had caught up with it.
+            del history[bisect_right(history, time + HISTORY_S, key=_time_of) :]
+        return history[found - 1]

@@ -17,7 +17,7 @@ from gap_context_gate.diagnosis import explain, still_waiting
 from gap_context_gate.factory import JobFactory
 from gap_context_gate.job import UNIT_FAULTS, Context, Job, Unfit, Worker, check_readable
 from gap_context_gate.lane import Lane
-from gap_context_gate.messages import Message, Unreadable
+from gap_context_gate.messages import ContextOnly, Message, Unreadable
 from gap_context_gate.routes import Routes
 from gap_context_gate.sources import Source, Wanted
 from gap_context_gate.sources.push import PushSource
@@ -101,6 +101,8 @@ class JobManager:
                 stream, time, value = message.stream, message.time, message.value
                 if stream in kept:
                     self._take_context(message)
+                    if type(message) is ContextOnly:
+                        continue
                 for job in fed.get(stream, ())[:]:
                     if job.has_schedule and not self._timetable.covers(job, stream, time):
                         continue
@@ -206,11 +208,10 @@ class JobManager:
             self._wanted = None
 
     def _check_streams_are_read(self, job: Job) -> None:
-        if (wanted := self._wanted) is None:
+        if self._wanted is None:
             return
-        if unread := (job.input_of.keys() - wanted.data - wanted.context) | (
-            job.context_streams - wanted.context
-        ):
+        data, context = self._wanted
+        if unread := (job.input_of.keys() - data - context) | (job.context_streams - context):
             raise BadInput(
                 f"The running source does not read {listing(sorted(unread))}. Schedule {job.id!r} before `run`."
             )

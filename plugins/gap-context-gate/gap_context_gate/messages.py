@@ -18,6 +18,10 @@ class Message:
     value: Any
 
 
+class ContextOnly(Message):
+    """Never a frame, even for a job whose source its stream is: it is from before the start, or a deletion."""
+
+
 @attrs.frozen
 class Unreadable:
     """Stands for a value that could not be decoded, so that no job carries on as if it had not come."""

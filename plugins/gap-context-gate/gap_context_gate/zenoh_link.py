@@ -13,7 +13,7 @@ from typing import Any
 import zenoh
 import zenoh.ext
 
-from gap_context_gate.messages import Message, decoded
+from gap_context_gate.messages import ContextOnly, Message, decoded
 from gap_core.errors import BadInput
 
 LOCAL_ROUTER = "tcp/127.0.0.1:7447"
@@ -77,13 +77,15 @@ class ZenohLink:
         """
 
         def take(sample: zenoh.Sample, unstamped: float | None = None) -> None:
+            stamp = arrival = time.time()
+            if last_value and sample.timestamp:
+                stamp = min(sample.timestamp.get_time().timestamp(), arrival)
+            elif unstamped is not None:
+                stamp = unstamped
             if sample.kind == zenoh.SampleKind.PUT:
-                stamp = arrival = time.time()
-                if last_value and sample.timestamp:
-                    stamp = min(sample.timestamp.get_time().timestamp(), arrival)
-                elif unstamped is not None:
-                    stamp = unstamped
                 deliver(Message(stream, stamp, (decode or decode_sample)(sample)))
+            elif last_value:
+                deliver(ContextOnly(stream, stamp, None))  # It was deleted.
 
         def take_kept(reply: zenoh.Reply) -> None:
             if reply.ok:

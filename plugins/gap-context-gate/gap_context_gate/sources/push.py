@@ -28,7 +28,7 @@ class PushSource:
         self.live = live
         self._seen: set[str] = set()
         self._waiting: list[Message] = []
-        self._changed = threading.Condition(threading.Lock())
+        self._changed = threading.Condition()
         self._stamp = 0.0
         self._closed = self._read = False
 
@@ -42,16 +42,21 @@ class PushSource:
             raise BadInput(f"The time of a message on {stream!r} is {time}. Give it in seconds.")
         value = own_copy(value)  # A camera's driver fills the same buffer again.
         with self._changed:
+            if time is None:  # Always later than the last, so that the order of pushing is kept.
+                time = self._stamp = max(wall.time(), math.nextafter(self._stamp, math.inf))
+            return self.put(Message(stream, time, value))
+
+    def put(self, message: Message) -> bool:
+        """Hand over a message as it is."""
+        with self._changed:
             while len(self._waiting) >= MAX_WAITING and not self._closed:
                 if not self._changed.wait(_READER_DUE_S) and not self._read:
                     raise BadInput("Nothing reads this source. Call JobManager.run on another thread.")
             if self._closed:
                 return False
-            if time is None:  # Always later than the last, so that the order of pushing is kept.
-                time = self._stamp = max(wall.time(), math.nextafter(self._stamp, math.inf))
             if len(self._seen) < _MOST_NAMES:
-                self._seen.add(stream)
-            self._waiting.append(Message(stream, time, value))
+                self._seen.add(message.stream)
+            self._waiting.append(message)
             if len(self._waiting) == 1:
                 self._changed.notify_all()
         return True

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from gap_context_gate.clock import MAX_STEP_S
-from gap_context_gate.messages import Message, decoded
+from gap_context_gate.messages import ContextOnly, Message, decoded
 from gap_context_gate.sources import Wanted
 from gap_core.errors import BadInput, describe
 from gap_core.options import checked_number
@@ -53,7 +53,8 @@ class Recording(abc.ABC):
     def batches(self, wanted: Wanted) -> Iterator[list[Message]]:
         start_ns = self._first_ns + self._skip_ns if self._skip_ns else 0
         if start_ns:
-            yield from self._ticks(wanted.context, 0, start_ns)
+            for tick in self._ticks(wanted.context, 0, start_ns):
+                yield [ContextOnly(each.stream, each.time, each.value) for each in tick]
         ticks = self._ticks(wanted.context | wanted.data, start_ns, _LAST_NS)
         yield from _paced(ticks) if self._pace else ticks
 

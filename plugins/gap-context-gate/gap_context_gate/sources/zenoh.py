@@ -53,10 +53,7 @@ class ZenohSource:
 
     def _subscribe(self, link: ZenohLink, streams: list[str], wanted: Wanted) -> None:
         for stream in streams:
-            link.subscribe(stream, self._deliver, last_value=stream in wanted.context)
-
-    def _deliver(self, message: Message) -> None:
-        self._inbox.push(message.stream, message.value, message.time)
+            link.subscribe(stream, self._inbox.put, last_value=stream in wanted.context)
 
     def close(self) -> None:
         """End the source, from any thread."""
