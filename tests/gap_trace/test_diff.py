@@ -103,6 +103,13 @@ def test_values_that_a_trace_has_lost_are_counted():
     assert json.loads(trace_diff("a", "b", "--json").stdout)["missing_values"] == 1
 
 
+def test_a_damaged_value_is_refused_by_the_name_of_its_file():
+    two_outputs(1, 2)
+    Path("b/node_data/a/output.json").write_text("[1,]")
+    done = trace_diff("a", "b")
+    assert (done.exit_code, "node_data/a/output.json is not JSON" in done.output) == (2, True)
+
+
 def test_quiet_prints_nothing_and_out_saves_the_report():
     two_outputs(1, 2)
     done = trace_diff("a", "b", "--quiet", "--out", "reports/diff.json")

@@ -170,7 +170,8 @@ def _in_the_whole(a: Trace, b: Trace, told: set[str | None]) -> Iterator[Differe
             yield Difference(
                 "node", name, None, *("present" if name in t.nodes else "absent" for t in (a, b))
             )
-        elif name not in told and a.format_version == b.format_version:
+        # In gap's own traces the visits tell all that a node's status does.
+        elif name not in told and not (a.format_version or b.format_version):
             statuses = a.nodes[name].status, b.nodes[name].status
             if statuses[0] != statuses[1] and set(statuses) != {"pending", "skipped"}:
                 yield Difference("status", name, None, *statuses)

@@ -8,6 +8,7 @@ import math
 import os
 import stat
 from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -28,8 +29,11 @@ def _number(text: str) -> float | str:
 _DECODER = json.JSONDecoder(parse_float=_number, parse_constant=_number)
 
 
-def parse_json(text: bytes) -> Any:
-    return _DECODER.decode(text.decode().removeprefix("\N{BYTE ORDER MARK}"))
+def parse_json(text: bytes, file_name: str) -> Any:
+    try:
+        return _DECODER.decode(text.decode().removeprefix("\N{BYTE ORDER MARK}"))
+    except ValueError as fault:
+        raise ValueError(f"{file_name} is not JSON. {fault}") from fault
 
 
 def within_depth(value: Any) -> Any:
@@ -49,6 +53,8 @@ class TraceFiles:
         self._folder = str(folder)
         self._sound_folder = ""
         """The last one that was looked into, as the next file tends to be there too."""
+        self.names_in = lru_cache(maxsize=1024)(self._names_in)
+        """Only for GaP's traces, which are finished. Each visit of a loop asks for the same long list."""
 
     def _status(self, relative: str, is_wanted: Callable[[int], bool]) -> os.stat_result | None:
         """None if there is no such thing, or if a step on the way is `..` or a symbolic link."""
@@ -88,9 +94,9 @@ class TraceFiles:
 
     def json(self, relative: str) -> Any:
         content = self.read(relative)
-        return parse_json(content) if content else None
+        return parse_json(content, relative) if content else None
 
-    def names_in(self, relative: str) -> list[str]:
+    def _names_in(self, relative: str) -> list[str]:
         """Sorted so that `1000_x` follows `999_x`."""
         if not self._status(relative, stat.S_ISDIR):
             return []

@@ -126,7 +126,7 @@ class Trace(History):
                 with suppress(FileNotFoundError), file.open("rb") as journal:
                     return self._follow(journal)
             self._reset()
-            self._load(parse_json(self._dag_file.read_bytes()))
+            self._load(parse_json(self._dag_file.read_bytes(), self._dag_file.name))
             return True
 
     def _follow(self, journal: BinaryIO) -> bool:
@@ -142,7 +142,7 @@ class Trace(History):
         events = self._new_events(journal)
         if events and events[0]["event_type"] == "run_started":
             self._check_version(events[0]["detail"])
-            self._document = parse_json(self._files.journal_value(events[0]) or b"null")
+            self._document = parse_json(self._files.journal_value(events[0]) or b"null", JOURNAL)
         self._take(events)
         if not alive:
             self.state = "finished" if self.outcome else "killed"
@@ -158,7 +158,7 @@ class Trace(History):
             texts.append(text + b"}" if mark else text)
             places.append((self._journal_bytes, len(line)))
             self._journal_bytes += len(line)
-        events: list[Event] = parse_json(without_blots(b"[" + b",".join(texts) + b"]"))
+        events: list[Event] = parse_json(without_blots(b"[" + b",".join(texts) + b"]"), JOURNAL)
         for event, place in zip(events, places, strict=True):
             event["line"] = place
         return events
@@ -251,4 +251,5 @@ class _DamageRefused:
             raise BadInput(f"Cannot read {fault.filename or self._dag_file}: {fault.strerror}.") from fault
         if isinstance(fault, _DAMAGE):
             place = self._dag_file.parent if self._dag_file.name == DAG else self._dag_file
-            raise BadInput(f"{place} is damaged, or is not a trace ({describe(fault):.200}).") from fault
+            why = str(fault) if type(fault) is ValueError else describe(fault)
+            raise BadInput(f"{place} is damaged, or is not a trace ({why:.300}).") from fault

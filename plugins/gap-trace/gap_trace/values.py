@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from gap_trace.files import TraceFiles, parse_json, within_depth
 from gap_trace.history import failure_in, seconds_in
-from gap_trace.layout import ASSETS, NODE_DATA, VALUE_FILES
+from gap_trace.layout import ASSETS, JOURNAL, NODE_DATA, VALUE_FILES
 from gap_trace.model import Asset, Call, Details, Event, Node, Slot, StreamRead, Value, Visit
 
 _OWN_SLOTS = {"inputs_recorded": "inputs", "request_recorded": "request", "output_recorded": "output"}
@@ -48,7 +48,8 @@ def value_in(slot: Slot, node: Node, files: TraceFiles) -> Value | None:
         folder = slot.folder or files.visit_folder(node, slot.visit)
     if "folder" in detail:
         folder += f"/{detail['folder']}"
-    text = files.journal_value(event) or files.read(f"{folder}/{VALUE_FILES[event['event_type']][0]}")
+    file = f"{folder}/{VALUE_FILES[event['event_type']][0]}"
+    text = (in_journal := files.journal_value(event)) or files.read(file)
     if not text:
         return None
     assets = [
@@ -60,7 +61,7 @@ def value_in(slot: Slot, node: Node, files: TraceFiles) -> Value | None:
         )
         for asset in detail.get("assets", ())
     ]
-    return Value(within_depth(parse_json(text)), tuple(assets))
+    return Value(within_depth(parse_json(text, JOURNAL if in_journal else file)), tuple(assets))
 
 
 def details_of(slots: dict[str, Slot], read: Callable[[Slot], Value | None]) -> Details:
