@@ -187,6 +187,13 @@ def count(ctx, stopped):
     Path(stopped).write_text("cancelled")
 
 
+@tool(name="p.burst", streaming=True)
+def burst(ctx, values):
+    for value in values:
+        ctx.publish(value)
+    return values[0]
+
+
 @tool(name="p.relay")
 def relay(ctx, name, arguments):
     try:

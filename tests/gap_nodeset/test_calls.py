@@ -74,10 +74,28 @@ def test_values_come_back_unchanged(served, array, text):
     assert back[0].tobytes() == array.tobytes()
 
 
-def test_large_values_come_back_whole_and_writable(served):
-    frames = [np.random.default_rng(seed).random((480, 640)) for seed in range(5)]
+@pytest.mark.parametrize("count", [1, 5], ids=["in shared memory", "too large for it"])
+def test_large_values_come_back_whole_and_writable_and_stay_so(served, count):
+    frames = [np.random.default_rng(seed).random((480, 640)) for seed in range(count)]
     back, blob = served("p.echo", value=[frames, b"x" * 300_000])
+    assert not served("p.relay", name="p.echo", arguments={"value": np.zeros((480, 640))}).any()
     assert np.array_equal(back, frames) and back[0].flags.writeable and blob == b"x" * 300_000
+
+
+def test_arrays_pass_where_the_system_has_no_shared_memory(monkeypatch):
+    monkeypatch.delattr(os, "memfd_create", raising=False)
+    with Caller(PACK) as served:
+        assert np.array_equal(served("p.echo", value=np.arange(50_000)), np.arange(50_000))
+
+
+def test_arrays_that_are_published_faster_than_they_are_read_stay_apart(served):
+    def collect(ctx):
+        ctx.parent.publisher = published.append
+        return ctx.tool("p.burst", values=frames)
+
+    frames, published = [np.full(20_000, n) for n in range(50)], []
+    assert np.array_equal(served("here.forward", job=collect), frames[0])
+    assert np.array_equal(published, frames)
 
 
 @pytest.mark.parametrize(

@@ -96,6 +96,12 @@ def test_rubbish_fails_one_call(served, data, complaint):
     assert served("p.add", a=1) == {"total": 2}
 
 
+@pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="This system shares no memory with a server.")
+def test_a_claim_beyond_shared_memory_is_rubbish(served):
+    with pytest.raises(ToolError, match="more than shared memory holds"):
+        served("p.babble", data=header(1, 1) + struct.pack(">Q", 1 << 24) + b"\0T")
+
+
 @given(
     st.sampled_from([b"", b"gap\1", b"gap\1\0\0\0", header(9), header(9, 1), header(1 << 30)]), st.binary()
 )

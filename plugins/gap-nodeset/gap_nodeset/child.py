@@ -1,6 +1,6 @@
 """The program of a server that an executor starts.
 
-It listens nowhere: its parent hands it one end of a socket pair for each connection.
+It listens nowhere: its parent hands it one end of a socket pair for each connection, and its trays.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ from functools import partial
 from gap_core.errors import BadInput
 from gap_nodeset.server import Server
 from gap_nodeset.sources import load_tools
+from gap_nodeset.trays import Trays
 from gap_nodeset.wire import Channel
 
 
@@ -38,7 +39,10 @@ def _die_with_parent() -> None:
 
 
 def _handed_over(control: socket.socket) -> Iterator[Callable[[], Channel]]:
-    while descriptors := socket.recv_fds(control, 1, 1)[1]:
-        connection = socket.socket(fileno=descriptors[0])
+    while descriptors := socket.recv_fds(control, 1, 2)[1]:
+        connection, trays = socket.socket(fileno=descriptors[0]), None
         connection.set_inheritable(False)
-        yield partial(Channel, connection)
+        for memory in descriptors[1:]:
+            trays = Trays(memory, parent=False)
+            os.close(memory)
+        yield partial(Channel, connection, trays)

@@ -15,6 +15,7 @@ from contextlib import contextmanager, suppress
 
 from gap_nodeset.output import Relay
 from gap_nodeset.spec import Spec
+from gap_nodeset.trays import Trays, new_trays
 from gap_nodeset.wire import Channel
 
 _EXIT_WAIT_S = 1.0
@@ -90,12 +91,12 @@ class LocalServer:
             with suppress(OSError):
                 end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BUFFER_BYTES)
         # macOS drops a socket in transit if its sender closes it, so it stays open until the greeting.
-        with theirs:
-            channel = Channel(ours)
+        with theirs, new_trays() as memory:
+            channel = Channel(ours, Trays(*memory, parent=True) if memory else None)
             try:
                 with self._lock:
                     self._channels.add(channel)
-                socket.send_fds(self._control, [b"+"], [theirs.fileno()])
+                socket.send_fds(self._control, [b"+"], [theirs.fileno(), *memory])
             except OSError:
                 channel.close()
                 raise

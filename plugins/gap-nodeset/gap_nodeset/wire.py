@@ -1,6 +1,7 @@
 """Messages on a stream socket: a local socket pair, or TLS over TCP.
 
-A message is a header, the sizes of its buffers, the codec's body, then the buffers.
+A message is a header, the sizes of its buffers, the codec's body, then the buffers. On a connection
+with `Trays`, a byte before the buffers says whether they lie there instead.
 """
 
 from __future__ import annotations
@@ -10,10 +11,12 @@ import select
 import socket
 import struct
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 from gap_core.codec import CodecError, decode, encode
+from gap_nodeset.trays import TRAY_BYTES, Trays
 
 VERSION = 1
 MAX_BODY_BYTES = 1 << 30
@@ -23,9 +26,10 @@ MAX_BUFFERS = MAX_MESSAGE_BYTES >> 14
 _MAGIC = b"gap"
 _HEADER = struct.Struct(">3sBII")
 _SIZE = struct.Struct(">Q")
+_ON_TRAY, _ON_SOCKET = b"T", b"S"
 _CHUNK_BYTES = 1 << 16
 _LINGER_S = 200e-6
-_RESTS_AFTER_A_MISS = 50
+_RESTS_AFTER_A_MISS = 200
 _TOO_LARGE = (
     f"a message may hold {MAX_MESSAGE_BYTES >> 30} GiB, of which {MAX_BODY_BYTES >> 30} GiB outside arrays"
 )
@@ -49,8 +53,9 @@ def packet(*message: object) -> Packet:
 class Channel:
     """One connection. Whatever goes wrong with it is an `OSError`, after which it can only be closed."""
 
-    def __init__(self, connection: socket.socket) -> None:
+    def __init__(self, connection: socket.socket, trays: Trays | None = None) -> None:
         self._socket = connection
+        self._trays = trays
         self._poller = select.poll()
         self._poller.register(connection, select.POLLIN)
         self._deadline = math.inf
@@ -65,6 +70,9 @@ class Channel:
             self._socket.settimeout(timeout_s)
 
     def send(self, parts: Packet) -> None:
+        if self._trays and len(parts) > 1:
+            head, *buffers = parts
+            parts = [b"".join([head, _ON_TRAY])] if self._trays.put(buffers) else [head, _ON_SOCKET, *buffers]
         for part in parts:
             self._keep_deadline()
             self._socket.sendall(part)
@@ -86,7 +94,9 @@ class Channel:
         )
         if body_bytes + sum(sizes) > MAX_MESSAGE_BYTES:
             raise Rubbish(f"too much: {_TOO_LARGE}")
-        return decode(self._read(body_bytes), list(map(self._read_buffer, sizes)))
+        if self._trays:
+            self._trays.out_is_free = True
+        return decode(self._read(body_bytes), self._read_buffers(sizes) if sizes else ())
 
     def readable(self, *, wait: bool = False) -> bool:
         """Whether the peer has sent something, or hung up. It takes nothing from the connection."""
@@ -137,16 +147,22 @@ class Channel:
         del ahead[:size]
         return data
 
-    def _read_buffer(self, size: int) -> memoryview:
+    def _read_buffers(self, sizes: Sequence[int]) -> list[memoryview]:
         import numpy as np
 
         try:
-            # Unlike a bytearray this is not cleared first, and the decoded array takes it over.
-            buffer = np.empty(size, np.uint8).data
+            # Unlike a bytearray these are not cleared first, and the decoded arrays take them over.
+            buffers = [np.empty(size, np.uint8).data for size in sizes]
         except MemoryError:
-            raise Rubbish(f"an array of {size:,} bytes, for which there is no memory") from None
-        filled = min(size, len(self._ahead))
-        buffer[:filled] = self._read(filled)
-        while filled < size:
-            filled += self._arrived(self._socket.recv_into(buffer[filled:]))
-        return buffer
+            raise Rubbish(f"arrays of {sum(sizes):,} bytes, for which there is no memory") from None
+        if self._trays and self._read(1) == _ON_TRAY:
+            if sum(sizes) > TRAY_BYTES:
+                raise Rubbish("more than shared memory holds")
+            self._trays.take(buffers)
+            return buffers
+        for buffer in buffers:
+            filled = min(len(buffer), len(self._ahead))
+            buffer[:filled] = self._read(filled)
+            while filled < len(buffer):
+                filled += self._arrived(self._socket.recv_into(buffer[filled:]))
+        return buffers
