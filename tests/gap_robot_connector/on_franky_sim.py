@@ -125,9 +125,10 @@ def at_a_terminal(command, typed_early=b""):
         os.close(theirs)
         try:
             shown = b""
-            while b"type y and Enter" not in shown:
-                shown += os.read(ours, 1024)
-            assert f"real Franka at {ADDRESS}".encode() in shown
+            with suppress(OSError):  # It ended without asking.
+                while b"type y and Enter" not in shown:
+                    shown += os.read(ours, 1024)
+            assert f"real Franka at {ADDRESS}".encode() in shown, shown.decode()
             threading.Thread(target=drain, daemon=True).start()
             yield process, lambda text: os.write(ours, text)
         finally:
