@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from gap_core.errors import BadInput
+from gap_eval import evaluate
 from gap_eval.store import read_results
 from tests.gap_eval.dice import ACT, command, errors, game, gone, names_in, play, stalled, start, until
 from tests.graphs import cli
@@ -75,6 +76,16 @@ def test_results_from_before_a_change_are_refused_and_kept(monkeypatch, site):
     game(act=ACT + "# edited")
     refused("game/scripts/act.py")
     assert Path("game/out/results.jsonl").read_bytes() == saved
+
+
+def test_a_file_that_an_input_names_is_part_of_the_fingerprint():
+    options = {"sim": "dice", "seeds": [0], "out": "out"}
+    inputs = {"fates": {}, "gains": "gains.json", "text": "~\0" * 3000}
+    Path("gains.json").write_text("1")
+    evaluate("game", inputs=inputs, **options)
+    Path("gains.json").write_text("2")
+    with pytest.raises(BadInput, match=r"before a change to the file in\.gains"):
+        evaluate("game", inputs=inputs, **options)
 
 
 def test_a_package_that_was_upgraded_is_a_change_and_one_that_was_added_is_not(monkeypatch):

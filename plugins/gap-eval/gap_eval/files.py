@@ -37,8 +37,8 @@ def refusing_os_errors(verb: str) -> Iterator[None]:
 
 def existing(name: str | os.PathLike[str]) -> Path | None:
     """The absolute path of a file or folder. Links stay as they are, so that a copy has the same name."""
-    path = Path(os.path.normpath(Path.cwd() / os.path.expanduser(name)))  # noqa: PTH111 - Path's raises
-    with suppress(OSError):
+    with suppress(OSError, ValueError):
+        path = Path(os.path.normpath(Path.cwd() / os.path.expanduser(name)))  # noqa: PTH111 - Path's raises
         return path if path.is_file() or path.is_dir() else None
     return None
 

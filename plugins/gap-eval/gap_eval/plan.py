@@ -103,7 +103,7 @@ def make_plan(
     roots += [_sent(path) for path in _several(send)]
     unwanted = {Path(path).resolve() for path in (*leave_out, *(c.cassette for c in cases if c.cassette))}
     found = files.gather(dict.fromkeys([*named, *roots]), unwanted)
-    large = {file for file in found if file.stat().st_size > files.LARGE_BYTES}
+    large = set(filter(_is_large, found))
     contents = files.read_all([file for file in found if not in_place or file not in large])
 
     working = [plugin for plugin in plugins.loaded if not plugin.disabled and not plugin.error]
@@ -125,6 +125,7 @@ def make_plan(
         "a GAP_* variable": _digest_of(job.environment),
         **{f"the plugin {plugin.name!r}": _source_digest(plugin) for plugin in working},
         **_package_versions(),
+        **_input_files(inputs),
         **{
             os.path.relpath(file): files.stamp(file) if file in large else files.digest(contents[str(file)])
             for file in found
@@ -147,8 +148,22 @@ def _digest_of(value: Any) -> str:
     return files.digest(json.dumps(value).encode())
 
 
+def _input_files(inputs: Mapping[str, Any]) -> dict[str, str]:
+    """A file that an input names is read in place, and outcomes depend on it as on one that travels."""
+    named = {name: files.existing(value) for name, value in inputs.items() if isinstance(value, str)}
+    return {
+        f"the file in.{name}": files.stamp(file) if _is_large(file) else files.digest(file.read_bytes())
+        for name, file in named.items()
+        if file and file.is_file()
+    }
+
+
+def _is_large(file: Path) -> bool:
+    return file.stat().st_size > files.LARGE_BYTES
+
+
 def _package_versions() -> dict[str, str]:
-    """From the names of their folders, as reading each one's metadata would double the start-up."""
+    """From the names of their folders, which is far quicker than reading each one's metadata."""
     found = (
         each.stem.partition("-") for folder in reversed(sys.path) for each in Path(folder).glob("*.dist-info")
     )
