@@ -19,7 +19,7 @@ import pytest
 from gap_core.errors import BadInput
 from gap_trace import backlog
 from gap_trace.reader import open_trace
-from tests.gap_trace.helpers import counting_to, files_in, loop, nodes_of, one_node, traced
+from tests.gap_trace.helpers import counting_to, files_in, loop, nodes_of, one_node, read, traced
 from tests.graphs import WAIT_S, call, cli, script, workflow, write
 
 KILLS = os.environ.get("GAP_TEST_KILLS", "50")
@@ -179,9 +179,9 @@ def test_a_writer_that_falls_behind_slows_the_run_and_loses_nothing(monkeypatch)
     assert len(list(Path("trace/node_data/a/iters").glob("*/output.json"))) == 60
 
 
-def test_a_stalled_disk_costs_values_and_says_so_but_the_run_goes_on(monkeypatch):
-    monkeypatch.setattr(backlog, "MAX_BYTES", 1000)
-    monkeypatch.setattr(backlog, "STALL_S", 0.1)
+@pytest.fixture
+def moving(monkeypatch):
+    """The disk makes no folder under node_data until this event is set."""
     moving, mkdir = threading.Event(), os.mkdir
 
     def stalling_mkdir(path, *more):
@@ -189,6 +189,26 @@ def test_a_stalled_disk_costs_values_and_says_so_but_the_run_goes_on(monkeypatch
         mkdir(path, *more)
 
     monkeypatch.setattr(os, "mkdir", stalling_mkdir)
+    return moving
+
+
+def test_a_run_that_is_stopped_waits_for_no_room_and_loses_nothing(monkeypatch, moving):
+    monkeypatch.setattr(backlog, "MAX_BYTES", 1000)
+
+    def fill_then_stop(ctx):
+        ctx.run.on_finish(moving.set)
+        ctx.tool("t.see")
+        ctx.run.stop(ValueError("stop"))
+        return "kept"
+
+    assert traced(one_node(), a=fill_then_stop, see=lambda: np.ones((20, 20))).trace_error is None
+    assert read("trace/node_data/a/output.json") == "kept"
+
+
+def test_a_stalled_disk_costs_values_and_says_so_but_the_run_goes_on(monkeypatch, moving):
+    monkeypatch.setattr(backlog, "MAX_BYTES", 1000)
+    monkeypatch.setattr(backlog, "STALL_S", 0.1)
+
     count = counting_to(
         5, depth=lambda count: np.full((20, 20), count / 2), last=lambda count: count == 4 and moving.set()
     )
@@ -214,21 +234,15 @@ def test_a_long_loop_leaves_no_object_behind_for_each_visit():
     assert len(nodes_of()["a"]["visits"]) == LONG_RUN_VISITS + 1
 
 
-def test_visits_that_a_long_stall_drops_leave_a_trace_that_still_opens(monkeypatch):
+def test_visits_that_a_long_stall_drops_leave_a_trace_that_still_opens(monkeypatch, moving):
     monkeypatch.setattr(backlog, "MAX_RECORDS", 3)
     monkeypatch.setattr(backlog, "STALL_S", 0.05)
-    moving, mkdir = threading.Event(), os.mkdir
-
-    def stalling_mkdir(path, *more):
-        assert "node_data" not in str(path) or moving.wait(WAIT_S)
-        mkdir(path, *more)
 
     def recover(count):
         if count == 5:
             moving.set()
             wait_until(lambda: any(Path("trace/node_data").rglob("output.json")))
 
-    monkeypatch.setattr(os, "mkdir", stalling_mkdir)
     result = traced(loop(), a=counting_to(8, recovered=recover))
     assert result.success and "The disk stalled" in result.trace_error
     trace = open_trace("trace")

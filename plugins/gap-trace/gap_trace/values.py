@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable
 
-from gap_trace.files import TraceFiles, parse_json, within_depth
+from gap_trace.files import MAX_DEPTH, TraceFiles, parse_json, within_depth
 from gap_trace.history import failure_in, seconds_in
 from gap_trace.layout import ASSETS, JOURNAL, NODE_DATA, VALUE_FILES
 from gap_trace.model import Asset, Call, Details, Event, Node, Slot, StreamRead, Value, Visit
@@ -61,7 +61,8 @@ def value_in(slot: Slot, node: Node, files: TraceFiles) -> Value | None:
         )
         for asset in detail.get("assets", ())
     ]
-    return Value(within_depth(parse_json(text, JOURNAL if in_journal else file)), tuple(assets))
+    data = parse_json(text, JOURNAL if in_journal else file)
+    return Value(within_depth(data) if len(text) > MAX_DEPTH else data, tuple(assets))
 
 
 def details_of(slots: dict[str, Slot], read: Callable[[Slot], Value | None]) -> Details:
