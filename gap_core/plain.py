@@ -5,8 +5,10 @@ from __future__ import annotations
 import enum
 import math
 import os
+from collections import deque
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
+from itertools import takewhile
 from typing import Any
 
 from gap_core.errors import NodeExecutionError, describe
@@ -19,6 +21,7 @@ SMALL_ARRAY = 100
 Arrays = dict[int, tuple[Any, Any]]
 """From the `id` of the list or summary that stands for an array, to that stand-in and the array."""
 
+_PRINTED_MODULES = ("datetime", "decimal", "fractions", "uuid")
 _LONGEST_INT_BITS = 14_000  # Python neither writes nor reads a number of more than 4,300 digits.
 
 
@@ -73,8 +76,11 @@ def _dtype_name(dtype: Any) -> str:
 def _built_in(value: Any, secrets: Secrets) -> Any:
     """What stands for a value that is not of JSON's own types. Its parts are left as they are."""
     if _is_array(value):
-        # Text has no asset to go to, as a secret in it could not be scrubbed there.
-        if math.prod(value.shape) < SMALL_ARRAY or getattr(value.dtype, "kind", "") in ("S", "U"):
+        kind = getattr(value.dtype, "kind", "")
+        if not value.shape and kind in ("f", "c") and value.itemsize > 8:
+            return str(value)  # Python has no type for a long double.
+        # An empty array can still have very many rows. Text has no asset to go to, where it could not be scrubbed.
+        if math.prod(takewhile(bool, value.shape)) < SMALL_ARRAY or (kind in ("S", "U") and value.nbytes):
             return value.tolist()
         return f"<ndarray shape={tuple(value.shape)} dtype={_dtype_name(value.dtype)}>"
     if isinstance(value, enum.Enum):
@@ -89,7 +95,9 @@ def _built_in(value: Any, secrets: Secrets) -> Any:
         return error_record(value, secrets)
     if isinstance(value, Mapping):
         return dict(value)
-    if isinstance(value, list | tuple):
+    if isinstance(value, complex | range) or type(value).__module__ in _PRINTED_MODULES:
+        return str(value)
+    if isinstance(value, list | tuple | deque):
         return list(_without_secret_fields(value, secrets) if hasattr(value, "_fields") else value)
     if isinstance(value, set | frozenset):
         return sorted(value, key=repr)  # The order of a set differs from one process to the next.

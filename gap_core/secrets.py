@@ -172,7 +172,7 @@ class Secrets:
             return type(value)(*self._redacted(fields).values())
         if isinstance(value, list | tuple):
             return (list if isinstance(value, list) else tuple)(map(self._redacted, value))
-        if self.count and getattr(getattr(value, "dtype", None), "kind", "") in ("S", "U"):
+        if self.count and getattr(getattr(value, "dtype", None), "kind", "") in ("S", "U") and value.nbytes:
             import numpy as np
 
             if (hidden := self._redacted(items := value.tolist())) != items:

@@ -97,12 +97,12 @@ def _union(members: list[Shape]) -> Shape:
 
 def _record(typed_dict: Any, enclosing: tuple[Any, ...]) -> Shape:
     hints = hints_of(typed_dict)
-    # Under `from __future__ import annotations`, __required_keys__ does not see NotRequired.
+    # Under `from __future__ import annotations`, __required_keys__ sees neither Required nor NotRequired.
+    marks = {key: getattr(typing.get_origin(hint), "__name__", "") for key, hint in hints.items()}
     required = tuple(
         key
-        for key, hint in hints.items()
-        if key in typed_dict.__required_keys__
-        and getattr(typing.get_origin(hint), "__name__", "") != "NotRequired"
+        for key, mark in marks.items()
+        if mark == "Required" or (key in typed_dict.__required_keys__ and mark != "NotRequired")
     )
     fields = {key: shape_of(hint, enclosing) for key, hint in hints.items()}
     return Shape("record", typed_dict.__name__, (), fields, required)

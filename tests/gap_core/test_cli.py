@@ -237,3 +237,22 @@ def test_a_run_whose_terminal_is_closed_ends_as_interrupted(on_interrupt, monkey
             assert process.wait(WAIT_S) == 130
         finally:
             process.kill()
+
+
+def test_json_shows_everyday_values_and_only_the_shape_of_a_large_empty_array():
+    source = """
+        import collections, datetime, decimal
+        import numpy as np
+
+        def run(ctx):
+            values = [datetime.date(2020, 1, 2), decimal.Decimal("1.50"), 1j, collections.deque([1]), np.longdouble(2)]
+            return {"values": values, "masks": np.zeros((1080, 1920, 0), bool)}
+    """
+    done = cli("run", write("w", workflow({"a": script("scripts/a.py")}), a=source), "--json")
+    result = json.loads(done.stdout)
+    *values, long_double = result["outputs"]["a"]["values"]
+    assert (values, float(long_double)) == (["2020-01-02", "1.50", "1j", [1]], 2)
+    assert (result["outputs"]["a"]["masks"], result["trace_error"]) == (
+        "<ndarray shape=(1080, 1920, 0) dtype=bool>",
+        None,
+    )
