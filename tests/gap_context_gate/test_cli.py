@@ -101,7 +101,7 @@ def test_a_terminal_shows_a_live_table_until_it_is_stopped():
 
 
 SLOW_TO_CLOSE = """
-import sys, time
+import signal, sys, time
 from gap.jobs import Message
 from gap_context_gate import sources
 from gap_core.cli import main
@@ -116,6 +116,7 @@ class Source:
         finally:
             sys.stdin.read()
 
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # The tests may run under nohup.
 sources.open_source = lambda address: Source()
 main()
 """

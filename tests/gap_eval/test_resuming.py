@@ -4,6 +4,7 @@ import signal
 import subprocess
 import tempfile
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -22,7 +23,9 @@ def ran():
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP, signal.SIGKILL])
-def test_an_interrupted_evaluation_ends_its_workers_and_the_same_command_resumes(number):
+def test_an_interrupted_evaluation_ends_its_workers_and_the_same_command_resumes(number, request):
+    # Under nohup, the command would inherit an ignored SIGHUP.
+    request.addfinalizer(partial(signal.signal, signal.SIGHUP, signal.signal(signal.SIGHUP, signal.SIG_DFL)))
     arguments = command(
         {"1": "raise", "2": "stall", "stalled": "stalled", "log": "ran"}, "0..3", "-j1", "--json"
     )
