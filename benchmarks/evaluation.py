@@ -28,7 +28,7 @@ ONE_NODE = {
 
 def _timed(graph: Path, arguments: str, episodes: int) -> tuple[float, list[Any]]:
     """The whole command, traced as it is by default, and its outcomes."""
-    command = [Path(sys.executable).with_name("gap"), "eval", graph, *arguments.split(), "--json"]
+    command = [str(Path(sys.executable).with_name("gap")), "eval", str(graph), *arguments.split(), "--json"]
     with tempfile.TemporaryDirectory() as folder:
         began_at = time.perf_counter()
         done = subprocess.run(command, cwd=folder, capture_output=True, check=True)

@@ -173,7 +173,7 @@ def _record(path: Path, count: int, *, images: bool) -> None:
         channel = writer.register_channel("/frames", *(("cdr", schema) if images else ("json", 0)))
         for index in range(count):
             writer.add_message(channel, index * 10**6, payload(index), 0)
-        writer.finish()
+        writer.finish()  # type: ignore[no-untyped-call]
 
 
 def command_line(count: int, *flags: str, images: bool = False) -> tuple[float, int]:
@@ -188,12 +188,11 @@ def command_line(count: int, *flags: str, images: bool = False) -> tuple[float, 
         Path(folder, "count.py").write_text("def run(ctx, frame):\n    return {'size': len(frame)}\n")
         _record(Path(folder, "log.mcap"), count, images=images)
         gap = [
-            Path(sys.executable).with_name("gap"),
+            str(Path(sys.executable).with_name("gap")),
             "jobs",
             "run",
             "jobs.json",
-            "--from",
-            "log.mcap",
+            "--from=log.mcap",
             *flags,
         ]
         began_at = time.perf_counter()
