@@ -52,11 +52,9 @@ class Compiler:
         return self._copiers[node]
 
     def _compile(self, node: Node, graph: Graph) -> PlanNode:
-        plugins = self.setup.plugins
-        action = plugins.kinds[node.type].compile(node, graph, self)
-        for wrapper in plugins.wrappers.get(node.type, ()):
-            if wrapper.applies(node):
-                action = wrapper.wrap(action, node, graph, self)
+        action = self.setup.plugins.kinds[node.type].compile(node, graph, self)
+        for wrapper in self.setup.wrappers_of(node):
+            action = wrapper.wrap(action, node, graph, self)
         choose = self._chooser(node, graph)
         if action.stands_in:
             choose = allowing_stand_ins(node, choose)

@@ -97,6 +97,7 @@ class Setup:
         cap = self.options["node_visit_cap"]
         cap = number_from_env("GAP_ITERATION_CAP", 10_000, minimum=1) if cap is None else cap
         self.step_cap = int(checked_number("node_visit_cap", cap, minimum=1))
+        self._flows: dict[Graph, Flow] = {}
         self.cleanup.callback(self.scripts.close)
         self.cleanup.callback(self.pool.close)
 
@@ -121,13 +122,17 @@ class Setup:
         made: _T = self.shared[key]
         return made
 
+    def wrappers_of(self, node: Node) -> list[NodeWrapper]:
+        return [wrapper for wrapper in self.plugins.wrappers.get(node.type, ()) if wrapper.applies(node)]
+
     def parts_of(self, node: Node) -> list[NodeKind | NodeWrapper]:
         """A node's kind, then the wrappers that apply to it."""
-        wrappers = self.plugins.wrappers.get(node.type, ())
-        return [self.plugins.kinds[node.type], *(wrapper for wrapper in wrappers if wrapper.applies(node))]
+        return [self.plugins.kinds[node.type], *self.wrappers_of(node)]
 
     def flow(self, graph: Graph) -> Flow:
-        return self.once((Flow, graph), lambda: Flow(graph, self._handoffs(graph)))
+        if graph not in self._flows:
+            self._flows[graph] = Flow(graph, self._handoffs(graph))
+        return self._flows[graph]
 
     def _handoffs(self, graph: Graph) -> dict[str, list[str]]:
         """The nodes that each node may run as copies."""

@@ -58,5 +58,5 @@ class Literals:
             fix = f'Write {{"$ref": "node.field"}}, with at most {MAX_NESTING} parts and no other key beside it.'
             self._faults.append(error("bad-reference", path, "This is not a well-formed reference.", fix))
             text = ""
-        head, *parts = text.replace("[", ".").replace("]", "").split(".")
-        return Ref(head, parts, path)
+        parts = text.replace("[", ".").replace("]", "").split(".")
+        return Ref(parts.pop(0), parts, path)

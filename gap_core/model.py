@@ -18,7 +18,7 @@ INPUTS = "in"
 Edge = NewType("Edge", tuple[str, str])
 
 
-@attrs.define(weakref_slot=False)
+@attrs.define(eq=False, weakref_slot=False)
 class Ref:
     """A `{"$ref": ...}`: the node or `in` that it starts at, and the way down from there."""
 

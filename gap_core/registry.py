@@ -92,6 +92,8 @@ class Registry:
 
     def find(self, name: str) -> Tool | None:
         """The tool of that name, loading the packs that may hold it."""
+        if name in self._found:
+            return self._found[name]
         with self._lock:
             if name not in self._found:
                 tool = self._given.find(name)

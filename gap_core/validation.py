@@ -38,6 +38,7 @@ class Check:
         self.needed_inputs: dict[str, Finding] = {}
         """The `in.*` names that a run must supply, each with the fault that its absence is."""
         self._signatures: dict[Node, Signature] = {}
+        self._followed: dict[Ref, Shape | Finding] = {}
         self._comparisons_left = _MOST_COMPARISONS
 
     def run(self) -> Check:
@@ -100,17 +101,18 @@ class Check:
 
     def follow(self, ref: Ref, graph: Graph) -> Shape | Finding:
         """The shape of what a reference reads, or the fault if it asks for a field that cannot be there."""
+        if ref not in self._followed:
+            self._followed[ref] = self._follow(ref, graph)
+        return self._followed[ref]
+
+    def _follow(self, ref: Ref, graph: Graph) -> Shape | Finding:
         parts = ref.parts
         if ref.head == INPUTS and isinstance(graph, Subgraph) and parts and parts[0] in graph.inputs:
             shape, parts = shape_named(graph.inputs[parts[0]]) or ANY, parts[1:]
         elif node := graph.nodes.get(ref.head):
             shape = self.signature(node, graph).returns
             # A wrapped or copied node holds something other than what its function returns.
-            if (
-                shape is ANY
-                or len(self.setup.parts_of(node)) > 1
-                or ref.head in self.setup.flow(graph).handed_to
-            ):
+            if shape is ANY or self.setup.wrappers_of(node) or ref.head in self.setup.flow(graph).handed_to:
                 return ANY
         else:
             return ANY

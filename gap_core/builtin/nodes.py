@@ -45,8 +45,8 @@ def _tool_signature(node: Node, graph: Graph, setup: Setup) -> Signature:
 
 
 def _compile_tool(node: Node, graph: Graph, compiler: Compiler) -> Action:
-    setup = compiler.setup
-    return Action(*setup.dispatcher.for_node(find_tool(node.fields["tool"], setup)))
+    setup, name = compiler.setup, node.fields["tool"]
+    return setup.once((Action, name), lambda: Action(*setup.dispatcher.for_node(find_tool(name, setup))))
 
 
 def _script(node: Node, graph: Graph, setup: Setup) -> tuple[Callable[..., Any], Signature]:
