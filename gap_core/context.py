@@ -36,12 +36,14 @@ class Frame:
     """What references made here can read: the scope's node outputs, and its inputs under `in`."""
     cancel_token: CancelToken
     visits: dict[str, int]
+    state: dict[Any, Any]
+    """For plugins to keep what lives as long as this frame."""
     catches = False
     """Whether a node's failure below here is handled, rather than ending the run."""
     publisher: Callable[[Any], None] | None = None
     """Receives what the nodes that are visited from this frame publish."""
-    is_kept = False
-    """Whether this is the root of a task that `keep` runs."""
+    detached = False
+    """Whether this lies inside a kept task, whose timing no super-step governs."""
 
     @property
     def scope(self) -> Scope:
@@ -55,16 +57,12 @@ class Frame:
         """Names this place the same way on every run, whatever the threads do: `grasp@2/close@0`."""
         return self.parent.address if self.parent else ""
 
-    @property
-    def detached(self) -> bool:
-        """Whether this lies inside a kept task, whose timing no super-step governs."""
-        return self.is_kept or (self.parent is not None and self.parent.detached)
-
     def branch(self, cancel_token: CancelToken | None = None, *, catches: bool = False) -> Frame:
         """The same place under another cancel token, or with failures handled by the caller."""
         frame = Frame()
         frame.run, frame.parent, frame.outputs, frame.visits = self.run, self, self.outputs, self.visits
         frame.cancel_token, frame.catches = cancel_token or self.cancel_token, catches
+        frame.detached, frame.state = self.detached, {}
         return frame
 
     def run_copy(self, name: str, inputs: Mapping[str, Any] | None = None, copy: int | None = None) -> Any:
@@ -111,7 +109,7 @@ class Frame:
         """
         scope, token, done = self.scope, CancelToken(), threading.Event()
         frame = self.branch(token, catches=True)
-        frame.is_kept = True
+        frame.detached = True
 
         def run_task() -> None:
             try:
@@ -121,9 +119,7 @@ class Frame:
                 if not (token.is_set() and isinstance(fault, Exception | TaskCancelled)):
                     self.run.stop(fault)
 
-        vars(scope).setdefault("kept", []).append(
-            _Kept(name, token, done)
-        )  # Atomic, unlike a test and a set.
+        scope.kept.append(_Kept(name, token, done))
         self.run.setup.pool.start(run_task, done.set)
 
     def escalate(self, fault: BaseException) -> None:
@@ -139,22 +135,16 @@ class Frame:
 class Scope(Frame):
     """One pass through a plan, which `run_scope` makes: the top level, or one visit of a subgraph."""
 
-    kept: Sequence[_Kept] = ()
-
     def __init__(self, parent: Frame, plan: Plan, inputs: dict[str, Any], catches: bool = False) -> None:
         self.run = parent.run
         self.parent = parent
         self.outputs = {"in": inputs}
         self.cancel_token = parent.cancel_token
-        self.visits = {}
+        self.detached = parent.detached
+        self.visits, self.state = {}, {}
         self.plan = plan
         self.catches = catches
-
-    @property
-    def state(self) -> dict[Any, Any]:
-        """For plugins to keep what lives as long as this scope."""
-        state: dict[Any, Any] = vars(self).setdefault("_state", {})
-        return state
+        self.kept: list[_Kept] = []
 
     def end_kept(self) -> None:
         for task in self.kept:
@@ -174,7 +164,8 @@ class NodeContext(Frame):
         self.parent: Frame = parent
         self.outputs = parent.outputs
         self.cancel_token = parent.cancel_token
-        self.visits = {}
+        self.detached = parent.detached
+        self.visits, self.state = {}, {}
         self.node = node
         self.copy = copy
         self._label = label = node.name if copy is None else f"{node.name}#{copy}"

@@ -77,7 +77,7 @@ class Run(Frame):
         self.setup = compiler.setup
         self.inputs = inputs
         self.result = ExecutionResult()
-        self.state: dict[Any, Any] = {}
+        self.state = {}
         self.sinks: tuple[Sink, ...] = ()
         self._dropped_sinks: dict[int, Sink] = {}
         self.connector: Connector | None = None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator
-from weakref import WeakKeyDictionary
 
 from gap_core.context import Frame, NodeContext
 from gap_core.events import StreamRead
@@ -19,8 +18,8 @@ class _Visit:
 
 
 def _visit_of(frame: Frame) -> _Visit:
-    visits: WeakKeyDictionary[Frame, _Visit] = frame.run.shared(_Visit, WeakKeyDictionary)
-    return visits.get(frame) or visits.setdefault(frame, _Visit())
+    visit: _Visit = frame.state.get(_Visit) or frame.state.setdefault(_Visit, _Visit())
+    return visit
 
 
 class Stream:

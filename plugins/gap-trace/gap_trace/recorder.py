@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import time
 import traceback
-import weakref
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -60,8 +59,6 @@ class Recorder:
         self._run, self._secrets, self._writer, self._backlog = run, run.secrets, writer, backlog
         self._sample_every = sample_every
         self._ids = itertools.count()
-        # Weak, since a thread that a script started may use its context after the visit has ended.
-        self._visits: weakref.WeakKeyDictionary[Frame, Visit] = weakref.WeakKeyDictionary()
         self._calls: dict[events.CallStarted, dict[str, Any]] = {}
         # From a node's output to the inputs of the next in its frame no user's code runs, so no array can change.
         self._just_output: tuple[Frame | None, Seen] = None, {}
@@ -120,24 +117,24 @@ class Recorder:
     def _visit_at(self, frame: Frame | None) -> Visit | None:
         while frame is not None and not isinstance(frame, NodeContext):
             frame = frame.parent
-        return self._visits.get(frame) if frame else None
+        return frame.state.get(Visit) if frame else None
 
     def _started(self, event: events.NodeStarted) -> None:
         ctx = event.ctx
-        visit = self._visits[ctx] = Visit(next(self._ids), ctx, self._visit_at(ctx.parent))
+        visit = ctx.state[Visit] = Visit(next(self._ids), ctx, self._visit_at(ctx.parent))
         self._put("node_started", visit)
 
     def _inputs(self, event: events.InputsResolved) -> None:
         ctx, (frame, unchanged) = event.ctx, self._just_output
         self._just_output = None, {}
-        visit = self._visits[ctx]
+        visit: Visit = ctx.state[Visit]
         plain, found = self._copy(event.inputs, unchanged if frame is ctx.parent else {})
         visit.inputs = id(event.inputs), plain, found
         self._put("inputs_recorded", visit, None, plain, found)
 
     def _finished(self, event: events.NodeFinished) -> None:
         ctx, error = event.ctx, event.error
-        visit = self._visits.get(ctx)
+        visit: Visit | None = ctx.state.get(Visit)
         if visit is None:
             return  # Ctrl-C fell inside `_started`.
         visit.inputs = None

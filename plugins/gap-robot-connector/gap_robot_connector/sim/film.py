@@ -16,10 +16,7 @@ from typing import TypeAlias
 
 import mujoco  # type: ignore[import-untyped]
 import numpy as np
-from imageio_ffmpeg import get_ffmpeg_exe  # type: ignore[import-untyped]
 from numpy.typing import NDArray
-from rich.console import Console
-from rich.progress import track
 
 from gap_robot_connector.arm import TICK_S, Array, Refused
 from gap_robot_connector.sim.camera import CameraMaker, posed
@@ -74,6 +71,9 @@ class Film:
 
     def save(self, path: Path, fps: float = REAL_TIME_FPS) -> int:
         """Write the film, replacing `path` only once it is whole, and count its frames."""
+        from rich.console import Console
+        from rich.progress import track
+
         moments = list(self.moments)
         pictures = track(
             _pictures(moments, self._make_camera),
@@ -97,18 +97,9 @@ class Film:
 
 def _encode(pictures: Iterable[NDArray[np.uint8]], path: Path, fps: float) -> None:
     """Not imageio's writer, which ignores how ffmpeg ends, and so would take half a film for a whole one."""
-    raw = (
-        "-f",
-        "rawvideo",
-        "-pix_fmt",
-        "rgb24",
-        "-s",
-        f"{_VIEW.width}x{_VIEW.height}",
-        "-r",
-        str(fps),
-        "-i",
-        "-",
-    )
+    from imageio_ffmpeg import get_ffmpeg_exe  # type: ignore[import-untyped]
+
+    raw = f"-f rawvideo -pix_fmt rgb24 -s {_VIEW.width}x{_VIEW.height} -r {fps} -i -".split()
     command = [get_ffmpeg_exe(), "-v", "error", *raw, *_ENCODERS[path.suffix], path]
     with suppress(BrokenPipeError), subprocess.Popen(command, stdin=subprocess.PIPE) as ffmpeg:
         assert ffmpeg.stdin
