@@ -64,9 +64,12 @@ class StoodIn(NamedTuple):
     taken: tuple[Arrival, ...]
 
 
-@attrs.define(eq=False, weakref_slot=False)
+@attrs.define(unsafe_hash=True, weakref_slot=False)
 class Step:
-    """The state of a scope as a super-step begins. One with no `nodes` is the scope's last."""
+    """The state of a scope as a super-step begins. One with no `nodes` is the scope's last.
+
+    Routes that come to equal steps share one, so that a loop makes no new ones.
+    """
 
     nodes: tuple[PlanNode, ...] = ()
     end: PlanNode | None = None
@@ -84,7 +87,7 @@ class Step:
     """Whether a node has chosen a route that can only fail. No success end counts after that."""
     only: PlanNode | None = None
     """Its node, if it has just one."""
-    following: dict[Hashable, Step] = attrs.field(factory=dict)
+    following: dict[Hashable, Step] = attrs.field(factory=dict, eq=False, repr=False)
     """The next step, for each choice that has been seen."""
 
 
@@ -156,7 +159,7 @@ class Plan:
     def _reset_memory(self) -> None:
         # Parallel branches that each choose can make very many states, so the memory of them is bounded.
         self._room = 10_000 + 4 * len(self.nodes)
-        self._known: dict[Hashable, Step] = {}
+        self._known: dict[Step, Step] = {}
         self.first = self._settle(Step(), self._static_edges(START))
 
     def advance(self, step: Step, choice: Any) -> Step:
@@ -215,16 +218,7 @@ class Plan:
         step.waiting = tuple(entry for entry in live.items() if entry[0] not in starting)
         step.nodes, step.end = _nodes_and_end([self.nodes[name] for name in ready], step.doomed)
         step.only = step.nodes[0] if len(step.nodes) == 1 else None
-        key = (
-            tuple(ready),
-            step.waiting,
-            step.completed,
-            step.forget,
-            step.terminals,
-            step.skipped,
-            step.doomed,
-        )
-        return self._known.setdefault(key, step)
+        return self._known.setdefault(step, step)
 
     def _begin_passes(self, step: Step, live: dict[str, int]) -> tuple[dict[str, int], list[str]]:
         """Start a new pass at each completed node that is live again. Returns what is then live, and ready."""
@@ -267,9 +261,8 @@ def _nodes_and_end(ready: list[PlanNode], doomed: bool) -> tuple[tuple[PlanNode,
     for end in ends:
         if end.action.ends_run == "failure":
             return (), end
-    return tuple([node for node in ready if not node.action.ends_run]), ends[
-        0
-    ] if ends and not doomed else None
+    others = tuple([node for node in ready if not node.action.ends_run])
+    return others, (ends[0] if ends and not doomed else None)
 
 
 def _ran_dry(plan: Plan, step: Step) -> PipelineError:
@@ -292,8 +285,6 @@ def _runaway(scope: Scope, passes: dict[tuple[str, ...], int]) -> StepLimitExcee
     for lost, count in passes.items():
         visits.update(dict.fromkeys(lost, count))
     cycle = [f"{name} x{visits[name]}" for name in scope.plan.graph.nodes if name in visits]
-    return StepLimitExceeded(
-        f"More than {scope.plan.step_cap:,} super-steps ran in {scope.plan.place}. "
-        + (f"The cycle and its visits: {listing(cycle)}. Check how it exits, or r" if cycle else "R")
-        + "aise node_visit_cap (GAP_ITERATION_CAP)."
-    )
+    problem = f"More than {scope.plan.step_cap:,} super-steps ran in {scope.plan.place}."
+    advice = f"The cycle and its visits: {listing(cycle)}. Check how it exits, or raise" if cycle else "Raise"
+    return StepLimitExceeded(f"{problem} {advice} node_visit_cap (GAP_ITERATION_CAP).")

@@ -1,3 +1,6 @@
+import gc
+import itertools
+import sys
 import threading
 import traceback
 import weakref
@@ -27,6 +30,7 @@ from tests.graphs import (
     run,
     steps,
     subgraph,
+    tools_of,
     use,
     workflow,
     write,
@@ -279,3 +283,27 @@ def test_caught_errors_do_not_keep_each_failed_attempts_values():
     result = run(graph, look=look, judge=judge)
     assert result.outputs["s"]["alive"] == 2  # This attempt's, and the last error's.
     assert traceback.extract_tb(result.caught_errors[0].cause.__traceback__)[-1].name == "judge"
+
+
+def test_memory_is_flat_over_100_000_visits_of_a_loop_with_caught_errors():
+    visits, blocks = itertools.count(1), {}
+
+    def attempt():
+        number = next(visits)
+        if number in (20_000, 100_000):
+            gc.collect()
+            blocks[number] = sys.getallocatedblocks()
+        if number % 10 == 1:
+            raise ValueError("Try again.")
+        return {"state": "enough" if number == 100_000 else "more", "bulk": [number] * 10}
+
+    inner = {
+        **subgraph({"a": call("t.attempt")}, "START a END", exits=(), on_error="failed"),
+        "exit": {"router_field": "state", "success_values": ["more", "enough"]},
+        "outputs": {"bulk": ref("a.bulk")},
+    }
+    branches = {"s": by("exit", more="s", failed="s", enough="done")}
+    graph = workflow({"s": use("sg")}, "START s", branches, subgraphs={"sg": inner})
+    result = gap.execute(graph, tools=tools_of(attempt=attempt), trace=False, node_visit_cap=100_000)
+    assert result.success and len(result.caught_errors) == 1000
+    assert blocks[100_000] - blocks[20_000] < 1000
