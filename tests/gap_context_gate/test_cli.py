@@ -140,6 +140,46 @@ def test_a_signal_stops_the_runs_before_the_source_has_closed(number):
     assert (process.returncode, counts["event"], counts["failed"]) == (130, "counts", 0)
 
 
+SWALLOWS = """
+import signal
+def run(ctx, x, by):
+    try:
+        signal.raise_signal(signal.SIGTERM)
+    except BaseException:
+        pass
+"""
+FORKS = """
+import multiprocessing, time
+def child(ready):
+    ready.set()
+    time.sleep(600)
+def run(ctx, x, by):
+    forking = multiprocessing.get_context("fork")
+    process = forking.Process(target=child, args=(ready := forking.Event(),))
+    with ctx.cancel_token.on_cancel(lambda: print("stopped", flush=True)):
+        process.start()
+        ready.wait()
+        process.terminate()
+        process.join()
+    return {"code": process.exitcode}
+"""
+
+
+def test_a_signal_ends_the_command_though_a_script_swallows_it():
+    write_mcap("a.mcap", [("/pose", 0, 10), *(("/cam", at, at) for at in range(5))])
+    Path("shift/scripts/add.py").write_text(SWALLOWS)
+    done = cli(*RUN, "--json", "--no-trace")
+    assert (done.returncode, lines(done)[-1]["drops"]) == (130, {"stopped": 1})
+
+
+def test_a_signal_to_a_scripts_child_process_stops_no_job():
+    write_mcap("a.mcap", [("/pose", 0, 10), ("/cam", 1, 1)])
+    Path("shift/scripts/add.py").write_text(FORKS)
+    done = cli(*RUN, "--json", "--no-trace")
+    assert "stopped" not in done.stderr
+    assert [each["outputs"]["add"]["code"] for each in lines(done) if "outputs" in each] == [-signal.SIGTERM]
+
+
 def test_a_full_disk_costs_traces_and_no_result(monkeypatch, caplog):
     write_mcap("a.mcap", [("/pose", 0, 10), *(("/cam", at, at) for at in range(5))])
     statvfs = os.statvfs

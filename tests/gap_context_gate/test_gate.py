@@ -112,6 +112,13 @@ def test_none_opens_no_gate_and_no_frame_runs_on_the_value_that_it_withdrew():
     assert rig.status().drops == {"gated": 1, "stale": 1}
 
 
+def test_a_none_from_before_a_clock_restarted_does_not_keep_the_gate_shut():
+    rig = Rig(POSE)
+    rig.tick(500, pose=None)
+    rig.tick(1, pose=7, cam="a")
+    assert rig.outputs() == [{"pose": 7, "frame": "a"}]
+
+
 def test_a_context_reader_is_the_only_judge_of_what_has_a_value():
     store = ContextCache()
     rig = Rig(POSE, reader=store.read)

@@ -1,13 +1,14 @@
 import json
 import queue
 import threading
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from gap.errors import BadInput
+from gap.errors import BadInput, TaskCancelled
 from gap.jobs import ContextBinding, Graph, JobFactory, JobManager, JobResult, JobSpec, Message
 from gap_context_gate import traces
 from gap_core.connector import Connector
@@ -141,6 +142,39 @@ def test_jobs_take_turns_with_the_arm_a_whole_run_at_a_time(second_is_stopped):
         manager.drain()
     later = [] if second_is_stopped else ["begin", "near", "back from near"]
     assert arm.log == ["begin", "far", "back from far", *later]
+
+
+def test_a_node_may_call_the_arm_from_a_thread_of_its_own():
+    arm = Arm()
+
+    def step(ctx, frame, pose):
+        with ThreadPoolExecutor() as threads:
+            threads.submit(ctx.tool, "robot.move", to=frame).result()
+        return {"moved": True}
+
+    assert outputs(graph_of(step, connector=arm), ["near"]) == [{"moved": True}]
+    assert arm.log == ["begin", "near"]
+
+
+def test_a_node_that_is_cancelled_while_it_waits_for_the_arm_never_moves_it():
+    arm, asking, gave_up = Arm(), queue.SimpleQueue(), threading.Event()
+
+    def second(ctx, frame):
+        with ctx.cancel_token.child() as ctx.cancel_token:  # As a streaming node has.
+            asking.put(ctx.cancel_token)
+            with suppress(TaskCancelled):
+                ctx.tool("robot.move", to=frame)
+        gave_up.set()
+
+    with jobs_on(arm, first=go_and_return, second=second) as manager:
+        manager.process([Message("second", 1, "near")])
+        token = asking.get(timeout=WAIT_S)
+        assert not gave_up.wait(0.05)
+        token.cancel()
+        assert gave_up.wait(WAIT_S)
+        arm.arrived.set()
+        manager.drain()
+    assert arm.log == ["begin", "far", "back from far"]
 
 
 def test_a_run_that_hangs_gives_up_the_arm_after_a_reset(monkeypatch):

@@ -110,8 +110,13 @@ def _run(
 @contextmanager
 def _signals_calling(abort: Callable[[], None]) -> Iterator[None]:
     """Ctrl-C and its like stop the jobs before they interrupt, since a live source can be slow to close."""
+    our_pid, received = os.getpid(), []
 
     def handle(number: int, frame: object) -> None:
+        if os.getpid() != our_pid:  # A process that a script forked must not stop the arm.
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
+        received.append(number)
         # The interrupted code may hold a lock that stopping needs.
         stopper = threading.Thread(target=abort, daemon=True)
         stopper.start()
@@ -123,6 +128,8 @@ def _signals_calling(abort: Callable[[], None]) -> Iterator[None]:
             if signal.getsignal(number) is not signal.SIG_IGN:  # As under nohup.
                 stack.callback(signal.signal, number, signal.signal(number, handle))
         yield
+    if received:  # A script swallowed the interrupt.
+        raise interrupt_for(received[0])
 
 
 def _name_traces(folder: str | Path | None) -> None:

@@ -115,15 +115,19 @@ class Job:
     def missing_context(self, available: Collection[str]) -> set[str]:
         return {stream for stream in self.gating_streams if stream not in available}
 
-    def look_for_context(self, read: ContextReader) -> None:
-        """Bring `missing` up to date. Neither `None` nor an unreadable message is a value."""
-        available, self._unreadable = [], ""
+    def look_for_context(self, read: ContextReader, time: float) -> None:
+        """Bring `missing` up to date. Neither `None` nor an unreadable message is a value.
+
+        A value at a frame's `time` counts too, as the newest message may be from a clock that has restarted.
+        """
+        available, self._unreadable = set(), ""
         for stream in self.gating_streams:
-            message = read(stream, math.inf)
-            if message and type(message.value) is Unreadable:
-                self._unreadable = f" {_cannot_decode(message)}"
-            elif message and message.value is not None:
-                available.append(stream)
+            for at in {time, math.inf}:
+                message = read(stream, at)
+                if message and type(message.value) is Unreadable:
+                    self._unreadable = f" {_cannot_decode(message)}"
+                elif message and message.value is not None:
+                    available.add(stream)
         self.missing = tuple(sorted(self.missing_context(available)))
 
     def dismiss_worker(self) -> None:

@@ -64,6 +64,7 @@ class JobManager:
         """What the running source was asked for, if it leaves out the rest."""
         self._lanes: dict[Job, Lane] = {}
         self._listener_fault: BaseException | None = None
+        self._aborted = False
 
     def schedule(
         self, spec: str, source: str, *, start: float | None = None, end: float | None = None
@@ -117,7 +118,7 @@ class JobManager:
             self._timetable.act()
 
     def run(self, source: Source) -> None:
-        """Process a source until it ends or every job has finished, and wait for the work that is left."""
+        """Process a source until its end, the last job's or `abort`, and wait for the work that is left."""
         if self.live and not source.live:
             self.drain()
         self.live = source.live
@@ -126,7 +127,7 @@ class JobManager:
         with self._reading_from(source) as wanted:
             for batch in source.batches(wanted):
                 self.process(batch)
-                if not self._fed:
+                if self._aborted or not self._fed:
                     break
                 if source.live and wall.monotonic() > next_look:
                     next_look = wall.monotonic() + 1
@@ -179,6 +180,7 @@ class JobManager:
 
     def abort(self) -> None:
         """Cancel all work at once, without waiting for a tick to end. Statuses stay as they are until `close`."""
+        self._aborted = True
         for job in self._jobs.copy().values():
             job.dismiss_worker()
 
@@ -237,8 +239,8 @@ class JobManager:
             job.gated_at = wall.monotonic(), self._clock.elapsed_s
             self._try_gate(job)
 
-    def _try_gate(self, job: Job) -> None:
-        job.look_for_context(self.context_reader)
+    def _try_gate(self, job: Job, time: float = math.inf) -> None:
+        job.look_for_context(self.context_reader, time)
         self._move(job, JobState.pending_context if job.missing else _ACTIVE)
 
     def _expire(self, job: Job) -> None:
@@ -283,7 +285,7 @@ class JobManager:
     def _admit(self, job: Job, message: Message) -> Context | None:
         """The context to run a message with. Without one, the message has been dropped and counted."""
         if job.stage is JobState.pending_context:
-            self._try_gate(job)
+            self._try_gate(job, message.time)
         self._start(job)
         if job.stage is _ACTIVE and job.worker:
             try:
@@ -295,7 +297,7 @@ class JobManager:
                 cause, reason = unfit.args
                 job.drops[cause] += 1
                 self._enter(job, JobState.warning, reason)
-        elif job.stage is not JobState.finished:
+        elif job.stage is not JobState.finished and not self._aborted:
             job.drops["gated" if job.worker else "broken"] += 1
         return None
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
 from contextlib import ExitStack
+from contextvars import copy_context
 from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
@@ -12,6 +12,7 @@ from weakref import WeakValueDictionary
 import attrs
 
 from gap_core.connector import Connector
+from gap_core.context import NodeContext
 from gap_core.run import Run, current_run
 from gap_core.tools import Tool
 
@@ -28,11 +29,12 @@ class SharedConnector(Connector):
         self._connector = connector
         self._changed = threading.Condition()
         self._waiting: list[Run] = []
+        """The run of each call that waits, oldest first."""
         self._holder: Run | None = None
 
     def tools(self) -> list[Any]:
         tools = map(Tool.of, self._connector.tools())
-        return [attrs.evolve(tool, function=self._in_turn(tool.function)) for tool in tools]
+        return [attrs.evolve(tool, function=partial(self._call, tool), takes_context=True) for tool in tools]
 
     def observer(self) -> Any:
         return self._connector.observer()
@@ -40,47 +42,48 @@ class SharedConnector(Connector):
     def world(self) -> Any:
         return self._connector.world()
 
-    def _in_turn(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        def call(**arguments: Any) -> Any:
-            run = current_run.get()
-            assert run, "A tool is called only within a run."
-            self._wait_for_turn(run)
-            return function(**arguments)
+    def _call(self, tool: Tool, /, ctx: NodeContext, **arguments: Any) -> Any:
+        self._wait_for_turn(ctx)
+        return tool.function(ctx=ctx, **arguments) if tool.takes_context else tool.function(**arguments)
 
-        return call
-
-    def _wait_for_turn(self, run: Run) -> None:
+    def _wait_for_turn(self, ctx: NodeContext) -> None:
+        run = ctx.run
         with self._changed:
-            run.cancel_token.raise_if_set()
-            if run not in self._waiting:
-                self._waiting.append(run)
-                run.on_finish(partial(self._leave, run))
-            while not run.cancel_token.is_set() and self._waiting[0] is not run:
-                self._changed.wait(_LOOK_FOR_A_STOP_S)
-            if self._holder is not run:
-                if run.cancel_token.is_set():
-                    self._leave(run)
-                else:
-                    self._lend(run)
-            run.cancel_token.raise_if_set()
+            self._waiting.append(run)
+            try:
+                while True:
+                    run.cancel_token.raise_if_set()
+                    ctx.cancel_token.raise_if_set()  # A node can be cancelled while its run goes on.
+                    if self._holder is run:
+                        return
+                    if self._holder is None and self._waiting[0] is run:
+                        self._lend(run)
+                    else:
+                        self._changed.wait(_LOOK_FOR_A_STOP_S)
+            finally:
+                self._waiting.remove(run)
+                self._changed.notify_all()
 
     def _lend(self, run: Run) -> None:
         def stop_if_halted() -> None:
             if run.halted_by:  # The token is set at a run's ordinary end too.
                 self._connector.stop()
 
-        self._connector.begin_run()
+        run.on_finish(partial(self._take_back, run))
+        run.cancel_token.raise_if_set()  # A run that has just ended would never give it back.
+        context = copy_context()  # A thread that a script started does not know its run.
+        context.run(current_run.set, run)
+        context.run(self._connector.begin_run)
         self._holder = run
         watch = ExitStack()
         watch.enter_context(run.cancel_token.on_cancel(stop_if_halted))
         run.on_finish(watch.close)
 
-    def _leave(self, run: Run) -> None:
+    def _take_back(self, run: Run) -> None:
         with self._changed:
-            self._waiting = [other for other in self._waiting if other is not run]
             if self._holder is run:
                 self._holder = None
-            self._changed.notify_all()
+                self._changed.notify_all()
 
 
 _shared: WeakValueDictionary[int, SharedConnector] = WeakValueDictionary()
