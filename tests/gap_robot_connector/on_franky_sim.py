@@ -59,6 +59,14 @@ class Robot:
         end = self.step + 1000 * simulated_s
         self.wait_until(lambda: self.step >= end)
 
+    def joints_at_rest(self):
+        """franky-sim has no brakes, so its arm coasts for some milliradians after a client has hung up."""
+        while True:
+            before = self.joints
+            self.wait(0.05)
+            if np.abs(self.joints - before).max() < 1e-4:
+                return self.joints
+
     def cell(self, **settings):
         path = self.folder / "cell é.json"
         path.write_text(json.dumps({"version": 1, "realtime": False, **settings}))
@@ -167,7 +175,7 @@ def test_a_tool_or_a_kernel_that_is_not_as_expected_is_refused(robot):
 
 
 def test_what_breaks_a_limit_is_refused_before_anything_moves(robot):
-    start, nan = robot.joints, float("nan")
+    start, nan = robot.joints_at_rest(), float("nan")
     with robot.connect() as arm:
         for move, reason in (
             (lambda: arm.go_home(), "has no home"),
@@ -184,7 +192,7 @@ def test_what_breaks_a_limit_is_refused_before_anything_moves(robot):
 
 
 def test_the_arm_keeps_to_a_straight_line_at_a_low_speed_and_goes_to_the_users_home(robot):
-    home = robot.joints
+    home = robot.joints_at_rest()
     with robot.connect(home=home.tolist()) as arm:
         start, began = tip_of(arm), robot.step
         state = arm.go_to_pose_cartesian(down(*start + np.array([0, 0, -0.07])))
@@ -289,10 +297,8 @@ def test_the_hand_keeps_still_while_the_arm_is_not_ready(robot, monkeypatch):
 
 
 def test_nothing_moves_without_a_yes(robot):
-    start, graph = (
-        robot.joints,
-        calls(("get_ee_pose", {}), ("move_to_joints", {"joint_config": robot.turned(0.5)})),
-    )
+    start = robot.joints_at_rest()
+    graph = calls(("get_ee_pose", {}), ("move_to_joints", {"joint_config": robot.turned(0.5)}))
     piped = subprocess.run(robot.command(graph), input="yes\n", capture_output=True, text=True)
     assert piped.returncode == 1
     assert "no terminal to ask at" in piped.stderr

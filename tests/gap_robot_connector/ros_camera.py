@@ -54,7 +54,7 @@ def info(k=K, distortion=0.0, width=8, p=K):
 
 @contextmanager
 def publishing(clock_error_s=0.0, latency_s=0.0, **changes):
-    """Gives the endpoint, and by topic the messages, or functions that give one. They are sent again and again."""
+    """Gives the endpoint, and by topic the messages, or functions that give one or None. They are sent again and again."""
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
         endpoint = f"tcp/127.0.0.1:{held.getsockname()[1]}"
@@ -74,7 +74,8 @@ def publishing(clock_error_s=0.0, latency_s=0.0, **changes):
             taken = {topic: each() if callable(each) else each for topic, each in list(topics.items())}
             stamp = struct.pack("<iI", *divmod(time.time_ns() + int(clock_error_s * 1e9), 10**9))
             finished.wait(latency_s)
-            for topic, (name, payload) in taken.items():
+            for topic in filter(taken.get, taken):
+                name, payload = taken[topic]
                 key = f"0/wrist/{topic}/sensor_msgs::msg::dds_::{name}_/RIHS01_00"
                 session.put(key, payload[:4] + stamp + payload[12:])
 

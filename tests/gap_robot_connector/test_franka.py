@@ -1,7 +1,9 @@
 """Nothing here reaches a robot: franky connects only in on_franky_sim.py, inside a namespace made for it."""
 
 import importlib.util
+import itertools
 import json
+import queue
 import shutil
 import subprocess
 import sys
@@ -10,6 +12,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import attrs
 import numpy as np
@@ -18,6 +21,7 @@ import pytest
 import gap
 from gap.errors import BadInput
 from gap_robot_connector.arm import Refused
+from gap_robot_connector.driver import Driver
 from gap_robot_connector.franka.cameras import Cameras, frame_of
 from gap_robot_connector.franka.cell import Cell
 from gap_robot_connector.settings import read_settings
@@ -97,6 +101,26 @@ def test_a_cell_file_sets_the_limits_and_by_default_they_are_low():
     assert (Cell().limits.tip_speed_m_s, Cell().limits.joint_speed_rad_s, Cell().home) == (0.1, 0.3, None)
 
 
+@pytest.mark.parametrize("end", [Driver.stop, Driver.end_unattended])
+def test_the_watch_on_a_nonblocking_motion_ends_with_its_run_and_cannot_fail_the_next(end):
+    watchers, next_run_began = queue.SimpleQueue(), threading.Event()
+
+    def lag():
+        watchers.put(threading.current_thread())
+        next_run_began.wait(WAIT_S)
+        raise Refused("The arm is blocked.")
+
+    driver = Driver(SimpleNamespace(following=lambda: True, lag=lag, hold=lambda: None))
+    driver.watch()
+    watcher = watchers.get(timeout=WAIT_S)
+    end(driver)
+    driver.resume()
+    next_run_began.set()
+    watcher.join(WAIT_S)
+    with driver.motion("robot.go_home", None) as motion:
+        motion.check()
+
+
 @contextmanager
 def watching(timeout_s=WAIT_S, rectified=False, **changes):
     """Gives a function that observes, and the topics."""
@@ -156,6 +180,22 @@ def test_an_image_taken_before_the_call_is_not_given_though_it_arrives_after():
         topics["depth"] = image(np.full((6, 8), 2000, np.uint16), "16UC1")
         time.sleep(0.05)  # The near image is now stamped, and still on its way.
         assert observe()["depth"][0, 0] == 2
+
+
+@pytest.mark.parametrize("slow", ["color", "depth"])
+def test_colour_and_depth_are_of_one_moment_though_one_comes_less_often(slow):
+    counts = {"color": itertools.count(1), "depth": itertools.count(1)}
+
+    def numbered(topic, shape, dtype, encoding):
+        number = next(counts[topic]) % 250
+        return None if topic == slow and number % 5 else image(np.full(shape, number, dtype), encoding)
+
+    with watching(
+        color=lambda: numbered("color", (6, 8, 3), np.uint8, "rgb8"),
+        depth=lambda: numbered("depth", (6, 8), np.float32, "32FC1"),
+    ) as (observe, _):
+        for frame in observe(), observe():
+            assert frame["rgb"][0, 0, 0] == frame["depth"][0, 0]
 
 
 @pytest.mark.parametrize(("error_s", "message"), [(-60, "stamped 60 s ago"), (60, "stamped 60 s ahead")])

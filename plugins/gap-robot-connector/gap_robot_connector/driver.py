@@ -104,7 +104,7 @@ class Driver:
         """What ended a nonblocking motion, until a tool or the run's end has raised it."""
 
     def stop(self) -> None:
-        self._stopped = True
+        self._stopped, self._watcher = True, None
         self._arm.hold()
 
     def resume(self) -> None:
@@ -119,6 +119,7 @@ class Driver:
         """End a nonblocking motion. One that a tool is waiting for is that tool's, perhaps in another run."""
         if self._turn.acquire(blocking=False):
             try:
+                self._watcher = None  # What it found from now on would fail the next run.
                 if not self._stopped:
                     with refusals_of("robot.go_to_pose"):
                         if self._arm.following():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import struct
 import threading
 import time
+from collections import defaultdict, deque
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -20,6 +21,11 @@ from gap_robot_connector.franka.cell import Cell, CellCamera
 _INFO_KEYS = {"intrinsics", "roi", "d", "p"}
 _LEAST_AGE_S, _MOST_AGE_S = -0.02, 1.0
 """An image that is younger or older on arrival was stamped by a clock that disagrees with ours."""
+_SAME_MOMENT_S = 0.005
+_MOST_IMAGES = 64
+"""Of one topic, while its partner is awaited."""
+
+_Images = defaultdict[str, deque[Message]]
 
 
 class Cameras:
@@ -27,12 +33,13 @@ class Cameras:
         self._timeout_s = cell.camera_timeout_s
         self._changed = threading.Condition()
         self._closed = False
-        self._image_topics = sorted({topic for each in cell.cameras for topic in (each.rgb, each.depth)})
+        self._pairs = [(each.rgb, each.depth) for each in cell.cameras]
+        self._image_topics = sorted({topic for pair in self._pairs for topic in pair})
         self._calibrations = {each.camera_info: Message(each.camera_info, 0, None) for each in cell.cameras}
         """A value is None until the camera is calibrated. One that is not says so with zeros, which decode as None."""
         self._ages_s: dict[str, float] = {}
         """How old each topic's last image was on arrival."""
-        self._waiting: dict[object, tuple[float, dict[str, Message]]] = {}
+        self._waiting: dict[object, tuple[float, _Images]] = {}
         """For each call of `wait`, when it began and the images that it has."""
         for topic in (*self._image_topics, *self._calibrations):
             keys_of(topic)
@@ -46,16 +53,17 @@ class Cameras:
             self._link.subscribe(topic, self._keep_calibration, last_value=True)
 
     def wait(self, each_tick: Callable[[], object] = tuple) -> dict[str, Message]:
-        """By topic, the calibrations and the first images taken after this call began, with their stamps."""
+        """By topic, the calibrations and each camera's first pair of images from after this call began."""
         key, deadline = object(), time.monotonic() + self._timeout_s
-        images: dict[str, Message] = {}
+        images: _Images = defaultdict(lambda: deque(maxlen=_MOST_IMAGES))
         with self._changed:
             self._waiting[key] = time.time(), images
         try:
             while True:
                 with self._changed:
-                    self._changed.wait_for(lambda: not self._missing(images), TICK_S)
-                    missing, found = self._missing(images), {**self._calibrations, **images}
+                    self._changed.wait_for(lambda: not self._missing(self._paired(images)), TICK_S)
+                    found = {**self._calibrations, **self._paired(images)}
+                    missing = self._missing(found)
                 if self._closed:
                     raise Refused("The connector is closed. Open a new one.")
                 each_tick()
@@ -74,6 +82,16 @@ class Cameras:
         self._closed = True
         self._link.close()
 
+    def _paired(self, images: _Images) -> dict[str, Message]:
+        """Colour and depth may differ in rate, so both are those nearest to the later of their first stamps."""
+        chosen = {}
+        for pair in self._pairs:
+            moment_s = max((images[topic][0].time for topic in pair if images[topic]), default=0)
+            for topic in pair:
+                if images[topic] and images[topic][-1].time > moment_s - _SAME_MOMENT_S:
+                    chosen[topic] = min(images[topic], key=lambda image: abs(image.time - moment_s))
+        return chosen
+
     def _missing(self, images: Mapping[str, Message]) -> list[str]:
         missing = [
             f"no calibration on {topic}" for topic, each in self._calibrations.items() if each.value is None
@@ -91,7 +109,7 @@ class Cameras:
             self._ages_s[message.stream] = age_s = message.time - taken_s
             for began_s, images in self._waiting.values():
                 if taken_s > began_s and _is_plausible(age_s):
-                    images.setdefault(message.stream, Message(message.stream, taken_s, value))
+                    images[message.stream].append(Message(message.stream, taken_s, value))
             self._changed.notify_all()
 
     def _keep_calibration(self, message: Message) -> None:
