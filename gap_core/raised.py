@@ -6,6 +6,7 @@ No module is imported to build one, and its class's constructor is not run.
 from __future__ import annotations
 
 from contextlib import suppress
+from types import MemberDescriptorType
 from typing import Any
 
 import attrs
@@ -28,11 +29,14 @@ class Raised:
         if isinstance(error, OSError) and error.filename is not None:
             args.append(error.filename)
         classes = [_name_of(each) for each in kind.__mro__ if issubclass(each, BaseException)]
+        attributes = vars(error) | {
+            name: getattr(error, name) for name in _slots(kind) if hasattr(error, name)
+        }
         return cls(
             getattr(kind, "_stands_for", classes),
             str(error),
             args if _encodable(args) else [str(error)],
-            {name: value for name, value in vars(error).items() if _encodable(value)},
+            {name: value for name, value in attributes.items() if _encodable(value)},
         )
 
     def to_data(self) -> dict[str, Any]:
@@ -58,6 +62,8 @@ class Raised:
         error: BaseException = builtin.__new__(kind, *self.args)  # type: ignore[call-overload, unused-ignore]
         builtin.__init__(error, *self.args)  # type: ignore[misc]
         vars(error).update(self.attributes)
+        for name in _slots(kind) & self.attributes.keys():
+            object.__setattr__(error, name, vars(error).pop(name))
         return error
 
     @property
@@ -77,6 +83,12 @@ def _loaded_classes() -> dict[str, type[BaseException]]:
             found[_name_of(kind)] = kind
             classes += type.__subclasses__(kind)
     return found
+
+
+def _slots(kind: type) -> set[str]:
+    """The attributes that `vars` lacks, such as the fields of an attrs class."""
+    members = (item for base in kind.__mro__ if "__slots__" in vars(base) for item in vars(base).items())
+    return {name for name, member in members if isinstance(member, MemberDescriptorType)}
 
 
 def _name_of(kind: type) -> str:
