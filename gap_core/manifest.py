@@ -12,8 +12,8 @@ from gap_core.model import Workflow
 from gap_core.signature import Signature
 from gap_core.tools import Tool
 
-UNSERVED_FILES = "files of nodesets that are not served"
-"""The key in `Setup.shared` of the Python files that would give tools, were the run not offline."""
+NODESET_FILES = "files of nodesets"
+"""The key in `Setup.shared` of the Python files whose tools a server gives, or would if the run were not offline."""
 
 
 @attrs.frozen

@@ -1,6 +1,7 @@
 """A replay sees a change to a pack that it does not import, and sees none where there is none."""
 
 import sys
+import types
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,8 @@ import gap
 from gap_cassette.declared import declared_in, file_of
 from gap_core import hookimpl
 from gap_core.errors import GraphValidationError
-from gap_core.tools import ToolPack
+from gap_core.tools import ToolPack, tool
+from tests.gap_cassette.helpers import SUFFIXES
 from tests.graphs import call, workflow
 
 ROOT = Path(__file__).parents[2]
@@ -127,3 +129,47 @@ def test_the_source_of_our_packs_gives_what_importing_them_does(prefix, monkeypa
     monkeypatch.syspath_prepend(ROOT / "nodesets" / "gap-vision")
     pack = ToolPack(prefix, f"gap_{prefix}.tools")
     assert declared_in(file_of(pack.source), prefix) == {tool.name: tool.signature for tool in pack.load()}
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+@pytest.mark.parametrize(
+    "source",
+    [
+        """
+def with_model(function):
+    def supplied(label: str) -> dict:
+        return function("model", label)
+    return supplied
+
+@tool("far.find")
+@with_model
+def find(model, label: str) -> dict:
+    return {}
+""",
+        """
+KNOWN = ["cup"]
+KNOWN.append("mug")
+
+@tool("far.find")
+def find(label, known=KNOWN): ...
+""",
+    ],
+    ids=["a decorator supplies a parameter", "a default grows"],
+)
+def test_a_pack_that_is_not_what_its_source_seems_replays_and_its_other_tools_are_compared(source, suffix):
+    pack, options = Path("far.py"), {"nodesets": ["far.py"], "trace": False}
+    pack.write_text(f"from gap.tools import tool\n{source}\n@tool('far.look')\ndef look(zoom=1): ...")
+    graph = workflow({"a": call("far.find", label="cup"), "b": call("far.look")})
+    assert gap.execute(graph, record=f"run{suffix}", **options).error is None
+    assert gap.execute(graph, replay=f"run{suffix}", **options).error is None
+    pack.write_text(pack.read_text().replace("zoom=1", "zoom=2"))
+    assert "far.look has changed" in str(gap.execute(graph, replay=f"run{suffix}", **options).error)
+
+
+def test_a_pack_may_be_a_module_with_no_file(monkeypatch):
+    module = types.ModuleType("far_pack")  # As `__main__` is in a notebook.
+    module.tools, module.find = module, tool("far.find", external=True)(lambda label: 1)
+    for name in ("far_pack", "far_pack.tools"):
+        monkeypatch.setitem(sys.modules, name, module)
+    for option in ("record", "replay"):
+        assert gap.execute(GRAPH, plugins=[Installed()], trace=False, **{option: "run.mcap"}).error is None

@@ -38,7 +38,10 @@ class Unknown:
 def file_of(module: str) -> Path | None:
     """Where a module is. Asked for the whole name, `find_spec` would import the packages above it."""
     top, *parts = module.split(".")
-    spec = importlib.util.find_spec(top)
+    try:
+        spec = importlib.util.find_spec(top)
+    except ValueError:  # It is loaded and has no spec, as a script's `__main__` has none.
+        return None
     for part in parts:
         spec = spec and PathFinder.find_spec(part, list(spec.submodule_search_locations or ()))
     return Path(spec.origin) if spec and spec.origin else None

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NoReturn
 
 import attrs
 
 from gap_core.errors import ToolError
 from gap_core.extensions import Setup
-from gap_core.manifest import UNSERVED_FILES, Manifest
+from gap_core.manifest import NODESET_FILES, Manifest
+from gap_core.registry import prefix_of
 from gap_core.secrets import REDACTED, Secrets, is_secret_key
 from gap_core.shapes import Shape
-from gap_core.signature import Parameter, Signature
+from gap_core.signature import OPEN, Parameter, Signature
 from gap_core.tools import Tool, ToolPack
 
 _UNKNOWN = "Unknown"
@@ -42,10 +43,11 @@ def stand_in(name: str, manifest: Manifest) -> Tool:
     return manifest.stand_in(name, replayed)
 
 
-def unloaded_signatures(setup: Setup, prefixes: set[str]) -> dict[str, Signature]:
-    """Those in the source of the installed packs with these prefixes, and of the nodesets that are not served."""
+def declared_signatures(setup: Setup, manifests: Mapping[str, Manifest]) -> dict[str, Signature]:
+    """What the source of the installed packs, and of the nodesets' files, declares for these tools."""
+    prefixes = set(map(prefix_of, manifests))
     packs = [each for _, each in setup.plugins.tools if isinstance(each, ToolPack) and each.name in prefixes]
-    if not packs and UNSERVED_FILES not in setup.shared:
+    if not packs and NODESET_FILES not in setup.shared:
         return {}
     from gap_cassette.declared import declared_in, file_of
 
@@ -53,9 +55,18 @@ def unloaded_signatures(setup: Setup, prefixes: set[str]) -> dict[str, Signature
     for pack in packs:
         if isinstance(pack.source, str) and (file := file_of(pack.source)):
             signatures |= declared_in(file, pack.name)
-    for file in setup.shared.get(UNSERVED_FILES, ()):
+    for file in setup.shared.get(NODESET_FILES, ()):
         signatures |= declared_in(file)
-    return signatures
+    # Behind a decorator that hides a function's signature, its source says nothing.
+    return {
+        name: signatures[name] for name in manifests.keys() & signatures if manifests[name].signature != OPEN
+    }
+
+
+def misdeclared(setup: Setup, manifests: Mapping[str, Manifest]) -> list[str]:
+    """The tools that, once running, are not what their source declares. A replay would take that for a change."""
+    declared = declared_signatures(setup, manifests)
+    return sorted(name for name, each in declared.items() if any(changes(manifests[name].signature, each)))
 
 
 def changes(recorded: Signature, now: Signature, *, typed: bool = True) -> Iterator[str]:

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 from gap_cassette.arguments import differences, summarise
 from gap_cassette.cassette import Cassette, Queues
 from gap_cassette.forks import Conductor
-from gap_cassette.interfaces import changes, stand_in, unloaded_signatures
+from gap_cassette.interfaces import changes, declared_signatures, stand_in
 from gap_cassette.order import Mark, Order
 from gap_cassette.records import Call
 from gap_core import dispatch
@@ -30,7 +30,6 @@ from gap_core.manifest import named_tools
 from gap_core.raised import Raised
 from gap_core.registry import prefix_of
 from gap_core.run import Run
-from gap_core.signature import OPEN
 from gap_core.tools import Tool
 
 _RECORD_AGAIN = "If that is meant, record the cassette again."
@@ -61,13 +60,14 @@ class Player:
     def _give_tools(self) -> Iterator[Finding]:
         """Stand in for each recorded tool, or compare it with the one that is here."""
         setup, places = self._setup, dict(named_tools(self._setup.workflow))
-        unloaded = unloaded_signatures(setup, set(map(prefix_of, self._tools)))
+        declared = declared_signatures(setup, self._tools)
+        for name in self.cassette.header.misdeclared:
+            declared.pop(name, None)
         for name, manifest in self._tools.items():
             local = setup.tools.loaded(name)
             if local is None:
                 setup.tools.add([stand_in(name, manifest)], "the cassette", connector=True)
-            # Behind a decorator that hides a function's signature, its source says nothing.
-            now = local.signature if local else manifest.signature != OPEN and unloaded.get(name)
+            now = local.signature if local else declared.get(name)
             if now and (found := list(changes(manifest.signature, now, typed=self.cassette.has_addresses))):
                 message = f"{name} has changed since {self.cassette.path} was recorded: {'; '.join(found)}."
                 yield error("changed-interface", places.get(name, ()), message, _RECORD_AGAIN)

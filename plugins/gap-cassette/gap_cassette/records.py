@@ -53,3 +53,5 @@ class Header:
     version: int
     manifests: dict[str, Manifest]
     ending: Ending = attrs.field(factory=Ending)
+    misdeclared: list[str] = attrs.field(factory=list)
+    """The tools whose source did not tell their signature, as when a decorator supplies a parameter."""

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from gap_core.cli.output import complain
 from gap_core.errors import BadInput
-from gap_core.manifest import UNSERVED_FILES, named_tools
+from gap_core.manifest import NODESET_FILES, named_tools
 from gap_core.registry import prefix_of
 from gap_core.tools import Tool, ToolPack
 from gap_nodeset.client import Client
@@ -51,10 +51,10 @@ def attach(setup: Setup) -> None:
             setup.tools.add([pack], f"the nodeset {client.spec.name}")
 
 
-def attach_offline(setup: Setup) -> None:
-    """Start nothing, and need nothing to be here. A replay compares its cassette with the files that are."""
+def share_files(setup: Setup) -> None:
+    """A cassette compares its tools with the source of those that are here. For a replay, none need be."""
     paths = filter(os.path.exists, paths_in(setup.options["nodesets"]))
-    setup.shared[UNSERVED_FILES] = [file for path in paths for file in files_of(path)]
+    setup.shared[NODESET_FILES] = [file for path in paths for file in files_of(path)]
 
 
 def _tools_under(prefix: str, client: Client) -> list[Tool]:

@@ -28,6 +28,8 @@ def gap_commands() -> list[Command]:
 
 def _attach(setup: Setup) -> None:
     if setup.options["nodesets"]:
-        from gap_nodeset.extension import attach, attach_offline
+        from gap_nodeset.extension import attach, share_files
 
-        (attach_offline if setup.offline else attach)(setup)
+        if not setup.offline:
+            attach(setup)
+        share_files(setup)
