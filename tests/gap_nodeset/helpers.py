@@ -88,9 +88,9 @@ def ends(pid):
 
 
 @contextmanager
-def serving(key_file, port=0, gap_command="gap"):
+def serving(key_file, port=0, gap_command="gap", stderr=None):
     command = [gap_command, "nodeset", "serve", PACK, "--port", str(port), "--key-file", key_file]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=stderr, text=True) as process:
         try:
             line = next(line for line in process.stdout if line.startswith("Serving"))
             yield process, line.split()[-1]

@@ -163,6 +163,11 @@ async def add_async(a, b):
     return a + b
 
 
+@tool(name="p.show")
+def show(ctx, name):
+    print(ctx.tool(name))
+
+
 @tool(name="p.hand_on")
 def hand_on(a, b):
     return add_async(a, b)
@@ -178,6 +183,12 @@ def run_async(a, b):
 def chatter(ctx):
     while not ctx.cancel_token.wait(0.01):
         print("still here")
+
+
+@tool(name="p.shout")
+def shout(lines):
+    for _ in range(lines):
+        print("a" * 9999)
 
 
 @tool(name="p.count", streaming=True)

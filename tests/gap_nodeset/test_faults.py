@@ -71,6 +71,18 @@ def test_a_hung_call_can_be_cancelled_and_its_server_closed():
     assert all(map(ends, pids))
 
 
+@pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="This system shares no memory with a server.")
+def test_the_error_of_a_failed_call_keeps_no_shared_memory(served):
+    def mappings():
+        return Path("/proc/self/maps").read_text().count("gap-nodeset (deleted)")
+
+    served("p.pid")
+    before = mappings()
+    with pytest.raises(ToolError) as kept:
+        served("p.crash", log=os.devnull)
+    assert kept.value and mappings() < before
+
+
 def test_a_stuck_server_and_its_children_die_with_a_killed_parent():
     started = fifo("started")
     folder = write("flow", workflow({"stuck": call("p.hang", started=str(started))}))

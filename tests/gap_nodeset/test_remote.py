@@ -1,6 +1,7 @@
 import signal
 import socket
 import ssl
+import subprocess
 import threading
 from contextlib import closing, suppress
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 
 from gap_core.errors import BadInput, TaskCancelled, ToolError
+from gap_core.tools import tool
 from gap_nodeset.tls import make_key
 from tests.gap_nodeset.helpers import PACK, Caller, Notes, command, ends, fifo, serving
 from tests.graphs import WAIT_S
@@ -60,6 +62,34 @@ def test_output_reaches_the_trace_once_without_any_clients_secrets(address, key_
         release.write_text("go")
         two_calls.result(WAIT_S)
     assert notes.text == others_notes.text == said
+
+
+def test_a_client_that_reads_nothing_holds_up_no_other(key_file):
+    asked, release, notes = threading.Event(), threading.Event(), Notes()
+
+    @tool("here.stall")
+    def stall():
+        asked.set()
+        release.wait()
+
+    with serving(key_file, stderr=subprocess.DEVNULL) as (_, address):
+        nodeset = f"{address},key_file={key_file}"
+        with Caller(nodeset, tools=[stall], plugins=[notes]) as stalled, Caller(nodeset) as other:
+            waiting = stalled.later("p.relay", name="here.stall", arguments={})
+            try:
+                assert asked.wait(WAIT_S)
+                other.later("p.shout", lines=3000).result(WAIT_S)
+            finally:
+                release.set()
+            waiting.result(WAIT_S)
+    assert "this client fell behind" in notes.text
+
+
+def test_a_secret_that_a_pack_asks_its_client_for_stays_out_of_the_output(key_file, capfd):
+    vault = tool("here.vault")(lambda: {"token": "hunter22"})
+    with serving(key_file) as (_, address), Caller(f"{address},key_file={key_file}", tools=[vault]) as served:
+        served("p.show", name="here.vault")
+    assert "{'token': '<redacted>'}" in capfd.readouterr().err
 
 
 def test_a_crash_of_the_pack_is_explained_and_the_next_call_is_served(address, key_file):

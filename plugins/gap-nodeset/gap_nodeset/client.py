@@ -162,7 +162,8 @@ class Client:
                     channel.allow(timeout_s)
                 case ["tool", str(name), dict(arguments)]:
                     try:
-                        answer = messages.result(ctx.tool(name, **arguments), name)
+                        self._relay.secrets.learn(value := ctx.tool(name, **arguments))
+                        answer = messages.result(value, name)
                     except Exception as fault:
                         answer = messages.error(fault, name)
                     channel.allow(timeout_s)

@@ -6,6 +6,7 @@ when it crashes or holds the GIL, and a crash costs only the calls in progress.
 
 from __future__ import annotations
 
+import io
 import threading
 from contextlib import suppress
 from functools import wraps
@@ -20,6 +21,40 @@ from gap_nodeset.output import Output, Relay
 from gap_nodeset.server import ServerContext
 from gap_nodeset.spec import Spec
 
+_HELD_CHARACTERS = 6 << 20
+_LEFT_OUT = "[Some output is left out here, as this client fell behind.]\n"
+
+
+class _Listener:
+    """A call in progress. Output goes to it on another thread, so that a client that is not reading stalls nobody."""
+
+    def __init__(self, ctx: ServerContext) -> None:
+        self.ctx = ctx
+        self._lock = threading.Lock()
+        self._unsent = io.StringIO()
+        self._sender: threading.Thread | None = None
+
+    def tell(self, text: str) -> None:
+        with self._lock:
+            if (room := _HELD_CHARACTERS - self._unsent.tell()) > 0:
+                self._unsent.write(text if len(text) < room else text + _LEFT_OUT)
+            if self._sender is None:
+                self._sender = threading.Thread(target=self._send, daemon=True)
+                self._sender.start()
+
+    def wait(self) -> None:
+        if sender := self._sender:
+            sender.join()
+
+    def _send(self) -> None:
+        while True:
+            with self._lock:
+                text, self._unsent = self._unsent.getvalue(), io.StringIO()
+                if not text:
+                    self._sender = None
+                    return
+            self.ctx.send_output(text)
+
 
 class Front(Relay):
     """It shows what the pack prints, and sends it to each client that has a call in progress."""
@@ -27,7 +62,7 @@ class Front(Relay):
     def __init__(self, spec: Spec) -> None:
         super().__init__()
         self._client = Client(spec, self, show=lambda text: self.deliver(spec.name, text + "\n"))
-        self._calls: list[ServerContext] = []
+        self._calls: list[_Listener] = []
         self._calls_lock = threading.Lock()
 
     def tools(self) -> list[Tool]:
@@ -42,14 +77,15 @@ class Front(Relay):
         @wraps(tool.function)
         def call(*, ctx: ServerContext, **arguments: Any) -> Any:
             with self._calls_lock:
-                self._calls.append(ctx)
+                self._calls.append(listener := _Listener(ctx))
             try:
                 self.secrets.learn(result := tool.function(ctx=ctx, **arguments))
                 return result
             finally:
                 self.drain()
                 with self._calls_lock:
-                    self._calls.remove(ctx)
+                    self._calls.remove(listener)
+                listener.wait()
 
         return attrs.evolve(tool, function=call)
 
@@ -58,8 +94,8 @@ class Front(Relay):
         with suppress(OSError):
             click.echo(text, nl=False, err=True)
         with self._calls_lock:
-            for ctx in {ctx.caller: ctx for ctx in self._calls}.values():
-                ctx.send_output(text)
+            for listener in {each.ctx.caller: each for each in self._calls}.values():
+                listener.tell(text)
 
     def last_words(self, output: Output) -> str:
         words = super().last_words(output)

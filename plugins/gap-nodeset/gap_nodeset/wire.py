@@ -1,7 +1,7 @@
 """Messages on a stream socket: a local socket pair, or TLS over TCP.
 
-A message is a header, the sizes of its buffers, the codec's body, then the buffers. On a connection
-with `Trays`, a byte before the buffers says whether they lie there instead.
+A message is a header, the sizes of its buffers, the codec's body, then any buffers. A byte before
+them says whether they lie in the connection's `Trays` instead.
 """
 
 from __future__ import annotations
@@ -70,9 +70,10 @@ class Channel:
             self._socket.settimeout(timeout_s)
 
     def send(self, parts: Packet) -> None:
-        if self._trays and len(parts) > 1:
-            head, *buffers = parts
-            parts = [b"".join([head, _ON_TRAY])] if self._trays.put(buffers) else [head, _ON_SOCKET, *buffers]
+        if len(parts) > 1:
+            (head, *buffers), trays = parts, self._trays
+            on_tray = trays and trays.put(buffers)
+            parts = [b"".join([head, _ON_TRAY])] if on_tray else [b"".join([head, _ON_SOCKET]), *buffers]
         for part in parts:
             self._keep_deadline()
             self._socket.sendall(part)
@@ -127,6 +128,7 @@ class Channel:
     def close(self) -> None:
         self.abort()  # A forked child may hold the socket too.
         self._socket.close()
+        self._trays = None  # An error's traceback may keep the channel for long.
 
     def _keep_deadline(self) -> None:
         if time.monotonic() > self._deadline:
@@ -155,8 +157,8 @@ class Channel:
             buffers = [np.empty(size, np.uint8).data for size in sizes]
         except MemoryError:
             raise Rubbish(f"arrays of {sum(sizes):,} bytes, for which there is no memory") from None
-        if self._trays and self._read(1) == _ON_TRAY:
-            if sum(sizes) > TRAY_BYTES:
+        if self._read(1) == _ON_TRAY:
+            if not self._trays or sum(sizes) > TRAY_BYTES:
                 raise Rubbish("more than shared memory holds")
             self._trays.take(buffers)
             return buffers
