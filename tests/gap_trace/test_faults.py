@@ -248,3 +248,15 @@ def test_visits_that_a_long_stall_drops_leave_a_trace_that_still_opens(monkeypat
     trace = open_trace("trace")
     assert trace.state == "finished" and "a@4" not in [visit.address for visit in trace.visits]
     assert trace.visits[-1].address == "done@0"
+
+
+@pytest.mark.parametrize("key", ["address", "status", "folder"])
+def test_a_late_secret_leaves_the_workflow_under_keys_that_events_have_too(key):
+    nodes = {"a": call("t.a", **{key: "hunter22@arm"}), "b": call("t.b")}
+
+    def login():
+        wait_until(lambda: Path("trace/workflow.json").exists())
+        return {"token": "hunter22"}
+
+    assert traced(workflow(nodes), a=lambda **given: None, b=login).success
+    assert not [name for name in files_in("trace") if b"hunter22" in Path("trace", name).read_bytes()]
