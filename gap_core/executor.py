@@ -122,7 +122,7 @@ class WorkflowExecutor:
     def attempt(self, inputs: Mapping[str, Any] | None = None) -> ExecutionResult:
         """Run once, and return the result even if the run fails. Only `KeyboardInterrupt` is raised."""
         run = Run(self._compiler, {**self._inputs, **inputs} if inputs else self._inputs.copy())
-        interrupts = Interrupts(run)
+        interrupts = Interrupts(run.stop)
         self.running.add(run)
         outer = current_run.set(run)
         try:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 import signal
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
 from gap_core.errors import Terminated
-from gap_core.run import Run
 
 TERMINATING = tuple(each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP"))
 """What asks the process to end. SIGHUP comes when its terminal closes, or its SSH connection drops."""
@@ -29,8 +29,8 @@ class Interrupts:
     deferred: KeyboardInterrupt | None = None
     _taken: Sequence[signal.Signals] = ()
 
-    def __init__(self, run: Run) -> None:
-        self._run = run
+    def __init__(self, stop: Callable[[KeyboardInterrupt], object]) -> None:
+        self._stop = stop
 
     def install(self) -> None:
         if threading.current_thread() is threading.main_thread():
@@ -48,10 +48,29 @@ class Interrupts:
             self.deferred = interrupt
             return
         # The interrupted code may hold a lock that stopping needs, so the stop has a thread of its own.
-        stopper = threading.Thread(target=self._run.stop, args=(interrupt,), name="gap-stop", daemon=True)
+        stopper = threading.Thread(target=self._stop, args=(interrupt,), name="gap-stop", daemon=True)
         stopper.start()
         stopper.join(0.1)
         raise interrupt
+
+
+@contextmanager
+def stopping_first(stop: Callable[[], object]) -> Iterator[None]:
+    """For a command with many runs: a signal calls `stop`, and then interrupts even if a script swallows it."""
+    received: list[KeyboardInterrupt] = []
+
+    def note_and_stop(interrupt: KeyboardInterrupt) -> None:
+        received.append(interrupt)
+        stop()
+
+    interrupts = Interrupts(note_and_stop)
+    interrupts.install()
+    try:
+        yield
+    finally:
+        interrupts.remove()
+    if received:
+        raise received[0]
 
 
 def interrupt_for(number: int) -> KeyboardInterrupt:

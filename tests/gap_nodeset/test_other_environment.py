@@ -22,7 +22,7 @@ def uv(*arguments):
 @pytest.fixture(scope="module")
 def other_python():
     if not shutil.which("uv"):
-        pytest.skip("It needs uv, to make a second environment.")
+        pytest.skip("It makes a second environment with uv, which `make test` installs.")
     wanted = "{}.{}".format(*VERSION)
     found = subprocess.run(["uv", "python", "find", "--no-project", wanted], capture_output=True, text=True)
     pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))

@@ -7,12 +7,9 @@ import os
 import runpy
 import shlex
 import shutil
-import signal
 import sys
-import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, redirect_stdout
+from contextlib import ExitStack, closing, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -21,7 +18,7 @@ import click
 from gap_core.cli.flags import read_flags, run_flags
 from gap_core.cli.output import FAILED, complain, labelled
 from gap_core.errors import BadInput
-from gap_core.interrupts import TERMINATING, interrupt_for
+from gap_core.interrupts import stopping_first
 from gap_core.plugins import Plugins
 
 if TYPE_CHECKING:
@@ -88,7 +85,7 @@ def _run(
         if connector := request.open_connector(plugins):
             stack.enter_context(connector)
         manager = stack.enter_context(load_jobs(jobs_file, on_event=on_event, connector=connector, **options))
-        stack.enter_context(_signals_calling(manager.abort))
+        stack.enter_context(stopping_first(manager.abort))  # A live source can be slow to close.
         with ExitStack() as display:
             display.callback(_name_traces, options.get("trace_dir"))
             if as_json:
@@ -105,31 +102,6 @@ def _run(
     for problem in found:
         complain(problem)
     return FAILED if found else 0
-
-
-@contextmanager
-def _signals_calling(abort: Callable[[], None]) -> Iterator[None]:
-    """Ctrl-C and its like stop the jobs before they interrupt, since a live source can be slow to close."""
-    our_pid, received = os.getpid(), []
-
-    def handle(number: int, frame: object) -> None:
-        if os.getpid() != our_pid:  # A process that a script forked must not stop the arm.
-            signal.signal(number, signal.SIG_DFL)
-            signal.raise_signal(number)
-        received.append(number)
-        # The interrupted code may hold a lock that stopping needs.
-        stopper = threading.Thread(target=abort, daemon=True)
-        stopper.start()
-        stopper.join(0.1)
-        raise interrupt_for(number)
-
-    with ExitStack() as stack:
-        for number in (signal.SIGINT, *TERMINATING):
-            if signal.getsignal(number) is not signal.SIG_IGN:  # As under nohup.
-                stack.callback(signal.signal, number, signal.signal(number, handle))
-        yield
-    if received:  # A script swallowed the interrupt.
-        raise interrupt_for(received[0])
 
 
 def _name_traces(folder: str | Path | None) -> None:

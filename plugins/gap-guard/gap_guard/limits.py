@@ -67,7 +67,7 @@ def override_of(run: Run, tag: str) -> Limit | None:
 
 def from_environment() -> dict[str, Limit]:
     for name in os.environ:
-        meant = nearest(name, VARIABLES.values(), cutoff=0.85) if name.startswith("GAP_MAX") else None
+        meant = nearest(name, VARIABLES.values(), cutoff=0.85) if name.startswith("GAP_MAX_") else None
         if meant and meant != name:
             raise BadInput(f"{name} is set, but would limit nothing. Did you mean {meant}?")
     texts = {tag: os.environ.get(name, "").strip() for tag, name in VARIABLES.items()}

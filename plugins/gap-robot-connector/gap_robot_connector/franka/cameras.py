@@ -7,16 +7,18 @@ import threading
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import zenoh
 
 from gap_context_gate.messages import Message, Unreadable
 from gap_context_gate.zenoh_link import ZenohLink, decode_sample, keys_of
 from gap_core.types import CameraFrame, Se3Pose
 from gap_robot_connector.arm import TICK_S, Refused
 from gap_robot_connector.franka.cell import Cell, CellCamera
+
+if TYPE_CHECKING:
+    import zenoh
 
 _INFO_KEYS = {"intrinsics", "roi", "d", "p"}
 _LEAST_AGE_S, _MOST_AGE_S = -0.02, 1.0
