@@ -10,7 +10,7 @@ demo: $(UV)
 	$(UV) run --frozen gap demo
 
 test: setup
-	PATH="$(CURDIR)/.tools/bin:$$PATH" .venv/bin/pytest -q --numprocesses auto --dist loadfile
+	PATH="$$PATH:$(CURDIR)/.tools/bin" .venv/bin/pytest -q --numprocesses auto --dist loadfile
 
 lint: $(UV)
 	$(UV) sync --frozen --inexact --all-packages --all-extras --group lint
