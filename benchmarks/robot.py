@@ -5,7 +5,6 @@ from __future__ import annotations
 import subprocess
 import sys
 import tempfile
-import tracemalloc
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -13,7 +12,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from benchmarks.timing import Row, race, scaled
+from benchmarks.timing import Row, peak_bytes, race, scaled
 from gap_core.errors import BadInput
 from gap_geometry import tools as geometry
 from gap_robot_connector.sim.connector import SimConnector
@@ -105,14 +104,6 @@ def _on_frame(frame: Any, eps: float) -> dict[str, Work]:
     }
 
 
-def _peak_bytes(work: Work) -> int:
-    tracemalloc.start()
-    work()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
-
-
 def _geometry_rows() -> Iterator[Row]:
     with _looking("rays", 640, 480) as large, _looking("rays", 202, 152) as small:
         (scene, wrist), tenth = large.get_observation()["cameras"], small.get_observation()["cameras"][0]
@@ -121,7 +112,7 @@ def _geometry_rows() -> Iterator[Row]:
     frames["a tenth of the pixels"] = usual = _on_frame(tenth, 0.005 * 10**0.5)
     for name in usual:
         seconds = race({view: works[name] for view, works in frames.items()}, True, 0.25)
-        note = f"memory x{_peak_bytes(frames['gap'][name]) / _peak_bytes(usual[name]):.1f}"
+        note = f"memory x{peak_bytes(frames['gap'][name]) / peak_bytes(usual[name]):.1f}"
         yield Row(f"`geometry.{name}`, the scene camera at 640x480", "ms", scaled(seconds, 1e3), note=note)
     yield _ms(
         "`geometry.filter_noise` at its worst, with an `eps` for which all is noise",

@@ -260,3 +260,10 @@ def test_a_late_secret_leaves_the_workflow_under_keys_that_events_have_too(key):
 
     assert traced(workflow(nodes), a=lambda **given: None, b=login).success
     assert not [name for name in files_in("trace") if b"hunter22" in Path("trace", name).read_bytes()]
+
+
+def test_an_array_that_does_not_fit_is_named():
+    source = "import numpy as np\ndef run(ctx): return {'depth': np.ones((900, 900))}"
+    write("w", workflow({"a": script("scripts/a.py")}), a=source)
+    done = subprocess.run("ulimit -f 400; gap run w", shell=True, capture_output=True, text=True)
+    assert done.returncode == 0 and ".npy: there is no room for it" in done.stderr

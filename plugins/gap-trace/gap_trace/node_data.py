@@ -154,10 +154,11 @@ def _whole_file(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         with open(unfinished, "wb") as file:
             yield file
         os.rename(unfinished, path)
-    except OSError:
+    except OSError as fault:
         with suppress(OSError):
             os.unlink(unfinished)
-        raise
+        # A failed write names no file, and numpy's gives no reason either.
+        raise OSError(fault.errno, fault.strerror or "there is no room for it", os.fspath(path)) from fault
 
 
 def replace_file(path: os.PathLike[str], parts: Iterable[bytes]) -> None:
