@@ -26,18 +26,21 @@ from gap_core.validation import Check
 
 logger = logging.getLogger("gap")
 
+_OBJECTS_PER_COLLECTION = 500_000
+
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
+def _collecting_rarely() -> Iterator[None]:
     """Building many objects that all stay alive sets off ever longer collections, which find nothing."""
-    # Only the thread that will switch it on again may switch it off, or a race could leave it off for good.
-    if was_enabled := gc.isenabled():
-        gc.disable()
+    # Only the thread that will lower it again may raise it, or a race could leave it high for good.
+    usual, *older = gc.get_threshold()
+    if is_ours := 0 < usual < _OBJECTS_PER_COLLECTION:
+        gc.set_threshold(_OBJECTS_PER_COLLECTION, *older)
     try:
         yield
     finally:
-        if was_enabled:
-            gc.enable()
+        if is_ours:
+            gc.set_threshold(usual, *older)
 
 
 def prepare(graph: GraphSource, connector: Connector | None, options: Mapping[str, Any], entry: str) -> Setup:
@@ -47,11 +50,11 @@ def prepare(graph: GraphSource, connector: Connector | None, options: Mapping[st
             f"A {type(connector).__name__} is not a connector. Open one with gap.connector.sim or .real."
         )
     plugins = load_plugins(options.get("plugins") or ())
-    with _collector_paused():
-        workflow = load_workflow(graph, plugins, options.get("folder"))
+    workflow = load_workflow(graph, plugins, options.get("folder"))
     return Setup(workflow, plugins, connector, options, entry)
 
 
+@_collecting_rarely()
 def validate(
     graph: GraphSource, connector: Connector | None = None, *, structure_only: bool = False, **options: Any
 ) -> Check:
@@ -72,6 +75,7 @@ class WorkflowExecutor:
     `options` are those of the installed plugins, such as `trace`, `trace_dir`, `checkpoints` and `record`.
     """
 
+    @_collecting_rarely()
     def __init__(
         self,
         graph: GraphSource,
@@ -103,8 +107,7 @@ class WorkflowExecutor:
             if self.check.needed_inputs:
                 setup.starters.insert(0, self.check.require_inputs)
             self._compiler = Compiler(setup, self.check.signature)
-            with _collector_paused():
-                self._plan = self._compiler.plan(setup.workflow)
+            self._plan = self._compiler.plan(setup.workflow)
         except BaseException:
             self.close()
             raise

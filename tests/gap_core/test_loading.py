@@ -1,3 +1,4 @@
+import gc
 import json
 import sys
 import tracemalloc
@@ -222,3 +223,9 @@ def test_any_damage_to_a_workflows_bytes_gives_a_result_or_one_of_our_errors_in_
         tracemalloc.stop()
     assert error is None or (isinstance(error, PipelineError) and "The plugin" not in str(error))
     assert peak < 16 * 2**20
+
+
+def test_loading_leaves_the_garbage_collector_as_it_found_it():
+    before = gc.isenabled(), gc.get_threshold()
+    assert Bench().run(GRAPH).success and not gap.execute("nowhere").success
+    assert (gc.isenabled(), gc.get_threshold()) == before
