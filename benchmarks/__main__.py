@@ -31,8 +31,12 @@ def _rows_of(suite: str) -> list[Row]:
     return list(importlib.import_module(f"benchmarks.{suite}").rows())
 
 
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
 def _line(row: Row) -> str:
-    others = ", ".join(f"{name} {value:,.4g}" for name, value in row.values.items() if name != "gap")
+    others = ", ".join(f"{name} {_figure(value)}" for name, value in row.values.items() if name != "gap")
     ratio = f"{row.ratio:.1f}x {row.peer}" if row.ratio else ""
     target = (
         "" if row.target is None else f"{row.target:.2g}x" if row.peer else f"under {row.target:g} {row.unit}"
@@ -41,7 +45,7 @@ def _line(row: Row) -> str:
         ratio = ", ".join(f"{cost} x{factor:.1f}" for cost, factor in row.growth.items())
         target = f"x{MOST_GROWTH}"
     verdict = {True: " met", False: " MISSED", None: ""}[row.met]
-    ours = f"{row.values['gap']:,.4g} {row.unit}"
+    ours = f"{_figure(row.values['gap'])} {row.unit}"
     return f"| {row.workload} | {ours} | {others} | {ratio} | {target}{verdict}{row.note} |"
 
 

@@ -112,8 +112,12 @@ def _geometry_rows() -> Iterator[Row]:
     frames["a tenth of the pixels"] = usual = _on_frame(tenth, 0.005 * 10**0.5)
     for name in usual:
         seconds = race({view: works[name] for view, works in frames.items()}, True, 0.25)
-        note = f"memory x{peak_bytes(frames['gap'][name]) / peak_bytes(usual[name]):.1f}"
-        yield Row(f"`geometry.{name}`, the scene camera at 640x480", "ms", scaled(seconds, 1e3), note=note)
+        growth = {
+            "time": seconds["gap"] / seconds.pop("a tenth of the pixels"),
+            "memory": peak_bytes(frames["gap"][name]) / peak_bytes(usual[name]),
+        }
+        workload = f"`geometry.{name}`, the scene camera at 640x480"
+        yield Row(workload, "ms", scaled(seconds, 1e3), growth=growth)
     yield _ms(
         "`geometry.filter_noise` at its worst, with an `eps` for which all is noise",
         _on_frame(scene, 0.001)["filter_noise"],
