@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence, Sized
 from types import CoroutineType
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
@@ -16,7 +16,7 @@ from gap_core.tools import Tool
 
 if TYPE_CHECKING:
     from gap_core.context import Frame, NodeContext
-    from gap_core.extensions import Setup
+    from gap_core.registry import Registry
 
 logger = logging.getLogger("gap")
 
@@ -41,14 +41,15 @@ class Chain(NamedTuple):
 class Dispatcher(dict[str, Call]):
     """Maps a tool's name to what `ctx.tool` calls. Each chain is put together on first use."""
 
-    def __init__(self, setup: Setup) -> None:
-        self._setup = setup
+    def __init__(self, tools: Registry, layers: Sequence[Layer], sinks: Sized) -> None:
+        """Extensions go on adding to all three until the first call is put together."""
+        self._tools, self._layers, self._sinks = tools, layers, sinks
         self._layered: dict[str, Chain] = {}
         self._warned: set[tuple[str, str]] = set()
 
     def __missing__(self, name: str) -> Call:
-        self._setup.tools.prepare(name)
-        tool = self._setup.tools.find(name) or _absent(name, self._setup.tools.advice(name))
+        self._tools.prepare(name)
+        tool = self._tools.find(name) or _absent(name, self._tools.advice(name))
         call, match = self._through_layers(tool).call, self.matcher(name, tool.signature)
 
         def matched(ctx: NodeContext, given: dict[str, Any]) -> Any:
@@ -83,10 +84,8 @@ class Dispatcher(dict[str, Call]):
 
     def _through_layers(self, tool: Tool) -> Chain:
         if tool.name not in self._layered:
-            call = innermost = invoker(
-                tool.function, tool.signature, self._setup, takes_context=tool.takes_context
-            )
-            for layer in reversed(self._setup.layers):
+            call = innermost = invoker(tool.function, tool.signature, takes_context=tool.takes_context)
+            for layer in reversed(self._layers):
                 call = layer(tool, call)
             self._layered.setdefault(tool.name, Chain(call, tool.takes_context or call is not innermost))
         return self._layered[tool.name]
@@ -103,7 +102,7 @@ class Dispatcher(dict[str, Call]):
             emit(CallFinished(started, response, None))
             return response
 
-        return traced if self._setup.sink_openers else call
+        return traced if self._sinks else call
 
     def matcher(self, callee: str, signature: Signature) -> Callable[[dict[str, Any]], dict[str, Any]]:
         """A function that drops the keywords that `callee` does not take, and refuses a typo or a gap."""
@@ -135,7 +134,7 @@ def _absent(name: str, advice: str) -> Tool:
     return Tool(name, refuse, OPEN, tags=(ABSENT,), external=True)
 
 
-def invoker(function: Callable[..., Any], signature: Signature, setup: Setup, *, takes_context: bool) -> Call:
+def invoker(function: Callable[..., Any], signature: Signature, *, takes_context: bool) -> Call:
     """The innermost call of a tool or script. It is the last point at which a stopped run is refused."""
     may_get_secrets = signature.takes_any or any(map(is_secret_key, signature.parameters))
 

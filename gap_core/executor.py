@@ -153,9 +153,10 @@ class WorkflowExecutor:
 
     def _begin(self, run: Run) -> None:
         setup = self.setup
+        starters = tuple(setup.starters)  # Before the check, as closing empties the list.
         if not self._close.alive:
             raise BadInput("This executor is closed. Make a new one.")
-        for start in setup.starters:
+        for start in starters:
             start(run)
         for open_sink in setup.sink_openers:
             run.sinks += (open_sink(run),)

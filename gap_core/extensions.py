@@ -88,7 +88,7 @@ class Setup:
         self.cleanup = ExitStack()
         """Closed with the executor."""
         self.sink_openers: list[Callable[[Run], Sink]] = []
-        self.dispatcher = Dispatcher(self)
+        self.dispatcher = Dispatcher(self.tools, self.layers, self.sink_openers)
         self.pool = Pool()
         self.grace_s = min(number_from_env("GAP_PARALLEL_CANCEL_GRACE_S", 2.0), LONGEST_WAIT_S)
         self.max_node_workers = int(
@@ -98,6 +98,8 @@ class Setup:
         cap = number_from_env("GAP_ITERATION_CAP", 10_000, minimum=1) if cap is None else cap
         self.step_cap = int(checked_number("node_visit_cap", cap, minimum=1))
         self._flows: dict[Graph, Flow] = {}
+        # Some refer back to this, which would leave the whole workflow for the collector to find.
+        self.cleanup.callback(self.starters.clear)
         self.cleanup.callback(self.scripts.close)
         self.cleanup.callback(self.pool.close)
 

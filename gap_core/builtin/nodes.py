@@ -78,13 +78,11 @@ def _script_signature(node: Node, graph: Graph, setup: Setup) -> Signature:
 
 def _compile_script(node: Node, graph: Graph, compiler: Compiler) -> Action:
     setup, path = compiler.setup, node.fields["script"]
-    return setup.once(
-        (Action, path, graph), lambda: _script_action(path, *_script(node, graph, setup), setup)
-    )
+    return setup.once((Action, path, graph), lambda: _script_action(path, *_script(node, graph, setup)))
 
 
-def _script_action(path: str, function: Callable[..., Any], signature: Signature, setup: Setup) -> Action:
-    invoke = invoker(function, signature, setup, takes_context=True)
+def _script_action(path: str, function: Callable[..., Any], signature: Signature) -> Action:
+    invoke = invoker(function, signature, takes_context=True)
     required = frozenset(signature.returns.required)
 
     def run_script(ctx: NodeContext, arguments: dict[str, Any]) -> Any:

@@ -2,6 +2,7 @@ import gc
 import json
 import sys
 import tracemalloc
+import weakref
 from pathlib import Path
 
 import pytest
@@ -229,3 +230,12 @@ def test_loading_leaves_the_garbage_collector_as_it_found_it():
     before = gc.isenabled(), gc.get_threshold()
     assert Bench().run(GRAPH).success and not gap.execute("nowhere").success
     assert (gc.isenabled(), gc.get_threshold()) == before
+
+
+def test_a_closed_executors_workflow_is_freed_at_once():
+    with gap.WorkflowExecutor(
+        workflow({"a": call("t.step", value=ref("in.x"))}), tools=[Bench()], trace=False
+    ) as executor:
+        loaded = weakref.ref(executor.setup.workflow)
+    del executor
+    assert loaded() is None
