@@ -17,8 +17,11 @@ def draw(rows: Iterable[Row], file: Path) -> None:
     figure = Figure(figsize=(10, 1 + 0.3 * len(raced)), layout="constrained")
     axes, places = figure.subplots(), range(len(raced))
     colours = [_MET if row.met else _MISSED for row in raced]
-    bars = axes.barh(places, [row.ratio - 1 for row in raced], left=1, height=0.65, color=colours)
-    axes.bar_label(bars, [f"{row.ratio:.1f}x {row.peer}" for row in raced], padding=8, fontsize=9)
+    axes.barh(places, [row.ratio - 1 for row in raced], left=1, height=0.65, color=colours)
+    for place, row in enumerate(raced):
+        axes.text(
+            1.08 * max(row.ratio, row.target), place, f"{row.ratio:.1f}x {row.peer}", va="center", fontsize=9
+        )
     axes.plot([row.target for row in raced], places, "|", color="black", markersize=15, mew=2, label="target")
     axes.set_yticks(places, [row.workload.replace("`", "") for row in raced], fontsize=9)
     axes.set(xscale="log", xlim=(1, 150), ylim=(len(raced) - 0.4, -0.6), xlabel="Times faster than the peer")
