@@ -25,6 +25,8 @@ _SHORTEST = 4
 _SECRET_KEY = re.compile(
     r"(^|_)((api|secret|private|access|auth)_?key|token|pass(word|wd|phrase)|secret|authorization|credentials?)$"
 )
+_PLACEHOLDER = re.compile(r"\{[A-Za-z_][\w.]*\}('\W*)?")
+"""Where a script's source will put a secret."""
 _NUMBERS = frozenset({float, int, bool, type(None)})
 
 
@@ -40,9 +42,10 @@ def is_secret_key(key: object) -> bool:
 def _secrets_in_addresses(text: str) -> list[str]:
     """The passwords in URLs, and the values of secret keys in their queries: as written, and decoded."""
     found = re.findall(r"://[^\s/:@]{0,200}:([^\s/]{1,500})@", text)
-    pairs = re.findall(r"""[?&]([\w%.-]{1,100})=([^\s&#"'<>]+)""", text)
-    found += [value for key, value in pairs if is_secret_key(unquote(key))]
-    found = [each for each in found if not each.startswith("{")]  # A placeholder, in a script's source.
+    for key, value in re.findall(r"""[?&]([\w%.-]{1,100})=([^\s&#"'<>][^\s&#"<>]*)""", text):
+        if is_secret_key(unquote(key)):
+            found += [value, value.partition("'")[0]]  # An apostrophe may be its own, or close a quotation.
+    found = [each for each in found if not _PLACEHOLDER.fullmatch(each)]
     return [*found, *map(unquote, found), *map(unquote_plus, found)]
 
 

@@ -354,3 +354,17 @@ def test_a_mapping_that_loads_its_values_is_not_read_for_secrets():
     with np.load("data.npz") as arrays:
         tools = {"load": lambda: arrays, "use": lambda ctx: ctx.tool("t.load")["good"].sum()}
         assert run(workflow({"a": call("t.use")}), **tools).outputs == {"a": 3}
+
+
+@pytest.mark.parametrize(
+    ("address", "secret"),
+    [
+        ("rtsp://me:{9x-hunter22@host", "{9x-hunter22"),
+        ("https://host/?token=ab'hunter22", "ab'hunter22"),
+        ("('https://host/?token=hunter22', 1)", "hunter22"),
+    ],
+)
+def test_a_secret_in_an_address_may_hold_a_brace_or_an_apostrophe(address, secret):
+    secrets = Secrets()
+    secrets.learn([address, "f'https://host/?token={token}')"])
+    assert secrets.scrub(f"got {secret} for {{token}}") == "got <redacted> for {token}"
