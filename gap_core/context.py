@@ -175,9 +175,8 @@ class NodeContext(Frame):
     def tool(self, name: str, /, **kwargs: Any) -> Any:
         """Call a tool by name, through the trace, the guards and any cassette."""
         run = self.run
-        if (
-            run.cancel_token.reason is not None
-        ):  # A stop reaches the run's token first, and this visit's later.
+        # A stop reaches the run's token first, and this visit's later.
+        if run.cancel_token.reason is not None:
             run.cancel_token.raise_if_set()
         return run.setup.dispatcher[name](self, kwargs)
 

@@ -64,6 +64,11 @@ def _plain(value: Any, secrets: Secrets, arrays: Arrays | None, enclosing: tuple
     return plain
 
 
+def listed_size(shape: tuple[int, ...]) -> int:
+    """How many items `tolist` makes at its deepest level. An empty array can still have very many rows."""
+    return math.prod(takewhile(bool, shape))
+
+
 def _is_array(value: Any) -> bool:
     return hasattr(type(value), "tolist") and hasattr(value, "dtype")
 
@@ -79,8 +84,8 @@ def _built_in(value: Any, secrets: Secrets) -> Any:
         kind = getattr(value.dtype, "kind", "")
         if not value.shape and kind in ("f", "c") and value.itemsize > 8:
             return str(value)  # Python has no type for a long double.
-        # An empty array can still have very many rows. Text has no asset to go to, where it could not be scrubbed.
-        if math.prod(takewhile(bool, value.shape)) < SMALL_ARRAY or (kind in ("S", "U") and value.nbytes):
+        # Text has no asset to go to, where it could not be scrubbed.
+        if listed_size(value.shape) < SMALL_ARRAY or (kind in ("S", "U") and value.nbytes):
             return value.tolist()
         return f"<ndarray shape={tuple(value.shape)} dtype={_dtype_name(value.dtype)}>"
     if isinstance(value, enum.Enum):

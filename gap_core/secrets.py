@@ -85,9 +85,8 @@ def _secrets_in(value: Any, secret: bool, most: int) -> list[str]:
                 found.append(value.decode(errors="replace") if isinstance(value, bytes) else str(value))
         elif most > 0 and (id(value), secret) not in seen:
             seen.add((id(value), secret))
-            entries = tuple(
-                islice(_entries(value, secret, most), most)
-            )  # At once, as a thread may be adding to it.
+            # At once, as a thread may be adding to it.
+            entries = tuple(islice(_entries(value, secret, most), most))
             most -= len(entries)
             for key, item in entries:
                 hidden = secret or (type(key) is not int and is_secret_key(key))
@@ -103,17 +102,13 @@ class Secrets:
         self.count = 0
         """How many there are. If it has grown, what was scrubbed before may hold one of the new ones."""
         self._learnt: list[str] = []
-        self._texts: tuple[str, ...] = ()
         self._by_ending: dict[str, set[str]] = {}
         self._lock = threading.RLock()
 
     @property
     def texts(self) -> tuple[str, ...]:
         """All of them, in the order that they were learnt."""
-        with self._lock:
-            if len(self._texts) < self.count:
-                self._texts = tuple(self._learnt)
-            return self._texts
+        return tuple(self._learnt)
 
     def learn(self, value: Any, *, secret: bool = False, most: int = sys.maxsize) -> None:
         """Remember the text under each secret key in `value`, and in its URLs; with `secret`, all of its text."""

@@ -1,5 +1,6 @@
 import os
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -32,3 +33,21 @@ def _own_folder_and_settings(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in [name for name in os.environ if name.startswith("GAP_") and not name.startswith("GAP_TEST_")]:
         monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def mount_disk(tmp_path):
+    """A function that mounts a disk of a given size, for this test."""
+    disk, flags = tmp_path / "disk", []
+
+    def mount(mebibytes, *, may_stay_busy=False):
+        disk.mkdir()
+        flags.extend(["--lazy"] * may_stay_busy)
+        command = ["mount", "-t", "tmpfs", "-o", f"size={mebibytes}m", "tmpfs", disk]
+        if subprocess.run(command, capture_output=True).returncode:
+            pytest.skip("A small disk cannot be mounted here.")
+        return disk
+
+    yield mount
+    if os.path.ismount(disk):
+        subprocess.run(["umount", *flags, disk], check=True)

@@ -1,7 +1,6 @@
 import json
 import os
 import signal
-import subprocess
 import tempfile
 from contextlib import suppress
 from functools import partial
@@ -116,15 +115,8 @@ def test_results_that_were_cut_anywhere_or_saved_by_an_editor_are_resumed():
 
 
 @pytest.fixture
-def small_disk():
-    disk = Path("disk").absolute()
-    disk.mkdir()
-    if subprocess.run(
-        ["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", disk], capture_output=True
-    ).returncode:
-        pytest.skip("A small disk cannot be mounted here.")
-    yield disk
-    subprocess.run(["umount", "--lazy", disk], check=True)
+def small_disk(mount_disk):
+    return mount_disk(mebibytes=4, may_stay_busy=True)
 
 
 @pytest.mark.root

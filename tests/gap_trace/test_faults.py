@@ -127,15 +127,8 @@ def test_files_that_cannot_be_written_never_fail_the_run_and_the_journal_keeps_t
 
 
 @pytest.fixture
-def small_disk(tmp_path):
-    disk = tmp_path / "disk"
-    disk.mkdir()
-    if subprocess.run(
-        ["mount", "-t", "tmpfs", "-o", "size=2m", "tmpfs", disk], capture_output=True
-    ).returncode:
-        pytest.skip("A small disk cannot be mounted here.")
-    yield disk
-    subprocess.run(["umount", disk], check=True)
+def small_disk(mount_disk):
+    return mount_disk(mebibytes=2)
 
 
 @pytest.mark.root

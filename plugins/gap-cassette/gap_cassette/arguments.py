@@ -6,7 +6,6 @@ import dataclasses
 import datetime
 import enum
 import hashlib
-import itertools
 import math
 import numbers
 import os
@@ -17,6 +16,7 @@ from typing import Any, NamedTuple
 
 import attrs
 
+from gap_core.plain import listed_size
 from gap_core.secrets import REDACTED, Secrets, is_secret_key
 
 ABSOLUTE_TOLERANCE = 1e-5
@@ -83,8 +83,7 @@ def _summarise_array(value: Any) -> Any:
     if hasattr(type(value), "filled"):  # A masked array. What lies under its mask is arbitrary.
         return summarise({"data": value.filled(0), "mask": as_array(value.mask)})
     array = as_array(value)
-    # Not its size: one of shape (480, 640, 0) would still make a list for every pixel.
-    if math.prod(itertools.takewhile(bool, array.shape)) > MAX_WHOLE and not array.dtype.hasobject:
+    if listed_size(array.shape) > MAX_WHOLE and not array.dtype.hasobject:
         if array.dtype.names:  # So that its floats have their tolerance, and its padding does not count.
             return {name: summarise(array[name]) for name in array.dtype.names}
         return fingerprint(array)

@@ -125,9 +125,8 @@ class Backlog:
             self._spares.give(array)
 
     def is_full(self) -> bool:
-        unjournaled = (
-            len(self.for_journal.fields) // RECORD_FIELDS
-        )  # Quicker than `len`, and asked very often.
+        # Quicker than `len`, and asked very often.
+        unjournaled = len(self.for_journal.fields) // RECORD_FIELDS
         return (
             unjournaled > MAX_UNJOURNALED
             or unjournaled + len(self.for_files.fields) // JOB_FIELDS > MAX_RECORDS

@@ -64,7 +64,6 @@ class JournalFile:
         return found
 
     def close(self) -> None:
-        fcntl.flock(
-            self._descriptor, fcntl.LOCK_UN
-        )  # Closing alone would leave the lock with a forked child.
+        # Closing alone would leave the lock with a forked child.
+        fcntl.flock(self._descriptor, fcntl.LOCK_UN)
         os.close(self._descriptor)
