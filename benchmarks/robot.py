@@ -13,7 +13,7 @@ import attrs
 import numpy as np
 
 from benchmarks.timing import Row, peak_bytes, race, scaled
-from gap_core.errors import BadInput
+from gap_core.errors import BadInput, PlanningFailed
 from gap_geometry import tools as geometry
 from gap_robot_connector.sim.connector import SimConnector
 from gap_robot_connector.sim.description import CameraDescription
@@ -144,6 +144,13 @@ def _motion_rows() -> Iterator[Row]:
             states = [sim.go_to_pose(down(0.5, y, 0.3)) for y in (-0.15, 0.15)]
             return abs(states[-1]["ee_pose"]["position"]["y"] - 0.15) < 0.003
 
+        def out_of_reach() -> bool:
+            try:
+                sim.solve_ik(down(2, 0, 0.25))
+            except PlanningFailed:
+                return True
+            return False
+
         def through(count: int) -> bool:
             home = sim.arm.home
             sweep = home + np.sin(np.linspace(0, np.pi, count))[:, None] * 0.3
@@ -152,7 +159,7 @@ def _motion_rows() -> Iterator[Row]:
 
         yield _ms("`sim.step`, with both cameras at 320x240", lambda: not sim.step()["terminated"])
         yield _ms("`robot.solve_ik`", lambda: sim.solve_ik(down(0.5, 0.2, 0.25))["success"])
-        yield _ms("`robot.solve_ik`, out of reach", lambda: not sim.solve_ik(down(2, 0, 0.25))["success"])
+        yield _ms("`robot.solve_ik`, out of reach", out_of_reach)
         yield _ms("`robot.go_to_pose` 0.3 m and back, simulated", there_and_back)
         seconds = race({"gap": partial(through, 1000), "100 waypoints": partial(through, 100)}, True, 0.25)
         yield Row("`robot.execute_trajectory` of 1,000 waypoints, simulated", "ms", scaled(seconds, 1e3))

@@ -49,7 +49,7 @@ def test_an_interrupted_run_ends_without_drawing_its_film(tmp_path, number):
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
         assert "look -> found" in process.stderr.readline()
         process.send_signal(number)
-        assert "film.mp4 was not drawn" in process.stderr.read()
+        assert "film.mp4 was not rendered" in process.stderr.read()
     assert process.returncode == 130
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
 

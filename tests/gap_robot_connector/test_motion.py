@@ -1,3 +1,4 @@
+import inspect
 import threading
 from types import SimpleNamespace
 
@@ -8,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gap
+from gap.errors import PlanningFailed, TaskCancelled, ToolError
+from gap.types import pose_to_matrix
 from gap_core.cancel import CancelToken
-from gap_core.errors import TaskCancelled, ToolError
-from gap_core.types import pose_to_matrix
 from gap_robot_connector.arm import TICK_S
 from gap_robot_connector.sim.description import PANDA
 from tests.gap_robot_connector.helpers import after_each_tick, down, fingertips, pick_up, position_of
@@ -77,11 +78,16 @@ def test_a_nonblocking_move_goes_on_as_time_passes(sim):
 def test_solve_ik_gives_joints_that_reach_the_pose_and_moves_nothing(sim):
     solution = sim.solve_ik(down(0.5, 0.2, 0.25, yaw=0.5))
     assert solution["success"]
-    assert not any(sim.solve_ik(down(x, 0, 0.2))["success"] for x in (2, 1e6))
     assert sim.arm.episode.ticks == 0
     sim.move_to_joints(solution["joint_config"], tolerance=0.001)
     assert fingertips(sim) == pytest.approx([0.5, 0.2, 0.25], abs=0.001)
     assert sim.go_home()["joint_state"]["positions"] == pytest.approx(HOME, abs=0.005)
+
+
+@pytest.mark.parametrize("x", [2, 1e6])
+def test_solve_ik_raises_a_declared_failure_for_a_pose_out_of_reach(still_sim, x):
+    with pytest.raises(PlanningFailed, match="out of reach"):
+        still_sim.solve_ik(down(x, 0, 0.2))
 
 
 def test_named_joints_may_come_in_any_order(sim):
@@ -172,6 +178,27 @@ def test_a_bad_request_is_refused_before_anything_moves(still_sim, name, argumen
         getattr(still_sim, name)(**arguments)
     assert refusal.value.tool.endswith(name)
     assert still_sim.arm.episode.ticks == 0
+
+
+def test_every_tool_takes_arm_id_0_and_refuses_another_before_it_acts(sim):
+    required = {
+        "pose": down(0.4, 0, 0.4),
+        "joint_config": HOME + 0.01,
+        "trajectory": {"waypoints": [HOME + 0.02]},
+        "camera_name": "wrist",
+        "action": [0] * 7,
+        "output_path": "clip.gif",
+    }
+    for method in sim.tools():
+        arguments = {
+            name: required[name] for name in inspect.signature(method).parameters if name in required
+        }
+        sim.enable_video()
+        before = sim.arm.episode, sim.arm.episode.ticks
+        with pytest.raises(ToolError, match="arm_id is 1, but there is one arm"):
+            method(**arguments, arm_id=1)
+        assert (sim.arm.episode, sim.arm.episode.ticks) == before
+        method(**arguments, arm_id=0)
 
 
 def test_an_arm_outside_the_workspace_may_come_back_but_go_no_further(sim):

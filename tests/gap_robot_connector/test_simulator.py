@@ -188,7 +188,7 @@ def test_a_film_that_the_disk_cuts_short_is_an_error_and_leaves_the_earlier_one(
     cramped.chmod(0o700)
     monkeypatch.setenv("IMAGEIO_FFMPEG_EXE", str(cramped))
     (tmp_path / "film.gif").write_text("earlier")
-    with pytest.raises(ToolError, match="Cannot save the film"), SimConnector(video="film.gif") as sim:
+    with pytest.raises(ToolError, match="Cannot save the video"), SimConnector(video="film.gif") as sim:
         sim.close_gripper(settle_steps=5)
     assert (tmp_path / "film.gif").read_text() == "earlier"
 
@@ -207,7 +207,7 @@ def test_the_video_tools_film_only_while_enabled(sim, tmp_path):
     with pytest.raises(ToolError, match="fps is 1e-09"):
         sim.save_video(path, fps=1e-9)
     assert sim.save_video(path, clear=True) == {"success": True, "file_path": path, "num_frames": 3}
-    with pytest.raises(ToolError, match="Nothing was filmed"):
+    with pytest.raises(ToolError, match="Nothing was recorded"):
         sim.save_video(path)
 
 

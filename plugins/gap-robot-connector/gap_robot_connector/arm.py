@@ -69,4 +69,4 @@ class Arm(Protocol):
         """Let one control tick pass."""
 
     def hold(self) -> None:
-        """Give up the path and stay here, keeping the grip. Returns at once."""
+        """Abandon the path and stop, keeping the grip. Returns at once."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from gap_core.connector import Connector
 from gap_core.context import NodeContext
+from gap_core.errors import PlanningFailed
 from gap_core.run import current_run
 from gap_core.tools import tool
 from gap_core.types import ArmState, JointState, Observation, Se3Pose, Trajectory, Vec3
@@ -15,12 +16,12 @@ from gap_robot_connector import planning
 from gap_robot_connector.arm import Arm, Array, Refused
 from gap_robot_connector.driver import Driver, Motion, refusals_of
 from gap_robot_connector.limits import (
+    check_arm_id,
     checked_amount,
     checked_fields,
     checked_flag,
     checked_joints,
     checked_pose,
-    is_number,
 )
 
 _TOLERANCE_M = 0.002
@@ -40,6 +41,7 @@ class GripperResult(TypedDict):
 class IkResult(TypedDict):
     joint_config: JointState
     success: bool
+    """Always true, as a failure raises. Scripts written for GaP read it."""
 
 
 class RobotConnector(Connector):
@@ -63,15 +65,17 @@ class RobotConnector(Connector):
         return self.get_observation
 
     @tool(name="robot.get_observation")
-    def get_observation(self) -> Observation:
+    def get_observation(self, arm_id: int = 0) -> Observation:
         """A frame from each camera, and the arm's state."""
         with refusals_of("robot.get_observation"):
+            check_arm_id(arm_id)
             return self.arm.observe()
 
     @tool(name="robot.get_camera_pose")
-    def get_camera_pose(self, camera_name: str) -> PoseResult:
+    def get_camera_pose(self, camera_name: str, arm_id: int = 0) -> PoseResult:
         """Where a camera is: x right, y down, z forward."""
         with refusals_of("robot.get_camera_pose"):
+            check_arm_id(arm_id)
             poses = self.arm.camera_poses()
             if not isinstance(camera_name, str) or camera_name not in poses:
                 choices = f"Choose from {', '.join(poses)}." if poses else "This arm has none."
@@ -98,15 +102,16 @@ class RobotConnector(Connector):
 
     @tool(name="robot.solve_ik", tags=("planning",))
     def solve_ik(self, pose: Se3Pose, tcp_offset: Vec3 | None = None, arm_id: int = 0) -> IkResult:
-        """Joint positions that put the fingertips at a pose; the present ones if there are none."""
+        """Joint positions that put the fingertips at a pose. Raises PlanningFailed if there are none."""
         with refusals_of("robot.solve_ik"):
-            _check_arm_id(arm_id)
-            kinematics, start = self.arm.kinematics, self.arm.joints()
-            found = kinematics.solve(_fingertip_target(pose, tcp_offset), start)
-            positions = (start if found is None else found).tolist()
+            check_arm_id(arm_id)
+            kinematics, target = self.arm.kinematics, _fingertip_target(pose, tcp_offset)
+            joints = kinematics.solve(target, self.arm.joints())
+            if joints is None:
+                raise PlanningFailed(planning.out_of_reach_message(target))
             return {
-                "joint_config": {"positions": positions, "names": list(kinematics.joint_names)},
-                "success": found is not None,
+                "joint_config": {"positions": joints.tolist(), "names": list(kinematics.joint_names)},
+                "success": True,
             }
 
     @tool(name="robot.go_to_pose", tags=("sim_step",))
@@ -123,7 +128,7 @@ class RobotConnector(Connector):
     ) -> ArmState:
         """Move the fingertips to a pose, in a straight line where the arm can follow one."""
         with self._motion("robot.go_to_pose", ctx) as motion:
-            _check_arm_id(arm_id)
+            check_arm_id(arm_id)
             shortfall_m = checked_amount("tolerance", tolerance, _TOLERANCE_M)
             max_ticks = checked_amount("max_steps", max_steps)
             target = _fingertip_target(pose, tcp_offset)
@@ -145,7 +150,7 @@ class RobotConnector(Connector):
     ) -> ArmState:
         """Move the fingertips to a pose in a straight line, or not at all."""
         with self._motion("robot.go_to_pose_cartesian", ctx) as motion:
-            _check_arm_id(arm_id)
+            check_arm_id(arm_id)
             target = checked_pose(pose)
             path = planning.through_poses(self.arm, self.arm.joints(), [target], may_curve=False)
             motion.reach(path, 0, self._short_of_pose(target, _TOLERANCE_M))
@@ -157,10 +162,12 @@ class RobotConnector(Connector):
         joint_config: JointState | list[float],
         tolerance: float = 0.0,
         max_steps: int = 0,
+        arm_id: int = 0,
         ctx: NodeContext | None = None,
     ) -> ArmState:
         """Move every joint to a position."""
         with self._motion("robot.move_to_joints", ctx) as motion:
+            check_arm_id(arm_id)
             goal = checked_joints("joint_config", joint_config, self.arm.kinematics.joint_names)
             return self._pass_through(motion, goal[None], tolerance, checked_amount("max_steps", max_steps))
 
@@ -171,10 +178,12 @@ class RobotConnector(Connector):
         subsample: int = 1,
         tolerance: float = 0.0,
         max_steps_per_waypoint: int = 0,
+        arm_id: int = 0,
         ctx: NodeContext | None = None,
     ) -> ArmState:
         """Move through joint waypoints. All of them are checked before the first is visited."""
         with self._motion("robot.execute_trajectory", ctx) as motion:
+            check_arm_id(arm_id)
             given: Any = trajectory.get("waypoints") if isinstance(trajectory, dict) else None
             given = given.tolist() if isinstance(given, np.ndarray) else given
             if not isinstance(given, list | tuple) or not given:
@@ -187,13 +196,14 @@ class RobotConnector(Connector):
             return self._pass_through(motion, kept, tolerance, max_ticks)
 
     @tool(name="robot.go_home", tags=("sim_step",))
-    def go_home(self, ctx: NodeContext | None = None) -> ArmState:
+    def go_home(self, arm_id: int = 0, ctx: NodeContext | None = None) -> ArmState:
         """Move to the arm's home position, keeping the grip."""
         with self._motion("robot.go_home", ctx) as motion:
+            check_arm_id(arm_id)
             if self.arm.home is None:
                 raise Refused('This arm has no home. Set "home" in its cell file.')
             # The step limit guards against a mistaken target, which home is not.
-            route = planning.in_steps(
+            route = planning.subdivided(
                 np.array([self.arm.joints(), self.arm.home]), self.arm.limits.max_step_rad
             )
             return self._pass_through(motion, route[1:], 0, 0)
@@ -218,11 +228,11 @@ class RobotConnector(Connector):
         return self._driver.motion(name, None if ctx is None else ctx.cancel_token)
 
     def _state(self, arm_id: int = 0) -> ArmState:
-        _check_arm_id(arm_id)
+        check_arm_id(arm_id)
         return self.arm.kinematics.arm_state(self.arm.joints(), self.arm.gripper_fraction())
 
     def _grip(self, motion: Motion, fraction: float, ticks: float, arm_id: int) -> GripperResult:
-        _check_arm_id(arm_id)
+        check_arm_id(arm_id)
         if ticks > planning.MAX_TICKS:
             raise Refused(f"settle_steps is {ticks:g}, which is over an hour.")
         motion.grip(fraction)
@@ -243,17 +253,12 @@ class RobotConnector(Connector):
 
     def _short_of_pose(self, target: Array, tolerance_m: float) -> Callable[[Array], str | None]:
         def shortfall(joints: Array) -> str | None:
-            off_m, off_rad = planning.apart(self.arm.kinematics.fingertip(joints), target)
+            off_m, off_rad = planning.pose_distance(self.arm.kinematics.fingertip(joints), target)
             if off_m <= tolerance_m and off_rad <= tolerance_m * _RAD_PER_M:
                 return None
             return f"the fingertips are {off_m * 1000:.1f} mm and {off_rad:.3f} rad from it"
 
         return shortfall
-
-
-def _check_arm_id(arm_id: int) -> None:
-    if not is_number(arm_id) or arm_id != 0:
-        raise Refused(f"arm_id is {arm_id!r}, but there is one arm. Leave it out, or give 0.")
 
 
 def _fingertip_target(pose: Se3Pose, tcp_offset: Vec3 | None) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 from gap_core.types import pose_to_matrix
 from gap_robot_connector.arm import Array, Refused
 
-_SLACK = 1e-3
+_BOUND_TOLERANCE = 1e-3
 """How far past a bound a path may lie, in metres or radians: inverse kinematics is not exact."""
 
 
@@ -62,10 +62,10 @@ def _check_ranges(
 ) -> None:
     low, high = np.array(ranges).T
     excess = np.maximum(low - rows, rows - high)
-    # The first row is where the arm is. If that is past a bound, it may come back, but go no further
-    # past that one, nor cross it again. The opposite bound stands.
+    # The first row is where the arm is. An arm that starts outside a range may move back into it, but may
+    # neither go further out nor leave the range again.
     no_further = (rows >= np.minimum(low, rows[0])) & (rows <= np.maximum(high, rows[0]))
-    inside = (excess <= _SLACK) | (no_further & np.logical_and.accumulate(excess > 0))
+    inside = (excess <= _BOUND_TOLERANCE) | (no_further & np.logical_and.accumulate(excess > 0))
     if not inside.all():
         row, column = np.unravel_index(np.where(inside, -np.inf, excess).argmax(), excess.shape)
         raise Refused(
@@ -78,6 +78,11 @@ def is_number(value: Any) -> bool:
     """Whether it is finite, and not so large that arithmetic on it overflows. True is not a number."""
     value = value.item() if isinstance(value, np.generic) else value
     return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e30
+
+
+def check_arm_id(arm_id: Any) -> None:
+    if not is_number(arm_id) or arm_id != 0:
+        raise Refused(f"arm_id is {reprlib.repr(arm_id)}, but there is one arm. Leave it out, or give 0.")
 
 
 def checked_vector(name: str, value: Any, size: int) -> Array:

@@ -17,51 +17,60 @@ MAX_TICKS = 180_000
 def through_joints(arm: Arm, waypoints: Array) -> Array:
     """The path through rows of joint positions, of which the first is where the arm is.
 
-    Every motion is made here, so none escapes the checks.
+    Every motion is planned here, so that all get the same checks.
     """
     limits, names = arm.limits, arm.kinematics.joint_names
     limits.check_joints(waypoints, names)
     limits.check_joint_steps(waypoints, names)
     if np.abs(np.diff(waypoints, axis=0)).max(axis=1).sum() / limits.joint_speed_rad_s > MAX_TICKS * TICK_S:
         raise Refused("The motion would take over an hour. Send it in parts.")
-    path = np.vstack([waypoints[:1], *(_timed(arm, leg) for leg in _legs(waypoints))])
+    path = np.vstack([waypoints[:1], *(_timed(arm, segment) for segment in _segments(waypoints))])
     limits.check_workspace(arm.kinematics.fingertips(path)[:, :3, 3])
     return path
 
 
 def through_poses(arm: Arm, start: Array, targets: Sequence[Array], *, may_curve: bool) -> Array:
-    """The path along straight lines to each target. With `may_curve`, the first leg bends if it must."""
+    """The path along straight lines to each target. With `may_curve`, the first segment bends if it must."""
     points = np.array([pose[:3, 3] for pose in (arm.kinematics.fingertip(start), *targets)])
     arm.limits.check_workspace(points)
     arm.limits.check_line_steps(points)
     rows = start[None]
     for target in targets:
-        leg = arm.kinematics.line(target, rows[-1])
-        if leg is None:
-            where = "({:.3f}, {:.3f}, {:.3f})".format(*target[:3, 3])
-            leg = arm.kinematics.solve(target, rows[-1])
-            if leg is None:
-                raise Refused(f"The target at {where} is out of reach with that rotation.")
+        segment = arm.kinematics.line(target, rows[-1])
+        if segment is None:
+            segment = arm.kinematics.solve(target, rows[-1])
+            if segment is None:
+                raise Refused(out_of_reach_message(target))
             if not (may_curve and target is targets[0]):
-                raise Refused(f"The arm cannot follow a straight line to {where}. Go by way of another pose.")
-        rows = np.vstack([rows, leg])
+                raise Refused(
+                    f"The arm cannot follow a straight line to {_position_text(target)}. Add a pose between."
+                )
+        rows = np.vstack([rows, segment])
     return through_joints(arm, rows)
 
 
-def in_steps(waypoints: Array, step_rad: float) -> Array:
+def out_of_reach_message(target: Array) -> str:
+    return f"The target at {_position_text(target)} is out of reach with that rotation."
+
+
+def subdivided(waypoints: Array, step_rad: float) -> Array:
     """The same route with waypoints added, so that no joint turns more than `step_rad` between two."""
     counts = np.abs(np.diff(waypoints, axis=0)).max(axis=1) // step_rad + 1
     marks = np.concatenate([[0], np.cumsum(counts)])
     return _interpolated(np.arange(marks[-1] + 1), marks, waypoints)
 
 
-def apart(pose: Array, other: Array) -> tuple[float, float]:
+def pose_distance(pose: Array, other: Array) -> tuple[float, float]:
     """The metres and the radians between two 4 x 4 transforms."""
     cosine = (np.trace(pose[:3, :3].T @ other[:3, :3]) - 1) / 2
     return float(np.linalg.norm(pose[:3, 3] - other[:3, 3])), float(np.arccos(np.clip(cosine, -1, 1)))
 
 
-def _legs(waypoints: Array) -> list[Array]:
+def _position_text(pose: Array) -> str:
+    return "({:.3f}, {:.3f}, {:.3f})".format(*pose[:3, 3])
+
+
+def _segments(waypoints: Array) -> list[Array]:
     """The route cut at its sharp corners, where the arm must come to rest."""
     points = waypoints[np.concatenate([[True], np.abs(np.diff(waypoints, axis=0)).max(axis=1) > 1e-9])]
     steps = np.diff(points, axis=0)
@@ -71,10 +80,10 @@ def _legs(waypoints: Array) -> list[Array]:
     return [points[first : last + 1] for first, last in ends if last > first]
 
 
-def _timed(arm: Arm, leg: Array) -> Array:
+def _timed(arm: Arm, segment: Array) -> Array:
     """One row for each tick, from rest to rest, as fast as the limits allow."""
     limits = arm.limits
-    rows = in_steps(leg, _SAMPLE_RAD)
+    rows = subdivided(segment, _SAMPLE_RAD)
     turns_rad = np.abs(np.diff(rows, axis=0)).max(axis=1)
     shifts_m = np.linalg.norm(np.diff(arm.kinematics.fingertips(rows)[:, :3, 3], axis=0), axis=1)
     durations_s = np.maximum(turns_rad / limits.joint_speed_rad_s, shifts_m / limits.tip_speed_m_s)

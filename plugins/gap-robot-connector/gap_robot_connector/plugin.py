@@ -24,10 +24,10 @@ _SCENES = {
 }
 _SIM_OPTIONS = (
     Option("seed", "The scene's layout and noise.", 0, "--seed", {"type": int, "metavar": "N"}),
-    Option("video", "Save a film of the run, as .mp4 or .gif.", None, "--video", {"metavar": "FILE"}),
+    Option("video", "Save a video of the run, as .mp4 or .gif.", None, "--video", {"metavar": "FILE"}),
     Option(
         "renderer",
-        "What draws the cameras and the film: rays (the default), or gl for textures.",
+        "What draws the cameras and the video: rays (the default), or gl for textures.",
         "rays",
         "--renderer",
         {"metavar": "rays|gl"},

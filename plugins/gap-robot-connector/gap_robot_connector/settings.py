@@ -11,15 +11,16 @@ import attrs
 
 from gap_core.errors import BadInput
 from gap_core.findings import Finding
-from gap_core.parsing import Misfit, parse, read_json, strict_converter, wrong_type
+from gap_core.parsing import Misfit, parse, read_json, strict_converter
 from gap_core.types import pose_to_matrix
 from gap_robot_connector.arm import Array
 
 Range: TypeAlias = tuple[float, float]
 
 VERSION = 1
-_LARGEST = 1e6
-_LONGEST = 1000
+_MAX_NUMBER = 1e6
+_MAX_CHARACTERS = 1000
+_TYPE_CHECKER = strict_converter()
 _T = TypeVar("_T")
 
 
@@ -36,8 +37,7 @@ def read_settings(path: Path, record: type[_T]) -> _T:
 
     def fixed_list(value: Any, hint: Any) -> tuple[Any, ...]:
         items = typing.get_args(hint)
-        if not isinstance(value, list):
-            raise wrong_type(value, "a list")
+        _TYPE_CHECKER.structure(value, list[Any])
         if items[-1] is not Ellipsis and len(value) != len(items):
             raise Misfit(f"This list has a length of {len(value)}.", f"Give {len(items)} items.")
         return tuple(converter.structure(value, list[items[0]]))  # type: ignore[valid-type]
@@ -52,23 +52,21 @@ def read_settings(path: Path, record: type[_T]) -> _T:
 
 
 def _number(value: Any, hint: Any) -> float:
-    if isinstance(value, bool) or not isinstance(value, int | float):
-        raise wrong_type(value, "a number")
-    if not abs(value) <= _LARGEST:
-        raise Misfit(f"This is {value!r:.40}.", f"Write a finite number, no larger than {_LARGEST:,.0f}.")
+    _TYPE_CHECKER.structure(value, float)
+    if not abs(value) <= _MAX_NUMBER:
+        raise Misfit(f"This is {value!r:.40}.", f"Write a finite number, no larger than {_MAX_NUMBER:,.0f}.")
     return float(value)
 
 
 def _text(value: Any, hint: Any) -> str:
-    if not isinstance(value, str):
-        raise wrong_type(value, "a string")
-    if len(value) > _LONGEST:
-        raise Misfit(f"This has {len(value):,} characters.", f"Write at most {_LONGEST:,}.")
-    if odd := re.search(r"[\x00-\x1f\ud800-\udfff]", value):
+    _TYPE_CHECKER.structure(value, str)
+    if len(value) > _MAX_CHARACTERS:
+        raise Misfit(f"This has {len(value):,} characters.", f"Write at most {_MAX_CHARACTERS:,}.")
+    if control := re.search(r"[\x00-\x1f\ud800-\udfff]", value):
         raise Misfit(
-            f"This holds the character {odd[0]!a}.", "Remove it. In a path, write / for a backslash."
+            f"This holds the character {control[0]!a}.", "Remove it. In a path, write / for a backslash."
         )
-    return value
+    return str(value)
 
 
 def between(low: float, high: float, default: Any = attrs.NOTHING) -> Any:

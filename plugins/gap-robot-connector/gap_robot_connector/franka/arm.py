@@ -14,10 +14,10 @@ from gap_robot_connector.franka.cameras import Cameras, frame_of
 from gap_robot_connector.franka.cell import JOINT_NAMES, JOINT_RANGES, Cell, CellCamera
 from gap_robot_connector.franka.link import ArmLink, Faults, HandLink
 from gap_robot_connector.kinematics import Kinematics
-from gap_robot_connector.planning import apart
+from gap_robot_connector.planning import pose_distance
 from gap_robot_connector.sim.description import PANDA
 
-_AGREE_M, _AGREE_RAD = 0.005, 0.02
+_MAX_MISMATCH_M, _MAX_MISMATCH_RAD = 0.005, 0.02
 
 
 class FrankaArm:
@@ -102,8 +102,8 @@ class FrankaArm:
     def _check_end_effector(self) -> None:
         """The workspace bounds our model's fingertips, which is no use unless they are where the robot's are."""
         state = self._link.state()
-        off_m, off_rad = apart(self.kinematics.fingertip(state.q), state.O_T_EE.matrix)
-        if not (off_m <= _AGREE_M and off_rad <= _AGREE_RAD):
+        off_m, off_rad = pose_distance(self.kinematics.fingertip(state.q), state.O_T_EE.matrix)
+        if not (off_m <= _MAX_MISMATCH_M and off_rad <= _MAX_MISMATCH_RAD):
             raise Refused(
                 f"The robot has its end effector {off_m * 1000:.0f} mm and {off_rad:.2f} rad from a Franka Hand's "
                 f"with a hand_offset_m of {self._cell.hand_offset_m:g}. Correct Desk's setting, or the cell file."

@@ -15,14 +15,14 @@ from gap_robot_connector.sim.assembly import Assembly
 from gap_robot_connector.sim.camera import CameraMaker
 from gap_robot_connector.sim.description import SceneDescription
 from gap_robot_connector.sim.episode import Episode
-from gap_robot_connector.sim.film import Film
+from gap_robot_connector.sim.video import VideoRecorder
 
 
 class SimulatedArm:
     def __init__(self, description: SceneDescription, seed: int, make_camera: CameraMaker) -> None:
         self.description = description
         self.home = np.array(description.home)
-        self.films: list[Film] = []
+        self.recorders: list[VideoRecorder] = []
         self._make_camera = make_camera
         self.assembly = assembly = Assembly(description)
         model = assembly.arm_model
@@ -88,8 +88,8 @@ class SimulatedArm:
             stride = TICK_S / self.description.gripper.stroke_s
             self._opening += min(max(self._opening_goal - self._opening, -stride), stride)
         self.episode.advance(start, end, self._opening)
-        for film in self.films:
-            film.capture(self.episode)
+        for recorder in self.recorders:
+            recorder.capture(self.episode)
 
     def hold(self) -> None:
         here = self.joints()

@@ -14,7 +14,7 @@ import numpy as np
 from gap_core.findings import suggest
 from gap_robot_connector.arm import TICK_S, Refused
 from gap_robot_connector.sim.description import ARM, GripperDescription, SceneDescription, Task
-from gap_robot_connector.sim.scenes import LAYOUTS, add_film_camera, vary
+from gap_robot_connector.sim.scenes import LAYOUTS, add_video_camera, vary
 
 SUBSTEPS = 10
 _TURN_TO_GL = np.array([0.0, 1, 0, 0])
@@ -22,12 +22,12 @@ _TURN_TO_GL = np.array([0.0, 1, 0, 0])
 
 
 class Assembly:
-    """Making one raises `Refused` for all that can be known to be wrong before the physics runs."""
+    """Construction raises `Refused` for every mistake that can be found before the physics runs."""
 
     def __init__(self, description: SceneDescription) -> None:
         self.description = description
         self.prefix = ARM if description.layout else ""
-        self._spec = _joined(description)
+        self._spec = _attached_models(description)
         model = _compiled(self._spec, description.model)
         _check_names(model, description)
         self.joints = _chain(model, description)
@@ -35,8 +35,8 @@ class Assembly:
         _check_gripper(model, description.gripper, self.joints)
         self.base = _base(self._spec, self.joints[0], description)
         """The name of the body where the arm begins."""
-        self.arm_model = self._without_loose_bodies()
-        """For planning, which should neither see the objects nor pay for them."""
+        self.arm_model = self._without_free_bodies()
+        """The model for planning. It has no free objects, which would only slow it."""
 
     def scene(self, seed: int) -> tuple[mujoco.MjModel, Task | None]:
         """The whole scene as this seed lays it out, and what is to be done in it."""
@@ -44,7 +44,7 @@ class Assembly:
         spec, task = self._spec.copy(), description.task
         if description.layout:
             # The layout has a spec of its own, so that the arm's defaults do not reach it.
-            spec, arm = _physical(mujoco.MjSpec()), spec
+            spec, arm = _with_physics_options(mujoco.MjSpec()), spec
             arm.option = spec.option  # Attaching warns if the two differ.
             spec.attach(arm, prefix=ARM, frame=spec.worldbody.add_frame())
             task = LAYOUTS[description.layout](spec, rng)
@@ -66,10 +66,10 @@ class Assembly:
         if spec.camera("film") is None:
             data = mujoco.MjData(self.arm_model)
             mujoco.mj_kinematics(self.arm_model, data)
-            add_film_camera(spec, data.joint(self.joints[0]).xanchor)
+            add_video_camera(spec, data.joint(self.joints[0]).xanchor)
         return _compiled(spec, description.model), task
 
-    def _without_loose_bodies(self) -> mujoco.MjModel:
+    def _without_free_bodies(self) -> mujoco.MjModel:
         spec = self._spec.copy()
         for each in (*spec.cameras, *spec.lights):
             each.mode, each.targetbody = mujoco.mjtCamLight.mjCAMLIGHT_FIXED, ""
@@ -97,7 +97,7 @@ def servo_of(model: mujoco.MjModel, joint: str) -> int:
     return int(servos[0])
 
 
-def _joined(description: SceneDescription) -> mujoco.MjSpec:
+def _attached_models(description: SceneDescription) -> mujoco.MjSpec:
     spec = _read(description.model)
     for each in description.attach:
         _check_name("attach", each.site, "site", [site.name for site in spec.sites])
@@ -105,7 +105,7 @@ def _joined(description: SceneDescription) -> mujoco.MjSpec:
         _compiled(part.copy(), each.model)
         part.option = spec.option
         try:
-            with _unwarned():
+            with _warnings_suppressed():
                 spec.attach(part, prefix=each.prefix, site=each.site)
         except ValueError as error:
             raise Refused(f"Cannot attach {each.model}: {_one_line(error)}. Give it a prefix.") from error
@@ -124,8 +124,8 @@ def _joined(description: SceneDescription) -> mujoco.MjSpec:
 
 
 @contextmanager
-def _unwarned() -> Iterator[None]:
-    """MuJoCo warns that a part with no prefix might not save, though none is saved, and starts a log file for it."""
+def _warnings_suppressed() -> Iterator[None]:
+    """MuJoCo warns, and creates a log file, when a part has no prefix. That matters only for saving a model."""
     handler = mujoco.get_mju_user_warning()
     mujoco.set_mju_user_warning(lambda text: None)
     try:
@@ -140,19 +140,19 @@ def _read(path: str) -> mujoco.MjSpec:
     try:
         Path(path).read_text("utf-8")
         spec = mujoco.MjSpec.from_file(path)
-        # MuJoCo takes other bytes from an included file, and fails only when a name is read.
+        # MuJoCo accepts an included file that is not UTF-8, and fails only when a name is read.
         for each in (*spec.bodies, *spec.joints, *spec.sites, *spec.cameras, *spec.actuators):
             each.name  # noqa: B018
     except UnicodeDecodeError as error:
         raise Refused(f"{path}, or a file that it includes, is not UTF-8 text. Save it as UTF-8.") from error
     except (ValueError, OSError) as error:
         raise Refused(f"MuJoCo cannot read {path}: {_one_line(error)}.") from error
-    for key in list(spec.keys):  # They would not fit the whole.
+    for key in list(spec.keys):  # Keyframes do not fit the combined model.
         spec.delete(key)
-    return _physical(spec)
+    return _with_physics_options(spec)
 
 
-def _physical(spec: mujoco.MjSpec) -> mujoco.MjSpec:
+def _with_physics_options(spec: mujoco.MjSpec) -> mujoco.MjSpec:
     spec.option.timestep = TICK_S / SUBSTEPS
     spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
     # Without these two, held objects creep out of the fingers.
@@ -163,7 +163,7 @@ def _physical(spec: mujoco.MjSpec) -> mujoco.MjSpec:
 
 def _compiled(spec: mujoco.MjSpec, path: str) -> mujoco.MjModel:
     try:
-        with _unwarned():
+        with _warnings_suppressed():
             return spec.compile()
     except ValueError as error:
         raise Refused(f"MuJoCo cannot compile {path}: {_one_line(error)}.") from error

@@ -58,7 +58,7 @@ class Camera:
         self._intrinsics = np.array([[focal, 0, (width - 1) / 2], [0, focal, (height - 1) / 2], [0, 0, 1]])
         rows, columns = np.indices((height, width))
         rays = np.dstack([columns, rows, np.ones_like(rows)]) @ np.linalg.inv(self._intrinsics).T
-        # Kept as an image: products with it go row by row, too small for BLAS to set threads spinning.
+        # Kept as H x W x 3, so that matrix products go row by row, too small for BLAS to start threads.
         self._rays = rays / np.linalg.norm(rays, axis=2, keepdims=True)
 
     def pose(self, data: mujoco.MjData) -> Se3Pose:
@@ -81,7 +81,7 @@ class Camera:
         }
 
     def picture(self, data: mujoco.MjData) -> NDArray[np.uint8]:
-        """Colour with shadows, for people."""
+        """Colour with shadows, for videos."""
         return self._render(data, shadows=True)[0]
 
     def _rotation(self, data: mujoco.MjData) -> Array:
@@ -118,6 +118,6 @@ def _colours(model: mujoco.MjModel) -> NDArray[np.float32]:
     """Each geom's colour, from 0 to 255. The last row is for geom -1, which is no hit."""
     colours = model.geom_rgba.copy()
     # As in GL, a colour of the geom's own comes before its material's.
-    dressed = (model.geom_matid >= 0) & (colours == _NO_COLOUR).all(axis=1)
-    colours[dressed] = model.mat_rgba[model.geom_matid[dressed]]
+    uses_material = (model.geom_matid >= 0) & (colours == _NO_COLOUR).all(axis=1)
+    colours[uses_material] = model.mat_rgba[model.geom_matid[uses_material]]
     return np.array(255 * np.vstack([colours[:, :3], _BACKGROUND]), np.float32)

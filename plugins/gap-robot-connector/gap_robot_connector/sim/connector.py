@@ -21,7 +21,7 @@ from gap_robot_connector import planning
 from gap_robot_connector.arm import Refused
 from gap_robot_connector.connector import RobotConnector
 from gap_robot_connector.driver import refusals_of
-from gap_robot_connector.limits import checked_amount, checked_flag, checked_vector, is_number
+from gap_robot_connector.limits import check_arm_id, checked_amount, checked_flag, checked_vector, is_number
 
 if TYPE_CHECKING:
     from gap_checkpoints.world import World
@@ -45,7 +45,7 @@ class StepResult(TypedDict):
     truncated: bool
 
 
-class Verdict(TypedDict):
+class SuccessResult(TypedDict):
     task_completed: bool
     reward: float
     problems: list[str]
@@ -58,7 +58,7 @@ class SavedVideo(TypedDict):
 
 
 class SimConnector(RobotConnector):
-    """An arm in a shipped scene, or a scene file's. With `video`, closing it saves a film of all that moved."""
+    """An arm in a shipped scene, or a scene file's. With `video`, closing it saves a video of all that moved."""
 
     arm: "SimulatedArm"
     _moves_between_calls = False
@@ -78,7 +78,7 @@ class SimConnector(RobotConnector):
             try:
                 seed, make_camera = _checked_seed(seed), _camera_maker(renderer, stack)
                 from gap_robot_connector.sim.arm import SimulatedArm
-                from gap_robot_connector.sim.film import Film, checked_path
+                from gap_robot_connector.sim.video import VideoRecorder, checked_path
 
                 self._video = None if video is None else checked_path(video)
             except Refused as refusal:
@@ -88,10 +88,13 @@ class SimConnector(RobotConnector):
             except Refused as refusal:
                 raise BadInput(f"{os.fspath(scene)}: {refusal}") from None
             self._resources = stack.pop_all()
-        # Two films, so that what a workflow does with its own takes nothing from the whole.
-        self._clip, self._whole = self.arm.films = [Film(make_camera), Film(make_camera)]
+        # Two recorders, so that a workflow which pauses or clears its clip does not affect `--video`.
+        self._clip, self._full_video = self.arm.recorders = [
+            VideoRecorder(make_camera),
+            VideoRecorder(make_camera),
+        ]
         if self._video:
-            self._whole.start(self.arm.episode)
+            self._full_video.start(self.arm.episode)
 
     def world(self) -> "World":
         from gap_robot_connector.sim.world import world_of
@@ -112,55 +115,62 @@ class SimConnector(RobotConnector):
         video, self._video = self._video, None
         run, self._run = self._run, None
         with self._resources:
-            # A run that was refused must not replace an earlier film with a still.
-            if not video or len(self._whole.moments) < 2:
+            # A run that was refused must not replace an earlier video with a single frame.
+            if not video or len(self._full_video.states) < 2:
                 return
             if isinstance(error, KeyboardInterrupt) or (run and isinstance(run.halted_by, KeyboardInterrupt)):
-                logger.warning("The run was interrupted, so %s was not drawn.", video.name)
+                logger.warning("The run was interrupted, so %s was not rendered.", video.name)
                 return
             with refusals_of("video"):
-                self._whole.save(video)
+                self._full_video.save(video)
 
     @tool(name="sim.reset")
-    def reset(self, seed: int | None = None, ctx: NodeContext | None = None) -> ResetResult:
-        """Lay the scene out afresh, from the same seed unless another is given."""
+    def reset(self, seed: int | None = None, arm_id: int = 0, ctx: NodeContext | None = None) -> ResetResult:
+        """Reset the scene, from the same seed unless another is given."""
         with self._motion("sim.reset", ctx):
+            check_arm_id(arm_id)
             self.arm.reset(self.arm.episode.seed if seed is None else _checked_seed(seed))
             return {"observation": self.arm.observe()}
 
     @tool(name="sim.step", tags=("sim_step",))
-    def step(self, gripper_fraction: float = -1.0, ctx: NodeContext | None = None) -> StepResult:
+    def step(
+        self, gripper_fraction: float = -1.0, arm_id: int = 0, ctx: NodeContext | None = None
+    ) -> StepResult:
         """Let one control tick pass. A negative `gripper_fraction` leaves the gripper as it is."""
         with self._motion("sim.step", ctx) as motion:
+            check_arm_id(arm_id)
             if not (is_number(gripper_fraction) and gripper_fraction <= 1):
                 raise Refused(f"gripper_fraction is {gripper_fraction!r}. Give a number no greater than 1.")
             if gripper_fraction >= 0:
                 motion.grip(float(gripper_fraction))
             motion.wait(1)
-            verdict = self.check_success()
+            outcome = self.check_success()
             return {
                 "observation": self.arm.observe(),
-                "reward": verdict["reward"],
-                "terminated": verdict["task_completed"],
+                "reward": outcome["reward"],
+                "terminated": outcome["task_completed"],
                 "truncated": False,
             }
 
     @tool(name="sim.check_success")
-    def check_success(self) -> Verdict:
+    def check_success(self, arm_id: int = 0) -> SuccessResult:
         """Whether all is packed, with what must be left alone unmoved and the table never touched by the arm."""
         from gap_robot_connector.sim.world import problems_of
 
+        with refusals_of("sim.check_success"):
+            check_arm_id(arm_id)
         problems = problems_of(self.arm.episode)
         return {"task_completed": not problems, "reward": float(not problems), "problems": problems}
 
     @tool(name="sim.apply_policy_action", tags=("sim_step",))
     def apply_policy_action(
-        self, action: list[float] | NDArray[np.floating[Any]], ctx: NodeContext | None = None
+        self, action: list[float] | NDArray[np.floating[Any]], arm_id: int = 0, ctx: NodeContext | None = None
     ) -> ArmState:
         """Take one action: x, y, z, a rotation vector and the gripper (1 closes), each from -1 to 1."""
         from scipy.spatial.transform import Rotation  # type: ignore[import-untyped]
 
         with self._motion("sim.apply_policy_action", ctx) as motion:
+            check_arm_id(arm_id)
             shift, turn, (closing,) = np.split(checked_vector("action", action, 7).clip(-1, 1), [3, 6])
             # From the commanded pose, so that the sag under a load does not add up over many actions.
             start = self.arm.commanded
@@ -173,32 +183,34 @@ class SimConnector(RobotConnector):
             return self._state()
 
     @tool(name="sim.enable_video")
-    def enable_video(self, enabled: bool = True, clear: bool = True) -> None:
-        """Start or pause filming. Starting with `clear` drops what was filmed before."""
+    def enable_video(self, enabled: bool = True, clear: bool = True, arm_id: int = 0) -> None:
+        """Start or pause recording. Starting with `clear` drops what was recorded before."""
         with refusals_of("sim.enable_video"):
+            check_arm_id(arm_id)
             enabled, clear = checked_flag("enabled", enabled), checked_flag("clear", clear)
-        film = self._clip
-        film.rolling = False
+        self._clip.recording = False
         if enabled:
             if clear:
-                film.moments.clear()
-            film.start(self.arm.episode)
+                self._clip.states.clear()
+            self._clip.start(self.arm.episode)
 
     @tool(name="sim.save_video")
-    def save_video(self, output_path: str, fps: float = 0.0, clear: bool = False) -> SavedVideo:
-        """Save what was filmed as .mp4 or .gif. At the default `fps` it plays in real time."""
-        from gap_robot_connector.sim.film import REAL_TIME_FPS, checked_path
+    def save_video(
+        self, output_path: str, fps: float = 0.0, clear: bool = False, arm_id: int = 0
+    ) -> SavedVideo:
+        """Save what was recorded as .mp4 or .gif. At the default `fps` it plays in real time."""
+        from gap_robot_connector.sim.video import REAL_TIME_FPS, checked_path
 
         with refusals_of("sim.save_video"):
-            film = self._clip
-            if not film.moments:
-                raise Refused("Nothing was filmed. Call sim.enable_video before the motions.")
+            check_arm_id(arm_id)
+            if not self._clip.states:
+                raise Refused("Nothing was recorded. Call sim.enable_video before the motions.")
             if not 0.01 <= (fps := checked_amount("fps", fps, REAL_TIME_FPS)) <= 1000:
                 raise Refused(f"fps is {fps:g}. Give a number from 0.01 to 1000.")
             path, clear = checked_path(output_path), checked_flag("clear", clear)
-            count = film.save(path, fps)
+            count = self._clip.save(path, fps)
             if clear:
-                film.moments.clear()
+                self._clip.states.clear()
             return {"success": True, "file_path": str(path), "num_frames": count}
 
 

@@ -151,7 +151,7 @@ def describe(scene: str) -> SceneDescription:
 
 
 def _located(model: str, scene_file: Path) -> str:
-    """Only two places will do, since only they are found again on another machine."""
+    """A model lies under the scene file's folder or in a package, so that other machines find it too."""
     folders, inside = [str(scene_file.absolute().parent)], model
     if model.startswith(_PACKAGE):
         package, _, inside = model.removeprefix(_PACKAGE).partition("/")
@@ -163,15 +163,15 @@ def _located(model: str, scene_file: Path) -> str:
             raise BadInput(
                 f"{scene_file} needs the Python package {package!r}, which is not installed.{extra}"
             )
-    way = PureWindowsPath(inside)  # It takes either kind of slash.
-    if way.anchor or ".." in way.parts:
+    relative = PureWindowsPath(inside)  # It takes either kind of slash.
+    if relative.anchor or ".." in relative.parts:
         raise BadInput(
             f"{scene_file}: the model {model!r} is not a path down from this file's folder. Keep it in that "
             f"folder, or in an installed package, as {_PACKAGE}NAME/PATH."
         )
-    if way.suffix != ".xml":
+    if relative.suffix != ".xml":
         raise BadInput(f"{scene_file}: MuJoCo reads a model only if its name ends in .xml. Rename {model!r}.")
     for folder in folders:
-        if os.path.isfile(path := Path(folder, *way.parts)):  # noqa: PTH113 - Path.is_file raises for a long name
+        if os.path.isfile(path := Path(folder, *relative.parts)):  # noqa: PTH113 - Path.is_file raises for a long name
             return str(path)
     raise BadInput(f"{scene_file}: there is no model {inside!r} in {folders[0]}. Correct its path.")

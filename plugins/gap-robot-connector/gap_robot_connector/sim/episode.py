@@ -1,4 +1,4 @@
-"""One seed's scene under way: its physics, its cameras, and the faults that no later move can mend."""
+"""One running scene: its physics, its cameras, and the mistakes that fail its task for good."""
 
 from __future__ import annotations
 
@@ -72,7 +72,7 @@ class Episode:
         return float(np.clip((qpos[self._gripper_address] - closed) / (opened - closed), 0, 1))
 
     def frames(self, tick: int, qpos: Array) -> list[CameraFrame]:
-        # The noise depends on the moment alone, and so not on who else has looked.
+        # The noise depends only on the seed and the tick, so one observation never changes another.
         data, rng = posed(self.model, qpos), np.random.default_rng([self.seed, tick, 1])
         return [camera.frame(data, rng) for camera in self._cameras]
 
@@ -94,20 +94,20 @@ class Episode:
         model, data, controls = self.model, self.data, self.data.ctrl
         controls[self._gripper_servo] = np.interp(gripper_fraction, (0, 1), self.description.gripper.controls)
         parts = np.arange(1, SUBSTEPS + 1)[:, None] / SUBSTEPS
-        for target in start + parts * (end - start) + self._lead((end - start) / TICK_S):
+        for target in start + parts * (end - start) + self._feedforward((end - start) / TICK_S):
             controls[self._servos] = target
             mujoco.mj_step(model, data)
             if self._touching_table[0]:
                 self.table_contacts += 1
-        # MuJoCo answers these by putting everything back where it began, and carrying on.
+        # After these warnings MuJoCo silently resets the state and carries on.
         if data.warning.number[_DIVERGED].any():
             raise Refused("The physics diverged. Look for overlapping bodies, tiny masses or huge gains.")
 
-    def _lead(self, speeds: Array) -> Array:
+    def _feedforward(self, speeds: Array) -> Array:
         """How far ahead to aim, so that the servos neither trail their path nor overshoot its end."""
         accelerations, torques = np.zeros((2, self.model.nv))
         accelerations[self._dofs] = (speeds - self._speeds) / TICK_S
         self._speeds = speeds
         mujoco.mj_mulM(self.model, self.data, torques, accelerations)
-        lead: Array = (self._damping * speeds + torques[self._dofs]) / self._stiffness
-        return lead
+        offset: Array = (self._damping * speeds + torques[self._dofs]) / self._stiffness
+        return offset

@@ -38,7 +38,9 @@ class GlThread:
     def _draw(self, camera: GlCamera, data: mujoco.MjData, shadows: bool) -> Images:
         renderer = self._renderer(camera.model, camera.shape)
         options = mujoco.MjvOption()
-        options.sitegroup[:] = options.tendongroup[:] = 0  # They are marks for the modeller, not things.
+        options.sitegroup[:] = options.tendongroup[:] = (
+            0  # Sites and tendons are modelling aids, not objects.
+        )
         renderer.update_scene(data, camera.id, options)
         renderer.scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = shadows
         renderer.disable_depth_rendering()
@@ -51,7 +53,7 @@ class GlThread:
         if any(each.model is not model for each in self._renderers.values()):
             self._free()
         if shape not in self._renderers:
-            # Only GL reads these. Samples averaged across an edge would give depths and colours of nothing.
+            # Only GL reads these. Samples averaged across an edge would give false depths and colours.
             model.vis.quality.offsamples = 0
             model.vis.global_.offheight, model.vis.global_.offwidth = shape
             model.vis.map.znear, model.vis.map.zfar = np.array([_NEAR_M, _FAR_M]) / model.stat.extent

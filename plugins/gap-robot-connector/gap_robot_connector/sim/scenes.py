@@ -26,7 +26,7 @@ _BOX, _CYLINDER, _SPHERE = (
     mujoco.mjtGeom.mjGEOM_CYLINDER,
     mujoco.mjtGeom.mjGEOM_SPHERE,
 )
-_FIRM = {"solref": (0.005, 1), "solimp": (0.95, 0.99, 0.001, 0.5, 2)}
+_STIFF_CONTACT = {"solref": (0.005, 1), "solimp": (0.95, 0.99, 0.001, 0.5, 2)}
 
 
 @attrs.frozen
@@ -40,7 +40,7 @@ class _Solid:
 
 def tabletop(spec: mujoco.MjSpec, rng: np.random.Generator) -> Task:
     """Two to five objects to pack, and a red one to leave alone."""
-    bin_position = _furnish(spec, rng)
+    bin_position = _add_table_and_bin(spec, rng)
     count = int(rng.integers(2, 6))
     task = Task(tuple(f"object_{index}" for index in range(count)), ("keep",), table="table")
     solids = [_random_solid(rng) for _ in range(count + 1)]
@@ -56,11 +56,13 @@ def tabletop(spec: mujoco.MjSpec, rng: np.random.Generator) -> Task:
 
 def conveyor(spec: mujoco.MjSpec, rng: np.random.Generator) -> Task:
     """One green box, which a rotary conveyor carries round by friction at 2 cm/s."""
-    _furnish(spec, rng)
+    _add_table_and_bin(spec, rng)
     centre, top_m, orbit_m, speed_m_s = np.array([0.5, -0.1]), 0.006, 0.1, 0.02
     disc = spec.body("table").add_body(name="conveyor", pos=(*centre, top_m / 2))
     disc.add_joint(name="conveyor", axis=(0, 0, 1), armature=0.05)
-    disc.add_geom(type=_CYLINDER, size=(0.15, top_m / 2, 0), rgba=(0.3, 0.3, 0.32, 1), mass=1, **_FIRM)
+    disc.add_geom(
+        type=_CYLINDER, size=(0.15, top_m / 2, 0), rgba=(0.3, 0.3, 0.32, 1), mass=1, **_STIFF_CONTACT
+    )
     spec.add_exclude(bodyname1="table", bodyname2="conveyor")
     # A velocity servo whose set speed is built into its bias, so that it needs no control.
     motor = spec.add_actuator(target="conveyor", trntype=mujoco.mjtTrn.mjTRN_JOINT)
@@ -89,21 +91,25 @@ def vary(spec: mujoco.MjSpec, variations: Mapping[str, Variation], rng: np.rando
         body.pos += (x_m, y_m, 0)
 
 
-def add_film_camera(spec: mujoco.MjSpec, first_joint: Array) -> None:
+def add_video_camera(spec: mujoco.MjSpec, first_joint: Array) -> None:
     _add_camera(spec, "film", np.add(first_joint, (1.45, -1.05, 0.7)), np.add(first_joint, (0.33, 0, 0)), 42)
 
 
-def _furnish(spec: mujoco.MjSpec, rng: np.random.Generator) -> Array:
+def _add_table_and_bin(spec: mujoco.MjSpec, rng: np.random.Generator) -> Array:
     """Add the table, the cameras and the bin, and say where the bin is."""
     table = spec.worldbody.add_body(name="table")
     table.add_geom(
-        type=_BOX, pos=(0.33, 0.05, -0.02), size=(0.52, 0.55, 0.02), rgba=(0.84, 0.77, 0.66, 1), **_FIRM
+        type=_BOX,
+        pos=(0.33, 0.05, -0.02),
+        size=(0.52, 0.55, 0.02),
+        rgba=(0.84, 0.77, 0.66, 1),
+        **_STIFF_CONTACT,
     )
-    # Unseen, but it catches what falls off the table.
+    # An invisible floor catches what falls off the table.
     spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, pos=(0, 0, -0.75), size=(2, 2, 1), group=3)
     _add_camera(spec, "scene", (1.05, 0.04, 0.75), (0.5, 0.04, 0), 45)
     _add_camera(spec, "film", (1.45, -1.05, 1.0), (0.33, 0.02, 0.26), 35)
-    # For GL, much as the ray cameras light it. A gloss would wash the colours out.
+    # Lighting for GL, close to that of the ray cameras. Specular light would wash the colours out.
     headlight = spec.visual.headlight
     headlight.ambient, headlight.diffuse, headlight.specular = (0.3,) * 3, (0.2,) * 3, (0,) * 3
     for light in list(spec.lights):
@@ -121,7 +127,7 @@ def _furnish(spec: mujoco.MjSpec, rng: np.random.Generator) -> Array:
         panels.append(((side * (x + wall), 0, z), (wall, y + 2 * wall, z)))
         panels.append(((0, side * (y + wall), z), (x, wall, z)))
     for centre, size in panels:
-        body.add_geom(type=_BOX, pos=centre, size=size, rgba=(0.42, 0.48, 0.56, 1), **_FIRM)
+        body.add_geom(type=_BOX, pos=centre, size=size, rgba=(0.42, 0.48, 0.56, 1), **_STIFF_CONTACT)
     return position
 
 
@@ -184,7 +190,7 @@ def _add_object(
         # Round things need rolling friction to come to rest.
         condim=3 if solid.geom_type == _BOX else 6,
         friction=(0.8, 0.005, 0.001),
-        **_FIRM,
+        **_STIFF_CONTACT,
     )
 
 

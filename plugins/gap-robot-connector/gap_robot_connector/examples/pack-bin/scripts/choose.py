@@ -3,7 +3,7 @@
 from typing import Literal, TypedDict
 
 from gap import NodeContext
-from gap_core.types import OrientedBoundingBox
+from gap.types import OrientedBoundingBox
 
 
 class Choice(TypedDict):

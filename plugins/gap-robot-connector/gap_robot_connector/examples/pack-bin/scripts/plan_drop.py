@@ -5,7 +5,7 @@ from typing import TypedDict
 import numpy as np
 
 from gap import NodeContext
-from gap_core.types import OrientedBoundingBox, PointCloud, Se3Pose, matrix_to_pose, pose_to_matrix
+from gap.types import OrientedBoundingBox, PointCloud, Se3Pose, matrix_to_pose, pose_to_matrix
 
 WALL_MARGIN_M = 0.018
 """From the bin's outside to the object."""

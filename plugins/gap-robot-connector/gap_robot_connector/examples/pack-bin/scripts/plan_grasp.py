@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gap import NodeContext
-from gap_core.errors import PlanningFailed
-from gap_core.types import OrientedBoundingBox, PointCloud, Se3Pose, matrix_to_pose, pose_to_matrix
+from gap.errors import PlanningFailed
+from gap.types import OrientedBoundingBox, PointCloud, Se3Pose, matrix_to_pose, pose_to_matrix
 
 DEPTH_M = 0.03
 LIFT_M = 0.18

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from scipy import ndimage  # type: ignore[import-untyped]
 
 from gap import NodeContext
-from gap_core.errors import PerceptionFailed
-from gap_core.types import CameraFrame, OrientedBoundingBox, PointCloud, pose_to_matrix
+from gap.errors import PerceptionFailed
+from gap.types import CameraFrame, OrientedBoundingBox, PointCloud, pose_to_matrix
 
 Points = NDArray[np.float32]
 

@@ -1,7 +1,7 @@
 """Fail the run if the gripper closed on nothing."""
 
 from gap import NodeContext
-from gap_core.errors import GraspFailed
+from gap.errors import GraspFailed
 
 EMPTY_BELOW = 0.15
 

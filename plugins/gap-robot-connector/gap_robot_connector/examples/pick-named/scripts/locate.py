@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree  # type: ignore[import-untyped]
 
 from gap import NodeContext
-from gap_core.errors import PerceptionFailed
-from gap_core.types import BoundingBox2D, CameraFrame, OrientedBoundingBox, pose_to_matrix
+from gap.errors import PerceptionFailed
+from gap.types import BoundingBox2D, CameraFrame, OrientedBoundingBox, pose_to_matrix
 
 from .looks import has_named_colour, has_named_shape
 

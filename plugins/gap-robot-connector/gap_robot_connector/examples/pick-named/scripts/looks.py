@@ -5,7 +5,7 @@ import colorsys
 import numpy as np
 from numpy.typing import NDArray
 
-from gap_core.types import OrientedBoundingBox, pose_to_matrix
+from gap.types import OrientedBoundingBox, pose_to_matrix
 
 HUES_DEG = {
     "red": (-20, 20),

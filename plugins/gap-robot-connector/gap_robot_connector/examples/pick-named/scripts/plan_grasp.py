@@ -3,7 +3,7 @@
 from typing import TypedDict
 
 from gap import NodeContext
-from gap_core.types import OrientedBoundingBox, Se3Pose
+from gap.types import OrientedBoundingBox, Se3Pose
 
 DEPTH_M = 0.025
 LIFT_M = 0.18

@@ -3,8 +3,8 @@
 from typing import Any, TypedDict
 
 from gap import NodeContext
-from gap_core.errors import PlanningFailed
-from gap_core.types import Se3Pose, matrix_to_pose, pose_to_matrix
+from gap.errors import PlanningFailed
+from gap.types import Se3Pose, matrix_to_pose, pose_to_matrix
 
 LIFT_M = 0.18
 

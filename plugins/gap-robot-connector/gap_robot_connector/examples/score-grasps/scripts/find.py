@@ -5,8 +5,8 @@ from typing import TypedDict
 import numpy as np
 
 from gap import NodeContext
-from gap_core.errors import PerceptionFailed
-from gap_core.types import CameraFrame, PointCloud
+from gap.errors import PerceptionFailed
+from gap.types import CameraFrame, PointCloud
 
 HEIGHTS_M = [0.01, 0.16]
 """Lower is the table's noise; higher is the arm."""

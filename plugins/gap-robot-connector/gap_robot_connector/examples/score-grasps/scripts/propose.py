@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from gap import NodeContext
-from gap_core.types import PointCloud
+from gap.types import PointCloud
 
 DEPTH_M = 0.03
 

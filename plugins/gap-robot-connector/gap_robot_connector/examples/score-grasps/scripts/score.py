@@ -5,7 +5,8 @@ from typing import TypedDict
 import numpy as np
 
 from gap import NodeContext
-from gap_core.types import PointCloud, Se3Pose, pose_to_matrix
+from gap.errors import PlanningFailed
+from gap.types import PointCloud, Se3Pose, pose_to_matrix
 
 WIDEST_M = 0.072
 ENOUGH_ROOM_M = 0.01
@@ -28,5 +29,13 @@ def run(ctx: NodeContext, pose: Se3Pose, target: PointCloud, obstacles: PointClo
     x, y, z = ((obstacles["points"] - grasp[:3, 3]) @ grasp[:3, :3]).T
     gaps = [np.maximum(abs(x) - thickness, abs(y) - span)[-z > start] for thickness, span, start in OPEN_HAND]
     room_m = float(np.concatenate(gaps).min(initial=ENOUGH_ROOM_M))
-    possible = width_m < WIDEST_M and room_m > 0 and ctx.tool("robot.solve_ik", pose=pose)["success"]
+    possible = width_m < WIDEST_M and room_m > 0 and in_reach(ctx, pose)
     return {"pose": pose, "score": room_m - width_m, "possible": possible}
+
+
+def in_reach(ctx: NodeContext, pose: Se3Pose) -> bool:
+    try:
+        ctx.tool("robot.solve_ik", pose=pose)
+    except PlanningFailed:
+        return False
+    return True

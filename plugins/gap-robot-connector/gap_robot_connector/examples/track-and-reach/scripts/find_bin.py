@@ -3,8 +3,8 @@
 from typing import TypedDict
 
 from gap import NodeContext
-from gap_core.errors import PerceptionFailed
-from gap_core.types import CameraFrame, Se3Pose
+from gap.errors import PerceptionFailed
+from gap.types import CameraFrame, Se3Pose
 
 RIM_HEIGHTS_M = [0.063, 0.1]
 """Lower is the box on the conveyor."""

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from gap import NodeContext
-from gap_core.types import Se3Pose, pose_to_matrix
+from gap.types import Se3Pose, pose_to_matrix
 
 HAND_TO_FINGERTIPS_M = 0.1034
 STAGES = (

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gap import NodeContext
-from gap_core.types import CameraFrame, OrientedBoundingBox
+from gap.types import CameraFrame, OrientedBoundingBox
 
 LEAST_PIXELS = 30
 
