@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -99,6 +99,7 @@ class Subgraph(_Graph):
         validate: bool = True,
         weight: float = 1.0,
         diagnostics_fn: Callable[..., Any] | None = None,
+        exits: str | Collection[str] | None = None,
     ) -> None:
         """Say what must be true when it exits normally. gap-checkpoints evaluates it."""
         if any(name == other["name"] for other in self.checkpoints):
@@ -112,6 +113,7 @@ class Subgraph(_Graph):
                 "validate": validate,
                 "weight": weight,
                 "diagnostics_fn": diagnostics_fn,
+                "exits": exits,
             }
         )
 

@@ -1,16 +1,18 @@
 import json
 import logging
+from pathlib import Path
 
 import pytest
 
 import gap
+from gap.builder import Workflow
 from gap.connector import Connector
-from gap.errors import BadInput, VerificationFailed
+from gap.errors import BadInput, NodeExecutionError, VerificationFailed
 from gap.runtime.verify import Body, Checkpoint, Robot, World
 from gap_core import hookimpl
 from gap_core.events import Note, TraceSink
 from gap_core.tools import tool
-from tests.graphs import ABORT, by, call, cli, ref, subgraph, use, workflow, write
+from tests.graphs import ABORT, by, call, cli, ref, router, subgraph, use, workflow, write
 
 LIFTED = 'Checkpoint("lifted", "lift_sg", lambda world: world.body("cube").bottom_z > 0.1, "It must be up.")'
 HEAVY = 'Checkpoint("wrong", "lift_sg", lambda world: False)'
@@ -23,7 +25,7 @@ class Hoist(Connector):
     @tool(name="robot.lift")
     def lift(self, height):
         self.height = float(height)
-        return {"height": self.height}
+        return {"height": self.height, "is_high": self.height > 0.1}
 
     def world(self):
         self.snapshots += 1
@@ -67,10 +69,66 @@ def test_a_checkpoint_sees_the_world_as_the_subgraph_leaves_it():
     assert result.eval_time_s > 0
 
 
-def test_the_facade_warns_and_goes_on(caplog):
-    result = run(folder_with(LIFTED, height=0.05))
+def test_warn_logs_a_failure_and_the_run_succeeds(caplog):
+    result = run(folder_with(LIFTED, height=0.05), checkpoints="warn")
     assert result.success and verdicts(result) == [("lifted", False)]
     assert caplog.messages == ["Checkpoint 'lifted' of 'lift_sg' failed. It must be up."]
+
+
+def lifting(*heights, checkpoint=LIFTED):
+    """A workflow that calls the subgraph once for each height. It exits `high` above 0.1, or else `low`."""
+    lift = subgraph(
+        {"up": call("robot.lift", height=ref("in.height"))},
+        "START up",
+        {"up": by("is_high", true="high", false="low")},
+        exits=("high", "low"),
+        inputs={"height": "Any"},
+    )
+    nodes = {f"lift{index}": use("lift_sg", height=height) for index, height in enumerate(heights)}
+    return write(folder_with(checkpoint), workflow(nodes, subgraphs={"lift_sg": lift}))
+
+
+def test_by_default_the_run_goes_on_and_fails_if_the_latest_evaluation_did():
+    result = run(lifting(0.05, 0.3, 0.05))
+    assert [passed for _, passed in verdicts(result)] == [False, True, False]
+    assert not result.success and isinstance(result.error, VerificationFailed)
+    assert str(result.error) == "Checkpoint 'lifted' of 'lift_sg' failed. It must be up."
+
+
+def test_a_retry_that_passes_clears_the_failure():
+    assert run(lifting(0.05, 0.3)).success
+
+
+def test_a_run_that_fails_anyway_keeps_its_own_error(caplog):
+    error = run(lifting(0.05, "very")).error
+    assert isinstance(error, NodeExecutionError) and len(caplog.messages) == 1
+
+
+@pytest.mark.parametrize("order", [(False, True), (True, False)])
+@pytest.mark.parametrize("beside", ["branches", "copies"])
+def test_a_pass_does_not_clear_the_failure_of_a_visit_beside_it(beside, order):
+    inner = subgraph({}, inputs={"good": "bool"}, outputs={"good": ref("in.good")})
+    if beside == "branches":
+        nodes = {name: use("lift_sg", good=good) for name, good in zip("ab", order, strict=True)}
+        graph = workflow(nodes, "START a done; START b done", subgraphs={"lift_sg": inner})
+    else:
+        nodes = {"fan": router("scripts/fan.py") | {"sends": ["a"]}, "a": use("lift_sg")}
+        graph = workflow(nodes, "START fan done", subgraphs={"lift_sg": inner})
+    route = [{"to": "a", "inputs": {"good": good}} for good in order]
+    folder = folder_with('Checkpoint("good", "lift_sg", lambda world, outputs: outputs["good"])')
+    result = run(write(folder, graph, fan=f"def run(ctx): return {{'route': {route}}}"), max_node_workers=1)
+    assert isinstance(result.error, VerificationFailed) and len(result.checkpoint_results) == 2
+
+
+@pytest.mark.parametrize("exits", ["'high'", "['high']"])
+def test_a_checkpoint_is_evaluated_only_at_the_exits_that_it_names(exits):
+    result = run(lifting(0.3, 0.05, checkpoint=f"{LIFTED[:-1]}, exits={exits})"), checkpoints="raise")
+    assert result.success and verdicts(result) == [("lifted", True)]
+
+
+def test_another_exit_does_not_clear_a_failure():
+    result = run(lifting(0.11, 0.05, checkpoint=f"{LIFTED[:-1]}, exits=['high'])"))
+    assert isinstance(result.error, VerificationFailed)
 
 
 def test_the_executor_leaves_them_off_and_does_not_load_them():
@@ -156,13 +214,14 @@ def test_without_a_world_raise_refuses_to_start():
     assert blind.height == 0.02
 
 
-def test_a_world_that_breaks_is_no_pass():
-    class Flaky(Hoist):
-        def world(self):
-            return 1 / 0 if self.height > 0.1 else super().world()
+class Flaky(Hoist):
+    def world(self):
+        return 1 / 0 if self.height > 0.1 else super().world()
 
-    assert run(folder_with(LIFTED), Flaky()).success
-    error = run(folder_with(LIFTED), Flaky(), checkpoints="raise").error
+
+@pytest.mark.parametrize("mode", ["verify", "raise"])
+def test_a_world_that_cannot_be_read_fails_the_run(mode):
+    error = run(folder_with(LIFTED), Flaky(), checkpoints=mode).error
     assert isinstance(error, VerificationFailed) and "ZeroDivisionError" in str(error)
 
 
@@ -177,6 +236,9 @@ def test_a_world_that_breaks_is_no_pass():
         ('Checkpoint("a", "lift_sg", lambda: True)', "function of (world) or (world, outputs)"),
         ('Checkpoint("a", "lift_sg", True)', "function of (world) or (world, outputs)"),
         (f"{LIFTED}, {LIFTED}", "Two checkpoints are named 'lifted'"),
+        (f"{LIFTED[:-1]}, exits=['okk'])", "no normal exit of 'lift_sg'. Did you mean 'ok'"),
+        (f"{LIFTED[:-1]}, exits=['failed'])", "no normal exit"),
+        (f"{LIFTED[:-1]}, exits=[])", "must name one or more exits"),
     ],
 )
 def test_a_faulty_file_is_refused_before_anything_moves(arguments, said):
@@ -236,6 +298,23 @@ def test_a_replay_judges_the_recorded_world_afresh():
     assert verdicts(replayed) == [("lifted", True), ("wrong", False)]
 
 
+@pytest.mark.parametrize(("height", "connector"), [(0.05, Hoist), (0.3, Flaky)])
+def test_a_run_that_fails_verification_is_recorded_as_failed_and_replays_so(height, connector):
+    live = run(folder_with(LIFTED, height=height), connector(), record="run.mcap", keep_failed=True)
+    assert not Path("run.mcap").exists()
+    replayed = gap.execute("task", replay="run.failed.mcap", trace=False)
+    assert isinstance(replayed.error, VerificationFailed) and str(replayed.error) == str(live.error)
+
+
+def test_the_builder_checks_and_saves_a_checkpoints_exits():
+    flow = Workflow.load(lifting(0.05, checkpoint=""))
+    Path("task/checkpoints/lift_sg.py").unlink()
+    flow.subgraphs["lift_sg"].add_checkpoint("never", lambda world: False, exits=["high"])
+    assert run(flow).success and run(flow.save("saved")).success
+    flow.subgraphs["lift_sg"].add_checkpoint("typo", lambda world: False, exits=["hihg"])
+    assert "Did you mean 'high'" in str(run(flow).error)
+
+
 def test_a_cassette_without_a_world_passes_nothing():
     assert run(folder_with(LIFTED), record="run.mpk", checkpoints="off").success
     replayed = gap.execute("task", replay="run.mpk", trace=False)
@@ -244,7 +323,7 @@ def test_a_cassette_without_a_world_passes_nothing():
     assert isinstance(strict.error, VerificationFailed)
 
 
-def test_the_command_line_warns_by_default_and_prints_the_results():
+def test_with_no_world_the_command_line_warns_and_prints_the_results():
     graph = workflow({"a": use("lift_sg")}, subgraphs={"lift_sg": subgraph({})})
     folder = write(folder_with(LIFTED), graph)
     done = cli("run", folder, "--no-trace", "--json")

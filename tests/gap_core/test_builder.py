@@ -45,8 +45,8 @@ def built(folder=None):
     return flow, inner
 
 
-def verdicts(graph):
-    result = gap.execute(graph, Still(), tools=TOOLS, trace=False)
+def verdicts(graph, checkpoints="warn"):
+    result = gap.execute(graph, Still(), tools=TOOLS, trace=False, checkpoints=checkpoints)
     assert result.success, result.error
     return {each.name: each.eval_error or each.passed for each in result.checkpoint_results}
 
@@ -270,7 +270,7 @@ def test_without_the_plugin_it_runs_but_does_not_save_checkpoints(monkeypatch):
     monkeypatch.setenv("GAP_DISABLE_PLUGINS", "checkpoints")
     flow, inner = built()
     inner.add_checkpoint("first", lambda world: True)
-    assert verdicts(flow) == {}
+    assert verdicts(flow, checkpoints=None) == {}
     with pytest.raises(BadInput, match="gap-checkpoints"):
         flow.save("saved")
 

@@ -64,7 +64,7 @@ def test_an_error_that_on_error_routed_to_a_failure_takes_the_blame():
     assert "inner.act" in evaluation.node_times and "go" not in evaluation.node_times
 
 
-def test_a_success_whose_checkpoint_failed_is_reported():
+def test_an_episode_whose_checkpoint_failed_is_a_failure_or_under_warn_is_reported():
     inner = subgraph({"roll": call("sim.roll")})
     write("game", workflow({"go": use("inner")}, subgraphs={"inner": inner}))
     Path("game/checkpoints").mkdir()
@@ -73,6 +73,8 @@ def test_a_success_whose_checkpoint_failed_is_reported():
         "CHECKPOINTS = [Checkpoint('low', 'inner', lambda world: world.time_s < 1)]"
     )
     done = cli("eval", "game", "--sim", "dice", "--seeds", "0..2", "-j1")
+    assert done.returncode == 1 and "1 of 3 succeeded" in done.stdout and "VerificationFailed" in done.stdout
+    done = cli("eval", "game", "--sim", "dice", "--seeds", "0..2", "-j1", "--checkpoints", "warn")
     warning = "2 successes with a warning: Checkpoint 'low' of 'inner' failed.\n  seed 1, seed 2\n"
     assert warning in done.stdout and "3 of 3 succeeded" in done.stdout
 

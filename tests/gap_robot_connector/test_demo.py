@@ -113,8 +113,7 @@ def test_an_object_knocked_out_of_the_hand_is_picked_up_again(sim, when):
     assert result.success, result.caught_errors
     assert any(knocks)
     assert len(grasps) == 3
-    failed = [each.name for each in result.checkpoint_results if not each.passed]
-    assert failed == ["held" if when == "lifting" else "in_the_bin"]
+    assert [each.passed for each in result.checkpoint_results] == [True] * (4 if when == "lifting" else 5)
 
 
 def test_the_demo_gives_up_on_objects_too_heavy_to_lift_and_goes_home(sim):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -14,7 +14,7 @@ from gap_core.errors import describe
 if TYPE_CHECKING:
     from gap_checkpoints.world import World
 
-Question = Callable[..., Any]
+WorldFunction = Callable[..., Any]
 """Takes `(world)` or `(world, outputs)`."""
 
 
@@ -28,26 +28,35 @@ class CheckpointResult:
     diagnostics: dict[str, Any] = attrs.field(factory=dict)
     eval_time_s: float = 0.0
     evaluated: bool = True
-    """False when there was no world to ask. It has not passed then."""
+    """False when there was no world to read. It has not passed then."""
     weight: float = 1.0
 
 
-def _check_question(checkpoint: Checkpoint, field: attrs.Attribute[Any], question: Question) -> None:
+def _check_function(checkpoint: Checkpoint, field: attrs.Attribute[Any], function: WorldFunction) -> None:
     try:
-        inspect.signature(question).bind(*_arguments(question, None, None))
+        inspect.signature(function).bind(*_arguments(function, None, None))
     except (TypeError, ValueError):
         raise TypeError(
             f"The {field.name} of {checkpoint.name!r} must be a function of (world) or (world, outputs)"
         ) from None
 
 
-def _arguments(question: Question, world: object, outputs: object) -> tuple[object, ...]:
+def _arguments(function: WorldFunction, world: object, outputs: object) -> tuple[object, ...]:
     # In `lambda world, name=name: ...` the second parameter is not for the outputs.
     wants_outputs = any(
         each.name == "outputs" or (each.default is each.empty and each.kind is not each.VAR_KEYWORD)
-        for each in list(inspect.signature(question).parameters.values())[1:2]
+        for each in list(inspect.signature(function).parameters.values())[1:2]
     )
     return (world, outputs) if wants_outputs else (world,)
+
+
+def _exit_names(exits: str | Iterable[str] | None) -> tuple[str, ...] | None:
+    if exits is None:
+        return None
+    names = tuple(exits) if isinstance(exits, Iterable) and not isinstance(exits, str) else (exits,)
+    if not names or not all(isinstance(name, str) for name in names):
+        raise TypeError(f"exits is {exits!r}, but must name one or more exits, or be None for all")
+    return names
 
 
 @attrs.frozen
@@ -56,30 +65,35 @@ class Checkpoint:
 
     name: str = attrs.field(validator=attrs.validators.instance_of(str))
     subgraph: str = attrs.field(validator=attrs.validators.instance_of(str))
-    predicate: Question = attrs.field(validator=_check_question)
+    predicate: WorldFunction = attrs.field(validator=_check_function)
     rationale: str = ""
     validate: bool = True
     """Whether runs enforce it. One that they do not can still be given to `evaluate`."""
     weight: float = attrs.field(default=1.0, converter=float)
     """Copied to its results, for whoever scores them."""
-    diagnostics_fn: Question | None = attrs.field(
-        default=None, validator=attrs.validators.optional(_check_question)
+    diagnostics_fn: WorldFunction | None = attrs.field(
+        default=None, validator=attrs.validators.optional(_check_function)
     )
     """Returns a dict that explains the verdict. It cannot change it."""
+    exits: tuple[str, ...] | None = attrs.field(default=None, converter=_exit_names)
+    """The exits at which it is evaluated; by default, every normal one."""
+
+    def applies_to(self, exit_value: str) -> bool:
+        return self.exits is None or exit_value in self.exits
 
     def evaluate(self, world: World, outputs: Mapping[str, Any] | None = None) -> CheckpointResult:
-        """Ask the predicate. One that raises has failed."""
+        """Call the predicate. One that raises has failed."""
         began_at, eval_error, diagnostics = time.perf_counter(), None, {}
 
-        def ask(question: Question) -> Any:
-            return question(*_arguments(question, world, dict(outputs or {})))
+        def call(function: WorldFunction) -> Any:
+            return function(*_arguments(function, world, dict(outputs or {})))
 
         try:
-            passed = _verdict(ask(self.predicate))
+            passed = _verdict(call(self.predicate))
         except (Exception, SystemExit) as fault:
             passed, eval_error = False, describe(fault)
         try:
-            diagnostics = dict(ask(self.diagnostics_fn)) if self.diagnostics_fn else {}
+            diagnostics = dict(call(self.diagnostics_fn)) if self.diagnostics_fn else {}
         except (Exception, SystemExit) as fault:
             diagnostics = {"diagnostics_error": describe(fault)}
         elapsed_s = time.perf_counter() - began_at
@@ -92,13 +106,13 @@ class Checkpoint:
 
 
 def _verdict(answer: Any) -> bool:
-    if _is_true_whatever_the_scene(answer):
+    if _is_always_true(answer):
         raise TypeError(f"The predicate returned a {type(answer).__name__}. Return True or False.")
     return bool(answer)
 
 
-def _is_true_whatever_the_scene(answer: Any) -> bool:
-    """As `body.is_grasped` is without its brackets, and `[False, False]` without `all`."""
+def _is_always_true(answer: Any) -> bool:
+    """Such as `body.is_grasped` without its brackets, or `[False, False]` without `all`."""
     if isinstance(answer, list | set | dict):
         items = answer.values() if isinstance(answer, dict) else answer
         return any(type(item).__name__ in ("bool", "bool_") for item in items)  # numpy's too.

@@ -1,8 +1,9 @@
-"""Evaluating checkpoints as subgraphs exit."""
+"""Evaluating checkpoints as subgraphs exit, and failing the run as the mode says."""
 
 from __future__ import annotations
 
 import logging
+import threading
 from functools import partial
 from typing import Any
 
@@ -15,7 +16,7 @@ from gap_core.errors import BadInput, VerificationFailed, describe
 from gap_core.events import Note
 from gap_core.extensions import Setup
 from gap_core.plain import to_plain
-from gap_core.secrets import Secrets
+from gap_core.run import Run
 from gap_subgraph import SubgraphExitEvent, add_exit_check
 
 logger = logging.getLogger("gap")
@@ -23,45 +24,92 @@ logger = logging.getLogger("gap")
 _NO_WORLD = "No connector gives the true state of the world."
 
 
-def enforce(setup: Setup, *, strict: bool) -> None:
+def enforce(setup: Setup, mode: str) -> None:
     gathered, enforced = gather(setup), dict[str, list[Checkpoint]]()
     for checkpoint in gathered.checkpoints.values():
         if checkpoint.validate:
             enforced.setdefault(checkpoint.subgraph, []).append(checkpoint)
     # In a replay, only the cassette can tell whether there was a world.
-    must_see = strict and enforced and not (setup.offline or gathered.faults)
-    if must_see and (setup.connector is None or setup.connector.world() is None):
+    needs_world = mode == "raise" and enforced and not (setup.offline or gathered.faults)
+    if needs_world and (setup.connector is None or setup.connector.world() is None):
         raise BadInput(
-            f'checkpoints is "raise", but none can be evaluated. {_NO_WORLD} Use a simulator, or "warn".'
+            f'checkpoints is "raise", but none can be evaluated. {_NO_WORLD} Use a simulator, or "verify".'
         )
+    setup.starters.append(partial(_Verifier, mode))
     for subgraph, checkpoints in enforced.items():
-        add_exit_check(setup, subgraph, partial(_check_exit, checkpoints, strict))
+        add_exit_check(setup, subgraph, partial(_check_exit, checkpoints))
 
 
-def _check_exit(
-    checkpoints: list[Checkpoint], strict: bool, ctx: NodeContext, event: SubgraphExitEvent
-) -> None:
+class _Verifier:
+    """One run's failed checkpoints, until a later evaluation passes."""
+
+    def __init__(self, mode: str, run: Run) -> None:
+        self.mode = mode
+        self._failed: dict[tuple[str, str], tuple[Frame, str]] = {}
+        """By subgraph and name: the super-step in which it failed, and the message."""
+        self._warned: set[str] = set()
+        self._lock = threading.Lock()
+        self._result = run.result
+        run.state[_Verifier] = self
+        if mode == "verify":
+            run.on_finish(self._finish)
+
+    def judge(self, ctx: NodeContext, result: CheckpointResult, message: str) -> None:
+        key, step = (result.subgraph, result.name), _super_step_of(ctx)
+        with self._lock:
+            if not result.passed:
+                self._failed[key] = step, message
+            # Of visits that run side by side none is the later, or the threads would decide the outcome.
+            elif key in self._failed and self._failed[key][0] is not step:
+                del self._failed[key]
+
+    def warn(self, result: CheckpointResult, message: str) -> None:
+        # A loop on a real arm would otherwise say "not evaluated" on every pass.
+        if result.evaluated or message not in self._warned:
+            logger.warning("%s", message)
+        if not result.evaluated:
+            self._warned.add(message)
+
+    def _finish(self) -> None:
+        with self._lock:
+            messages = sorted(message for _, message in self._failed.values())
+            self._failed.clear()
+        if messages and self._result.error is None:
+            raise VerificationFailed("\n".join(messages))
+
+
+def _super_step_of(ctx: NodeContext) -> Frame:
+    """The frame that a visit shares with those that run beside it, as a branch or as a Send's copy."""
+    frame: Frame = ctx
+    while frame.parent and frame.parent is not ctx.scope:
+        frame = frame.parent
+    return frame
+
+
+def _check_exit(checkpoints: list[Checkpoint], ctx: NodeContext, event: SubgraphExitEvent) -> None:
     run, failures = ctx.run, []
-    for checkpoint, result in zip(checkpoints, _evaluate(checkpoints, ctx, event.bound_outputs), strict=True):
+    verifier: _Verifier = run.state[_Verifier]
+    applying = [each for each in checkpoints if each.applies_to(event.exit_value)]
+    for checkpoint, result in zip(applying, _evaluate(applying, ctx, event.bound_outputs), strict=True):
         result = attrs.evolve(result, eval_error=result.eval_error and run.secrets.scrub(result.eval_error))
         run.result.checkpoint_results.append(result)
         noted = {**attrs.asdict(result, recurse=False), "rationale": checkpoint.rationale}
         run.emit(Note(ctx, "checkpoint", noted))
+        message = "" if result.passed else _explain(checkpoint, result, run)
+        if result.eval_error != _NO_WORLD:
+            verifier.judge(ctx, result, message)
         if not result.passed:
-            failures.append((result, _explain(checkpoint, result, run.secrets)))
-    if strict and failures:
+            failures.append((result, message))
+    if failures and verifier.mode == "raise":
         raise VerificationFailed("\n".join(message for _, message in failures))
-    # A loop on a real arm would otherwise say "not evaluated" on every pass.
-    told = run.shared(_NO_WORLD, set[str])
     for result, message in failures:
-        if result.evaluated or message not in told:
-            told.add(message)
-            logger.warning("%s", message)
+        verifier.warn(result, message)
 
 
 def _evaluate(
     checkpoints: list[Checkpoint], ctx: NodeContext, outputs: dict[str, Any]
 ) -> list[CheckpointResult]:
+    """The world is read even for no checkpoints, so that a cassette still serves when their `exits` change."""
     from gap_checkpoints.world import World
 
     try:
@@ -78,11 +126,11 @@ def _snapshot(ctx: Frame) -> dict[str, Any] | None:
     return None if world is None else world.to_data()
 
 
-def _explain(checkpoint: Checkpoint, result: CheckpointResult, secrets: Secrets) -> str:
+def _explain(checkpoint: Checkpoint, result: CheckpointResult, run: Run) -> str:
     verdict = "failed" if result.evaluated else "was not evaluated"
     parts = [
         f"Checkpoint {result.name!r} of {result.subgraph!r} {verdict}.",
         result.eval_error or checkpoint.rationale,
-        result.diagnostics and f"{to_plain(result.diagnostics, secrets)!s:.500}",
+        result.diagnostics and f"{to_plain(result.diagnostics, run.secrets)!s:.500}",
     ]
-    return secrets.scrub(" ".join(str(part) for part in parts if part))
+    return run.secrets.scrub(" ".join(str(part) for part in parts if part))

@@ -36,11 +36,12 @@ def gather(setup: Setup) -> Gathered:
                 found.faults.append(Finding("bad-checkpoint", relative, fault.message, fault.fix))
         for fields in getattr(setup.workflow.source, "checkpoints", ()):
             try:
-                found.checkpoints[fields["subgraph"], fields["name"]] = Checkpoint(**fields)
+                checkpoint = found.checkpoints[fields["subgraph"], fields["name"]] = Checkpoint(**fields)
+                _check_exits(checkpoint, setup)
+            except NodeFault as fault:
+                found.faults.append(Finding("bad-checkpoint", "add_checkpoint", fault.message, fault.fix))
             except (TypeError, ValueError) as fault:
-                found.faults.append(
-                    Finding("bad-checkpoint", "add_checkpoint", f"{fault}.", "Mend the call.")
-                )
+                found.faults.append(Finding("bad-checkpoint", "add_checkpoint", f"{fault}.", "Fix the call."))
     gathered: Gathered = setup.shared[Gathered]
     return gathered
 
@@ -62,7 +63,19 @@ def _read(relative: str, subgraph: str, setup: Setup) -> list[Checkpoint]:
             )
         if counts[each.name] > 1:
             raise _fault(f"Two checkpoints are named {each.name!r}.", "Rename one.")
+        _check_exits(each, setup)
     return list(listed)
+
+
+def _check_exits(checkpoint: Checkpoint, setup: Setup) -> None:
+    subgraph = setup.workflow.subgraphs[checkpoint.subgraph]
+    normal = [name for name in subgraph.exit.success_values if name != subgraph.on_error]
+    for name in checkpoint.exits or ():
+        if name not in normal:
+            raise _fault(
+                f"The checkpoint {checkpoint.name!r} names {name!r}, which is no normal exit of {subgraph.name!r}.",
+                suggest(name, normal),
+            )
 
 
 def _fault(message: str, fix: str) -> NodeFault:

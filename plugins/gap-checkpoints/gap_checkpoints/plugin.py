@@ -13,18 +13,18 @@ from gap_core.hookspecs import hookspec
 from gap_core.options import Option
 from gap_core.validation import Check, Rule
 
-_MODES = ("off", "warn", "raise")
+_MODES = ("off", "warn", "verify", "raise")
 
 
 @hookimpl
 def gap_extensions() -> list[Extension]:
     option = Option(
         "checkpoints",
-        "What a failed checkpoint does; by default, warn.",
+        "What a failed checkpoint does; by default, verify.",
         default="off",
         flag="--checkpoints",
         click={"metavar": "|".join(_MODES)},
-        entry_defaults=dict.fromkeys(("execute", "cli", "validate"), lambda: "warn"),
+        entry_defaults=dict.fromkeys(("execute", "cli", "validate"), lambda: "verify"),
     )
     return [Extension("checkpoints", _attach, (option,))]
 
@@ -48,7 +48,7 @@ def _attach(setup: Setup) -> None:
     if setup.entry != "validate" and _in_use(setup):
         from gap_checkpoints.enforcing import enforce
 
-        enforce(setup, strict=mode == "raise")
+        enforce(setup, mode)
 
 
 def _faults(check: Check) -> list[Finding]:

@@ -15,5 +15,6 @@ CHECKPOINTS = [
         subgraph="place",
         predicate=in_the_bin,
         rationale="The carried object lies in the bin, so that fewer are left than the cameras saw before.",
+        exits=["placed"],
     )
 ]
