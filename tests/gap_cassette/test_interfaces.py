@@ -4,14 +4,16 @@ import sys
 import types
 from pathlib import Path
 
+import attrs
 import pytest
 
 import gap
-from gap_cassette.declared import declared_in, file_of
+from gap_cassette.cassette import Cassette
 from gap_core import hookimpl
 from gap_core.errors import GraphValidationError
 from gap_core.tools import ToolPack, tool
-from tests.gap_cassette.helpers import SUFFIXES
+from tests.gap_cassette.helpers import SAMPLES, SUFFIXES, replay
+from tests.gap_cassette.test_formats import sampled
 from tests.graphs import call, workflow
 
 ROOT = Path(__file__).parents[2]
@@ -51,9 +53,12 @@ def find(
 
 
 class Installed:
+    def __init__(self, pack=None):
+        self.pack = pack or ToolPack("far", "far_pack.tools")
+
     @hookimpl
     def gap_tools(self):
-        return [ToolPack("far", "far_pack.tools")]
+        return [self.pack]
 
 
 @pytest.fixture(scope="module")
@@ -74,7 +79,7 @@ def write_pack(old="", new=""):
 
 @pytest.fixture(params=["nodeset", "installed"])
 def replay_after(request, cassette, tmp_path, monkeypatch):
-    def replay(old, new):
+    def replay_changed(old, new):
         assert any(old in source for source in FILES.values())
         folder = write_pack(old, new)
         monkeypatch.syspath_prepend(tmp_path)
@@ -83,7 +88,7 @@ def replay_after(request, cassette, tmp_path, monkeypatch):
         assert not Path("imported").exists() and "far_pack" not in sys.modules
         return error
 
-    return replay
+    return replay_changed
 
 
 @pytest.mark.parametrize(
@@ -98,8 +103,10 @@ def replay_after(request, cassette, tmp_path, monkeypatch):
         ('"hunter22",', '"hunter22", **more', "**kwargs is new"),
         ("api_key=", "api_key: int=", "and is int = <redacted>"),
         ("x: float", "y: float", "returns another Found"),
-        ("from .kinds import Found", "from far_pack.kinds import Box as Found", "and returns Box"),
+        ("from .kinds import Found", "from far_pack.kinds import Box as Found", "returns another Found"),
         ("total=False", "total=True", "returns another Found"),
+        ('"left", "right"]', '"left"]', "and is Literal['left'] = 'left'"),
+        ("-> Found", "-> list[Found]", "returned Found, and returns list[Found]"),
     ],
 )
 def test_a_changed_signature_is_refused(replay_after, old, new, says):
@@ -114,6 +121,8 @@ def test_a_changed_signature_is_refused(replay_after, old, new, says):
         ("Optional[float]", "'float | None'"),
         ("Optional[float]", "float"),
         ("from .kinds", "from far_pack.kinds"),
+        ("    x: float", '    "A docstring."\n    x: "float"'),
+        ('"hunter22"', '"another key"'),
         ("scale=SCALE", "scale=__name__"),
         ("import fractions,", "import no_such_library, fractions,"),
         ("from .kinds", "from no_such_library"),
@@ -128,7 +137,36 @@ def test_the_same_signature_replays_however_it_is_written(replay_after, old, new
 def test_the_source_of_our_packs_gives_what_importing_them_does(prefix, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "nodesets" / "gap-vision")
     pack = ToolPack(prefix, f"gap_{prefix}.tools")
-    assert declared_in(file_of(pack.source), prefix) == {tool.name: tool.signature for tool in pack.load()}
+    names = {tool.name for tool in pack.load()}
+    installed = Installed(pack) if prefix == "vision" else Installed()
+    graph = workflow({}, requires={"tools": sorted(names)})
+    tools = [attrs.evolve(each, external=True) for each in pack.load()]
+    assert gap.execute(graph, tools=tools, plugins=[installed], record="run.mcap", trace=False).error is None
+    with Cassette("run.mcap") as cassette:
+        assert cassette.header.hints.keys() == names and cassette.header.misdeclared == []
+
+
+def test_no_secret_default_is_stored(cassette):
+    with Cassette(cassette) as opened:
+        assert "far.find" in opened.header.hints and "hunter22" not in repr(opened.header)
+
+
+@pytest.mark.parametrize(
+    ("signature", "says"),
+    [
+        ("camera: str", None),
+        ("camera: Literal['wrist']", None),
+        ("camera: int", "'camera' was str, and is int"),
+        ("camera: str = 'wrist'", "and is str = 'wrist'"),
+        ("camera, zoom=1", "'zoom' is new"),
+    ],
+)
+def test_a_cassette_of_version_2_is_compared_with_the_source_too(signature, says):
+    Path("ext.py").write_text(
+        f"from gap.tools import tool as mark\n@mark('ext.see')\ndef see({signature}): ..."
+    )
+    error = replay(sampled, SAMPLES / "version-2.mcap", nodesets=["ext.py"]).error
+    assert says in str(error) if says else error is None
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)

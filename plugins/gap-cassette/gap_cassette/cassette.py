@@ -54,7 +54,7 @@ class Cassette:
     def _read_header(self, stored: dict[str, Any]) -> Header:
         version = stored["version"]
         if version == agentcanvas.VERSION:
-            return agentcanvas.header_of(stored)
+            return _structure(agentcanvas.header_of(stored), Header)
         if version > VERSION:
             raise BadInput(
                 f"The cassette {self.path} has version {version}, and this gap reads up to {VERSION}. "

@@ -142,7 +142,7 @@ def _differences(old: Cassette, new: Cassette) -> Iterator[tuple[str, str, str]]
     for name in before | after:
         if name not in before or name not in after:
             yield "", name, f"only {new.path if name in after else old.path} has this tool"
-        elif changed := list(changes(before[name].signature, after[name].signature, typed=addressed)):
+        elif changed := list(changes(before[name], after[name], typed=addressed)):
             yield "", name, "; ".join(changed)
 
     def key_of(call: Call) -> tuple[str, str]:

@@ -1,35 +1,34 @@
-"""The interfaces of external tools: noting them, standing in for them, and seeing what has changed."""
+"""The interfaces of external tools: recording them, standing in for them, and finding what has changed."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NoReturn
 
 import attrs
 
+from gap_cassette.records import KWARGS, RETURN, UNKNOWN, Declaration, Header, Interface
 from gap_core.errors import ToolError
 from gap_core.extensions import Setup
 from gap_core.manifest import NODESET_FILES, Manifest
-from gap_core.registry import prefix_of
 from gap_core.secrets import REDACTED, Secrets, is_secret_key
-from gap_core.shapes import Shape
-from gap_core.signature import OPEN, Parameter, Signature
 from gap_core.tools import Tool, ToolPack
 
-_UNKNOWN = "Unknown"
-"""The name of a shape that `declared` could not tell."""
+_BUILTIN_HINT = re.compile(r"(str|int|float|bool|None|list\[|\]| \| )+")
+"""A hint that a manifest spells as its source does."""
 
 
 def manifest_of(tool: Tool, secrets: Secrets) -> Manifest:
     parameters = {
-        name: attrs.evolve(each, default=each.default and _kept_default(name, each.default, secrets))
+        name: attrs.evolve(each, default=each.default and _safe_default(name, each.default, secrets))
         for name, each in tool.signature.parameters.items()
     }
     signature = attrs.evolve(tool.signature, parameters=parameters)
     return attrs.evolve(Manifest.of(tool), signature=signature, summary=secrets.scrub(tool.summary))
 
 
-def _kept_default(name: str, default: str, secrets: Secrets) -> str:
+def _safe_default(name: str, default: str, secrets: Secrets) -> str:
     # A default is text that may be cut short, so a secret inside a dict cannot be picked out of it.
     hidden = is_secret_key(name) or any(map(is_secret_key, default.split("'")))
     return REDACTED if hidden else secrets.scrub(default)
@@ -43,78 +42,120 @@ def stand_in(name: str, manifest: Manifest) -> Tool:
     return manifest.stand_in(name, replayed)
 
 
-def declared_signatures(setup: Setup, manifests: Mapping[str, Manifest]) -> dict[str, Signature]:
+def source_fields(setup: Setup, manifests: Mapping[str, Manifest]) -> dict[str, Any]:
+    """The header's `hints` and `misdeclared`. No default is stored from a source, as it may be a secret."""
+    found = _read_sources(setup, manifests)
+    hints = {
+        tool: {name: {"hint": each.hint, "digests": each.digests} for name, each in interface.items()}
+        for tool, interface in found.items()
+    }
+    misleading = [name for name, now in found.items() if any(_changes_in_source(manifests[name], {}, now))]
+    return {key: value for key, value in {"hints": hints, "misdeclared": misleading}.items() if value}
+
+
+def changed_tools(setup: Setup, header: Header, *, typed: bool) -> dict[str, list[str]]:
+    """How each recorded tool has changed: by the tool itself if it is loaded, or else by its source."""
+    sources, found = _read_sources(setup, header.manifests), {}
+    for name, manifest in header.manifests.items():
+        if tool := setup.tools.loaded(name):
+            found[name] = list(changes(manifest, Manifest.of(tool), typed=typed))
+        elif name in sources and name not in header.misdeclared:
+            found[name] = list(_changes_in_source(manifest, header.hints.get(name, {}), sources[name], typed))
+    return {name: each for name, each in found.items() if each}
+
+
+def changes(recorded: Manifest, now: Manifest, *, typed: bool = True) -> Iterator[str]:
+    """How an interface differs from the recorded one; with `typed` off, in its parameters' names only."""
+    return _changes(_interface_of(recorded), _interface_of(now), typed)
+
+
+def _read_sources(setup: Setup, manifests: Mapping[str, Manifest]) -> dict[str, Interface]:
     """What the source of the installed packs, and of the nodesets' files, declares for these tools."""
-    prefixes = set(map(prefix_of, manifests))
+    prefixes = {name.partition(".")[0] for name in manifests}
     packs = [each for _, each in setup.plugins.tools if isinstance(each, ToolPack) and each.name in prefixes]
     if not packs and NODESET_FILES not in setup.shared:
         return {}
-    from gap_cassette.declared import declared_in, file_of
+    from gap_cassette.sources import Sources, file_of
 
-    signatures: dict[str, Signature] = {}
+    sources, found = Sources(), dict[str, Interface]()
     for pack in packs:
         if isinstance(pack.source, str) and (file := file_of(pack.source)):
-            signatures |= declared_in(file, pack.name)
+            found |= sources.tools_in(file, pack.name)
     for file in setup.shared.get(NODESET_FILES, ()):
-        signatures |= declared_in(file)
-    # Behind a decorator that hides a function's signature, its source says nothing.
+        found |= sources.tools_in(file)
+    # A manifest of `**kwargs` alone is that of a decorator which hides the function's signature.
     return {
-        name: signatures[name] for name in manifests.keys() & signatures if manifests[name].signature != OPEN
+        name: found[name]
+        for name, manifest in manifests.items()
+        if name in found and (manifest.signature.parameters or not manifest.signature.takes_any)
     }
 
 
-def misdeclared(setup: Setup, manifests: Mapping[str, Manifest]) -> list[str]:
-    """The tools that, once running, are not what their source declares. A replay would take that for a change."""
-    declared = declared_signatures(setup, manifests)
-    return sorted(name for name, each in declared.items() if any(changes(manifests[name].signature, each)))
+def _changes_in_source(
+    manifest: Manifest, hints: Interface, now: Interface, typed: bool = True
+) -> Iterator[str]:
+    """Source is compared with recorded source. A cassette that has none can tell only about builtin types."""
+    recorded = _interface_of(manifest)
+    for name in recorded.keys() & now.keys():
+        stored = hints.get(name) or (recorded[name] if _BUILTIN_HINT.fullmatch(now[name].hint) else now[name])
+        recorded[name] = attrs.evolve(stored, default=recorded[name].default)
+    return _changes(recorded, now, typed)
 
 
-def changes(recorded: Signature, now: Signature, *, typed: bool = True) -> Iterator[str]:
-    """How an interface differs from the recorded one; with `typed` off, in its parameters' names only."""
-    for name in recorded.parameters | now.parameters:
-        old, new = recorded.parameters.get(name), now.parameters.get(name)
+def _interface_of(manifest: Manifest) -> Interface:
+    signature = manifest.signature
+    interface = {
+        name: Declaration(
+            each.shape.name, _records_in(each.shape), None if each.required else each.default or UNKNOWN
+        )
+        for name, each in signature.parameters.items()
+    }
+    if signature.takes_any:
+        interface[KWARGS] = Declaration()
+    return interface | {RETURN: Declaration(signature.returns.name, _records_in(signature.returns))}
+
+
+def _records_in(shape: Any) -> dict[str, str]:
+    """The fields of each TypedDict within a manifest's type, as text."""
+    found = {}
+    for inner in (*shape.items, *shape.fields.values()):
+        found.update(_records_in(inner))
+    if shape.kind == "record":
+        fields = sorted((key, each.name, key in shape.required) for key, each in shape.fields.items())
+        found[shape.name] = str(fields)
+    return found
+
+
+def _changes(recorded: Interface, now: Interface, typed: bool) -> Iterator[str]:
+    for name in recorded | now:
+        old, new = recorded.get(name), now.get(name)
+        subject = name if name == KWARGS else f"the parameter {name!r}"
         if old is None or new is None:
-            yield f"the parameter {name!r} is {'new' if new else 'gone'}"
+            if typed or name != KWARGS:
+                yield f"{subject} is {'new' if new else 'gone'}"
         elif typed and not _same(old, new):
-            was, now_is = _spelled(name, old), _spelled(name, new)
-            yield f"the parameter {name!r} was {was}, and is {'another ' * (was == now_is)}{now_is}"
-    if typed and recorded.takes_any != now.takes_any:
-        yield f"**kwargs is {'new' if now.takes_any else 'gone'}"
-    if typed and not _same_shape(recorded.returns, now.returns):
-        old_name, new_name = recorded.returns.name, now.returns.name
-        yield f"it returned {old_name}, and returns {'another ' * (old_name == new_name)}{new_name}"
+            was, now_is = _shown(name, old), _shown(name, new)
+            now_is = f"another {now_is}" if was == now_is else now_is
+            yield (
+                f"it returned {was}, and returns {now_is}"
+                if name == RETURN
+                else f"{subject} was {was}, and is {now_is}"
+            )
 
 
-def _same(old: Parameter, new: Parameter) -> bool:
+def _same(old: Declaration, new: Declaration) -> bool:
     # A default in angle brackets is a secret, or an object whose text holds its address.
-    unknown = "<" in (old.default or "") or new.default == "<unknown>"
-    if old.required != new.required or (old.default != new.default and not unknown):
-        return False
-    if old.default == "None":  # Python 3.10 then adds None to the hint, and later ones do not.
-        return _same_shape(_without_none(old.shape), _without_none(new.shape))
-    return _same_shape(old.shape, new.shape)
-
-
-def _without_none(shape: Shape) -> Shape:
-    members = tuple(each for each in shape.items if each.kind != "none")
-    if shape.kind != "union":
-        return shape
-    return members[0] if len(members) == 1 else Shape("union", items=members)
-
-
-def _same_shape(old: Shape, new: Shape) -> bool:
-    if new.name == _UNKNOWN:
-        return True
-    unknown = {key for key, shape in new.fields.items() if shape.name == _UNKNOWN}
+    unknown = old.default and new.default and ("<" in old.default or new.default == UNKNOWN)
+    # Python 3.10 adds None to the hint of a parameter whose default is None, and later ones do not.
+    implied = {"None"} if old.default == "None" else set()
     return (
-        (old.kind, old.name, len(old.items)) == (new.kind, new.name, len(new.items))
-        and all(map(_same_shape, old.items, new.items))
-        and old.fields.keys() == new.fields.keys()
-        and all(_same_shape(shape, new.fields[key]) for key, shape in old.fields.items())
-        and set(old.required) - unknown == set(new.required) - unknown
+        (old.default == new.default or bool(unknown))
+        and {*old.hint.split(" | "), *implied} == {*new.hint.split(" | "), *implied}
+        and all(new.digests.get(name, digest) == digest for name, digest in old.digests.items())
     )
 
 
-def _spelled(name: str, parameter: Parameter) -> str:
-    default = parameter.default and _kept_default(name, parameter.default, Secrets())
-    return parameter.shape.name + ("" if parameter.required else f" = {default}")
+def _shown(name: str, declaration: Declaration) -> str:
+    if declaration.default is None:
+        return declaration.hint
+    return f"{declaration.hint} = {_safe_default(name, declaration.default, Secrets())}"

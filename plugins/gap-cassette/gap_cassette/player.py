@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 from gap_cassette.arguments import differences, summarise
 from gap_cassette.cassette import Cassette, Queues
 from gap_cassette.forks import Conductor
-from gap_cassette.interfaces import changes, declared_signatures, stand_in
+from gap_cassette.interfaces import changed_tools, stand_in
 from gap_cassette.order import Mark, Order
 from gap_cassette.records import Call
 from gap_core import dispatch
@@ -60,15 +60,11 @@ class Player:
     def _give_tools(self) -> Iterator[Finding]:
         """Stand in for each recorded tool, or compare it with the one that is here."""
         setup, places = self._setup, dict(named_tools(self._setup.workflow))
-        declared = declared_signatures(setup, self._tools)
-        for name in self.cassette.header.misdeclared:
-            declared.pop(name, None)
+        changed = changed_tools(setup, self.cassette.header, typed=self.cassette.has_addresses)
         for name, manifest in self._tools.items():
-            local = setup.tools.loaded(name)
-            if local is None:
+            if setup.tools.loaded(name) is None:
                 setup.tools.add([stand_in(name, manifest)], "the cassette", connector=True)
-            now = local.signature if local else declared.get(name)
-            if now and (found := list(changes(manifest.signature, now, typed=self.cassette.has_addresses))):
+            if found := changed.get(name):
                 message = f"{name} has changed since {self.cassette.path} was recorded: {'; '.join(found)}."
                 yield error("changed-interface", places.get(name, ()), message, _RECORD_AGAIN)
 

@@ -15,7 +15,7 @@ from gap_cassette.arguments import summarise
 from gap_cassette.cassette import transport_for
 from gap_cassette.draft import Draft
 from gap_cassette.forks import Witness
-from gap_cassette.interfaces import manifest_of, misdeclared
+from gap_cassette.interfaces import manifest_of, source_fields
 from gap_cassette.order import Mark, Order
 from gap_cassette.records import VERSION, Ending
 from gap_core import codec, dispatch
@@ -196,9 +196,7 @@ class Recording:
         tools = sorted(self._recorder.tools.copy().items())
         manifests = {name: manifest_of(tool, self._secrets) for name, tool in tools}
         stored = {name: attrs.asdict(each, filter=_says_something) for name, each in manifests.items()}
-        header = {"version": VERSION, "manifests": stored}
-        if names := misdeclared(self._run.setup, manifests):
-            header["misdeclared"] = names
+        header = {"version": VERSION, "manifests": stored, **source_fields(self._run.setup, manifests)}
         ending = Ending(cuts=self.witness.cuts(), workers=self._run.setup.max_node_workers)
         if error:
             failure = Raised(**self._scrubbed(Raised.of(error).to_data()))

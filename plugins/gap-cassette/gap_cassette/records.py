@@ -49,9 +49,28 @@ class Ending:
 
 
 @attrs.frozen
+class Declaration:
+    """A tool's parameter or result, as text."""
+
+    hint: str = "Any"
+    digests: dict[str, str] = attrs.field(factory=dict)
+    """For each class or alias behind the hint, a text that changes when its definition does."""
+    default: str | None = None
+
+
+Interface = dict[str, Declaration]
+"""By the parameter's name, or `KWARGS`, or `RETURN`."""
+KWARGS, RETURN = "**kwargs", "return"
+UNKNOWN = "<unknown>"
+"""A default that is computed."""
+
+
+@attrs.frozen
 class Header:
     version: int
     manifests: dict[str, Manifest]
     ending: Ending = attrs.field(factory=Ending)
     misdeclared: list[str] = attrs.field(factory=list)
     """The tools whose source did not tell their signature, as when a decorator supplies a parameter."""
+    hints: dict[str, Interface] = attrs.field(factory=dict)
+    """The type hints in each tool's source, where that was found."""
