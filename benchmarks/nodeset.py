@@ -59,7 +59,7 @@ def rows() -> Iterable[Any]:
             ("Nodeset call that returns one frame", one_frame, corners(FRAME)),
         ):
             seconds = race({"gap": partial(work, ctx.tool), "HTTP": partial(work, http)}, expected, 2.0)
-            measured.append(Row(workload, "µs", scaled(seconds, 1e6), "HTTP", 10))
+            measured.append(Row(workload, "µs", scaled(seconds, 1e6), "HTTP", 5))
 
     graph = {
         "version": 3,

@@ -133,7 +133,7 @@ def test_workers_open_no_port_and_an_edit_made_meanwhile_changes_no_episode():
             )
 
     assert play({}, range(4), on_progress=meddle).successes == 4
-    assert sockets == [[]] * 8  # At each outcome, the worker and the shell that clears up.
+    assert sockets == [[]] * 12  # At each outcome, the worker and two watchdog shells.
     assert set(psutil.Process().children()) <= before
 
 
@@ -168,8 +168,8 @@ def test_cassettes_are_replayed_and_one_that_does_not_fit_is_one_failure():
     def no_stale_report(progress):
         assert progress.latest is None or not (progress.folder / "report.json").exists()
 
-    mended = evaluate("game", **options, out=evaluation.folder, on_progress=no_stale_report)
-    assert mended.successes == 2 and len(names_in(mended.folder / "failures")) == 1
+    fixed = evaluate("game", **options, out=evaluation.folder, on_progress=no_stale_report)
+    assert fixed.successes == 2 and len(names_in(fixed.folder / "failures")) == 1
     with pytest.raises(BadInput, match="fates"):
         evaluate("game", replay="cassettes/[01]*.mcap", processes=1)
 

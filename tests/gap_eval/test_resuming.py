@@ -1,11 +1,14 @@
 import json
+import multiprocessing
 import os
 import signal
 import tempfile
+import time
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+import psutil
 import pytest
 
 from gap_core.errors import BadInput
@@ -149,6 +152,25 @@ def test_two_evaluations_never_share_a_folder():
 
     with pytest.raises(KeyboardInterrupt):
         play({}, [0], out="out", on_progress=second)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_fork_made_meanwhile_keeps_no_worker_and_does_not_lock_the_folder():
+    fork = multiprocessing.get_context("fork").Process(target=time.sleep, args=(600,))
+    before, ours = set(psutil.Process().children()), set()
+
+    def start_fork(progress):
+        if progress.done == 1:
+            ours.update(set(psutil.Process().children()) - before)
+            fork.start()
+
+    try:
+        play({}, [0], out="out", on_progress=start_fork)
+        assert ours and all(gone(process.pid) for process in ours)
+        assert play({}, [0], out="out").successes == 1
+    finally:
+        fork.kill()
+        fork.join()
 
 
 def test_the_sample_of_version_1_opens():

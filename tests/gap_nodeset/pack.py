@@ -179,6 +179,45 @@ def run_async(a, b):
     return asyncio.run(add_async(a, b))
 
 
+class Request:
+    """An awaitable that is not a coroutine, like aiohttp's `session.post(...)`."""
+
+    def __init__(self, coroutine):
+        self.coroutine = coroutine
+
+    def __await__(self):
+        return self.coroutine.__await__()
+
+
+@tool(name="p.request")
+def request(a, b):
+    return Request(add_async(a, b))
+
+
+@tool(name="p.request_async")
+async def request_async(a, b):
+    return request(a, b)
+
+
+@tool(name="p.wait_request")
+def wait_request(started, stopped):
+    return Request(wait_async(started, stopped))
+
+
+@tool(name="p.generate")
+def generate(kind):
+    def plain():
+        yield
+
+    async def asynchronous():
+        yield
+
+    async def awaited():
+        return plain()
+
+    return {"plain": plain, "async": asynchronous, "awaited": awaited}[kind]()
+
+
 @tool(name="p.chatter")
 def chatter(ctx):
     while not ctx.cancel_token.wait(0.01):

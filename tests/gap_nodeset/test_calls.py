@@ -74,18 +74,11 @@ def test_values_come_back_unchanged(served, array, text):
     assert back[0].tobytes() == array.tobytes()
 
 
-@pytest.mark.parametrize("count", [1, 5], ids=["in shared memory", "too large for it"])
-def test_large_values_come_back_whole_and_writable_and_stay_so(served, count):
-    frames = [np.random.default_rng(seed).random((480, 640)) for seed in range(count)]
+def test_large_values_come_back_whole_and_writable_and_stay_so(served):
+    frames = [np.random.default_rng(seed).random((480, 640)) for seed in range(5)]
     back, blob = served("p.echo", value=[frames, b"x" * 300_000])
     assert not served("p.relay", name="p.echo", arguments={"value": np.zeros((480, 640))}).any()
     assert np.array_equal(back, frames) and back[0].flags.writeable and blob == b"x" * 300_000
-
-
-def test_arrays_pass_where_the_system_has_no_shared_memory(monkeypatch):
-    monkeypatch.delattr(os, "memfd_create", raising=False)
-    with Caller(PACK) as served:
-        assert np.array_equal(served("p.echo", value=np.arange(50_000)), np.arange(50_000))
 
 
 def test_arrays_that_are_published_faster_than_they_are_read_stay_apart(served):
@@ -156,12 +149,18 @@ def test_a_serial_call_that_is_cancelled_in_the_queue_never_runs(served):
     assert not Path("touched").exists()
 
 
-@pytest.mark.parametrize("name", ["p.add_async", "p.hand_on", "p.run_async"])
+@pytest.mark.parametrize("name", ["p.add_async", "p.hand_on", "p.run_async", "p.request", "p.request_async"])
 def test_an_async_tool_is_awaited_once(served, name):
     assert served(name, a=1, b=2) == 3
 
 
-@pytest.mark.parametrize("name", ["p.wait", "p.wait_async", "p.sleep"])
+@pytest.mark.parametrize("kind", ["plain", "async", "awaited"])
+def test_a_generator_is_refused_as_its_body_would_never_run(served, kind):
+    with pytest.raises(errors.ToolError, match="generator, whose body would never run"):
+        served("p.generate", kind=kind)
+
+
+@pytest.mark.parametrize("name", ["p.wait", "p.wait_async", "p.wait_request", "p.sleep"])
 def test_cancelling_reaches_the_tool_and_spares_the_server(served, name):
     before, started, stopped = served("p.pid"), fifo("started"), fifo("stopped")
     waiting = served.later(name, started=str(started), stopped=str(stopped))

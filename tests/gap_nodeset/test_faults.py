@@ -3,6 +3,7 @@ import signal
 import socket
 import struct
 import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -23,7 +24,7 @@ def served():
         yield caller
 
 
-def header(body_bytes, buffers=0, version=1):
+def header(body_bytes, buffers=0, version=2):
     return struct.pack(">3sBII", b"gap", version, body_bytes, buffers)
 
 
@@ -71,18 +72,6 @@ def test_a_hung_call_can_be_cancelled_and_its_server_closed():
     assert all(map(ends, pids))
 
 
-@pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="This system shares no memory with a server.")
-def test_the_error_of_a_failed_call_keeps_no_shared_memory(served):
-    def mappings():
-        return Path("/proc/self/maps").read_text().count("gap-nodeset (deleted)")
-
-    served("p.pid")
-    before = mappings()
-    with pytest.raises(ToolError) as kept:
-        served("p.crash", log=os.devnull)
-    assert kept.value and mappings() < before
-
-
 def test_a_stuck_server_and_its_children_die_with_a_killed_parent():
     started = fifo("started")
     folder = write("flow", workflow({"stuck": call("p.hang", started=str(started))}))
@@ -92,30 +81,50 @@ def test_a_stuck_server_and_its_children_die_with_a_killed_parent():
     assert all(map(ends, pids))
 
 
+FORKING_USER = """
+import multiprocessing, os, sys, threading
+from tests.gap_nodeset.helpers import Caller
+
+with Caller(sys.argv[1]) as served:
+    pid = served("p.pid")
+    # It lives until this program's standard input ends.
+    multiprocessing.get_context("fork").Process(target=os.read, args=(os.dup(0), 1)).start()
+    print(pid, flush=True)
+    if sys.argv[2] == "killed":
+        threading.Event().wait()
+"""
+
+
+@pytest.mark.parametrize("fate", ["closed", "killed"])
+def test_a_fork_of_the_caller_keeps_no_server_alive(fate):
+    command = [sys.executable, "-c", FORKING_USER, PACK, fate]
+    with subprocess.Popen(
+        command, cwd=PACK.parents[2], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as user:
+        pid = int(user.stdout.readline())
+        if fate == "killed":
+            user.kill()
+        assert ends(pid)
+
+
 @pytest.mark.parametrize(
     ("data", "complaint"),
     [
-        (b"HTTP/1.1 200 OK\r\n\r\n", "sent bytes that are no message"),
+        (b"HTTP/1.1 200 OK\r\n\r\n", "sent bytes that are not a message"),
         (header(1, 1) + struct.pack(">Q", 1 << 60), "sent too much"),
-        (header(1, version=2), "version 2 of the protocol, not 1"),
-        (header(1) + pack(5), "sent a message that is no answer"),
+        (header(1, version=1), "version 1 of the protocol, not 2"),
+        (header(1) + pack(5), "sent a message that is not an answer"),
         (header(1) + b"\xc1", "Cannot decode corrupt"),
     ],
 )
-def test_rubbish_fails_one_call(served, data, complaint):
+def test_a_protocol_error_fails_one_call(served, data, complaint):
     with pytest.raises(ToolError, match=complaint):
         served("p.babble", data=data)
     assert served("p.add", a=1) == {"total": 2}
 
 
-@pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="This system shares no memory with a server.")
-def test_a_claim_beyond_shared_memory_is_rubbish(served):
-    with pytest.raises(ToolError, match="more than shared memory holds"):
-        served("p.babble", data=header(1, 1) + struct.pack(">Q", 1 << 24) + b"\0T")
-
-
 @given(
-    st.sampled_from([b"", b"gap\1", b"gap\1\0\0\0", header(9), header(9, 1), header(1 << 30)]), st.binary()
+    st.sampled_from([b"", b"gap\2", b"gap\2\0\0\0", header(9), header(9, 1), header(1 << 30)]), st.binary()
 )
 def test_any_bytes_give_a_message_or_an_error_that_calls_expect(start, rest):
     ours, theirs = socket.socketpair()
@@ -126,10 +135,10 @@ def test_any_bytes_give_a_message_or_an_error_that_calls_expect(start, rest):
             channel.receive()
 
 
-def test_version_one_of_the_protocol_stays_readable():
+def test_version_two_of_the_protocol_stays_readable():
     ours, theirs = socket.socketpair()
     with theirs, closing(Channel(ours)) as channel:
-        theirs.sendall(b"gap\1\0\0\0\x09\0\0\0\0\x92\xa6result\x05")
+        theirs.sendall(b"gap\2\0\0\0\x09\0\0\0\0\x92\xa6result\x05")
         assert channel.receive() == ["result", 5]
 
 

@@ -35,7 +35,7 @@ def environment(other_python, tmp_path_factory):
     """Only the core, the plugin and numpy 1.26."""
     folder = tmp_path_factory.mktemp("envs") / "old numpy"
     uv("venv", "--no-project", "--python", other_python, folder)
-    sources = ["-e", ROOT, "-e", ROOT / "plugins/gap-nodeset"]
+    sources = ["-e", ROOT, "-e", ROOT / "plugins/gap-supervisor", "-e", ROOT / "plugins/gap-nodeset"]
     uv("pip", "install", "--no-sources", "--python", folder, "numpy==1.26.*", *sources)
     return folder
 
@@ -86,6 +86,6 @@ def test_an_environment_without_gap_is_told_what_to_install(other_python):
     uv("venv", "--no-project", "--python", other_python, "bare")
     Path("a.py").write_text("from somewhere import *")
     with pytest.raises(
-        BadInput, match=r"bare/bin/python cannot be a server .* Install gap-core and plugins/gap-n"
+        BadInput, match=r"bare/bin/python cannot be a server .* plugins/gap-supervisor plugins/gap-n"
     ):
         Caller("a.py,python=bare")

@@ -24,19 +24,16 @@ from gap_core.secrets import Secrets
 from gap_eval.messages import Failure, Order, Reply, decode, encode
 from gap_eval.observer import Observer, Warnings
 from gap_eval.process import NODE_FILE, TRACE_FOLDER, read_output
+from gap_supervisor import close_in_forks, parent_socket
 
 
-def main(descriptor: int) -> None:
-    os.set_inheritable(descriptor, False)
-    # Standard input ends when the parent does, however it does. A thread could not act on that while
-    # an episode is stuck in C code, so a shell does: it kills our whole process group.
-    os.posix_spawn("/bin/sh", ["sh", "-c", "read line; kill -s KILL 0"], {})
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+def main() -> None:
+    parent = close_in_forks(Connection(parent_socket().detach()))
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1, chain=True)
     plugins, environment = load_plugins(), dict(os.environ)
     versions = {plugin.name: plugin.version for plugin in plugins.loaded}
-    with Connection(descriptor) as parent:
+    with parent:
         parent.send_bytes(b"")
         while True:
             order = decode(parent.recv_bytes(), Order)
@@ -54,7 +51,7 @@ def _answer(order: Order, plugins: Plugins, versions: dict[str, str]) -> Reply:
                 raise BadInput(f"A worker has gap-{name} {found}, not {wanted}. Install the same everywhere.")
         graph, request = _parse(order.arguments, plugins)
     except BadInput as fault:
-        return Reply("unfit", Failure(None, "BadInput", str(fault)))
+        return Reply("unusable", Failure(None, "BadInput", str(fault)))
     return _run(graph, request, Path(order.scratch), plugins)
 
 
@@ -76,11 +73,11 @@ def _run(graph: str, request: RunRequest, scratch: Path, plugins: Plugins) -> Re
             result = ExecutionResult(error=fault)
     duration_s = time.perf_counter() - began_at
     left_running = any(not t.daemon for t in threading.enumerate() if t is not threading.main_thread())
-    spent = left_running or bool(observer.running)
+    tainted = left_running or bool(observer.running)
     secrets = observer.run.secrets if observer.run else Secrets()
     warned = [secrets.scrub(text) for text in warnings.texts]
     if (error := result.error) is None:
-        return Reply("ran", None, duration_s, observer.node_times, warnings=warned, spent=spent)
+        return Reply("ran", None, duration_s, observer.node_times, warnings=warned, tainted=tainted)
 
     if not isinstance(error, PipelineError | RunHalted):
         traceback.print_exception(error)
@@ -92,7 +89,7 @@ def _run(graph: str, request: RunRequest, scratch: Path, plugins: Plugins) -> Re
         observer.node_times,
         secrets.scrub(read_output(2)),
         warnings=warned,
-        spent=spent,
+        tainted=tainted,
     )
 
 

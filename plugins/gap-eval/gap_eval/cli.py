@@ -12,7 +12,6 @@ from click.core import ParameterSource
 from gap_core.cli.flags import read_flags, run_flags
 from gap_core.cli.output import FAILED, INTERRUPTED, complain, json_option, print_json
 from gap_core.errors import BadInput
-from gap_core.interrupts import TERMINATING
 from gap_core.plugins import Plugins
 from gap_eval.evaluation import DEFAULT_TIMEOUT_S, evaluate
 from gap_eval.report import ProgressDisplay, percent, print_report
@@ -67,7 +66,7 @@ def eval_command(plugins: Plugins) -> click.Command:
         if not 0 <= min_success <= 1:
             raise BadInput(f"--min-success is {min_success:g}. Give a rate from 0 to 1, such as 0.95.")
         request = read_flags(plugins, values)
-        for number in TERMINATING:
+        for number in signal.SIGTERM, signal.SIGHUP:
             if signal.getsignal(number) is signal.SIG_DFL:  # Not under nohup.
                 signal.signal(number, signal.default_int_handler)
         display = ProgressDisplay()

@@ -120,11 +120,11 @@ def _complete(
     plan: Plan, store: Store, open_pool: Callable[[], Pool], on_progress: Callable[[Progress], object] | None
 ) -> None:
     """Run the episodes that have no saved outcome."""
-    tell, scrub = on_progress or (lambda progress: None), plan.secrets.scrub
+    notify, scrub = on_progress or (lambda progress: None), plan.secrets.scrub
     work = [(graph, case) for case in plan.cases for graph in range(len(plan.graphs))]
     saved = [store.outcomes[each] for each in work if each in store.outcomes]
     done, failed = len(saved), sum(not outcome.success for outcome in saved)
-    tell(Progress(store.folder, len(work), done, failed, None))
+    notify(Progress(store.folder, len(work), done, failed, None))
     if done == len(work):
         return
     with closing(open_pool()) as pool:
@@ -141,7 +141,7 @@ def _complete(
             )
             outcome = store.add(outcome, reply.trace, reply.links, scrub(reply.output))
             done, failed = done + 1, failed + (not outcome.success)
-            tell(Progress(store.folder, len(work), done, failed, outcome))
+            notify(Progress(store.folder, len(work), done, failed, outcome))
 
 
 def _unless_refused(replies: Iterable[tuple[_Work, Reply]], cases: int) -> Iterator[tuple[_Work, Reply]]:
@@ -152,7 +152,7 @@ def _unless_refused(replies: Iterable[tuple[_Work, Reply]], cases: int) -> Itera
             yield (graph, case), reply
             continue
         held.setdefault(graph, []).append(((graph, case), reply))
-        if reply.status == "unfit" or case.cassette is None or len(held[graph]) == cases:
+        if reply.status == "unusable" or case.cassette is None or len(held[graph]) == cases:
             raise BadInput(reply.failure and reply.failure.message)
     for refusals in held.values():
         yield from refusals

@@ -6,7 +6,6 @@ The same host serves `gap eval` on this machine, and each worker of a Dask clust
 from __future__ import annotations
 
 import shutil
-import subprocess
 import tempfile
 import threading
 from pathlib import Path
@@ -16,13 +15,14 @@ import attrs
 from gap_eval import files
 from gap_eval.messages import Episode, Failure, Job, Order, Reply, decode, encode
 from gap_eval.process import CRASHED, TRACE_FOLDER, Process
+from gap_supervisor import Watchdog
 
 MAX_MESSAGE_CHARS = 4000
 
-_SHUTDOWN_SPREAD_S = 0.25
+_SHUTDOWN_WAIT_S = 0.25
 _LEAST_FREE_BYTES = 2**21
-# Its input ends when this process does, even by `kill -9`. An episode that is being killed may still write.
-_JANITOR = 'read line; rm -rf "$0" || { sleep 1; rm -rf "$0"; }'
+# It tries twice, as an episode that is being killed may still write.
+_REMOVE_FOLDER = 'rm -rf "$1" || { sleep 1; rm -rf "$1"; }'
 
 
 class Host:
@@ -32,13 +32,7 @@ class Host:
         job = decode(packed_job, Job)
         self._job = attrs.evolve(job, files={})
         self._folder = Path(tempfile.mkdtemp(prefix="gap-eval-", dir=inside)).resolve()
-        self._janitor = subprocess.Popen(
-            ["/bin/sh", "-c", _JANITOR, self._folder],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
+        self._cleanup = Watchdog(_REMOVE_FOLDER, str(self._folder))
         self._mirror = self._folder / "files"
         self._lock = threading.Lock()
         self._closed = threading.Event()
@@ -63,7 +57,7 @@ class Host:
             reply = self._run(decode(packed_episode, Episode))
             # A shutdown signals every process of a machine, and may reach the child just before us.
             if reply.failure and reply.failure.error == CRASHED:
-                self._closed.wait(_SHUTDOWN_SPREAD_S)
+                self._closed.wait(_SHUTDOWN_WAIT_S)
         except Exception:
             if not self._closed.is_set():
                 raise
@@ -71,30 +65,34 @@ class Host:
 
     def _run(self, episode: Episode) -> Reply:
         with tempfile.TemporaryDirectory(dir=self._folder, ignore_cleanup_errors=True) as scratch:
-            order, process, spent = self._order(episode, scratch), self._take(), True
+            order, process, tainted = self._order(episode, scratch), self._take(), True
             try:
                 reply = process.run(order, self._job.timeout_s)
-                spent = reply.spent
+                tainted = reply.tainted
             finally:
-                self._release(process, spent)
-            return self._for_home(reply, scratch)
+                self._release(process, tainted)
+            return self._for_user(reply, scratch)
 
-    def _for_home(self, reply: Reply, scratch: str) -> Reply:
+    def _for_user(self, reply: Reply, scratch: str) -> Reply:
         """The reply in the user's own paths, and with the trace of a failure."""
 
-        def at_home(text: str) -> str:
+        def with_user_paths(text: str) -> str:
             return text.replace(str(self._mirror), "").replace(f"{scratch}/cassette/", "")
 
-        reply = attrs.evolve(reply, warnings=[at_home(text)[:MAX_MESSAGE_CHARS] for text in reply.warnings])
+        reply = attrs.evolve(
+            reply, warnings=[with_user_paths(text)[:MAX_MESSAGE_CHARS] for text in reply.warnings]
+        )
         if reply.failure is None:
             return reply
         if shutil.disk_usage(scratch).free < _LEAST_FREE_BYTES:  # That is not the workflow's failure.
             message = f"The disk of {self._folder.parent} is full. Make room; the same command resumes."
-            return Reply("unfit", Failure(None, "BadInput", message))
+            return Reply("unusable", Failure(None, "BadInput", message))
         node, error, message = attrs.astuple(reply.failure)
-        failure = Failure(node, error[:MAX_MESSAGE_CHARS], at_home(message)[:MAX_MESSAGE_CHARS])
+        failure = Failure(node, error[:MAX_MESSAGE_CHARS], with_user_paths(message)[:MAX_MESSAGE_CHARS])
         trace, links = files.read_trace(Path(scratch, TRACE_FOLDER))
-        return attrs.evolve(reply, failure=failure, output=at_home(reply.output), trace=trace, links=links)
+        return attrs.evolve(
+            reply, failure=failure, output=with_user_paths(reply.output), trace=trace, links=links
+        )
 
     def _order(self, episode: Episode, scratch: str) -> Order:
         job = self._job
@@ -119,10 +117,10 @@ class Host:
             self._busy.add(process)
             return process
 
-    def _release(self, process: Process, spent: bool) -> None:
+    def _release(self, process: Process, tainted: bool) -> None:
         with self._lock:
             self._busy.remove(process)
-            if spent or self._closed.is_set():
+            if tainted or self._closed.is_set():
                 process.close()
             else:
                 self._idle.append(process)
@@ -137,4 +135,4 @@ class Host:
                 process.kill()
             while self._idle:
                 self._idle.pop().close()
-            self._janitor.communicate(b"\n")
+            self._cleanup.trigger()

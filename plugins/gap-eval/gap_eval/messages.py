@@ -67,8 +67,8 @@ class NodeTime:
 
 @attrs.frozen
 class Reply:
-    status: Literal["ran", "refused", "unfit", "lost"] = "ran"
-    """`refused`: bad input. `unfit`: this worker can run no episode. `lost`: the worker closed under it."""
+    status: Literal["ran", "refused", "unusable", "lost"] = "ran"
+    """`refused`: bad input. `unusable`: this worker can run no episode. `lost`: the worker shut down meanwhile."""
     failure: Failure | None = None
     duration_s: float = 0.0
     node_times: dict[str, NodeTime] = attrs.field(factory=dict)
@@ -79,23 +79,23 @@ class Reply:
     links: dict[str, str] = attrs.field(factory=dict)
     """The further names of those files: an array that passed through five nodes travels once."""
     warnings: list[str] = attrs.field(factory=list)
-    spent: bool = False
-    """Whether the process must not run another episode."""
+    tainted: bool = False
+    """Whether the process must not run another episode, as it died or left threads running."""
 
 
-_CONVERTER = cattrs.Converter()
-_CONVERTER.register_structure_hook(bytes, lambda value, _: memoryview(value).tobytes())
+CONVERTER = cattrs.Converter()
+CONVERTER.register_structure_hook(bytes, lambda value, _: memoryview(value).tobytes())
 
 
 def encode(message: Any) -> bytes:
-    packed: bytes = msgpack.packb(_CONVERTER.unstructure(message), unicode_errors="surrogatepass")
+    packed: bytes = msgpack.packb(CONVERTER.unstructure(message), unicode_errors="surrogatepass")
     return packed
 
 
 def decode(packed: bytes, kind: type[_T]) -> _T:
     try:
         data = msgpack.unpackb(packed, strict_map_key=False, unicode_errors="surrogatepass")
-        return _CONVERTER.structure(data, kind)
+        return CONVERTER.structure(data, kind)
     except (cattrs.BaseValidationError, ValueError, TypeError) as fault:
         raise PipelineError(
             f"A {kind.__name__} could not be read. Install the same gap-eval here and on every worker."

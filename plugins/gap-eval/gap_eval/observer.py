@@ -6,6 +6,7 @@ import logging
 import os
 import threading
 import time
+from typing import Any
 
 from gap_core import hookimpl
 from gap_core.context import NodeContext
@@ -48,6 +49,8 @@ class Observer:
         self._last_route: RouteTaken | None = None
         self._caught_before_route: NodeExecutionError | None = None
         self._caught_by_then: NodeExecutionError | None = None
+        self._containers: set[NodeContext] = set()
+        """The running visits inside which other nodes have run."""
         self.run: Run | None = None
         self.running: dict[NodeContext, float] = {}
         self.node_times: dict[str, NodeTime] = {}
@@ -63,7 +66,7 @@ class Observer:
     def handle(self, event: Event) -> None:
         with self._lock:
             if isinstance(event, NodeStarted):
-                self.running[event.ctx] = time.perf_counter()
+                self._started(event.ctx)
                 self._note_node()
             elif isinstance(event, NodeFinished):
                 self._finished(event)
@@ -76,13 +79,23 @@ class Observer:
     def close(self, result: ExecutionResult) -> None:
         pass
 
+    def _started(self, ctx: NodeContext) -> None:
+        outer: Any = ctx.parent
+        while outer is not None and outer not in self.running:
+            outer = outer.parent
+        if outer is not None:
+            self._containers.add(outer)
+        self.running[ctx] = time.perf_counter()
+
     def _finished(self, event: NodeFinished) -> None:
         ctx = event.ctx
         elapsed_s = time.perf_counter() - self.running.pop(ctx)
         if isinstance(event.error, RunHalted):
             self._halted_in.setdefault(event.error, ctx.node.id)
         # A subgraph's time is its nodes', and a stream's is that of its whole scope.
-        if not ctx.detached and not ctx.scope.plan.nodes[ctx.node.name].action.contains_nodes:
+        if ctx in self._containers:
+            self._containers.remove(ctx)
+        elif not ctx.detached:
             so_far = self.node_times.get(ctx.node.id, NodeTime(0, 0.0))
             self.node_times[ctx.node.id] = NodeTime(so_far.visits + 1, so_far.total_s + elapsed_s)
 

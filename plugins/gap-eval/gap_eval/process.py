@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import os
 import signal
-import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from multiprocessing.connection import Pipe
+from multiprocessing.connection import Connection
 from pathlib import Path
 
 from gap_core.errors import PipelineError
 from gap_eval.messages import Failure, Order, Reply, decode, encode
+from gap_supervisor import Child, close_in_forks
 
 NODE_FILE = "node"
 TRACE_FOLDER = "trace"
@@ -24,10 +24,10 @@ MAX_OUTPUT_BYTES = 2**16
 
 _START_TIMEOUT_S = 120.0
 _EXIT_WAIT_S = 1.0
-_POLL_S = 0.2
+_LONGEST_WAIT_S = 2e6  # poll() counts milliseconds in 32 bits.
 
 # The parent's search path, so that the child finds the same plugins.
-_PROGRAM = "import sys; sys.path[:] = sys.argv[2:]; from gap_eval.child import main; main(int(sys.argv[1]))"
+_PROGRAM = "import sys; sys.path[:] = sys.argv[1:-1]; from gap_eval.child import main; main()"
 
 # The processes already fill the cores, and a library's own threads would only fight over them.
 _ONE_THREAD = dict.fromkeys(
@@ -47,22 +47,17 @@ class Process:
 
     def __init__(self, environment: Mapping[str, str], folder: Path) -> None:
         self._output = tempfile.TemporaryFile("a+b", dir=folder)  # noqa: SIM115 - `close` closes it
-        self._connection, theirs = Pipe()
+        self._child = Child(
+            [sys.executable, "-u", "-c", _PROGRAM, *sys.path],
+            environment={**_ONE_THREAD, **os.environ, **environment},
+            output=self._output.fileno(),
+        )
+        self._connection = close_in_forks(Connection(os.dup(self._child.socket.fileno())))
         self._ready = False
-        with theirs:
-            self._child = subprocess.Popen(
-                [sys.executable, "-u", "-c", _PROGRAM, str(theirs.fileno()), *sys.path],
-                stdin=subprocess.PIPE,
-                stdout=self._output,
-                stderr=self._output,
-                pass_fds=[theirs.fileno()],
-                env={**_ONE_THREAD, **os.environ, **environment},
-                start_new_session=True,  # Ctrl-C is for the parent, and must not read as a failed episode.
-            )
 
     @property
     def alive(self) -> bool:
-        return self._child.poll() is None
+        return self._child.alive
 
     def run(self, order: Order, timeout_s: float) -> Reply:
         if not self._ready and self._receive(_START_TIMEOUT_S) is None:
@@ -73,50 +68,42 @@ class Process:
         began_at = time.monotonic()
         with suppress(OSError):  # It has died, which shows next.
             self._connection.send_bytes(encode(order))
+        timeout_s = min(timeout_s, _LONGEST_WAIT_S)
         if (packed := self._receive(timeout_s)) is not None:
             return decode(packed, Reply)
 
         duration_s = time.monotonic() - began_at
         if duration_s >= timeout_s and self.alive:
-            self._child.send_signal(signal.SIGUSR1)  # It prints where each of its threads is, and ends.
+            self._child.kill(signal.SIGUSR1)  # It prints where each of its threads is, and ends.
             self._end()
             error, message = TIMED_OUT, f"It was still running after {timeout_s:g} s."
-        elif (status := self._end()) < 0:
-            error, message = (
-                CRASHED,
-                f"Its process was killed by signal {-status} ({signal.strsignal(-status)}).",
-            )
         else:
-            error, message = CRASHED, f"Its process exited with status {status}."
+            self._end()
+            error, message = CRASHED, f"Its process {self._child.describe_exit()}."
         node = None
         with suppress(FileNotFoundError):
             node = Path(order.scratch, NODE_FILE).read_bytes().partition(b"\0")[0].decode(errors="replace")
         output = read_output(self._output.fileno())
-        return Reply("ran", Failure(node or None, error, message), duration_s, output=output, spent=True)
+        return Reply("ran", Failure(node or None, error, message), duration_s, output=output, tainted=True)
 
     def _receive(self, timeout_s: float) -> bytes | None:
-        deadline = time.monotonic() + timeout_s
         with suppress(EOFError, OSError):
-            # A process that it forked may hold the socket open after it has died.
-            while (left_s := deadline - time.monotonic()) > 0 and (self.alive or self._connection.poll()):
-                if self._connection.poll(min(left_s, _POLL_S)):
-                    return self._connection.recv_bytes()
+            if self._connection.poll(timeout_s):
+                return self._connection.recv_bytes()
         return None
 
-    def _end(self) -> int:
-        with suppress(subprocess.TimeoutExpired):
-            self._child.wait(_EXIT_WAIT_S)
-        self.kill()
-        return self._child.wait()
+    def _end(self) -> None:
+        self._child.wait(_EXIT_WAIT_S)
+        self._child.kill()
+        self._child.wait()
 
     def kill(self) -> None:
         """End it and all that it started, from any thread."""
-        assert self._child.stdin
         self._child.kill()
-        self._child.stdin.close()  # Its shell then kills the rest of its group.
 
     def close(self) -> None:
-        self.kill()
+        self._child.kill()
         self._child.wait()
+        self._child.socket.close()
         self._connection.close()
         self._output.close()

@@ -16,10 +16,11 @@ from typing import Any
 import attrs
 
 from gap_core.errors import BadInput
-from gap_core.parsing import CONVERTER
 from gap_eval import files
+from gap_eval.messages import CONVERTER
 from gap_eval.request import Case
 from gap_eval.results import Outcome
+from gap_supervisor import close_in_forks
 
 FORMAT = "gap-eval"
 FORMAT_VERSION = 1
@@ -81,7 +82,7 @@ class Store:
         path = folder / RESULTS
         if not path.exists() and any(folder.iterdir()):
             raise BadInput(f"{folder} holds other files. Give --out a new or empty folder.")
-        self._file = path.open("a+b")
+        self._file = close_in_forks(path.open("a+b"))  # A fork would keep it locked.
         try:
             self._lock(path)
             earlier, outcomes = read_results(path)
@@ -132,7 +133,7 @@ class Store:
         draft.replace(self.folder / REPORT)
 
     def close(self) -> None:
-        """A folder that got no outcome is removed, so that it does not refuse the mended command."""
+        """A folder that got no outcome is removed, so that it does not refuse the corrected command."""
         with suppress(OSError), self._file:
             if getattr(self, "outcomes", None) == {}:
                 (self.folder / RESULTS).unlink()

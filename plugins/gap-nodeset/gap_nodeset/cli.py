@@ -76,10 +76,10 @@ def _accepted(listener: socket.socket, context: ssl.SSLContext) -> Iterator[Call
         except OSError:  # Out of descriptors, until a connection ends or a handshake times out.
             time.sleep(0.1)
         else:
-            yield partial(_shake_hands, connection, host, context)
+            yield partial(_handshake, connection, host, context)
 
 
-def _shake_hands(connection: socket.socket, host: str, context: ssl.SSLContext) -> Channel:
+def _handshake(connection: socket.socket, host: str, context: ssl.SSLContext) -> Channel:
     try:
         with connection:
             tls.tune(connection)
@@ -87,5 +87,5 @@ def _shake_hands(connection: socket.socket, host: str, context: ssl.SSLContext) 
     except OSError:
         complain(f"Refused a client at {host} that did not show the key.", label="warning")
         raise
-    channel.allow(None)
+    channel.set_timeout(None)
     return channel

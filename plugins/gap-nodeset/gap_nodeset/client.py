@@ -20,7 +20,7 @@ from gap_nodeset import messages
 from gap_nodeset.local import LocalServer
 from gap_nodeset.output import Relay
 from gap_nodeset.spec import Spec
-from gap_nodeset.wire import Channel, Packet, Rubbish
+from gap_nodeset.wire import Channel, Packet, ProtocolError
 
 if TYPE_CHECKING:
     from gap_core.context import NodeContext
@@ -32,7 +32,7 @@ _Outcome = tuple[Any, BaseException | None]
 
 
 class Peer(Protocol):
-    """A server. The texts that it returns go on from "The nodeset X"."""
+    """A server. Each text that it returns completes a sentence that begins "The nodeset X"."""
 
     @property
     def alive(self) -> bool: ...
@@ -41,7 +41,7 @@ class Peer(Protocol):
         """A new connection, whose greeting is to be read inside the block."""
 
     def give_up(self, reason: str) -> str:
-        """It hangs or sends rubbish: stop it, if it is ours to stop."""
+        """It hangs or breaks the protocol: stop it, if it is ours to stop."""
 
     def explain(self, fault: OSError) -> str:
         """Why a connection broke."""
@@ -71,7 +71,7 @@ class Client:
         self._show = show
         self._lock = threading.Lock()
         self._peer: Peer | None = None
-        self._unready_since: float | None = None
+        self._starting_since: float | None = None
         self._idle: list[tuple[Peer, Channel]] = []
         self._tools: list[Tool] | None = None
         self._closed = False
@@ -132,7 +132,7 @@ class Client:
         reusable = False
         try:
             with token.on_cancel(channel.abort):
-                outcome = self._converse(request, ctx, channel, timeout_s)
+                outcome = self._exchange(request, ctx, channel, timeout_s)
             reusable = not token.is_set() and not self._closed
         except OSError as fault:
             token.raise_if_set()
@@ -144,10 +144,10 @@ class Client:
                 channel.close()
         return outcome
 
-    def _converse(
+    def _exchange(
         self, request: Packet, ctx: NodeContext, channel: Channel, timeout_s: float | None
     ) -> _Outcome:
-        channel.allow(timeout_s)
+        channel.set_timeout(timeout_s)
         channel.send(request)
         while True:
             match channel.receive():
@@ -155,21 +155,24 @@ class Client:
                     return value, None
                 case ["error", fault]:
                     return None, messages.read_error(fault)
-                case ["output", str(text)]:  # It wins no time, as a tool that hangs may go on printing.
+                case [
+                    "output",
+                    str(text),
+                ]:  # It does not restart the timeout: a hung tool may go on printing.
                     self._relay.deliver(self.spec.name, text)
                 case ["publish", value]:
                     ctx.publish(value)
-                    channel.allow(timeout_s)
+                    channel.set_timeout(timeout_s)
                 case ["tool", str(name), dict(arguments)]:
                     try:
                         self._relay.secrets.learn(value := ctx.tool(name, **arguments))
                         answer = messages.result(value, name)
                     except Exception as fault:
                         answer = messages.error(fault, name)
-                    channel.allow(timeout_s)
+                    channel.set_timeout(timeout_s)
                     channel.send(answer)
                 case _:
-                    raise Rubbish("a message that is no answer")
+                    raise ProtocolError("a message that is not an answer")
 
     def _take_idle(self) -> tuple[Peer, Channel] | None:
         while True:
@@ -192,7 +195,7 @@ class Client:
                     self._peer = self._open()
                 except OSError as fault:
                     raise _Unavailable(f"The nodeset {self.spec.name} cannot start: {fault}.") from None
-                self._unready_since = time.perf_counter()
+                self._starting_since = time.perf_counter()
                 self._show(f"{'Reaching' if self.spec.address else 'Starting'} the nodeset {self.spec.name}")
             return self._peer
 
@@ -216,23 +219,23 @@ class Client:
             token.raise_if_set()
             raise self._failure(peer, fault, "start_timeout_s") from None
         with self._lock:
-            began_at, self._unready_since = self._unready_since, None
+            began_at, self._starting_since = self._starting_since, None
         if began_at is not None:
             self._show(f"The nodeset {self.spec.name} is ready after {time.perf_counter() - began_at:.1f} s")
         return peer, channel
 
     def _greet(self, channel: Channel) -> None:
-        channel.allow(self.spec.start_timeout_s)
+        channel.set_timeout(self.spec.start_timeout_s)
         with suppress(CodecError):
             match channel.receive():
                 case ["hello", tools]:
                     if self._tools is None:
                         self._tools = [self._proxy(tool) for tool in messages.read_hello(tools)]
                     return
-        raise Rubbish("a message that is no greeting")
+        raise ProtocolError("a message that is not a greeting")
 
     def _failure(self, peer: Peer, fault: OSError, limit: str) -> _Unavailable:
-        if isinstance(fault, Rubbish):
+        if isinstance(fault, ProtocolError):
             what = peer.give_up(f"sent {fault}")
         elif isinstance(fault, TimeoutError) and fault.errno is None:  # With an errno it is TCP's, not ours.
             what = peer.give_up(f"gave no answer within {limit}={getattr(self.spec, limit):g}")

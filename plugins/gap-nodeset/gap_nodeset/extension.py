@@ -13,11 +13,10 @@ from typing import TYPE_CHECKING
 from gap_core.cli.output import complain
 from gap_core.errors import BadInput
 from gap_core.manifest import NODESET_FILES, named_tools
-from gap_core.registry import prefix_of
 from gap_core.tools import Tool, ToolPack
 from gap_nodeset.client import Client
 from gap_nodeset.output import TraceRelay
-from gap_nodeset.sources import files_of, installed_offers, is_path, prefixes_in
+from gap_nodeset.sources import files_of, installed_offers, is_path, prefix_of, prefixes_in
 from gap_nodeset.spec import Spec, paths_in, read_specs
 
 if TYPE_CHECKING:
@@ -52,7 +51,7 @@ def attach(setup: Setup) -> None:
 
 
 def share_files(setup: Setup) -> None:
-    """A cassette compares its tools with the source of those that are here. For a replay, none need be."""
+    """List the nodesets' source files, for a cassette to compare. In a replay they may be missing."""
     paths = filter(os.path.exists, paths_in(setup.options["nodesets"]))
     setup.shared[NODESET_FILES] = [file for path in paths for file in files_of(path)]
 

@@ -25,33 +25,33 @@ _HELD_CHARACTERS = 6 << 20
 _LEFT_OUT = "[Some output is left out here, as this client fell behind.]\n"
 
 
-class _Listener:
-    """A call in progress. Output goes to it on another thread, so that a client that is not reading stalls nobody."""
+class _OutputSender:
+    """Sends output to one call's client, on another thread, so that a client that is not reading stalls nobody."""
 
     def __init__(self, ctx: ServerContext) -> None:
         self.ctx = ctx
         self._lock = threading.Lock()
         self._unsent = io.StringIO()
-        self._sender: threading.Thread | None = None
+        self._thread: threading.Thread | None = None
 
-    def tell(self, text: str) -> None:
+    def add(self, text: str) -> None:
         with self._lock:
             if (room := _HELD_CHARACTERS - self._unsent.tell()) > 0:
                 self._unsent.write(text if len(text) < room else text + _LEFT_OUT)
-            if self._sender is None:
-                self._sender = threading.Thread(target=self._send, daemon=True)
-                self._sender.start()
+            if self._thread is None:
+                self._thread = threading.Thread(target=self._send, daemon=True)
+                self._thread.start()
 
     def wait(self) -> None:
-        if sender := self._sender:
-            sender.join()
+        if thread := self._thread:
+            thread.join()
 
     def _send(self) -> None:
         while True:
             with self._lock:
                 text, self._unsent = self._unsent.getvalue(), io.StringIO()
                 if not text:
-                    self._sender = None
+                    self._thread = None
                     return
             self.ctx.send_output(text)
 
@@ -62,7 +62,7 @@ class Front(Relay):
     def __init__(self, spec: Spec) -> None:
         super().__init__()
         self._client = Client(spec, self, show=lambda text: self.deliver(spec.name, text + "\n"))
-        self._calls: list[_Listener] = []
+        self._calls: list[_OutputSender] = []
         self._calls_lock = threading.Lock()
 
     def tools(self) -> list[Tool]:
@@ -77,15 +77,15 @@ class Front(Relay):
         @wraps(tool.function)
         def call(*, ctx: ServerContext, **arguments: Any) -> Any:
             with self._calls_lock:
-                self._calls.append(listener := _Listener(ctx))
+                self._calls.append(sender := _OutputSender(ctx))
             try:
                 self.secrets.learn(result := tool.function(ctx=ctx, **arguments))
                 return result
             finally:
                 self.drain()
                 with self._calls_lock:
-                    self._calls.remove(listener)
-                listener.wait()
+                    self._calls.remove(sender)
+                sender.wait()
 
         return attrs.evolve(tool, function=call)
 
@@ -94,9 +94,9 @@ class Front(Relay):
         with suppress(OSError):
             click.echo(text, nl=False, err=True)
         with self._calls_lock:
-            for listener in {each.ctx.caller: each for each in self._calls}.values():
-                listener.tell(text)
+            for sender in {each.ctx.caller: each for each in self._calls}.values():
+                sender.add(text)
 
-    def last_words(self, output: Output) -> str:
-        words = super().last_words(output)
-        return words if self._calls else ""  # With no client to tell, they are already on the terminal.
+    def last_lines(self, output: Output) -> str:
+        lines = super().last_lines(output)
+        return lines if self._calls else ""  # With no client to tell, they are already on the terminal.

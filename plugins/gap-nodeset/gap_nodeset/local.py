@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import os
-import signal
 import socket
-import subprocess
 import sys
 import textwrap
 import threading
@@ -15,8 +13,8 @@ from contextlib import contextmanager, suppress
 
 from gap_nodeset.output import Relay
 from gap_nodeset.spec import Spec
-from gap_nodeset.trays import Trays, new_trays
 from gap_nodeset.wire import Channel
+from gap_supervisor import Child
 
 _EXIT_WAIT_S = 1.0
 _SOCKET_BUFFER_BYTES = 4 << 20
@@ -29,9 +27,9 @@ sys.path[:] = filter(None, sys.path)
 try:
     from gap_nodeset.child import main
 except ImportError as fault:
-    sys.exit("%s cannot be a server (%s). Install gap-core and plugins/gap-nodeset there, from gap's source."
-             % (sys.executable, fault))
-main(*sys.argv[1:])
+    sys.exit("%s cannot be a server (%s). Install gap there, from its source: "
+             "pip install . plugins/gap-supervisor plugins/gap-nodeset" % (sys.executable, fault))
+main(sys.argv[1])
 """
 
 
@@ -50,39 +48,28 @@ class LocalServer:
     """One process, from its start to its end. Making one does not wait for it to be ready."""
 
     def __init__(self, spec: Spec, relay: Relay) -> None:
-        self._control, control = socket.socketpair()
-        reading, writing = os.pipe()
         self._relay = relay
-        self._output = relay.listen(reading, spec.name)
-        try:
-            self._process = subprocess.Popen(
-                [spec.python or sys.executable, "-c", _PROGRAM, spec.source, str(control.fileno())],
-                stdin=subprocess.PIPE,
-                stdout=writing,
-                stderr=writing,
-                pass_fds=[control.fileno()],
-                env=_environment(spec),
-                start_new_session=True,  # Ctrl-C is for the run, which then cancels its calls.
-            )
-        except OSError:
-            self._control.close()
-            raise
-        finally:
-            control.close()
-            os.close(writing)
         self._lock = threading.Lock()
         self._channels = weakref.WeakSet[Channel]()
         self._killed_because = ""
-        self._ended = threading.Event()
-        threading.Thread(target=self._watch, name="gap-nodeset-watch", daemon=True).start()
+        reading, writing = os.pipe()
+        self._output = relay.listen(reading, spec.name)
+        command = [str(spec.python or sys.executable), "-c", _PROGRAM, spec.source]
+        try:
+            with self._lock:  # `_on_exit` needs `_child`, and may be called at once.
+                self._child = Child(
+                    command, environment=_environment(spec), output=writing, on_exit=self._on_exit
+                )
+        finally:
+            os.close(writing)
 
     @property
     def alive(self) -> bool:
         with self._lock:
-            if self._killed_because or self._ended.is_set():
+            if self._killed_because or not self._child.alive:
                 return False
-            # The server never writes here, so this is its end, which `_watch` may not have seen yet.
-            return not Channel(self._control).readable()
+            # The server never writes to this socket, so it is readable only if the server has just died.
+            return not Channel(self._child.socket).readable()
 
     @contextmanager
     def connecting(self) -> Iterator[Channel]:
@@ -91,12 +78,12 @@ class LocalServer:
             with suppress(OSError):
                 end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BUFFER_BYTES)
         # macOS drops a socket in transit if its sender closes it, so it stays open until the greeting.
-        with theirs, new_trays() as memory:
-            channel = Channel(ours, Trays(*memory, parent=True) if memory else None)
+        with theirs:
+            channel = Channel(ours)
             try:
                 with self._lock:
                     self._channels.add(channel)
-                socket.send_fds(self._control, [b"+"], [theirs.fileno(), *memory])
+                socket.send_fds(self._child.socket, [b"+"], [theirs.fileno()])
             except OSError:
                 channel.close()
                 raise
@@ -107,39 +94,31 @@ class LocalServer:
         return self._with_output(f"{reason}, so it was stopped.")
 
     def explain(self, fault: OSError) -> str:
-        if not self._ended.wait(_EXIT_WAIT_S):
+        if not self._child.wait(_EXIT_WAIT_S):
             return self.give_up("closed the connection")
         if self._killed_because:
             return f"was stopped, as it {self._killed_because} in another call."
-        if (status := self._process.returncode) < 0:
-            return self._with_output(f"was killed by signal {-status} ({signal.strsignal(-status)}).")
-        return self._with_output(f"exited with status {status}.")
+        return self._with_output(f"{self._child.describe_exit()}.")
 
     def hang_up(self) -> None:
         with suppress(OSError):
-            self._control.shutdown(socket.SHUT_WR)
+            self._child.socket.shutdown(socket.SHUT_WR)
 
     def wait(self) -> None:
-        if not self._ended.wait(_EXIT_WAIT_S):
+        if not self._child.wait(_EXIT_WAIT_S):
             self._kill("did not exit")
 
     def _kill(self, reason: str) -> None:
         self._killed_because = self._killed_because or reason
-        self._process.kill()
-        self._ended.wait(_EXIT_WAIT_S)
+        self._child.kill()
+        self._child.wait(_EXIT_WAIT_S)
 
     def _with_output(self, sentence: str) -> str:
-        last = self._relay.last_words(self._output)
+        last = self._relay.last_lines(self._output)
         return f"{sentence} Its last output:\n{textwrap.indent(last, '  ')}" if last else sentence
 
-    def _watch(self) -> None:
-        assert self._process.stdin
-        self._process.wait()
-        with suppress(OSError):  # Its own children go too.
-            os.killpg(self._process.pid, signal.SIGKILL)
+    def _on_exit(self) -> None:
         with self._lock:
-            self._process.stdin.close()
-            self._control.close()
-            self._ended.set()
+            self._child.socket.close()
             for channel in self._channels:
                 channel.abort()

@@ -23,7 +23,7 @@ from gap_core.manifest import Manifest
 from gap_core.parsing import parse
 from gap_core.raised import Raised
 from gap_core.tools import Tool
-from gap_nodeset.wire import Packet, Rubbish, packet
+from gap_nodeset.wire import Packet, ProtocolError, packet
 
 _T = TypeVar("_T")
 
@@ -84,7 +84,7 @@ def read_error(data: Any) -> BaseException:
     sent = _read(data, _Fault, "an error")
     fault = sent.raised.rebuild()
     if not _is_ordinary(fault):
-        raise Rubbish(f"{sent.raised.name!r:.100} as an error")
+        raise ProtocolError(f"{sent.raised.name!r:.100} as an error")
     fault.__cause__ = RemoteTraceback("\n" + sent.traceback.rstrip())
     return fault
 
@@ -98,5 +98,5 @@ def _read(data: Any, record: type[_T], what: str) -> _T:
     faults: list[Finding] = []
     read = parse(data, record, (), faults)
     if read is None:
-        raise Rubbish(f"{what} that cannot be read ({faults[0].path:.100}: {faults[0].message:.200})")
+        raise ProtocolError(f"{what} that cannot be read ({faults[0].path:.100}: {faults[0].message:.200})")
     return read

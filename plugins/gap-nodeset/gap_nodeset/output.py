@@ -92,7 +92,7 @@ class Relay(ABC):
         for output in outputs:
             output.drain()
 
-    def last_words(self, output: Output) -> str:
+    def last_lines(self, output: Output) -> str:
         """The end of a server's output, which may go back to an earlier run than the one that is told it."""
         text = self.secrets.scrub(output.last())
         return "\n".join(text[-_LAST_CHARACTERS:].splitlines()[-_LAST_LINES:]).strip()
@@ -115,10 +115,10 @@ class TraceRelay(Relay):
             self._held.append((nodeset, text))
             self._emit()
 
-    def last_words(self, output: Output) -> str:
+    def last_lines(self, output: Output) -> str:
         with self._lock:
             self._learn()
-        return super().last_words(output)
+        return super().last_lines(output)
 
     def join(self, run: Run) -> None:
         with self._lock:
@@ -134,8 +134,8 @@ class TraceRelay(Relay):
             del self._runs[run]
 
     def _learn(self) -> None:
-        for run, learnt in self._runs.items():
-            if (count := run.secrets.count) > learnt:
+        for run, learned in self._runs.items():
+            if (count := run.secrets.count) > learned:
                 self.secrets.learn(run.secrets.texts, secret=True)
                 self._runs[run] = count
 

@@ -1,4 +1,4 @@
-"""Answering calls. Each connection has a thread, and carries one call at a time."""
+"""Answering calls. Each connection carries one call at a time, and has a thread to listen and one to run tools."""
 
 from __future__ import annotations
 
@@ -9,33 +9,36 @@ import threading
 from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
 from functools import partial
-from types import CoroutineType
 from typing import Any
 
 from gap_core.cancel import CancelToken
 from gap_core.codec import CodecError
 from gap_core.errors import PipelineError, TaskCancelled, ToolError
 from gap_core.tools import Tool
-from gap_core.workers import Pool
 from gap_nodeset import messages
-from gap_nodeset.wire import Channel, Packet, Rubbish, packet
+from gap_nodeset.wire import Channel, Packet, ProtocolError, packet
 
 SERIAL = "serial"
 """The tag of tools that run one at a time, on the server's main thread."""
 _HUNG_UP = "The caller has stopped waiting."
+_GENERATOR = (
+    "It gave a generator, whose body would never run. Return a result, or stream values with ctx.publish."
+)
+
+_Jobs = queue.SimpleQueue[Callable[[], None] | None]
+"""None ends the thread that runs them."""
+
+
+def _run_jobs(jobs: _Jobs) -> None:
+    while job := jobs.get():
+        job()
 
 
 class Server:
     def __init__(self, tools: Iterable[Tool]) -> None:
         self.tools = {tool.name: tool for tool in tools}
-        self.awaited = {
-            name
-            for name, tool in self.tools.items()
-            if any(map(inspect.iscoroutinefunction, (tool.function, inspect.unwrap(tool.function))))
-        }
         self.hello = messages.hello(self.tools.values())
-        self.pool = Pool()
-        self.serial_jobs: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self.serial_jobs: _Jobs = queue.SimpleQueue()
 
     def run(self, openers: Iterable[Callable[[], Channel]]) -> None:
         """Serve until `openers` ends. Each is called on its connection's thread, so that it may be slow."""
@@ -48,8 +51,7 @@ class Server:
                 self.serial_jobs.put(None)
 
         threading.Thread(target=accept, daemon=True).start()
-        while job := self.serial_jobs.get():
-            job()
+        _run_jobs(self.serial_jobs)
 
     def _serve(self, opener: Callable[[], Channel]) -> None:
         with suppress(OSError), closing(opener()) as channel:
@@ -60,13 +62,16 @@ class _Connection:
     def __init__(self, server: Server, channel: Channel) -> None:
         self._server = server
         self._channel = channel
-        self._turn = threading.Lock()
+        self._io_lock = threading.Lock()
         """TLS cannot read on one thread while it writes on another."""
         self._answers: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._asking = False
+        self._jobs: _Jobs = queue.SimpleQueue()
         self.hung_up = CancelToken()
 
     def serve(self) -> None:
+        # Tools run on another thread, so that this one notices when the caller hangs up.
+        threading.Thread(target=_run_jobs, args=(self._jobs,), daemon=True).start()
         try:
             self.send(self._server.hello)
             while self._channel.readable(wait=True):
@@ -74,10 +79,11 @@ class _Connection:
         finally:
             self.hung_up.cancel(_HUNG_UP)
             self._answers.put(TaskCancelled(_HUNG_UP))
+            self._jobs.put(None)
 
     def send(self, parts: Packet) -> None:
         """If the caller has gone, that cancels the call."""
-        with self._turn:
+        with self._io_lock:
             try:
                 self._channel.send(parts)
             except OSError:
@@ -88,13 +94,13 @@ class _Connection:
         self._asking = True
         self.send(question)
         answer = self._answers.get()
-        if isinstance(answer, BaseException):  # The codec holds none, so it is no result.
+        if isinstance(answer, BaseException):  # A result is never an exception, as the codec sends none.
             raise answer
         return answer
 
     def _take_message(self) -> None:
         try:
-            with self._turn:
+            with self._io_lock:
                 message = self._channel.receive()
         except CodecError as fault:
             error = PipelineError(f"In the server, {sys.executable}: {fault}")
@@ -111,7 +117,7 @@ class _Connection:
             case ["error", fault] if self._asking:
                 self._hand_over(messages.read_error(fault))
             case _:
-                raise Rubbish
+                raise ProtocolError
 
     def _hand_over(self, answer: Any) -> None:
         self._asking = False
@@ -124,14 +130,8 @@ class _Connection:
             return
         if tool.takes_context:
             arguments["ctx"] = ServerContext(self, node_id, caller)
-        job = partial(self._answer, tool, arguments)
-        if SERIAL in tool.tags:
-            server.serial_jobs.put(job)
-        elif tool.takes_context or name in server.awaited:
-            # This thread goes back to listening, so that it can cancel the call.
-            server.pool.start(job, lambda: None)
-        else:
-            job()
+        jobs = server.serial_jobs if SERIAL in tool.tags else self._jobs
+        jobs.put(partial(self._answer, tool, arguments))
 
     def _answer(self, tool: Tool, arguments: dict[str, Any]) -> None:
         try:
@@ -146,8 +146,12 @@ class _Connection:
     def _invoke(self, tool: Tool, arguments: dict[str, Any]) -> Any:
         try:
             value = tool.function(**arguments)
-            # Only the result tells: a plain function may hand on a coroutine, or run the one that it wraps.
-            return _await(value, self.hung_up) if type(value) is CoroutineType else value
+            # The result is checked, not the function, as a decorator may hide what kind of function it is.
+            if inspect.isawaitable(value):
+                value = _await(value, self.hung_up)
+            if inspect.isgenerator(value) or inspect.isasyncgen(value):
+                raise ToolError(tool.name, _GENERATOR)
+            return value
         finally:
             if tool.takes_context:
                 arguments["ctx"].expire()
@@ -157,9 +161,12 @@ def _await(awaitable: Any, token: CancelToken) -> Any:
     import asyncio
 
     async def main() -> Any:
-        task = asyncio.ensure_future(awaitable)
-        with token.on_cancel(partial(asyncio.get_running_loop().call_soon_threadsafe, task.cancel)):
-            return await task
+        loop, task, value = asyncio.get_running_loop(), asyncio.current_task(), awaitable
+        assert task is not None
+        with token.on_cancel(partial(loop.call_soon_threadsafe, task.cancel)):
+            while inspect.isawaitable(value):
+                value = await value
+        return value
 
     return asyncio.run(main())
 
@@ -192,16 +199,16 @@ class ServerContext:
             connection.send(packet("output", text))
 
     def expire(self) -> None:
-        """The connection is about to carry another node's call, which a straggling thread must not join."""
+        """The connection is about to carry another node's call, so a thread that outlives the tool must not use it."""
         with self._lock:
             self._connection = None
 
-    def _through(self, move: Callable[[_Connection, Packet], Any], parts: Packet) -> Any:
+    def _through(self, method: Callable[[_Connection, Packet], Any], parts: Packet) -> Any:
         with self._lock:
             self.cancel_token.raise_if_set()
             if self._connection is None:
                 raise TaskCancelled("The call has ended.")
-            return move(self._connection, parts)
+            return method(self._connection, parts)
 
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(

@@ -10,12 +10,16 @@ from gap_core.errors import BadInput
 from gap_core.findings import listing, suggest
 from gap_core.kinds import NodeFault
 from gap_core.plugins import Plugins, load_plugins
-from gap_core.registry import check_prefix, prefix_of
 from gap_core.scripts import Scripts
 from gap_core.tools import Tool, ToolPack, marked_in
 
-# Text, not syntax, as the file may be written for a newer Python. The group is empty for a computed name.
+# Finds `@tool(...)` and its name's prefix, which is empty for a computed name. It is not parsed as Python,
+# as the file may be written for a newer version.
 _MARK = re.compile(r"""(?:@[\w.]+\.|(?<![\w.]))tool\(\s*(?:(?:name\s*=\s*)?["']([\w-]+)\.)?""")
+
+
+def prefix_of(tool_name: str) -> str:
+    return tool_name.partition(".")[0]
 
 
 def is_path(source: object) -> bool:
@@ -69,7 +73,6 @@ def load_tools(source: str) -> list[Tool]:
         raise BadInput(f'{source} holds no tool. Mark its functions with @tool(name="pack.verb").')
     by_name: dict[str, Tool] = {}
     for tool in tools:
-        check_prefix(tool.name, source)
         if by_name.setdefault(tool.name, tool).function != tool.function:
             raise BadInput(f"{source} has two tools named {tool.name!r}. Rename one.")
     return list(by_name.values())

@@ -1,7 +1,6 @@
 """Messages on a stream socket: a local socket pair, or TLS over TCP.
 
-A message is a header, the sizes of its buffers, the codec's body, then any buffers. A byte before
-them says whether they lie in the connection's `Trays` instead.
+A message is a header, the sizes of its buffers, the codec's body, then the buffers.
 """
 
 from __future__ import annotations
@@ -16,9 +15,9 @@ from contextlib import suppress
 from typing import Any
 
 from gap_core.codec import CodecError, decode, encode
-from gap_nodeset.trays import TRAY_BYTES, Trays
+from gap_supervisor import close_in_forks
 
-VERSION = 1
+VERSION = 2
 MAX_BODY_BYTES = 1 << 30
 MAX_MESSAGE_BYTES = 16 << 30
 MAX_BUFFERS = MAX_MESSAGE_BYTES >> 14
@@ -26,10 +25,7 @@ MAX_BUFFERS = MAX_MESSAGE_BYTES >> 14
 _MAGIC = b"gap"
 _HEADER = struct.Struct(">3sBII")
 _SIZE = struct.Struct(">Q")
-_ON_TRAY, _ON_SOCKET = b"T", b"S"
 _CHUNK_BYTES = 1 << 16
-_LINGER_S = 200e-6
-_RESTS_AFTER_A_MISS = 200
 _TOO_LARGE = (
     f"a message may hold {MAX_MESSAGE_BYTES >> 30} GiB, of which {MAX_BODY_BYTES >> 30} GiB outside arrays"
 )
@@ -37,7 +33,7 @@ _TOO_LARGE = (
 Packet = list[bytes | memoryview]
 
 
-class Rubbish(ConnectionError):
+class ProtocolError(ConnectionError):
     """The peer sent what this protocol does not allow."""
 
 
@@ -53,71 +49,46 @@ def packet(*message: object) -> Packet:
 class Channel:
     """One connection. Whatever goes wrong with it is an `OSError`, after which it can only be closed."""
 
-    def __init__(self, connection: socket.socket, trays: Trays | None = None) -> None:
-        self._socket = connection
-        self._trays = trays
+    def __init__(self, connection: socket.socket) -> None:
+        self._socket = close_in_forks(connection)
         self._poller = select.poll()
         self._poller.register(connection, select.POLLIN)
         self._deadline = math.inf
         self._chunk = memoryview(bytearray(_CHUNK_BYTES))
         self._ahead = bytearray()
-        self._rests = 0
 
-    def allow(self, timeout_s: float | None) -> None:
-        """Raise `TimeoutError` once the peer is silent for so long, or is still trickling so long from now."""
+    def set_timeout(self, timeout_s: float | None) -> None:
+        """Raise `TimeoutError` if the peer is silent for this long, or is still sending this long from now."""
         self._deadline = math.inf if timeout_s is None else time.monotonic() + timeout_s
         if timeout_s != self._socket.gettimeout():
             self._socket.settimeout(timeout_s)
 
     def send(self, parts: Packet) -> None:
-        if len(parts) > 1:
-            (head, *buffers), trays = parts, self._trays
-            on_tray = trays and trays.put(buffers)
-            parts = [b"".join([head, _ON_TRAY])] if on_tray else [b"".join([head, _ON_SOCKET]), *buffers]
         for part in parts:
-            self._keep_deadline()
+            self._check_deadline()
             self._socket.sendall(part)
 
     def receive(self) -> Any:
-        """The next message. After a `CodecError` the connection is still in step."""
-        self._linger()
+        """The next message. After a `CodecError` the connection is still usable."""
         magic, version, body_bytes, buffer_count = _HEADER.unpack(self._read(_HEADER.size))
         if magic != _MAGIC:
-            raise Rubbish("bytes that are no message")
+            raise ProtocolError("bytes that are not a message")
         if version != VERSION:
-            raise Rubbish(
+            raise ProtocolError(
                 f"version {version} of the protocol, not {VERSION}. Use one release of gap for both"
             )
         if body_bytes > MAX_BODY_BYTES or buffer_count > MAX_BUFFERS:
-            raise Rubbish(f"too much: {_TOO_LARGE}")
+            raise ProtocolError(f"too much: {_TOO_LARGE}")
         sizes = (
             struct.unpack(f">{buffer_count}Q", self._read(_SIZE.size * buffer_count)) if buffer_count else ()
         )
         if body_bytes + sum(sizes) > MAX_MESSAGE_BYTES:
-            raise Rubbish(f"too much: {_TOO_LARGE}")
-        if self._trays:
-            self._trays.out_is_free = True
+            raise ProtocolError(f"too much: {_TOO_LARGE}")
         return decode(self._read(body_bytes), self._read_buffers(sizes) if sizes else ())
 
     def readable(self, *, wait: bool = False) -> bool:
         """Whether the peer has sent something, or hung up. It takes nothing from the connection."""
-        if wait:
-            self._linger()
         return bool(self._ahead or self._poller.poll(None if wait else 0))
-
-    def _linger(self) -> None:
-        """Watch for a message for a moment before sleeping, as waking an idle core costs more than a quick call.
-
-        It is seldom tried where it fails: with a slow peer, or one that is waiting for this very core.
-        """
-        if self._rests:
-            self._rests -= 1
-            return
-        until = time.perf_counter() + _LINGER_S
-        while not self.readable():
-            if time.perf_counter() > until:
-                self._rests = _RESTS_AFTER_A_MISS
-                return
 
     def abort(self) -> None:
         """Make whatever another thread is doing with the connection fail at once."""
@@ -126,18 +97,17 @@ class Channel:
             socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
 
     def close(self) -> None:
-        self.abort()  # A forked child may hold the socket too.
+        self.abort()  # Closing alone would not wake a thread that is waiting on the socket.
         self._socket.close()
-        self._trays = None  # An error's traceback may keep the channel for long.
 
-    def _keep_deadline(self) -> None:
+    def _check_deadline(self) -> None:
         if time.monotonic() > self._deadline:
             raise TimeoutError
 
     def _arrived(self, count: int) -> int:
         if not count:
             raise ConnectionError("the connection was closed")
-        self._keep_deadline()
+        self._check_deadline()
         return count
 
     def _read(self, size: int) -> bytearray:
@@ -156,12 +126,7 @@ class Channel:
             # Unlike a bytearray these are not cleared first, and the decoded arrays take them over.
             buffers = [np.empty(size, np.uint8).data for size in sizes]
         except MemoryError:
-            raise Rubbish(f"arrays of {sum(sizes):,} bytes, for which there is no memory") from None
-        if self._read(1) == _ON_TRAY:
-            if not self._trays or sum(sizes) > TRAY_BYTES:
-                raise Rubbish("more than shared memory holds")
-            self._trays.take(buffers)
-            return buffers
+            raise ProtocolError(f"arrays of {sum(sizes):,} bytes, for which there is no memory") from None
         for buffer in buffers:
             filled = min(len(buffer), len(self._ahead))
             buffer[:filled] = self._read(filled)
