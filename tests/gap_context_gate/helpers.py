@@ -3,14 +3,25 @@ from pathlib import Path
 
 from click.testing import CliRunner
 from mcap.writer import Writer
+from rosbags.typesys import Stores, get_typestore
 
-from gap.jobs import ContextBinding, JobFactory, JobManager, JobResult, JobSpec, Message, StateChange
+from gap.jobs import (
+    ContextBinding,
+    JobFactory,
+    JobManager,
+    JobResult,
+    JobSpec,
+    Message,
+    StateChange,
+    open_source,
+)
 from gap_core.cli import cli
 from tests.graphs import ref, script, workflow, write
 
 POSE = ContextBinding("/pose", "pose")
 INFO = ContextBinding("/info", "info")
 JOB = "s:/cam"
+ROS2 = get_typestore(Stores.ROS2_HUMBLE)
 
 
 def command(*arguments):
@@ -67,6 +78,22 @@ class Rig:
 
     def outputs(self, job=JOB):
         return [each.outputs for each in self.results(job)]
+
+
+def play(path, *bindings, **options):
+    rig = Rig(*bindings)
+    rig.manager.run(open_source(path, **options))
+    return rig
+
+
+def make(store, kind, *fields):
+    return store.types[kind.replace("/", "/msg/")](*fields)
+
+
+def header(store, stamp=(1, 2)):
+    fields = make(store, "builtin_interfaces/Time", *stamp), "cam"
+    has_sequence_number = len(store.fielddefs["std_msgs/msg/Header"][1]) == 3
+    return make(store, "std_msgs/Header", *((0, *fields) if has_sequence_number else fields))
 
 
 def write_mcap(path, messages, encoding="json", **options):

@@ -18,16 +18,9 @@ from gap.jobs import ContextBinding, JobSpec, Message, SourceKind, Wanted, open_
 from gap_context_gate.ros import ros_decoder
 from gap_context_gate.sources import mcap, recording
 from gap_core import hookimpl
-from tests.gap_context_gate.helpers import INFO, POSE, Probe, Rig, write_mcap
+from tests.gap_context_gate.helpers import INFO, POSE, ROS2, Probe, Rig, header, make, play, write_mcap
 
-ROS2 = get_typestore(Stores.ROS2_HUMBLE)
 K = [600.0, 0, 319.5, 0, 600, 239.5, 0, 0, 1]
-
-
-def play(path, *bindings, **options):
-    rig = Rig(*bindings)
-    rig.manager.run(open_source(path, **options))
-    return rig
 
 
 NO_INDEX = {"use_statistics": False, "index_types": IndexType.NONE, "repeat_channels": False}
@@ -114,7 +107,7 @@ def test_a_ros_2_bag_that_is_cut_or_has_lost_messages_is_refused(storage):
     whole = file.read_bytes()
     for size in range(0, len(whole), len(whole) // 5):
         file.write_bytes(whole[: size - 100 * bool(size)])
-        with pytest.raises(BadInput, match="ros2 bag reindex"):
+        with pytest.raises(BadInput, match=r"ros2 bag reindex|mcap recover"):
             play("bag")
     file.write_bytes(whole)
     if file.suffix == ".db3":
@@ -233,15 +226,6 @@ def test_a_plugin_adds_a_source_through_the_hook():
         open_source("mine.mcap", plugins=[Plugin()])
 
 
-def make(store, kind, *fields):
-    return store.types[kind.replace("/", "/msg/")](*fields)
-
-
-def header(store):
-    fields = make(store, "builtin_interfaces/Time", 1, 2), "cam"
-    return make(store, "std_msgs/Header", *(fields if store is ROS2 else (0, *fields)))
-
-
 def image(store, pixels, encoding, padding=0):
     rows = np.pad(pixels.reshape(len(pixels), -1).view(np.uint8), ((0, 0), (0, padding)))
     shape, big = pixels.shape[:2], pixels.dtype.byteorder == ">"
@@ -255,7 +239,7 @@ def camera_info(store, k=K, binning=0, offset=0):
 
 
 def through_cdr(message):
-    return ros_decoder(message.__msgtype__)(bytes(ROS2.serialize_cdr(message, message.__msgtype__)))
+    return ros_decoder(message.__msgtype__)(bytes(ROS2.serialize_cdr(message, message.__msgtype__))).value
 
 
 @pytest.mark.parametrize("kind", ["ros1", "sqlite3", "mcap", "mcap file"])
@@ -315,4 +299,4 @@ def test_a_type_defined_in_idl_is_decoded():
     part = head + "module own {{ module msg {{ struct {0} {{ {1}; }}; }}; }};\n"
     definition = part.format("Outer", "sequence<own::msg::Inner> items") + part.format("Inner", "int32 n")
     payload = bytes([0, 1, 0, 0, 1, 0, 0, 0, 7, 0, 0, 0])
-    assert ros_decoder("own/msg/Outer", definition, idl=True)(payload) == {"items": [{"n": 7}]}
+    assert ros_decoder("own/msg/Outer", definition, idl=True)(payload).value == {"items": [{"n": 7}]}

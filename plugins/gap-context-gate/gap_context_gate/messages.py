@@ -2,20 +2,43 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 
 from gap_core.errors import describe
+
+# As ROS 2, ROS 1, Foxglove and protobuf name the two parts of a time.
+_TIME_FIELDS = (("sec", "nanosec"), ("secs", "nsecs"), ("sec", "nsec"), ("seconds", "nanos"))
+
+
+def header_stamp(value: Any) -> float | None:
+    """A dict's `header.stamp`, or Foxglove's `timestamp`, in seconds. Zero means that nobody set it."""
+    if not isinstance(value, dict):
+        return None
+    header = value.get("header")
+    stamp = header.get("stamp") if isinstance(header, dict) else value.get("timestamp")
+    if not isinstance(stamp, dict):
+        return None
+    for names in _TIME_FIELDS:
+        parts: list[Any] = [stamp.get(name) for name in names]
+        if all(isinstance(part, int) and abs(part) < 2**63 for part in parts):
+            return float(parts[0] + parts[1] / 1e9) or None
+    return None
 
 
 @attrs.frozen
 class Message:
     stream: str
     time: float
-    """Data time, in seconds."""
+    """Data time, in seconds: when it was logged, or when it arrived."""
     value: Any
+    stamp: float | None = attrs.field(
+        default=attrs.Factory(lambda self: header_stamp(self.value), takes_self=True)
+    )
+    """When it was measured, in seconds on the sender's clock. By default, the value's own header stamp."""
 
 
 class ContextOnly(Message):
@@ -29,11 +52,26 @@ class Unreadable:
     reason: str
 
 
-def decoded(decode: Callable[[bytes], Any], payload: bytes) -> Any:
+class Decoded(NamedTuple):
+    """The stamp is beside the value, as an image becomes a bare array."""
+
+    value: Any
+    stamp: float | None
+
+
+Decoder = Callable[[bytes], Decoded]
+
+
+def decode_json(payload: bytes) -> Decoded:
+    value = json.loads(payload)
+    return Decoded(value, header_stamp(value))
+
+
+def try_decode(decode: Decoder, payload: bytes) -> Decoded:
     try:
         return decode(payload)
     except Exception as fault:
-        return Unreadable(describe(fault))
+        return Decoded(Unreadable(describe(fault)), None)
 
 
 def own_copy(value: Any) -> Any:

@@ -35,7 +35,10 @@ def gap_stream_sources() -> Iterable[SourceKind]:
 
 
 def _is_bag(address: str) -> bool:
-    return address.endswith((".bag", ".db3")) or Path(address, "metadata.yaml").is_file()
+    return (
+        address.endswith((".bag", ".db3", ".db3.zstd", ".mcap.zstd"))
+        or Path(address, "metadata.yaml").is_file()
+    )
 
 
 def _is_zenoh(address: str) -> bool:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory  # type: ignore[import-untyped]
+
+from gap_context_gate.messages import Decoded, Decoder, header_stamp
 
 # By the numbers of FieldDescriptor.CPPTYPE_*.
 _DTYPES = {
@@ -21,11 +22,16 @@ _DTYPES = {
 }
 
 
-def protobuf_decoder(type_name: str, descriptor_set: bytes) -> Callable[[bytes], Any]:
+def protobuf_decoder(type_name: str, descriptor_set: bytes) -> Decoder:
     pool = descriptor_pool.DescriptorPool()
     message_factory.GetMessages(descriptor_pb2.FileDescriptorSet.FromString(descriptor_set).file, pool)
     kind = message_factory.GetMessageClass(pool.FindMessageTypeByName(type_name))
-    return lambda payload: _plain(kind.FromString(payload))
+
+    def decode(payload: bytes) -> Decoded:
+        value = _plain(kind.FromString(payload))
+        return Decoded(value, header_stamp(value))
+
+    return decode
 
 
 def _plain(value: Any) -> Any:

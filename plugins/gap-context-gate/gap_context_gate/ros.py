@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from rosbags.typesys import Stores, get_types_from_idl, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
+
+from gap_context_gate.messages import Decoded, Decoder, header_stamp
+from gap_context_gate.ros_types import full_name, known_versions, types_from_definition
+from gap_context_gate.zstd import decompress_cdr
 
 Fields = dict[str, Any]
 
@@ -18,21 +22,27 @@ _OPENCV = re.compile(r"(8|16|32|64)([USF])C([1-9]\d*)")
 _KINDS = {"U": "u", "S": "i", "F": "f"}
 
 
-def ros_decoder(
-    type_name: str, definition: str = "", *, idl: bool = False, ros1: bool = False
-) -> Callable[[bytes], Any]:
-    """A function from a payload, CDR unless `ros1`, to its value. A standard ROS 2 type needs no definition."""
-    package, _, name = type_name.replace("/msg/", "/").partition("/")
-    type_name = f"{package}/msg/{name}"
-    store = get_typestore(Stores.EMPTY if definition else Stores.LATEST)
-    if definition and idl:
-        # The parser has no preprocessor, and what a file includes is another part.
-        for part in re.split(r"(?m)^=+\nIDL: .*\n", re.sub(r"(?m)^[ \t]*#.*", "", definition)):
-            store.register(get_types_from_idl(part) if part.strip() else {})
-    elif definition:
-        store.register(get_types_from_msg(definition, type_name))
-    deserialize = store.deserialize_ros1 if ros1 else store.deserialize_cdr
-    return lambda payload: _value_of(deserialize(payload, type_name), store)
+def ros_decoder(type_name: str, definition: str = "", *, idl: bool = False, ros1: bool = False) -> Decoder:
+    """Decodes CDR, unless `ros1`. With no definition, the newest version of the type that fits is used."""
+    type_name = full_name(type_name)
+    stores = (
+        [types_from_definition(type_name, definition, idl=idl)] if definition else known_versions(type_name)
+    )
+
+    def decode_with(store: Typestore, payload: bytes) -> Decoded:
+        deserialize = store.deserialize_ros1 if ros1 else store.deserialize_cdr
+        message = deserialize(payload, type_name)
+        header = _value_of(getattr(message, "header", None), store)
+        return Decoded(_value_of(message, store), header_stamp({"header": header}))
+
+    def decode(payload: bytes) -> Decoded:
+        payload = payload if ros1 else decompress_cdr(payload)
+        for store in stores[:-1]:
+            with suppress(Exception):
+                return decode_with(store, payload)
+        return decode_with(stores[-1], payload)
+
+    return decode
 
 
 def _value_of(message: Any, store: Typestore) -> Any:

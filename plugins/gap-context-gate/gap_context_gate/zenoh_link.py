@@ -13,7 +13,7 @@ from typing import Any
 import zenoh
 import zenoh.ext
 
-from gap_context_gate.messages import ContextOnly, Message, decoded
+from gap_context_gate.messages import ContextOnly, Decoded, Decoder, Message, decode_json, try_decode
 from gap_core.errors import BadInput
 
 LOCAL_ROUTER = "tcp/127.0.0.1:7447"
@@ -83,7 +83,8 @@ class ZenohLink:
             elif unstamped is not None:
                 stamp = unstamped
             if sample.kind == zenoh.SampleKind.PUT:
-                deliver(Message(stream, stamp, (decode or decode_sample)(sample)))
+                decoded = Decoded(decode(sample), None) if decode else _decode(sample)
+                deliver(Message(stream, stamp, *decoded))
             elif last_value:
                 deliver(ContextOnly(stream, stamp, None))  # It was deleted.
 
@@ -111,17 +112,21 @@ class ZenohLink:
 
 
 def decode_sample(sample: zenoh.Sample) -> Any:
+    return _decode(sample).value
+
+
+def _decode(sample: zenoh.Sample) -> Decoded:
     """CDR where an rmw_zenoh key or the encoding `application/cdr;TYPE` names a ROS 2 type, and otherwise JSON."""
     encoding, _, type_name = str(sample.encoding).partition(";")
     if named := _RMW_TYPE.search(str(sample.key_expr)):
         encoding, type_name = "application/cdr", f"{named[1]}/msg/{named[2]}"
     if encoding == "application/cdr":
-        return decoded(lambda payload: _ros2_decoder(type_name)(payload), sample.payload.to_bytes())
-    return decoded(json.loads, sample.payload.to_bytes())
+        return try_decode(lambda payload: _ros2_decoder(type_name)(payload), sample.payload.to_bytes())
+    return try_decode(decode_json, sample.payload.to_bytes())
 
 
 @lru_cache(maxsize=256)
-def _ros2_decoder(type_name: str) -> Callable[[bytes], Any]:
+def _ros2_decoder(type_name: str) -> Decoder:
     from gap_context_gate.ros import ros_decoder
 
     return ros_decoder(type_name)

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import heapq
-import json
 import os
 import zlib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack
-from typing import Any, NamedTuple
+from operator import attrgetter
+from typing import NamedTuple
 
 from mcap.reader import FOOTER_SIZE, SeekingReader
 from mcap.records import Channel, Chunk, DataEnd, Footer, McapRecord, Message, Schema
 from mcap.stream_reader import MAGIC_SIZE, StreamReader, breakup_chunk
 from mcap.summary import Summary
 
-from gap_context_gate.sources.recording import Record, Recording
+from gap_context_gate.messages import Decoder, decode_json
+from gap_context_gate.sources.recording import Record, Recording, merge_by_time
 from gap_core.errors import BadInput
 
 _BLOCK_BYTES = 2**20
@@ -35,21 +35,21 @@ class _Block(NamedTuple):
 
 
 class McapFile(Recording):
-    """It puts messages in order itself. The library's way is three times slower, and holds all of an unindexed file."""
+    """Sorts the messages itself, as the library loads all of an unindexed file to do that."""
 
-    advice = "It is damaged, or is not MCAP. If its recorder was cut off, `mcap recover` mends it."
+    advice = "It is damaged, or is not MCAP. If its recorder was cut off, `mcap recover` fixes it."
 
-    def open(self, stack: ExitStack) -> int:
+    def open(self, stack: ExitStack) -> int | None:
         self._file = stack.enter_context(self.path.open("rb"))
         summary = SeekingReader(self._file).get_summary() or Summary()
         self._check_summary()
         self._channels, self._schemas = summary.channels, summary.schemas
-        self._decoders: dict[int, Callable[[bytes], Any]] = {}
+        self._decoders: dict[int, Decoder] = {}
         self._blocks = sorted(_indexed_blocks(summary) or self._scan())
         counts = summary.statistics.channel_message_counts if summary.statistics else {}
         for channel in self._channels.values():
             self.seen[channel.topic] += counts.get(channel.id, 0)
-        return self._blocks[0].first_ns if self._blocks else 0
+        return self._blocks[0].first_ns if self._blocks else None
 
     def records(self, streams: Collection[str], start_ns: int, end_ns: int) -> Iterator[Record]:
         wanted = {number: channel for number, channel in self._channels.items() if channel.topic in streams}
@@ -59,26 +59,18 @@ class McapFile(Recording):
             if start_ns <= block.last_ns and block.first_ns < end_ns
             if not block.channels or not wanted.keys().isdisjoint(block.channels)
         )
-        for message in self._in_order(blocks, wanted):
-            if start_ns <= message.log_time < end_ns:
-                channel = wanted[message.channel_id]
-                if channel.id not in self._decoders:
-                    self._decoders[channel.id] = self._decoder(channel, self._schemas.get(channel.schema_id))
-                yield message.log_time, channel.topic, self._decoders[channel.id], message.data
+        records = merge_by_time((block.first_ns, self._records_in(block, wanted)) for block in blocks)
+        return (record for record in records if start_ns <= record.log_ns < end_ns)
 
-    def _in_order(self, blocks: Iterator[_Block], channels: Collection[int]) -> Iterator[Message]:
-        """Blocks may overlap in time, so a message waits until no later block can hold an earlier one."""
-        waiting: list[tuple[int, int, int, Message]] = []
-        for block in blocks:
-            while waiting and waiting[0][0] < block.first_ns:
-                yield heapq.heappop(waiting)[-1]
-            for index, record in enumerate(self._read(block.start, block.end)):
-                if isinstance(record, Message) and record.channel_id in channels:
-                    heapq.heappush(waiting, (record.log_time, block.start, index, record))
-            if self._file.tell() != block.end:
-                raise ValueError(f"the chunk at byte {block.start} is not as the index says")
-        while waiting:
-            yield heapq.heappop(waiting)[-1]
+    def _records_in(self, block: _Block, channels: dict[int, Channel]) -> Iterator[Record]:
+        records = [
+            Record(each.log_time, channel.topic, self._decoder(channel), each.data)
+            for each in self._read(block.start, block.end)
+            if isinstance(each, Message) and (channel := channels.get(each.channel_id))
+        ]
+        if self._file.tell() != block.end:
+            raise ValueError(f"the chunk at byte {block.start} does not match the index")
+        yield from sorted(records, key=attrgetter("log_ns"))
 
     def _read(self, start: int, end: int) -> Iterator[McapRecord]:
         """The records that begin between two offsets, with the chunks among them opened."""
@@ -128,10 +120,15 @@ class McapFile(Recording):
         if crc != expected:
             raise ValueError(f"the checksum of bytes {start} to {end} is wrong")
 
-    def _decoder(self, channel: Channel, schema: Schema | None) -> Callable[[bytes], Any]:
+    def _decoder(self, channel: Channel) -> Decoder:
+        if channel.id not in self._decoders:
+            self._decoders[channel.id] = self._make_decoder(channel, self._schemas.get(channel.schema_id))
+        return self._decoders[channel.id]
+
+    def _make_decoder(self, channel: Channel, schema: Schema | None) -> Decoder:
         encoding = channel.message_encoding
         if encoding == "json":
-            return json.loads
+            return decode_json
         if encoding in ("cdr", "ros1") and schema:
             from gap_context_gate.ros import ros_decoder
 
@@ -150,7 +147,7 @@ class McapFile(Recording):
 
 
 def _indexed_blocks(summary: Summary) -> list[_Block]:
-    """None, unless the summary also has the channels and schemas that the chunks need."""
+    """Empty, unless the summary also has the channels and schemas that the chunks need."""
     schemas = {channel.schema_id for channel in summary.channels.values()} - {0}
     if not summary.channels or not schemas <= summary.schemas.keys():
         return []

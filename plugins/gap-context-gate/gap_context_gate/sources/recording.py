@@ -3,24 +3,53 @@
 from __future__ import annotations
 
 import abc
+import heapq
+import math
 import time as wall
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from gap_context_gate.clock import MAX_STEP_S
-from gap_context_gate.messages import ContextOnly, Message, decoded
+from gap_context_gate.messages import ContextOnly, Decoder, Message, try_decode
 from gap_context_gate.sources import Wanted
 from gap_core.errors import BadInput, describe
 from gap_core.options import checked_number
 
-Record = tuple[int, str, Callable[[bytes], Any], bytes]
-"""The log time in nanoseconds, the stream, its decoder and the payload."""
-
 _LARGEST_TICK = 10_000
 _LAST_NS = 2**63 - 1
+
+
+class Record(NamedTuple):
+    log_ns: int
+    stream: str
+    decode: Decoder
+    payload: bytes
+
+
+def merge_by_time(parts: Iterable[tuple[int, Iterator[Record]]]) -> Iterator[Record]:
+    """Merge the sorted parts of a recording, given in order of their first log times.
+
+    A part is not read before its time, so only the parts that overlap are in memory together.
+    """
+    heads: list[tuple[int, int, Record, Iterator[Record]]] = []
+
+    def advance(number: int, part: Iterator[Record]) -> None:
+        if record := next(part, None):
+            heapq.heappush(heads, (record.log_ns, number, record, part))
+
+    def take_before(end_ns: float) -> Iterator[Record]:
+        while heads and heads[0][0] < end_ns:
+            _, number, record, part = heapq.heappop(heads)
+            yield record
+            advance(number, part)
+
+    for number, (first_ns, part) in enumerate(parts):
+        yield from take_before(first_ns)
+        advance(number, part)
+    yield from take_before(math.inf)
 
 
 class Recording(abc.ABC):
@@ -28,7 +57,7 @@ class Recording(abc.ABC):
 
     live = False
     advice = ""
-    """How to mend a file that cannot be read."""
+    """How to fix a file that cannot be read."""
 
     def __init__(self, address: str, *, skip_s: float = 0.0, pace: bool = False) -> None:
         self.path = Path(address)
@@ -39,22 +68,22 @@ class Recording(abc.ABC):
         if not self.path.exists():
             raise BadInput(f"There is no recording at {self.path}.")
         with self._reading(), ExitStack() as stack:
-            self._first_ns = self.open(stack)
+            self.first_ns = self.open(stack)
             self._stack = stack.pop_all()
 
     @abc.abstractmethod
-    def open(self, stack: ExitStack) -> int:
-        """Fill in `seen`, and return the log time of the first message."""
+    def open(self, stack: ExitStack) -> int | None:
+        """Fill in `seen`, and return the log time of the first message, if there is one."""
 
     @abc.abstractmethod
     def records(self, streams: Collection[str], start_ns: int, end_ns: int) -> Iterator[Record]:
         """The records of some of the streams in `seen`, in order of log time, without those at `end_ns`."""
 
     def batches(self, wanted: Wanted) -> Iterator[list[Message]]:
-        start_ns = self._first_ns + self._skip_ns if self._skip_ns else 0
+        start_ns = (self.first_ns or 0) + self._skip_ns if self._skip_ns else 0
         if start_ns:
             for tick in self._ticks(wanted.context, 0, start_ns):
-                yield [ContextOnly(each.stream, each.time, each.value) for each in tick]
+                yield [ContextOnly(each.stream, each.time, each.value, each.stamp) for each in tick]
         ticks = self._ticks(wanted.context | wanted.data, start_ns, _LAST_NS)
         yield from _paced(ticks) if self._pace else ticks
 
@@ -62,7 +91,7 @@ class Recording(abc.ABC):
         self._stack.close()
 
     def _ticks(self, streams: frozenset[str], start_ns: int, end_ns: int) -> Iterator[list[Message]]:
-        """One for each log time, so that a frame has the context of its own instant, in whichever order written."""
+        """One tick for each log time, so that a frame gets context of the same time that was written after it."""
         if not (counts := dict.fromkeys(streams & self.seen.keys(), 0)):
             return
         tick: list[Message] = []
@@ -72,16 +101,16 @@ class Recording(abc.ABC):
                 if tick and (log_ns != tick_ns or len(tick) == _LARGEST_TICK):
                     yield tick
                     tick = []
-                tick.append(Message(stream, log_ns / 10**9, decoded(decode, payload)))
+                tick.append(Message(stream, log_ns / 10**9, *try_decode(decode, payload)))
                 tick_ns = log_ns
                 counts[stream] += 1
         if tick:
             yield tick
         if not self._skip_ns:
-            self._check_whole(counts)
+            self._check_complete(counts)
 
-    def _check_whole(self, counts: dict[str, int]) -> None:
-        """A reader passes in silence over what a damaged index hides."""
+    def _check_complete(self, counts: dict[str, int]) -> None:
+        """A reader silently skips the messages that a damaged index leaves out."""
         for stream, count in sorted(counts.items()):
             if count < self.seen[stream]:
                 raise BadInput(
@@ -93,10 +122,12 @@ class Recording(abc.ABC):
     def reading_schema(self, stream: str) -> Iterator[None]:
         try:
             yield
+        except BadInput as fault:
+            raise BadInput(f"In {self.path}, {stream!r} cannot be decoded. {fault}") from fault
         except Exception as fault:
             raise BadInput(
                 f"In {self.path}, the schema of {stream!r} cannot be used ({describe(fault)!s:.200}). "
-                "Record the stream again with a whole schema, or run the jobs without it."
+                "Record the stream again with a complete schema, or run the jobs without it."
             ) from fault
 
     @contextmanager
@@ -114,6 +145,6 @@ def _paced(ticks: Iterator[list[Message]]) -> Iterator[list[Message]]:
     for tick in ticks:
         gap_s = 0.0 if previous is None else tick[0].time - previous
         previous = tick[0].time
-        due += gap_s if gap_s <= MAX_STEP_S else 0  # A wild timestamp must not stall the rest.
+        due += gap_s if gap_s <= MAX_STEP_S else 0  # A bad timestamp must not stall the rest.
         wall.sleep(max(due - wall.monotonic(), 0))
         yield tick
