@@ -1,14 +1,18 @@
 import random
+import struct
 import subprocess
 import sys
 import threading
+import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
+import zstandard
 from mcap.reader import make_reader
+from mcap.records import Chunk, MessageIndex
 from mcap.stream_reader import StreamReader
 from mcap.writer import Writer
 
@@ -51,11 +55,12 @@ def test_a_mended_script_passes_a_kept_failure_until_it_needs_more():
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
-def test_equal_runs_give_equal_files_under_any_name(suffix):
+def test_equal_runs_give_equal_cassettes_under_any_name(suffix):
     paths = [Path(f"a{suffix}"), Path(f"new folder/prisé{suffix.upper()}")]
     for path in paths:
         record(echoing([1.5, "a"]), path, echo=echo)
-    assert paths[0].read_bytes() == paths[1].read_bytes()
+    with Cassette(paths[0]) as first, Cassette(paths[1]) as second:
+        assert (first.header, list(first)) == (second.header, list(second))
 
 
 def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
@@ -90,6 +95,33 @@ def test_the_mcap_library_reads_a_cassette_and_accepts_its_checksums():
             "/gap/header"
         ]
         assert {chunk.compression for chunk in reader.get_summary().chunk_indexes} == {"zstd"}
+
+
+def test_other_readers_can_seek_a_cassettes_messages_by_time_and_through_their_index():
+    began_ns = time.time_ns()
+    record(lambda ctx: [ctx.tool("ext.echo", value=each) for each in range(300)], echo=echo)
+    ended_ns = time.time_ns()
+    with Path("run.mcap").open("rb") as file:
+        reader = make_reader(file)
+        messages = [message for *_, message in reader.iter_messages()]
+        times = [message.log_time for message in messages]
+        assert [message.sequence for message in messages] == list(range(301))
+        assert began_ns - 10**9 < times[0] < times[-1] < ended_ns + 10**9
+        assert len(list(reader.iter_messages("/gap/calls", start_time=times[280]))) >= 20
+
+        indexed = []
+        for index in reader.get_summary().chunk_indexes:
+            ((channel, offset),) = index.message_index_offsets.items()
+            file.seek(index.chunk_start_offset)
+            stream = StreamReader(file, skip_magic=True, emit_chunks=True).records
+            chunk, entries = next(stream), next(stream)
+            assert isinstance(chunk, Chunk) and isinstance(entries, MessageIndex)
+            assert offset == index.chunk_start_offset + index.chunk_length
+            plain = zstandard.decompress(chunk.data)
+            for log_time, at in entries.records:
+                assert struct.unpack_from("<B8xH4xQ", plain, at) == (5, channel, log_time)
+                indexed.append(log_time)
+        assert indexed == times
 
 
 def test_a_result_that_cannot_be_stored_fails_the_run_only_at_its_end():

@@ -15,17 +15,17 @@ from gap_cassette.interfaces import changes
 from gap_cassette.records import Call
 from gap_core.cli.output import FAILED, json_option, print_json, print_table, printable
 from gap_core.errors import BadInput, describe
-from gap_core.parsing import MAX_NESTING
 from gap_core.plain import to_plain
 from gap_core.plugins import Plugins
 from gap_core.secrets import Secrets
 
-_MOST_SHOWN = 50
+_MAX_ROWS = 50
 _CELL_WIDTH = 60
+_MAX_DEPTH = 100
 
 
 def cassette_command(plugins: Plugins) -> click.Command:
-    all_option = click.option("--all", "every", is_flag=True, help=f"Do not stop at {_MOST_SHOWN} rows.")
+    all_option = click.option("--all", "every", is_flag=True, help=f"Do not stop at {_MAX_ROWS} rows.")
 
     @click.group("cassette")
     def group() -> None:
@@ -41,7 +41,7 @@ def cassette_command(plugins: Plugins) -> click.Command:
             header, counts, calls = cassette.header, Counter[str](), list[dict[str, Any]]()
             for call in cassette:
                 counts[call.tool] += 1
-                if every or as_json or len(calls) < _MOST_SHOWN:
+                if every or as_json or len(calls) < _MAX_ROWS:
                     calls.append(_plain(call))
         failure = header.ending.failure and str(header.ending.failure)
         tools = {name: counts[name] for name in header.manifests}
@@ -85,7 +85,7 @@ def cassette_command(plugins: Plugins) -> click.Command:
         if as_json:
             print_json([dict(zip(("at", "tool", "difference"), each, strict=True)) for each in found])
         elif found:
-            shown = found if every else found[:_MOST_SHOWN]
+            shown = found if every else found[:_MAX_ROWS]
             print_table(["Visit", "Tool", "Difference"], shown)
             _say_left_out(len(found) - len(shown))
         else:
@@ -107,9 +107,9 @@ def _plain(call: Call) -> dict[str, Any]:
 
 def _described(summary: Any, depth: int = 0) -> Any:
     """Arguments, with each fingerprint as its description, as deep as they will be shown."""
-    if isinstance(summary, dict) and depth < MAX_NESTING:
+    if isinstance(summary, dict) and depth < _MAX_DEPTH:
         return {key: _described(item, depth + 1) for key, item in summary.items()}
-    if isinstance(summary, list) and depth < MAX_NESTING:
+    if isinstance(summary, list) and depth < _MAX_DEPTH:
         return [_described(item, depth + 1) for item in summary]
     match summary:
         case tuple([str(description), *_]):

@@ -1,8 +1,7 @@
 """The `.mcap` container: one message for each call, in zstd chunks, and a last one for the header.
 
-A message's `log_time` is its number, so the chunk index finds any call, and equal runs give equal files.
-The library's records are put together here, as its `Writer` has one zstd level and its readers inflate
-whatever a chunk claims.
+A message's `log_time` is when its call ended, and its `sequence` is its number. The library's records are put
+together here, as its `Writer` has one zstd level and its readers inflate whatever a chunk claims.
 """
 
 from __future__ import annotations
@@ -10,10 +9,11 @@ from __future__ import annotations
 import bisect
 import os
 import struct
+import time
 import zlib
 from functools import lru_cache, partial
 from io import BytesIO
-from operator import attrgetter
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +43,8 @@ _CHUNK_SLACK_BYTES = 2 * MIB
 """What a chunk may hold beside its largest call."""
 _MAX_CHUNK_MESSAGES = 256
 """Few, as parallel branches jump between chunks, and each jump splits a chunk into its messages again."""
-_LAST_NUMBER = attrgetter("message_end_time")
+_INDEX_HEAD_BYTES, _INDEX_ENTRY_BYTES = 15, 16
+"""Of a message index record: its fixed part, and each message's."""
 _check_inflation = partial(limits.check_inflation, free_bytes=4096 * MIB, ratio=1000)
 
 
@@ -72,6 +73,10 @@ class McapWriter:
         self._count = 0
         self._chunks: list[records.ChunkIndex] = []
         self._pending: list[bytes] = []
+        self._pending_index: list[tuple[int, int]] = []
+        """Each pending message's time and offset."""
+        # Unlike the wall clock, this never steps back, so readers that sort by time keep the calls' order.
+        self._epoch_ns = time.time_ns() - time.monotonic_ns()
         self._pending_bytes = 0
         self._shuffled = False
         self._emit(_OPENING + _serialise(_CALLS, _ABOUT))
@@ -79,17 +84,21 @@ class McapWriter:
     def write(self, record: dict[str, Any], channel: records.Channel = _CALLS) -> None:
         pieces, shuffled = mcap_message.encode(record)
         length = _MESSAGE_HEAD.size - _RECORD_HEAD.size + sum(map(len, pieces))
-        head = _MESSAGE_HEAD.pack(Opcode.MESSAGE, length, channel.id, 0, self._count, self._count)
+        now_ns = self._epoch_ns + time.monotonic_ns()
+        head = _MESSAGE_HEAD.pack(Opcode.MESSAGE, length, channel.id, self._count, now_ns, now_ns)
+        self._pending_index.append((now_ns, self._pending_bytes))
         self._pending.append(b"".join([head, *pieces]))
         self._pending_bytes += len(self._pending[-1])
         self._shuffled |= shuffled
         self._count += 1
-        full = self._pending_bytes >= _CHUNK_BYTES or len(self._pending) == _MAX_CHUNK_MESSAGES
-        if full or channel is _ABOUT:
-            self._end_chunk()
+        if self._pending_bytes >= _CHUNK_BYTES or len(self._pending) == _MAX_CHUNK_MESSAGES:
+            self._end_chunk(channel)
 
-    def _end_chunk(self) -> None:
-        first, last, size = self._count - len(self._pending), self._count - 1, self._pending_bytes
+    def _end_chunk(self, channel: records.Channel) -> None:
+        """Write the pending messages, which are all of one channel, and their index."""
+        if not self._pending:
+            return
+        first, last, size = self._pending_index[0][0], self._pending_index[-1][0], self._pending_bytes
         # A shuffle saves more than level 3 would, and level 1 is three times as fast.
         plain = b"".join(self._pending)
         data = zstandard.compress(plain, 1 if self._shuffled else 3)
@@ -97,11 +106,15 @@ class McapWriter:
         if level:
             data = min(data, zstandard.compress(plain, level), key=len)
         chunk = _serialise(records.Chunk("zstd", data, last, first, 0, size))
+        index = _serialise(records.MessageIndex(channel.id, self._pending_index))
+        start = self._file.tell()
+        offsets = {channel.id: start + len(chunk)}
         self._chunks.append(
-            records.ChunkIndex(len(chunk), self._file.tell(), "zstd", len(data), last, 0, {}, first, size)
+            records.ChunkIndex(len(chunk), start, "zstd", len(data), last, len(index), offsets, first, size)
         )
         self._emit(chunk)
-        self._pending, self._pending_bytes, self._shuffled = [], 0, False
+        self._emit(index)
+        self._pending, self._pending_index, self._pending_bytes, self._shuffled = [], [], 0, False
 
     def _emit(self, data: bytes) -> None:
         self._crc = zlib.crc32(data, self._crc)
@@ -109,7 +122,9 @@ class McapWriter:
 
     def finish(self, header: dict[str, Any]) -> None:
         calls = self._count
+        self._end_chunk(_CALLS)
         self.write(header, _ABOUT)
+        self._end_chunk(_ABOUT)
         self._emit(_serialise(records.DataEnd(self._crc)))
         statistics = records.Statistics(
             attachment_count=0,
@@ -117,8 +132,8 @@ class McapWriter:
             channel_message_counts={_CALLS.id: calls, _ABOUT.id: 1},
             chunk_count=len(self._chunks),
             message_count=calls + 1,
-            message_end_time=calls,
-            message_start_time=0,
+            message_end_time=self._chunks[-1].message_end_time,
+            message_start_time=self._chunks[0].message_start_time,
             metadata_count=0,
             schema_count=0,
         )
@@ -140,6 +155,7 @@ class McapReader:
         self._messages = lru_cache(maxsize=4)(self._inflate)
         try:
             self._chunks = self._verified_index()
+            self._first_numbers = [0, *accumulate(map(_message_count, self._chunks))]
             self.header = self.read(len(self))
         except BaseException:
             self.close()
@@ -147,7 +163,7 @@ class McapReader:
 
     def _bytes_at(self, start: int, count: int) -> bytes:
         if not 0 <= start <= start + count <= self._size:
-            raise ValueError("it is cut short")
+            raise ValueError("it is truncated")
         self._file.seek(start)
         return self._file.read(count)
 
@@ -164,7 +180,7 @@ class McapReader:
             raise ValueError("it does not begin as a cassette does")
         end = self._size - len(_MAGIC)
         if self._bytes_at(end, len(_MAGIC)) != _MAGIC:
-            raise ValueError("it is cut short")
+            raise ValueError("it is truncated")
         start = records.Footer.read(
             _content(self._bytes_at(end - _FOOTER_BYTES, _FOOTER_BYTES))
         ).summary_start
@@ -177,13 +193,10 @@ class McapReader:
         summary = BytesIO(self._bytes_at(start, self._size - start))
         found = StreamReader(summary, skip_magic=True, emit_chunks=True).records
         chunks = [record for record in found if isinstance(record, records.ChunkIndex)]
-        following = 0
+        if not chunks or not all(0 < _message_count(chunk) <= _MAX_CHUNK_MESSAGES for chunk in chunks):
+            raise ValueError("its index is damaged")
         for chunk in chunks:
-            count = chunk.message_end_time - chunk.message_start_time + 1
-            if chunk.message_start_time != following or not 0 < count <= _MAX_CHUNK_MESSAGES:
-                raise ValueError("its index is out of order")
             limits.check_size(chunk.uncompressed_size - _CHUNK_SLACK_BYTES)
-            following += count
         _check_inflation(sum(chunk.uncompressed_size for chunk in chunks), self._size)
         return chunks
 
@@ -193,7 +206,7 @@ class McapReader:
         if zstandard.frame_content_size(chunk.data) != index.uncompressed_size:
             raise ValueError("a chunk inflates to another size than its index gives")
         rest, messages = memoryview(zstandard.decompress(chunk.data)), []
-        for _ in range(index.message_start_time, index.message_end_time + 1):
+        for _ in range(_message_count(index)):
             opcode, length = _RECORD_HEAD.unpack_from(rest)
             if opcode != Opcode.MESSAGE:
                 raise ValueError("a chunk holds something other than messages")
@@ -203,17 +216,22 @@ class McapReader:
         return messages
 
     def __len__(self) -> int:
-        return self._chunks[-1].message_end_time
+        return self._first_numbers[-1] - 1  # The last message is the header.
 
     def read(self, number: int) -> Any:
-        position = bisect.bisect_left(self._chunks, number, key=_LAST_NUMBER)
-        return mcap_message.decode(
-            self._messages(position)[number - self._chunks[position].message_start_time]
-        )
+        position = bisect.bisect_right(self._first_numbers, number) - 1
+        return mcap_message.decode(self._messages(position)[number - self._first_numbers[position]])
 
     def close(self) -> None:
         self._messages.cache_clear()
         self._file.close()
+
+
+def _message_count(chunk: records.ChunkIndex) -> int:
+    count: int = (chunk.message_index_length - _INDEX_HEAD_BYTES) // _INDEX_ENTRY_BYTES
+    if not chunk.message_index_offsets:  # gap 0.1 wrote no message index, and numbers in place of times.
+        count = chunk.message_end_time - chunk.message_start_time + 1
+    return count
 
 
 def _content(record: bytes) -> ReadDataStream:

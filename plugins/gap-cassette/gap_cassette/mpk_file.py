@@ -1,4 +1,4 @@
-"""The `.mpk` container: a msgpack map with `version`, `manifests` and `calls`, compressed whole by zlib.
+"""The `.mpk` container: a msgpack map with `version`, `manifests` and `calls`, compressed as one stream by zlib.
 
 The stream can be neither begun before the header is known nor read out of order, so in both directions the
 plain msgpack waits in a temporary file, and never in memory.
@@ -68,12 +68,12 @@ class MpkReader:
         try:
             with path.open("rb") as file:
                 _inflate(file, self._plain)
-            self.header = {key: self._unpack(*span) for key, span in self._survey().items()}
+            self.header = {key: self._unpack(*span) for key, span in self._scan().items()}
         except BaseException:
             self.close()
             raise
 
-    def _survey(self) -> dict[str, tuple[int, int]]:
+    def _scan(self) -> dict[str, tuple[int, int]]:
         """Note where each call lies, and return where the header's values do."""
         size, spans = self._plain.tell(), {}
         self._plain.seek(0)
@@ -125,7 +125,7 @@ def _inflate(file: IO[bytes], plain: IO[bytes]) -> None:
         except zlib.error as fault:
             raise ValueError("it is not an intact zlib stream") from fault
         if not block and not inflated:
-            raise ValueError("it is cut short")
+            raise ValueError("it is truncated")
         _check_inflation(plain.tell() + len(inflated), file_bytes)
         plain.write(inflated)
     if inflater.unused_data or file.read(1):
