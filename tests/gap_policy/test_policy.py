@@ -265,10 +265,26 @@ def test_a_rollout_ends_when_its_stop_tool_says_so(server):
     assert result.outputs["a"] == {"stopped_by": "stop_tool", "steps": 7, "inferences": 2}
 
 
-def test_a_rollout_ends_after_a_grasp_and_a_release(server):
-    server.answer = lambda observation: {"actions": [[0] * 6 + [grip] for grip in (-1, 1, 1, -1, -1)]}
-    result = rollout(server, Puppet(), gripper_cycle_termination=True)
-    assert result.outputs["a"] == {"stopped_by": "gripper_cycle", "steps": 4, "inferences": 1}
+OPEN, CLOSED = [-1, -1], [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("windows", "stopped_by"),
+    [
+        ([OPEN] * 3 + [CLOSED] * 3 + [OPEN] * 3, "gripper_cycle"),
+        ([CLOSED] * 3 + [[1, -1], CLOSED, OPEN, OPEN, CLOSED] + [OPEN] * 3, "gripper_cycle"),
+        ([[-1, 1]] * 3 + [OPEN] * 3, "step_limit"),
+        ([CLOSED, CLOSED, OPEN, CLOSED] + [OPEN] * 3, "step_limit"),
+        ([[0.4, 0.4]] * 3 + [OPEN] * 3, "step_limit"),
+        ([CLOSED] * 3 + [[-0.4, -0.4]] * 3, "step_limit"),
+    ],
+    ids=["a cycle", "flickers open", "flickers closed", "a missed grasp", "half closed", "half open"],
+)
+def test_a_gripper_cycle_is_three_windows_closed_and_then_three_open(server, windows, stopped_by):
+    remaining, steps = iter(windows), 2 * len(windows)
+    server.answer = lambda observation: {"actions": [[0] * 6 + [grip] for grip in next(remaining)]}
+    result = rollout(server, Puppet(), gripper_cycle_termination=True, max_steps=steps)
+    assert result.outputs["a"] == {"stopped_by": stopped_by, "steps": steps, "inferences": len(windows)}
 
 
 @pytest.mark.parametrize(

@@ -98,12 +98,12 @@ def _checked_url(url: str, ctx: Frame) -> str:
 def _check_privacy(url: str, api_key: str | None) -> None:
     parts, in_url = urlsplit(url), Secrets()
     in_url.learn(url)
-    if (api_key or in_url.count) and parts.scheme == "ws" and not is_this_machine(parts.hostname or ""):
+    if (api_key or in_url.count) and parts.scheme == "ws" and not is_local_host(parts.hostname or ""):
         secret = "the api_key" if api_key else "the secret in the URL"
         raise ToolError("policy", f"ws:// would send {secret} unencrypted. Use wss://, or an SSH tunnel.")
 
 
-def is_this_machine(host: str) -> bool:
+def is_local_host(host: str) -> bool:
     try:
         address = ipaddress.ip_address(host)
     except ValueError:

@@ -15,7 +15,7 @@ from websockets.sync.client import ClientConnection, connect
 from gap_core.context import Frame
 from gap_core.errors import ToolError, describe
 from gap_policy import wire
-from gap_policy.client import Server, is_this_machine
+from gap_policy.client import Server, is_local_host
 
 MAX_MESSAGE_BYTES = 256 << 20
 _OPEN_TIMEOUT_S = 10
@@ -32,8 +32,8 @@ class Connection:
 
     def __init__(self, server: Server) -> None:
         self._server = server
-        self._link: _Link | None = None
-        self._turn = threading.Lock()
+        self._session: _Session | None = None
+        self._request_lock = threading.Lock()
 
     def ask(self, ctx: Frame, observation: dict[str, Any] | None) -> Any:
         """The answer to an observation; with none, the server's metadata."""
@@ -41,10 +41,10 @@ class Connection:
             request = None if observation is None else wire.pack(observation)
         except (TypeError, ValueError, OverflowError) as fault:
             raise ToolError("policy", f"The observation cannot be encoded: {fault}.") from fault
-        while not self._turn.acquire(timeout=0.05):
+        while not self._request_lock.acquire(timeout=0.05):
             ctx.cancel_token.raise_if_set()
         try:
-            if self._link:
+            if self._session:
                 with suppress(ConnectionClosed):  # It was lost since the last call, so connect once more.
                     return self._exchange(ctx, request)
             return self._exchange(ctx, request)
@@ -59,20 +59,20 @@ class Connection:
         except Exception as fault:
             raise self._failure(ctx, f"does not speak openpi's protocol ({describe(fault)[:200]}).") from None
         finally:
-            self._turn.release()
+            self._request_lock.release()
 
     def close(self) -> None:
-        if link := self._link:
-            link.close()
+        if session := self._session:
+            session.close()
 
     def _exchange(self, ctx: Frame, request: bytes | None) -> Any:
         """Done on another thread, so that no look-up, send or receive can outlast a stop or the timeout."""
-        link = self._link = self._link or _Link(self._server)
+        session = self._session = self._session or _Session(self._server)
         answer, woken = Future[Any](), threading.Event()
 
         def work() -> None:
             try:
-                answer.set_result(link.exchange(request))
+                answer.set_result(session.exchange(request))
             except Exception as fault:
                 answer.set_exception(fault)
 
@@ -87,15 +87,15 @@ class Connection:
             return answer.result()
         except BaseException:
             # A late answer must never be taken for that of the next request.
-            self._link = None
-            link.cut()
+            self._session = None
+            session.abort()
             raise
 
     def _failure(self, ctx: Frame, what: str) -> ToolError:
         return ToolError("policy", ctx.run.secrets.scrub(f"The server at {self._server.url} {what}"))
 
 
-class _Link:
+class _Session:
     """One websocket, opened by its first exchange."""
 
     def __init__(self, server: Server) -> None:
@@ -103,13 +103,13 @@ class _Link:
         self._websocket: ClientConnection | None = None
         self._metadata: Any = None
         self._opened = ExitStack()
-        self._was_cut = False
+        self._aborted = False
 
     def exchange(self, request: bytes | None) -> Any:
         if self._websocket is None:
             self._websocket = self._opened.enter_context(self._connect())
-            if self._was_cut:
-                self.cut()
+            if self._aborted:
+                self.abort()
             self._metadata = _receive(self._websocket)
         if request is None:
             return self._metadata
@@ -119,9 +119,9 @@ class _Link:
     def close(self) -> None:
         self._opened.close()
 
-    def cut(self) -> None:
+    def abort(self) -> None:
         """Close with no handshake, waking the thread that waits on it."""
-        self._was_cut = True
+        self._aborted = True
         if self._websocket:
             with suppress(OSError):
                 self._websocket.socket.shutdown(socket.SHUT_RDWR)
@@ -132,7 +132,7 @@ class _Link:
         return connect(
             url,
             additional_headers={"Authorization": f"Api-Key {api_key}"} if api_key else None,
-            proxy=None if is_this_machine(urlsplit(url).hostname or "") else True,
+            proxy=None if is_local_host(urlsplit(url).hostname or "") else True,
             compression=None,
             max_size=MAX_MESSAGE_BYTES,
             open_timeout=_OPEN_TIMEOUT_S,

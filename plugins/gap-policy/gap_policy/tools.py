@@ -14,12 +14,31 @@ from gap_core.types import ArmState, Observation
 _NAME = "policy.run"
 _FINGER_TRAVEL_M = 0.04
 """A Panda's, for an arm that reports only how far its gripper is open."""
+_GRIP_THRESHOLD = 0.5
+_HELD_WINDOWS = 3
 
 
 class Rollout(TypedDict):
     stopped_by: Literal["step_limit", "stop_tool", "gripper_cycle"]
     steps: int
     inferences: int
+
+
+class _GripperCycle:
+    """Waits for the gripper to be held closed and then held open. A window is the actions taken of one inference."""
+
+    def __init__(self) -> None:
+        self._windows = deque[NDArray[np.float64]](maxlen=_HELD_WINDOWS)
+        self._has_closed = False
+
+    def add(self, window: NDArray[np.float64]) -> bool:
+        """Whether the cycle is complete once this window has run."""
+        self._windows.append(window[:, -1])
+        if len(self._windows) < _HELD_WINDOWS:
+            return False
+        commands = np.concatenate(self._windows)
+        self._has_closed |= bool((commands > _GRIP_THRESHOLD).all())
+        return self._has_closed and bool((commands < -_GRIP_THRESHOLD).all())
 
 
 @tool(name=_NAME)
@@ -38,7 +57,7 @@ def run(
     """Let a policy server drive the arm through sim.apply_policy_action, for a bounded number of steps.
 
     It stops once `stop_field` of `stop_tool`'s result is true, or with `gripper_cycle_termination` once the
-    policy has closed the gripper and opened it again. Reaching `max_steps` is no error: route on `stopped_by`.
+    policy has held the gripper closed and then open. Reaching `max_steps` is no error: route on `stopped_by`.
     """
     for name, count in (("max_steps", max_steps), ("replan_every", replan_every)):
         if isinstance(count, bool) or not isinstance(count, int | np.integer) or count < 1:
@@ -46,19 +65,19 @@ def run(
     client = ctx.policy_executor.client_for(url, api_key=api_key, timeout_s=timeout_s)
     planned = deque[NDArray[np.float64]]()
     rollout: Rollout = {"stopped_by": "stop_tool", "steps": 0, "inferences": 0}
-    has_closed = False
+    cycle, cycle_ends = _GripperCycle(), False
     while not (stop_tool and _says_stop(ctx, stop_tool, stop_field)):
         if rollout["steps"] == max_steps:
             return {**rollout, "stopped_by": "step_limit"}
         if not planned:
             answer = client.infer(policy_input(ctx.tool("robot.get_observation"), prompt))
-            planned.extend(_actions_of(answer)[:replan_every])
+            window = _actions_of(answer)[:replan_every]
+            planned.extend(window)
+            cycle_ends = gripper_cycle_termination and cycle.add(window)
             rollout["inferences"] += 1
-        action = planned.popleft()
-        ctx.tool("sim.apply_policy_action", action=action)
+        ctx.tool("sim.apply_policy_action", action=planned.popleft())
         rollout["steps"] += 1
-        has_closed = has_closed or action[-1] > 0
-        if gripper_cycle_termination and has_closed and action[-1] < 0:
+        if cycle_ends and not planned:
             return {**rollout, "stopped_by": "gripper_cycle"}
     return rollout
 
