@@ -8,7 +8,8 @@ from click.testing import CliRunner
 
 import gap
 from gap.errors import BadInput, GraphValidationError
-from gap.skills import Param, SkillMeta
+from gap.skills import Param, SkillMeta, load_skills
+from gap.testing import FakeContext
 from gap_core.cli import cli as gap_command
 from tests.graphs import call, cli, ref, script, subgraph, use, workflow, write
 
@@ -290,3 +291,50 @@ def test_the_command_line_lists_bundles_and_runs_with_them():
     write("task", workflow({"a": call("eye.see")}))
     done = CliRunner().invoke(gap_command, "run task --skills library --no-trace --json")
     assert json.loads(done.stdout)["outputs"] == {"a": 1}
+
+
+COUNTING = """
+class Count(Skill):
+    total = 0
+
+    def run(self, context, by: int = 1):
+        self.total += by * context.tool("eye.see")
+        return self.total
+"""
+
+
+def test_load_skills_gives_a_bundles_own_tests_its_code():
+    eye = bundle("tools/eye", giving("eye.see", 2))
+    bundle("skills/count", COUNTING)
+    registry = load_skills("library")
+    entry = registry.get("eye")
+    assert (entry.kind, entry.namespace, entry.bundle_dir) == ("tool", "tools", eye.resolve())
+    assert entry.tools_module.function is registry.tools["eye.see"] and entry.skill_class is None
+    assert [each.name for each in registry.list_skills()] == ["count", "eye"]
+    assert [each.skill_class.__name__ for each in registry.list_skills(kind="skill")] == ["Count"]
+    ctx = FakeContext(registry.tools)
+    assert [registry.tools["count"](ctx, by=3) for _ in range(2)] == [6, 12]
+
+
+@pytest.mark.parametrize(
+    "listed",
+    ["[go: scripts/go.py]", "{go: scripts/go.py}", "[scripts/go.py]", "[{name: go, path: scripts/go.py}]"],
+)
+def test_a_canonical_script_is_a_module_that_finds_its_prompts(listed):
+    files = {"scripts/go.py": PROMPTING, "prompts/ask.md": "Hello {{ name }}"}
+    bundle("skills/pick-up", gap_keys=f"canonical_scripts: {listed}", files=files)
+    entry = load_skills("library").get("pick-up")
+    assert entry.tools_module is None
+    assert entry.canonical_scripts["go"].module.run(FakeContext()) == {"said": "Hello Ann"}
+
+
+def test_load_skills_explains_what_did_not_load_when_it_is_asked_for():
+    bundle("tools/broken", "import absent_library")
+    bundle("skills/fine", gap_keys="canonical_scripts: [scripts/gone.py]")
+    registry = load_skills("library")
+    with pytest.raises(BadInput, match="absent_library"):
+        registry.get("broken")
+    with pytest.raises(BadInput, match=r"gone\.py did not load"):
+        registry.get("fine").canonical_scripts["gone"].module.run(FakeContext())
+    with pytest.raises(KeyError, match="Did you mean 'fine'"):
+        registry.get("fime")

@@ -1,4 +1,4 @@
-"""Finding the bundles of a skills folder, and reading what each says of itself. No bundle's code runs here."""
+"""Finding the bundles of a skills folder, and reading each one's SKILL.md. No bundle's code runs here."""
 
 from __future__ import annotations
 
@@ -26,6 +26,8 @@ class Bundle:
     streaming: bool = False
     served: bool = False
     """Whether it has a `serving` key, so that its tools are external."""
+    canonical_scripts: Any = attrs.field(default=None, eq=False)
+    """As written. Only `load_skills` reads it."""
     fault: str | None = None
     """What is wrong with its SKILL.md."""
 
@@ -86,4 +88,5 @@ def _read(kind: str, folder: Path) -> Bundle:
         " ".join(field(fields, "description", "", "text").split()),
         field(ours, "streaming", False, "true or false"),
         "serving" in ours or "serving" in fields,
+        ours.get("canonical_scripts"),
     )

@@ -51,7 +51,7 @@ def _record(bundle: Bundle, library: Library) -> dict[str, Any]:
         "kind": bundle.kind,
         "status": "unsupported" if not bundle.supported else "broken" if bundle in library.faults else "ok",
         "error": library.faults.get(bundle),
-        "tools": [tool.name for tool in library.tools.get(bundle, ())],
+        "tools": [tool.name for tool in library.loaded[bundle].tools] if bundle in library.loaded else [],
         "description": bundle.description,
         "folder": str(bundle.folder),
     }

@@ -26,7 +26,7 @@ def gap_extensions() -> list[Extension]:
 
 @hookimpl
 def gap_validators() -> list[Rule]:
-    return [Rule("skills", _lost_tools, needs_code=True)]
+    return [Rule("skills", _unavailable_tools, needs_code=True)]
 
 
 @hookimpl
@@ -42,6 +42,6 @@ def _attach(setup: Setup) -> None:
         library.attach(setup)
 
 
-def _lost_tools(check: Check) -> Iterable[Finding]:
+def _unavailable_tools(check: Check) -> Iterable[Finding]:
     library = check.setup.shared.get(__name__)
-    return library.lost_tools(check.setup) if library else ()
+    return library.unavailable_tools(check.setup) if library else ()
