@@ -1,10 +1,16 @@
-from gap.runtime.verify import Checkpoint
+from gap.runtime.verify import Checkpoint, World
+
+
+def held(world: World) -> bool:
+    body = world.held_body()
+    return body is not None and not any(body.is_on(other) for other in world.body_names())
+
 
 CHECKPOINTS = [
     Checkpoint(
         name="held",
         subgraph="grasp",
-        predicate=lambda world: world.held_body() is not None and not world.held_body().is_on("table"),
+        predicate=held,
         rationale="Both fingers touch an object, and it is off the table.",
         exits=["held"],
     )

@@ -1,12 +1,14 @@
 from typing import Any
 
-from gap.runtime.verify import Checkpoint
+from gap.runtime.verify import Checkpoint, World
 
 
-def in_the_bin(world: Any, outputs: dict[str, Any]) -> bool:
-    objects = [world.body(name) for name in world.body_names() if name.startswith("object_")]
-    left = [body for body in objects if body.is_grasped() or not body.is_in("bin")]
-    return bool(len(left) < outputs["left_before"])
+def in_the_bin(world: World, outputs: dict[str, Any]) -> bool:
+    bodies = [world.body(name) for name in world.body_names()]
+    # Any container counts, as a scene file may give its bin another name.
+    packed = [body for body in bodies if any(map(body.is_in, bodies)) and not body.is_grasped()]
+    left = [body for body in bodies if body.name.startswith("object_") and body not in packed]
+    return bool(packed and len(left) < outputs["left_before"])
 
 
 CHECKPOINTS = [
