@@ -107,7 +107,7 @@ def test_other_readers_can_seek_a_cassettes_messages_by_time_and_through_their_i
         times = [message.log_time for message in messages]
         assert [message.sequence for message in messages] == list(range(301))
         assert began_ns - 10**9 < times[0] < times[-1] < ended_ns + 10**9
-        assert len(list(reader.iter_messages("/gap/calls", start_time=times[280]))) >= 20
+        assert len(list(reader.iter_messages("/gap/calls", starting_at=times[280]))) >= 20
 
         indexed = []
         for index in reader.get_summary().chunk_indexes:

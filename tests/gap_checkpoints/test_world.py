@@ -46,6 +46,7 @@ def test_being_in_a_container_follows_its_turned_outline_and_its_rim(position, i
     world = world_with(position)
     assert world.body("cube").is_in("bin") is inside
     assert world.body("cube").is_in(world.body("bin")) is inside
+    assert world.body("bin").contains("cube") is inside
 
 
 def test_nothing_is_in_itself():
@@ -87,7 +88,9 @@ def test_a_body_that_moves_or_spins_is_not_settled():
 
 
 def test_distance_is_between_centres():
-    assert world_with((0.5, 0.3, 0.435)).body("cube").distance_to("bin") == pytest.approx(0.5)
+    cube = world_with((0.5, 0.3, 0.435)).body("cube")
+    assert (cube.distance_to("bin"), cube.xy_distance_to("bin")) == pytest.approx((0.5, 0.3))
+    assert (cube.x, cube.y, cube.z, cube.xy.tolist()) == (0.5, 0.3, 0.435, [0.5, 0.3])
 
 
 @settings(max_examples=25)
@@ -103,6 +106,9 @@ def test_top_and_bottom_are_those_of_the_turned_surface(turn):
     for shape, points in surfaces.items():
         body, heights = Body("a", (0, 0, 1), half, quaternion, shape), 1 + rotation.apply(points)[:, 2]
         assert (body.bottom_z, body.top_z) == pytest.approx((heights.min(), heights.max()), abs=1e-6)
+        turned = body.position + rotation.apply(points)
+        assert body.aabb_lower == pytest.approx(turned.min(axis=0), abs=1e-6)
+        assert body.aabb_upper == pytest.approx(turned.max(axis=0), abs=1e-6)
     assert Body("a", (0, 0, 1), CUBE, quaternion, "sphere").top_z == pytest.approx(1.02)
 
 
@@ -114,13 +120,15 @@ def test_a_snapshot_does_not_follow_the_simulator():
 
 
 def test_it_survives_the_codec_and_json():
-    data = world_with((0, 0, 0.2), contacts={"left", "right"}).to_data()
+    data = world_with((0, 0, 0.2), contacts={"left", "right"}, joints={"lid": np.float32(1)}).to_data()
     for copy in (codec.unpack(codec.pack(data)), json.loads(json.dumps(data))):
         assert World.from_data(copy).to_data() == data
 
 
-def test_a_stored_world_of_format_1_opens_and_a_later_one_is_refused():
-    data = json.loads((Path(__file__).parent / "world-1.json").read_text())
-    assert World.from_data(data).held_body().is_above("table")
-    with pytest.raises(PipelineError, match="format 2"):
-        World.from_data(data | {"version": 2})
+@pytest.mark.parametrize(("version", "joints"), [(1, {}), (2, {"lid": 0.25})])
+def test_a_stored_world_of_each_format_opens_and_a_later_one_is_refused(version, joints):
+    data = json.loads((Path(__file__).parent / f"world-{version}.json").read_text())
+    cube = World.from_data(data).held_body()
+    assert cube.is_above("table") and cube.joints == joints
+    with pytest.raises(PipelineError, match="format 3"):
+        World.from_data(data | {"version": 3})

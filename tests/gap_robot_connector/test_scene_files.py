@@ -54,6 +54,29 @@ def test_the_demo_packs_a_cell_that_is_all_the_users_own():
     assert len(result.checkpoint_results) == 2
 
 
+def test_the_demos_checkpoints_hold_whatever_a_cell_calls_its_bin_and_table(tmp_path):
+    model = MODEL.replace('"bin"', '"tray"').replace('"table"', '"bench"')
+    task = {"to_pack": ["object_é"], "bin": "tray", "table": "bench"}
+    with gap.connector.sim(written(tmp_path, model, task=task, cameras=SCENE["cameras"][:2]), seed=1) as sim:
+        result = gap.execute(example("pack-bin"), sim, trace=False)
+    assert result.success and [each.passed for each in result.checkpoint_results] == [True, True]
+
+
+def test_a_body_gives_its_own_joints_and_those_of_its_parts(tmp_path):
+    cabinet = """
+    <body name="cabinet" pos="-0.5 0.5 0.5">
+      <geom type="box" size="0.05 0.05 0.05"/>
+      <body name="drawer" pos="0 0 0.1">
+        <joint name="pull" type="slide" axis="1 0 0" ref="0.03"/>
+        <geom type="box" size="0.02 0.02 0.02"/>
+      </body>
+    </body>"""
+    with gap.connector.sim(written(tmp_path, MODEL.replace("</worldbody>", f"{cabinet}</worldbody>"))) as sim:
+        world = sim.world()
+    assert world.body("cabinet").joints == world.body("drawer").joints == {"pull": pytest.approx(0.03)}
+    assert world.body("object_é").joints == {}
+
+
 def test_a_mounted_camera_is_where_the_file_says_and_sees_things_where_they_are():
     with gap.connector.sim(SAMPLE / "scene.json") as sim:
         _, above, side = sim.get_observation()["cameras"]

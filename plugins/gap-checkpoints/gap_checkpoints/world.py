@@ -1,4 +1,4 @@
-"""A snapshot of the true state of a scene, as plain data, and the questions that a checkpoint asks of it.
+"""A snapshot of the true state of a scene, as plain data, and the tests that a checkpoint makes on it.
 
 Metres, radians and seconds, in the world frame, with z up. A connector's `world()` returns a `World`.
 """
@@ -16,8 +16,10 @@ from gap_core.errors import PipelineError
 from gap_core.findings import suggest
 from gap_core.types import pose_to_matrix
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 1 has no `joints`."""
 Array = NDArray[np.float64]
+_UP = np.array([0.0, 0.0, 1.0])
 
 
 def _array(values: ArrayLike) -> Array:
@@ -29,6 +31,10 @@ def _array(values: ArrayLike) -> Array:
 
 def _names(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted(set(names)))
+
+
+def _positions(joints: Mapping[str, float]) -> dict[str, float]:
+    return {name: float(position) for name, position in joints.items()}
 
 
 @attrs.frozen(eq=False)
@@ -68,15 +74,42 @@ class Body:
     angular_velocity: Array = attrs.field(default=(0, 0, 0), converter=_array)
     contacts: tuple[str, ...] = attrs.field(default=(), converter=_names)
     """The names of the bodies, fingers and links that it touches."""
+    joints: dict[str, float] = attrs.field(factory=dict, converter=_positions)
+    """The positions of its hinges and slides, such as a drawer's or a knob's, by name."""
     _world: World | None = attrs.field(default=None, repr=False, alias="world", kw_only=True)
 
     @property
+    def x(self) -> float:
+        return float(self.position[0])
+
+    @property
+    def y(self) -> float:
+        return float(self.position[1])
+
+    @property
+    def z(self) -> float:
+        return float(self.position[2])
+
+    @property
+    def xy(self) -> Array:
+        return self.position[:2]
+
+    @property
+    def aabb_lower(self) -> Array:
+        """The low corner of the box around it along the world's axes."""
+        return self.position - self._aabb_half_size()
+
+    @property
+    def aabb_upper(self) -> Array:
+        return self.position + self._aabb_half_size()
+
+    @property
     def top_z(self) -> float:
-        return float(self.position[2]) + self._half_height_m()
+        return self.z + self._extent_m(_UP)
 
     @property
     def bottom_z(self) -> float:
-        return float(self.position[2]) - self._half_height_m()
+        return self.z - self._extent_m(_UP)
 
     def is_grasped(self) -> bool:
         """Whether every finger touches it."""
@@ -88,9 +121,12 @@ class Body:
         container = self._other(container)
         return (
             container._covers(self)
-            and container.bottom_z < float(self.position[2])
+            and container.bottom_z < self.z
             and self.bottom_z <= container.top_z - depth_m
         )
+
+    def contains(self, other: Body | str, depth_m: float = 0.005) -> bool:
+        return self._other(other).is_in(self, depth_m)
 
     def is_on(self, other: Body | str, tolerance_m: float = 0.01) -> bool:
         """Whether it is above the other body, and touches it."""
@@ -113,6 +149,9 @@ class Body:
         """From centre to centre."""
         return float(np.linalg.norm(self.position - self._other(other).position))
 
+    def xy_distance_to(self, other: Body | str) -> float:
+        return float(np.linalg.norm(self.xy - self._other(other).xy))
+
     def _in_world(self) -> World:
         if self._world is None:
             raise PipelineError(f"The body {self.name!r} is in no world. Take it from `world.body(name)`.")
@@ -129,14 +168,14 @@ class Body:
         )
         return rotation[:3, :3]
 
-    def _half_height_m(self) -> float:
-        return self._reach_m(np.array([0.0, 0.0, 1.0]))
+    def _aabb_half_size(self) -> Array:
+        return np.array([self._extent_m(axis) for axis in np.eye(3)])
 
-    def _reach_m(self, direction: Array) -> float:
+    def _extent_m(self, direction: Array) -> float:
         """How far it extends from its centre along a direction, times that vector's length."""
         x, y, z = np.abs(direction @ self._axes()) * self.half_size
-        reach = {"box": x + y + z, "cylinder": np.hypot(x, y) + z, "sphere": np.hypot(np.hypot(x, y), z)}
-        return float(reach[self.shape])
+        extents = {"box": x + y + z, "cylinder": np.hypot(x, y) + z, "sphere": np.hypot(np.hypot(x, y), z)}
+        return float(extents[self.shape])
 
     def _covers(self, other: Body) -> bool:
         """Whether the vertical line through the other's centre passes through this body."""
@@ -144,7 +183,7 @@ class Body:
         # Seen from above, a box's sides run along its axes, and a round outline is nearest along the offset.
         normals = [offset, *np.cross(self._axes().T, (0, 0, 1))]
         return other is not self and all(
-            abs(offset @ each) <= self._reach_m(each) + 1e-12 for each in normals
+            abs(offset @ each) <= self._extent_m(each) + 1e-12 for each in normals
         )
 
 
@@ -187,9 +226,9 @@ class World:
 
     @classmethod
     def from_data(cls, data: Mapping[str, Any]) -> World:
-        if data.get("version") != FORMAT_VERSION:
+        if data.get("version") not in (1, FORMAT_VERSION):
             raise PipelineError(
-                f"This world is in format {data.get('version')!r}, and this release reads {FORMAT_VERSION}."
+                f"This world is in format {data.get('version')!r}, and this release reads up to {FORMAT_VERSION}."
             )
         robot = data["robot"] and Robot(**data["robot"])
         return cls((Body(**body) for body in data["bodies"]), robot, data["time_s"])
@@ -197,4 +236,7 @@ class World:
 
 def _fields(record: Body | Robot) -> dict[str, Any]:
     fields = attrs.asdict(record, recurse=False, filter=lambda field, _: field.name != "_world")
-    return {name: np.asarray(value).tolist() for name, value in fields.items()}
+    return {
+        name: dict(value) if isinstance(value, dict) else np.asarray(value).tolist()
+        for name, value in fields.items()
+    }

@@ -14,6 +14,7 @@ from gap_robot_connector.sim.description import ARM
 from gap_robot_connector.sim.episode import Episode
 
 _CORNERS = np.array(list(itertools.product((-1, 1), repeat=3)))
+_SCALAR_JOINTS = (mujoco.mjtJoint.mjJNT_HINGE.value, mujoco.mjtJoint.mjJNT_SLIDE.value)
 _ROUND: dict[int, Any] = {
     mujoco.mjtGeom.mjGEOM_SPHERE.value: "sphere",
     mujoco.mjtGeom.mjGEOM_CYLINDER.value: "cylinder",
@@ -82,4 +83,17 @@ def _body(model: mujoco.MjModel, data: mujoco.MjData, index: int, name: str, con
         linear_velocity=velocity[3:],
         angular_velocity=velocity[:3],
         contacts=contacts,
+        joints=_joints(model, data, index),
     )
+
+
+def _joints(model: mujoco.MjModel, data: mujoco.MjData, index: int) -> dict[str, float]:
+    """The named hinges and slides of a body and of its parts, such as a cabinet's drawers."""
+    positions = {}
+    for joint in np.flatnonzero(np.isin(model.jnt_type, _SCALAR_JOINTS)):
+        owner = model.jnt_bodyid[joint]
+        while owner > index:  # Parents come before their children.
+            owner = model.body_parentid[owner]
+        if owner == index and (name := model.joint(joint).name):
+            positions[name] = data.qpos[model.jnt_qposadr[joint]]
+    return positions
