@@ -32,7 +32,7 @@ def _capped_memory():
     resource.setrlimit(resource.RLIMIT_AS, before)
 
 
-RUBBISH = st.recursive(
+ANY_VALUE = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3) | st.binary(max_size=3),
     lambda inner: (
         st.lists(inner, max_size=3)
@@ -73,7 +73,7 @@ def test_any_value_in_any_place(sample, suffix, data):
     header, calls = contents(SAMPLES / sample)
     spots = [*places(header), *places(calls)]
     container, key = spots[data.draw(st.integers(0, len(spots) - 1))]
-    container[key] = data.draw(RUBBISH)
+    container[key] = data.draw(ANY_VALUE)
     write(f"fuzz{suffix}", header, calls)
     use_in_every_way(f"fuzz{suffix}")
 
