@@ -82,7 +82,8 @@ def ends(pid):
     deadline = time.monotonic() + WAIT_S
     while time.monotonic() < deadline:
         state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout
-        if state.strip()[:1] in ("", "Z"):
+        # A zombie with "l" still has threads, which hold its sockets open.
+        if state.strip()[:1] in ("", "Z") and "l" not in state:
             return True
     return False
 

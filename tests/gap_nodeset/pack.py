@@ -19,6 +19,7 @@ from gap_core.tools import tool
 
 print("loading the pack")
 MEETING = threading.Barrier(4)
+APPENDED = []
 
 
 class Total(TypedDict):
@@ -55,6 +56,12 @@ def echo(value):
 @tool(name="p.pid")
 def pid():
     return os.getpid()
+
+
+@tool(name="p.append")
+def append(value):
+    APPENDED.append(value)
+    return APPENDED
 
 
 @tool(name="p.versions")

@@ -31,7 +31,7 @@ def header(body_bytes, buffers=0, version=2):
 @pytest.mark.parametrize(
     ("number", "status"), [(None, "exited with status 7"), (int(signal.SIGKILL), "killed by signal 9")]
 )
-def test_a_crash_fails_that_call_once_and_the_next_has_a_new_server(served, number, status):
+def test_a_crash_fails_that_call_once_and_the_next_run_has_a_new_server(served, number, status):
     before, log = served("p.pid"), Path("log").absolute()
     served("p.say", text="an earlier run's key:", api_key="hunter22")
     served("p.say", text="and another:", headers={"Authorization": "Bearer sesame"})
@@ -43,12 +43,11 @@ def test_a_crash_fails_that_call_once_and_the_next_has_a_new_server(served, numb
     assert log.read_text() == "called\n"
 
 
-def test_a_server_that_died_between_calls_costs_no_call(served, caplog):
+def test_a_server_that_died_between_runs_costs_no_call(served):
     before = served("p.pid")
     os.kill(before, signal.SIGKILL)
     assert ends(before)
     assert served("p.pid") != before
-    assert "without its earlier state" in caplog.text
 
 
 def test_a_hung_server_is_replaced_after_the_timeout():

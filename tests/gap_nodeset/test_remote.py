@@ -92,7 +92,7 @@ def test_a_secret_that_a_pack_asks_its_client_for_stays_out_of_the_output(key_fi
     assert "{'token': '<redacted>'}" in capfd.readouterr().err
 
 
-def test_a_crash_of_the_pack_is_explained_and_the_next_call_is_served(address, key_file):
+def test_a_crash_of_the_pack_is_explained_and_the_next_run_is_served(address, key_file):
     with Caller(f"{address},key_file={key_file}") as served:
         before = served("p.pid")
         with pytest.raises(ToolError, match=r"(?s)killed by signal 9.*CUDA error: device lost"):

@@ -21,7 +21,7 @@ from gap_supervisor import parent_socket
 def main(source: str) -> None:
     parent = parent_socket()
     try:
-        server = Server(load_tools(source))
+        server = Server(load_tools(source), instance=os.urandom(16))
     except BadInput as fault:
         sys.exit(str(fault))
     server.run(_connections(parent))

@@ -63,7 +63,7 @@ def serve(source: str, host: str, port: int, key_file: Path | None) -> None:
     # How long to wait is for each client to say.
     front = Front(Spec(source, source, timeout_s=LONGEST_TIMEOUT_S, start_timeout_s=LONGEST_TIMEOUT_S))
     with closing(front):
-        server = Server(front.tools())
+        server = Server(front.tools(), instance=None)
         click.echo(printable(f"Serving {', '.join(server.tools)} at {address}"))
         click.echo(printable(f"Clients need a copy of the key file {key_file}"))
         server.run(_accepted(listener, context))

@@ -15,15 +15,18 @@ from gap_core.cancel import CancelToken
 from gap_core.codec import CodecError
 from gap_core.errors import BadInput, TaskCancelled, ToolError
 from gap_core.run import current_run
-from gap_core.tools import Tool
 from gap_nodeset import messages
 from gap_nodeset.local import LocalServer
+from gap_nodeset.messages import Served
 from gap_nodeset.output import Relay
 from gap_nodeset.spec import Spec
 from gap_nodeset.wire import Channel, Packet, ProtocolError
 
 if TYPE_CHECKING:
     from gap_core.context import NodeContext
+    from gap_nodeset.server import ServerContext
+
+    _Context = NodeContext | ServerContext
 
 logger = logging.getLogger("gap")
 
@@ -44,7 +47,7 @@ class Peer(Protocol):
         """It hangs or breaks the protocol: stop it, if it is ours to stop."""
 
     def explain(self, fault: OSError) -> str:
-        """Why a connection broke."""
+        """Why a connection broke, or the server is not alive."""
 
     def hang_up(self) -> None: ...
 
@@ -73,7 +76,8 @@ class Client:
         self._peer: Peer | None = None
         self._starting_since: float | None = None
         self._idle: list[tuple[Peer, Channel]] = []
-        self._tools: list[Tool] | None = None
+        self._served: list[Served] | None = None
+        self._latest_instance: bytes | None = None
         self._closed = False
 
     def start(self) -> None:
@@ -81,16 +85,39 @@ class Client:
         with _failing_as(BadInput):
             self._running()
 
-    def tools(self) -> list[Tool]:
-        """The proxies. The first call waits for the server."""
+    def served(self) -> list[Served]:
+        """The server's tools. The first call waits for it to start."""
         with _failing_as(BadInput):
             self._await_manifest()
-        return self._tools or []
+        return self._served or []
 
     def prepare(self, tool: str) -> None:
         """Wait for a server that is first needed in the middle of a run."""
         with _failing_as(partial(ToolError, tool)):
             self._await_manifest()
+
+    def call_in_run(self, tool: Served, ctx: NodeContext, arguments: dict[str, Any]) -> Any:
+        """All the calls of one run go to one process, as a call may rely on state that an earlier one set."""
+        state, key = ctx.run.state, (Client, self.spec.address or self._id)
+        if key not in state:
+            state.setdefault(key, self._ask_instance(tool, ctx))
+        return self.call(tool, ctx, arguments, state[key])
+
+    def call(self, tool: Served, ctx: _Context, arguments: dict[str, Any], instance: bytes | None) -> Any:
+        """`instance` is as `messages` describes. A dead server is started again only if it is None."""
+        if instance and (peer := self._peer) and not peer.alive and not self._closed:
+            ending = peer.explain(ConnectionError())
+            raise ToolError(tool.name, f"The nodeset {self.spec.name} {ending}\n{messages.STATE_LOST}")
+        self._relay.secrets.learn(arguments)  # The server may print them, now or for another caller.
+        request = messages.call(tool.name, arguments, ctx.node_id, self._id, instance)
+        timeout_s = None if instance and tool.manifest.streaming else self.spec.timeout_s
+        try:
+            value, error = self._send(request, ctx, timeout_s)
+        except (_Unavailable, CodecError) as fault:
+            raise ToolError(tool.name, str(fault)) from None
+        if error is not None:
+            raise error
+        return value
 
     def hang_up(self) -> None:
         with self._lock:
@@ -105,28 +132,19 @@ class Client:
             self._peer.wait()
 
     def _await_manifest(self) -> None:
-        if self._tools is None:
+        if self._served is None:
             run = current_run.get()
             self._idle.append(self._connect(run.cancel_token if run else CancelToken()))
 
-    def _proxy(self, tool: messages.Served) -> Tool:
-        timeout_s = None if tool.manifest.streaming else self.spec.timeout_s
+    def _ask_instance(self, tool: Served, ctx: NodeContext) -> bytes:
+        instance: bytes = self.call(tool, ctx, {}, instance=None)
+        with self._lock:
+            earlier, self._latest_instance = self._latest_instance, instance
+        if earlier not in (None, instance):
+            logger.warning("The nodeset %s has started again, without its earlier state.", self.spec.name)
+        return instance
 
-        def call(*, ctx: NodeContext, **arguments: Any) -> Any:
-            self._relay.secrets.learn(arguments)  # The server may print them, now or for another caller.
-            request = messages.call(tool.name, arguments, ctx.node_id, self._id)
-            try:
-                value, error = self._call(request, ctx, timeout_s)
-            except (_Unavailable, CodecError) as fault:
-                raise ToolError(tool.name, str(fault)) from None
-            if error is not None:
-                raise error
-            return value
-
-        call.__doc__ = tool.doc
-        return tool.manifest.stand_in(tool.name, call)
-
-    def _call(self, request: Packet, ctx: NodeContext, timeout_s: float | None) -> _Outcome:
+    def _send(self, request: Packet, ctx: _Context, timeout_s: float | None) -> _Outcome:
         token = ctx.cancel_token
         peer, channel = self._take_idle() or self._connect(token)
         reusable = False
@@ -145,7 +163,7 @@ class Client:
         return outcome
 
     def _exchange(
-        self, request: Packet, ctx: NodeContext, channel: Channel, timeout_s: float | None
+        self, request: Packet, ctx: _Context, channel: Channel, timeout_s: float | None
     ) -> _Outcome:
         channel.set_timeout(timeout_s)
         channel.send(request)
@@ -189,8 +207,6 @@ class Client:
             if self._closed:
                 raise TaskCancelled("The executor is closed.")
             if self._peer is None or not self._peer.alive:
-                if self._peer:
-                    logger.warning("The nodeset %s starts again, without its earlier state.", self.spec.name)
                 try:
                     self._peer = self._open()
                 except OSError as fault:
@@ -229,8 +245,8 @@ class Client:
         with suppress(CodecError):
             match channel.receive():
                 case ["hello", tools]:
-                    if self._tools is None:
-                        self._tools = [self._proxy(tool) for tool in messages.read_hello(tools)]
+                    if self._served is None:
+                        self._served = messages.read_hello(tools)
                     return
         raise ProtocolError("a message that is not a greeting")
 

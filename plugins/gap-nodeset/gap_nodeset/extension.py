@@ -42,9 +42,9 @@ def attach(setup: Setup) -> None:
     for client in needed:
         client.start()
     for client in needed:
-        client.tools()
+        client.served()
     for client, prefixes in clients.items():
-        for prefix in sorted(prefixes or {prefix_of(tool.name) for tool in client.tools()}):
+        for prefix in sorted(prefixes or {prefix_of(tool.name) for tool in client.served()}):
             pack = ToolPack(prefix, partial(_tools_under, prefix, client), client.prepare)
             setup.tools.hide_installed(prefix)  # A server that fails must not be replaced in process.
             setup.tools.add([pack], f"the nodeset {client.spec.name}")
@@ -57,7 +57,7 @@ def share_files(setup: Setup) -> None:
 
 
 def _tools_under(prefix: str, client: Client) -> list[Tool]:
-    return [tool for tool in client.tools() if prefix_of(tool.name) == prefix]
+    return [tool.proxy(client.call_in_run) for tool in client.served() if prefix_of(tool.name) == prefix]
 
 
 def _prefixes(spec: Spec, setup: Setup) -> set[str] | None:

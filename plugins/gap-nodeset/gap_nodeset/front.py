@@ -1,7 +1,7 @@
 """What `gap nodeset serve` puts between its clients and the pack.
 
 The pack runs in a child, as it does for an executor. Its output can then be read whatever it does, even
-when it crashes or holds the GIL, and a crash costs only the calls in progress.
+when it crashes or holds the GIL, and it is started again after a crash.
 """
 
 from __future__ import annotations
@@ -9,14 +9,13 @@ from __future__ import annotations
 import io
 import threading
 from contextlib import suppress
-from functools import wraps
 from typing import Any
 
-import attrs
 import click
 
 from gap_core.tools import Tool
 from gap_nodeset.client import Client
+from gap_nodeset.messages import Served
 from gap_nodeset.output import Output, Relay
 from gap_nodeset.server import ServerContext
 from gap_nodeset.spec import Spec
@@ -26,7 +25,7 @@ _LEFT_OUT = "[Some output is left out here, as this client fell behind.]\n"
 
 
 class _OutputSender:
-    """Sends output to one call's client, on another thread, so that a client that is not reading stalls nobody."""
+    """Sends output to one call's client from another thread, so that a slow client stalls nobody."""
 
     def __init__(self, ctx: ServerContext) -> None:
         self.ctx = ctx
@@ -66,28 +65,24 @@ class Front(Relay):
         self._calls_lock = threading.Lock()
 
     def tools(self) -> list[Tool]:
-        return [self._relayed(tool) for tool in self._client.tools()]
+        return [tool.proxy(self._call) for tool in self._client.served()]
 
     def close(self) -> None:
         self._client.hang_up()
         self._client.wait()
         self.drain()
 
-    def _relayed(self, tool: Tool) -> Tool:
-        @wraps(tool.function)
-        def call(*, ctx: ServerContext, **arguments: Any) -> Any:
+    def _call(self, tool: Served, ctx: ServerContext, arguments: dict[str, Any]) -> Any:
+        with self._calls_lock:
+            self._calls.append(sender := _OutputSender(ctx))
+        try:
+            self.secrets.learn(result := self._client.call(tool, ctx, arguments, ctx.instance))
+            return result
+        finally:
+            self.drain()
             with self._calls_lock:
-                self._calls.append(sender := _OutputSender(ctx))
-            try:
-                self.secrets.learn(result := tool.function(ctx=ctx, **arguments))
-                return result
-            finally:
-                self.drain()
-                with self._calls_lock:
-                    self._calls.remove(sender)
-                sender.wait()
-
-        return attrs.evolve(tool, function=call)
+                self._calls.remove(sender)
+            sender.wait()
 
     def deliver(self, nodeset: str, text: str) -> None:
         text = self.secrets.scrub(text)

@@ -1,17 +1,20 @@
 """What a client and a server say. A connection carries one call at a time, and closing it cancels that call.
 
 server  ["hello", tools]                        once, as the connection opens
-client  ["call", tool, arguments, node_id, caller]
+client  ["call", tool, arguments, node_id, caller, instance]
 server  ["publish", value] or ["output", text]  any number of times
 server  ["tool", tool, arguments]               any number of times; the client answers each
 either  ["result", value] or ["error", fault]
+
+Each process that loads a pack has a random id, its instance, and refuses a call that names another. A call
+that names none runs no tool: its result is the instance. A run asks so once, and names that in all its calls.
 """
 
 from __future__ import annotations
 
 import inspect
 import traceback
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import attrs
@@ -27,6 +30,8 @@ from gap_nodeset.wire import Packet, ProtocolError, packet
 
 _T = TypeVar("_T")
 
+STATE_LOST = "What this run's earlier calls set up there is lost, so it can make no more. Start a new run."
+
 
 class RemoteTraceback(Exception):
     """The `__cause__` of an exception that was raised in another process. Its text is the traceback there."""
@@ -37,6 +42,15 @@ class Served:
     name: str
     manifest: Manifest
     doc: str
+
+    def proxy(self, call: Callable[[Served, Any, dict[str, Any]], Any]) -> Tool:
+        """A tool with the same interface, which returns `call(self, ctx, arguments)`."""
+
+        def function(*, ctx: Any, **arguments: Any) -> Any:
+            return call(self, ctx, arguments)
+
+        function.__doc__ = self.doc
+        return self.manifest.stand_in(self.name, function)
 
 
 @attrs.frozen
@@ -54,10 +68,10 @@ def read_hello(tools: Any) -> list[Served]:
     return _read(tools, list[Served], "a list of tools")
 
 
-def call(tool: str, arguments: dict[str, Any], node_id: str, caller: bytes) -> Packet:
+def call(tool: str, arguments: dict[str, Any], node_id: str, caller: bytes, instance: bytes | None) -> Packet:
     """`caller` is the same on all the connections of one client."""
     try:
-        return packet("call", tool, arguments, node_id, caller)
+        return packet("call", tool, arguments, node_id, caller, instance)
     except CodecError as fault:
         detail = str(fault).replace("value[2]", "arguments", 1)
         raise ToolError(tool, f"Its arguments cannot be sent. {detail}") from None

@@ -1,4 +1,4 @@
-"""Answering calls. Each connection carries one call at a time, and has a thread to listen and one to run tools."""
+"""Answering calls. A connection carries one at a time, with one thread to listen and one to run tools."""
 
 from __future__ import annotations
 
@@ -35,7 +35,9 @@ def _run_jobs(jobs: _Jobs) -> None:
 
 
 class Server:
-    def __init__(self, tools: Iterable[Tool]) -> None:
+    def __init__(self, tools: Iterable[Tool], instance: bytes | None) -> None:
+        """With no `instance`, its tools pass each call on to a server that has one."""
+        self.instance = instance
         self.tools = {tool.name: tool for tool in tools}
         self.hello = messages.hello(self.tools.values())
         self.serial_jobs: _Jobs = queue.SimpleQueue()
@@ -110,8 +112,15 @@ class _Connection:
                 self.send(messages.error(error, ""))
             return
         match message:
-            case ["call", str(name), dict(arguments), str(node_id), bytes(caller)]:
-                self._begin(name, arguments, node_id, caller)
+            case [
+                "call",
+                str(name),
+                dict(arguments),
+                str(node_id),
+                bytes(caller),
+                bytes() | None as instance,
+            ]:
+                self._begin(name, arguments, ServerContext(self, node_id, caller, instance))
             case ["result", value] if self._asking:
                 self._hand_over(value)
             case ["error", fault] if self._asking:
@@ -123,15 +132,20 @@ class _Connection:
         self._asking = False
         self._answers.put(answer)
 
-    def _begin(self, name: str, arguments: dict[str, Any], node_id: str, caller: bytes) -> None:
+    def _begin(self, name: str, arguments: dict[str, Any], ctx: ServerContext) -> None:
         server = self._server
         if (tool := server.tools.get(name)) is None:
             self.send(messages.error(ToolError(name, "The server no longer has this tool."), name))
-            return
-        if tool.takes_context:
-            arguments["ctx"] = ServerContext(self, node_id, caller)
-        jobs = server.serial_jobs if SERIAL in tool.tags else self._jobs
-        jobs.put(partial(self._answer, tool, arguments))
+        elif server.instance and ctx.instance is None:
+            self.send(messages.result(server.instance, name))
+        elif server.instance and ctx.instance != server.instance:
+            restarted = ToolError(name, f"Its server has restarted. {messages.STATE_LOST}")
+            self.send(messages.error(restarted, name))
+        else:
+            if tool.takes_context:
+                arguments["ctx"] = ctx
+            jobs = server.serial_jobs if SERIAL in tool.tags else self._jobs
+            jobs.put(partial(self._answer, tool, arguments))
 
     def _answer(self, tool: Tool, arguments: dict[str, Any]) -> None:
         try:
@@ -174,9 +188,10 @@ def _await(awaitable: Any, token: CancelToken) -> Any:
 class ServerContext:
     """What a served tool gets as `ctx`. It works until the tool returns."""
 
-    def __init__(self, connection: _Connection, node_id: str, caller: bytes) -> None:
+    def __init__(self, connection: _Connection, node_id: str, caller: bytes, instance: bytes | None) -> None:
         self.node_id = node_id
         self.caller = caller
+        self.instance = instance
         self.cancel_token = connection.hung_up
         self._connection: _Connection | None = connection
         self._lock = threading.Lock()
@@ -199,7 +214,7 @@ class ServerContext:
             connection.send(packet("output", text))
 
     def expire(self) -> None:
-        """The connection is about to carry another node's call, so a thread that outlives the tool must not use it."""
+        """Keep a thread that outlives the tool off the connection, which will carry other calls."""
         with self._lock:
             self._connection = None
 
