@@ -9,19 +9,20 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import attrs
 import numpy as np
 from mcap.writer import Writer
 from rosbags.typesys import Stores, get_typestore
 
-from benchmarks.timing import Row, race, scaled
+from benchmarks.timing import Row, race
 from gap.jobs import ContextBinding, Graph, JobFactory, JobManager, JobResult, JobSpec, Message, PushSource
 from gap_core.tools import tool
 
-JOBS = 1000
+JOBS = 10_000
+TICKS = 100
 MESSAGES = 10_000
 
 
@@ -36,41 +37,43 @@ class Scale:
         return self.gain * self.value
 
 
-def active_tick(jobs: int, *, new_context: bool = False) -> Callable[[], float]:
-    """Every job is past a gate, and gets one message on a stream of its own."""
+def active_tick(jobs: int) -> Callable[[], bool]:
+    """Every job is past its gate, and gets new context and one message on a stream of its own."""
     events: list[Any] = []
     spec = JobSpec("scale", Scale, "x", [ContextBinding("/gain", "gain")])
     manager = JobManager(JobFactory([spec]), on_event=events.append)
     batch = [Message(f"/x{index}", 1.0, 3) for index in range(jobs)]
     for message in batch:
         manager.schedule("scale", message.stream)
-    manager.process([Message("/gain", 0.0, 2)])
-    context = [Message("/gain", 1.0, 2)] if new_context else []
+    manager.process([Message("/gain", 0.0, 1)])
 
-    def tick() -> float:
+    def tick() -> bool:
         events.clear()
-        manager.process(batch + [attrs.evolve(message) for message in context])
-        return float(events[-1].outputs * len(events) / jobs)
+        manager.process([*batch, Message("/gain", 1.0, 2)])
+        return [event.outputs for event in events] == [6] * jobs
 
     return tick
 
 
-def own_work(jobs: int) -> Callable[[], float]:
-    units = [Scale() for _ in range(jobs)]
-    for unit in units:
-        unit.set_context({"gain": 2})
+def stamped_frames(frames: int) -> Callable[[], bool]:
+    """Context at 1 kHz, and frames at 100 Hz that are logged 80 ms after their stamps."""
+    messages = [Message("/gain", tick / 1000, tick, 1 + tick / 1000) for tick in range(10 * frames)]
+    ticks = range(0, 10 * frames, 10)
+    messages += [Message("/x", tick / 1000 + 0.08, 1, 1 + tick / 1000) for tick in ticks]
+    spec = JobSpec("scale", Scale, "x", [ContextBinding("/gain", "gain")])
 
-    def tick() -> float:
-        for unit in units:
-            unit.accumulate({"x": 3})
-            outputs = unit.finalize()
-        return float(outputs)
+    def run() -> bool:
+        events: list[Any] = []
+        with JobManager(JobFactory([spec]), on_event=events.append) as manager:
+            manager.schedule("scale", "/x")
+            manager.process(messages)
+        return [event.outputs for event in events if isinstance(event, JobResult)] == list(ticks)
 
-    return tick
+    return run
 
 
-def pending_ticks(jobs: int) -> Callable[[], int]:
-    """100 ticks. Every job waits for a stream of its own, and each tick has a message for none of them."""
+def pending_ticks(jobs: int) -> Callable[[], bool]:
+    """Every job waits for a stream of its own, and each tick has a message for none of them."""
     specs = [
         JobSpec(f"s{index}", Scale, "x", [ContextBinding(f"/gain{index}", "gain")]) for index in range(jobs)
     ]
@@ -81,12 +84,12 @@ def pending_ticks(jobs: int) -> Callable[[], int]:
     if {status.state for status in manager.statuses()} != {"pending_context"}:
         raise AssertionError("The jobs are not pending.")
     events.clear()
-    batches = [[Message("/other", index / 100, 0)] for index in range(100)]
+    batches = [[Message("/other", index / 100, 0)] for index in range(TICKS)]
 
-    def ticks() -> int:
+    def ticks() -> bool:
         for batch in batches:
             manager.process(batch)
-        return len(events)
+        return not events
 
     return ticks
 
@@ -96,7 +99,7 @@ def add(a: int, b: int) -> dict[str, int]:
     return {"sum": a + b}
 
 
-def pushed(*, live: bool) -> Callable[[], tuple[int, int]]:
+def pushed(messages: int, *, live: bool) -> Callable[[], bool]:
     """A thread pushes as fast as it can. The answer shows that every message was run, and none dropped."""
     reads = {"first": "in.message.n", "second": "first.sum", "third": "second.sum"}
     nodes = {
@@ -112,9 +115,10 @@ def pushed(*, live: bool) -> Callable[[], tuple[int, int]]:
         "nodes": {**nodes, "done": {"type": "end", "status": "success"}},
         "edges": [["START", "first"], ["first", "second"], ["second", "third"], ["third", "done"]],
     }
-    spec = JobSpec("add", Graph(workflow, tools=[add]), "message", [ContextBinding("/offset", "offset")])
+    context = [ContextBinding("/offset", "offset")]
+    spec = JobSpec("add", Graph(workflow, tools=[add]), "message", context, max_wait_s=None)
 
-    def run() -> tuple[int, int]:
+    def run() -> bool:
         sums, source = [], PushSource(live=live)
 
         def collect(event: Any) -> None:
@@ -123,7 +127,7 @@ def pushed(*, live: bool) -> Callable[[], tuple[int, int]]:
 
         def produce() -> None:
             source.push("/offset", 1)
-            for index in range(MESSAGES):
+            for index in range(messages):
                 source.push("/n", {"n": index})
             source.close()
 
@@ -131,7 +135,7 @@ def pushed(*, live: bool) -> Callable[[], tuple[int, int]]:
             manager.schedule("add", "/n")
             threading.Thread(target=produce).start()
             manager.run(source)
-        return len(sums), sum(sums)
+        return sums == list(range(3, messages + 3))
 
     return run
 
@@ -223,24 +227,23 @@ def _command_line_rows() -> Iterable[Row]:
         )
 
 
+def _growth_row(workload: str, make: Callable[[int], Callable[[], bool]], size: int, per: int = 0) -> Row:
+    """The cost of each of `size` items (or of `per`), beside that with a tenth as many."""
+    seconds = race({"large": make(size), "small": make(size // 10)}, True)
+    costs = {
+        "gap": seconds["large"] * 1e6 / (per or size),
+        "a tenth the size": seconds["small"] * 1e6 / (per or size // 10),
+    }
+    return Row(workload, "µs", costs, growth={"time": seconds["large"] / seconds["small"]})
+
+
 def rows() -> Iterable[Row]:
-    for jobs in (JOBS, 10 * JOBS):
-        times = scaled(race({"tick": active_tick(jobs), "own": own_work(jobs)}, 6.0), 1e6 / jobs)
-        workload = f"Gate tick, {jobs:,} active jobs, all fed: per job, on top of its own work"
-        yield Row(workload, "µs", {"gap": times["tick"] - times["own"]}, target=2.0)
-
-    times = scaled(race({"gap": active_tick(JOBS, new_context=True)}, 6.0), 1e6 / JOBS)
-    yield Row(f"Gate tick, {JOBS:,} active jobs, all fed and given new context: per job, in all", "µs", times)
-
-    times = scaled(race({"gap": pending_ticks(JOBS), "10 jobs": pending_ticks(10)}, 0), 1e6 / 100)
-    # "The same as with 10", to within the noise between two equal loops.
-    yield Row(f"Gate tick, {JOBS:,} pending jobs, nothing for them", "µs", times, "10 jobs", 0.9)
-
-    expected = MESSAGES, sum(range(3, MESSAGES + 3))
+    yield _growth_row(f"Gate tick, {JOBS:,} active jobs with new context, per job", active_tick, JOBS)
+    yield _growth_row(f"Gate tick, {JOBS:,} pending jobs, nothing for them", pending_ticks, JOBS, per=TICKS)
+    yield _growth_row(
+        f"Pairing {MESSAGES:,} frames by stamp with 1 kHz context, per frame", stamped_frames, MESSAGES
+    )
     for name, live in (("a live", True), ("a lossless", False)):
-        times = scaled(race({"gap": pushed(live=live)}, expected), 1e6 / MESSAGES)
-        yield Row(
-            f"Small message from {name} push through a three-node graph", "µs", times, target=1e6 / 20_000
-        )
-
+        workload = f"{MESSAGES:,} messages from {name} push through a three-node graph, per message"
+        yield _growth_row(workload, partial(pushed, live=live), MESSAGES)
     yield from _command_line_rows()

@@ -54,6 +54,7 @@ class Rig:
 
     def __init__(self, *bindings, unit=Probe, live=False, reader=None, sources=("/cam",), others=(), **more):
         self.events, self.units = [], []
+        more.setdefault("max_wait_s", None)  # A busy test machine must not make a job drop frames.
 
         def make():
             self.units.append(unit())

@@ -140,7 +140,7 @@ def test_one_jobs_exception_harms_no_other(fault):
     assert (rig.outputs("s:/other"), rig.status("s:/other").state) == ([{"frame": "a"}], "active")
 
 
-def test_a_failed_reset_harms_no_other_job_and_a_later_one_mends_it():
+def test_a_failed_reset_harms_no_other_job_and_a_later_one_fixes_it():
     faults = []
 
     def unit():
@@ -347,6 +347,7 @@ def test_a_late_frame_gets_the_context_of_its_own_time():
         (lambda: ContextBinding("/pose", "pose", []), "List some"),
         (lambda: ContextBinding("/pose", "pose", "/cam"), "List some"),
         (lambda: ContextBinding("/pose", "pose", max_age_s=math.nan), "max_age_s"),
+        (lambda: Rig(max_wait_s=-1), "max_wait_s"),
         (lambda: Rig(POSE, ContextBinding("/other", "pose")), "binds 'pose' twice"),
         (lambda: Rig(dynamic_aux={"again": "/cam"}), "a stream twice"),
         (lambda: Rig().manager.schedule("ss", "/x"), "Did you mean 's'"),

@@ -43,12 +43,12 @@ def test_a_graph_runs_for_each_frame_and_outlives_a_failure():
 
 
 def test_a_node_that_changes_its_inputs_changes_nothing_for_later_frames():
-    def spoil(frame, pose):
+    def change(frame, pose):
         pose["xs"][0]["x"] += 1
         frame += 1
         return {"sum": pose["xs"][0]["x"] + int(frame[0])}
 
-    assert outputs(graph_of(spoil), [np.zeros(1)] * 2, {"xs": [{"x": 0}]}) == [{"sum": 2}] * 2
+    assert outputs(graph_of(change), [np.zeros(1)] * 2, {"xs": [{"x": 0}]}) == [{"sum": 2}] * 2
 
 
 def test_plain_outputs_hold_no_secret_from_the_context():
@@ -97,7 +97,10 @@ class Arm(Connector):
 def jobs_on(arm, **steps):
     """A live job for each function, on a stream of its name. The first is on its way to "far"."""
     graph = workflow({"step": call("t.step", frame=ref("in.frame"))})
-    specs = [JobSpec(name, Graph(graph, arm, tools=tools_of(step=f)), "frame") for name, f in steps.items()]
+    specs = [
+        JobSpec(name, Graph(graph, arm, tools=tools_of(step=f)), "frame", max_wait_s=None)
+        for name, f in steps.items()
+    ]
     with JobManager(JobFactory(specs), live=True) as manager:
         for name in steps:
             manager.schedule(name, name)

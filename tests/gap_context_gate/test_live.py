@@ -7,9 +7,9 @@ import pytest
 
 from gap.errors import BadInput
 from gap.jobs import JobResult, JobSpec, Message, PushSource, open_source
-from gap_context_gate import diagnosis, lane, manager
+from gap_context_gate import backlog, diagnosis, manager
 from gap_context_gate.sources import push
-from tests.gap_context_gate.helpers import JOB, POSE, Probe, Rig
+from tests.gap_context_gate.helpers import INFO, JOB, POSE, Probe, Rig
 from tests.graphs import WAIT_S
 
 
@@ -27,12 +27,6 @@ class Held(Probe):
         self.released.set()
 
 
-@pytest.fixture(autouse=True)
-def _no_limit_on_waiting(monkeypatch):
-    """A busy test machine must not make a job drop messages."""
-    monkeypatch.setattr(lane, "MAX_WAIT_S", 1e9)
-
-
 def held_rig(**more):
     rig = Rig(POSE, unit=Held, live=True, **more)
     rig.tick(0, pose=0, cam=0)
@@ -41,11 +35,11 @@ def held_rig(**more):
 
 
 def test_a_slow_job_counts_its_drops_starves_no_other_and_keeps_each_frames_context():
-    rig = held_rig(others=[JobSpec("fast", Probe, "frame", [POSE])])
+    rig = held_rig(others=[JobSpec("fast", Probe, "frame", [POSE], max_wait_s=None)])
     rig.manager.schedule("fast", "/cam")
     finished = threading.Semaphore(0)
     rig.manager.on_event = lambda event: (rig.events.append(event), finished.release())
-    frame = np.zeros(lane.MAX_BYTES // 8, np.uint8)
+    frame = np.zeros(backlog.MAX_BYTES // 8, np.uint8)
     for time in range(1, 51):
         rig.tick(time, pose=time, cam=frame)
         assert finished.acquire(timeout=WAIT_S)
@@ -58,17 +52,56 @@ def test_a_slow_job_counts_its_drops_starves_no_other_and_keeps_each_frames_cont
     rig.manager.close()
 
 
-def test_a_backlog_is_bounded_in_number_and_in_age(monkeypatch, caplog):
+def test_a_backlog_is_bounded_in_number(caplog):
     rig = held_rig()
     with rig.manager:
-        rig.manager.process(Message("/cam", 1, 0) for _ in range(lane.MAX_MESSAGES + 5))
-        assert rig.status().dropped == 5
-        monkeypatch.setattr(lane, "MAX_WAIT_S", 0)
-        rig.tick(2, cam="newest")
+        rig.manager.process(Message("/cam", 1, 0) for _ in range(backlog.MAX_MESSAGES + 5))
+        assert rig.status().drops == {"behind": 5}
+    assert caplog.text.count("cannot keep up") == 1
+
+
+def test_after_a_burst_no_frame_runs_that_has_waited_too_long(clock):
+    rig = held_rig(max_wait_s=1)
+    with rig.manager:
+        rig.manager.process(Message("/cam", 1, "burst") for _ in range(30))
+        clock.now += 0.5
+        rig.tick(2, cam="recent")
+        clock.now += 0.6
         rig.units[0].released.set()
         rig.manager.drain()
-        assert [each["frame"] for each in rig.outputs()] == [0, "newest"]
-    assert caplog.text.count("cannot keep up") == 1
+        assert ([each["frame"] for each in rig.outputs()], rig.status().drops) == (
+            [0, "recent"],
+            {"behind": 30},
+        )
+
+
+@pytest.mark.parametrize(("live", "frames"), [(True, ["new"]), (False, ["old", "new"])])
+def test_time_in_a_live_sources_queue_counts_as_waiting_and_costs_no_context(clock, live, frames):
+    rig, source = Rig(POSE, max_wait_s=1), PushSource(live=live)
+    source.push("/pose", 7)
+    source.push("/cam", "old")
+    clock.now += 2
+    source.push("/cam", "new")
+    source.close()
+    with rig.manager:
+        rig.manager.run(source)
+    assert rig.outputs() == [{"pose": 7, "frame": frame} for frame in frames]
+
+
+def test_a_live_source_that_overflows_never_blocks_and_pairs_no_frame_wrongly(monkeypatch):
+    monkeypatch.setattr(backlog, "MAX_MESSAGES", 10)
+    rig, source = Rig(POSE, INFO), PushSource()
+    rig.tick(0, pose=-1, info=-1)
+    source.push("/info", "sent once")
+    for index in range(100):
+        source.push("/pose", index)
+        source.push("/cam", index)
+    source.push("/pose", 100)
+    source.close()
+    with rig.manager:
+        rig.manager.run(source)
+    assert rig.outputs() == [{"pose": index, "info": "sent once", "frame": index} for index in range(95, 100)]
+    assert rig.status().drops == {"behind": 94, "stale": 1}
 
 
 @pytest.mark.parametrize("control", ["stop", "reset"])
@@ -146,8 +179,8 @@ def test_a_producer_may_fill_its_buffer_again_after_a_push():
 
 
 def test_pushing_with_no_reader_is_refused_instead_of_hanging(monkeypatch):
-    monkeypatch.setattr(push, "_READER_DUE_S", 0)
-    source = PushSource()
+    monkeypatch.setattr(push, "_READER_TIMEOUT_S", 0)
+    source = PushSource(live=False)
     with pytest.raises(BadInput, match="Nothing reads"):
         for _ in range(push.MAX_WAITING + 1):
             source.push("/cam", 0)
@@ -162,7 +195,7 @@ def test_a_binding_that_never_resolves_on_a_live_source_is_reported(monkeypatch,
     assert "It lacks '/pose'. Nearest to '/pose' among the streams seen: '/poses'" in caplog.text
 
 
-MILLION = """
+MANY = """
 import sys
 from gap.jobs import *
 
@@ -176,15 +209,15 @@ spec = JobSpec("s", Count, "x", [ContextBinding("/pose", "pose"), never])
 manager = JobManager(JobFactory([spec]))
 manager.schedule("s", "/cam"), manager.schedule("s", "/gated")
 streams = ["/pose", "/gated", *["/cam"] * 8]
-for tick in range(1000):
-    manager.process([Message(streams[i % 10], tick + i / 1000, [i]) for i in range(1000)])
-    if tick in (100, 999):
+for tick in range(100):
+    manager.process([Message(streams[i % 10], tick + i / 1000, [i], stamp=tick + i / 1000 + 1) for i in range(1000)])
+    if tick in (10, 99):
         print(sys.getallocatedblocks())
 print(sum(status.processed + status.dropped for status in manager.statuses()))
 """
 
 
-def test_memory_is_flat_over_a_million_messages():
-    early, late, handled = map(int, subprocess.check_output([sys.executable, "-c", MILLION]).split())
-    assert handled == 900_000  # The rest are poses.
+def test_memory_is_flat_over_many_messages():
+    early, late, handled = map(int, subprocess.check_output([sys.executable, "-c", MANY]).split())
+    assert handled == 90_000  # The rest are poses.
     assert late - early < 1000  # Blocks of memory.

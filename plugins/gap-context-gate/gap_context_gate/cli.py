@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 import click
 
 from gap_core.cli.flags import read_flags, run_flags
-from gap_core.cli.output import FAILED, complain, labelled
+from gap_core.cli.output import complain, printable
 from gap_core.errors import BadInput
 from gap_core.interrupts import stopping_first
 from gap_core.plugins import Plugins
@@ -80,14 +80,14 @@ def _run(
         stdout = sys.stdout
         on_event = _json_printer(stdout) if as_json else _failure_printer()
         if as_json:
-            stack.enter_context(redirect_stdout(sys.stderr))  # A script's print must not spoil the JSON.
+            stack.enter_context(redirect_stdout(sys.stderr))  # A script's print must not corrupt the JSON.
         source = stack.enter_context(closing(open_source(address, **source_options)))
         if connector := request.open_connector(plugins):
             stack.enter_context(connector)
         manager = stack.enter_context(load_jobs(jobs_file, on_event=on_event, connector=connector, **options))
         stack.enter_context(stopping_first(manager.abort))  # A live source can be slow to close.
         with ExitStack() as display:
-            display.callback(_name_traces, options.get("trace_dir"))
+            display.callback(_print_trace_folder, options.get("trace_dir"))
             if as_json:
                 display.callback(lambda: _print_counts(manager.statuses(), stdout))
             else:
@@ -96,17 +96,17 @@ def _run(
             manager.run(source)
             statuses = manager.statuses()
             for status in statuses:
-                if not status.missing:  # The last word on a job that is still gated is that it is.
+                if not status.missing:  # A job that never passed its gate stays pending in the report.
                     manager.stop(status.job)
     found = list(problems(statuses, source.seen))
     for problem in found:
         complain(problem)
-    return FAILED if found else 0
+    return 1 if found else 0
 
 
-def _name_traces(folder: str | Path | None) -> None:
+def _print_trace_folder(folder: str | Path | None) -> None:
     if folder and Path(folder).is_dir():
-        click.echo(labelled("Traces", str(folder)))
+        click.echo(f"Traces: {printable(folder)}")
 
 
 def _json_printer(stdout: TextIO) -> Listener:
@@ -169,4 +169,4 @@ def example(folder: Path) -> None:
         shutil.rmtree(folder)
         raise
     command = shlex.join(["gap", "jobs", "run", str(folder / "jobs.json"), "--from", str(recording)])
-    click.echo(labelled("Now run", command))
+    click.echo(f"Now run: {printable(command)}")

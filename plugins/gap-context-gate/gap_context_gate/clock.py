@@ -1,4 +1,4 @@
-"""Data time, which a stream with wild timestamps does not move."""
+"""Data time, which one stream with bad timestamps cannot move."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ import attrs
 from gap_context_gate.messages import Message
 
 MAX_STEP_S = 60.0
-"""A longer step forward is a leap, which one stream's word is not enough for."""
-_MOST_SPANS = 16
+"""A longer step forward is a jump, which counts only once a second stream has made it too."""
+_MAX_SPANS = 16
 _due_of = attrgetter("due")
 
 
@@ -25,22 +25,22 @@ class Alarm:
 
 @attrs.define(eq=False)
 class _Span:
-    """A stretch of time that stamps have walked through, with no leap."""
+    """A range of times that messages have covered without a jump."""
 
     stream: str
     first: float
     now: float
     since: float
-    """It says nothing of earlier times, until a second stream bears it out."""
+    """Alarms before this time do not ring for it. Once a second stream confirms the span, there is no such limit."""
     elapsed_before_s: float
 
 
 class DataClock:
-    """Rings alarms. Streams that disagree about the time each walk through a span of their own."""
+    """Rings alarms. Streams that disagree about the time each advance a span of their own."""
 
     def __init__(self) -> None:
         self.elapsed_s = 0.0
-        """The sum of the ordinary steps, which a change of epoch does not add to."""
+        """The sum of the ordinary steps, without the jumps."""
         self._spans: list[_Span] = []
         self._alarms: list[Alarm] = []
 
@@ -58,9 +58,6 @@ class DataClock:
 
     def observe(self, messages: Sequence[Message]) -> None:
         """Take a tick, in order of time."""
-        span = self._spans[0] if self._spans else None
-        if messages and span and span.since == -math.inf and messages[-1].time <= span.now + MAX_STEP_S:
-            messages = messages[-1:]  # The others can change nothing.
         for message in messages:
             self._step(message.stream, message.time)
 
@@ -68,7 +65,7 @@ class DataClock:
         alarms = self._alarms
         for span in self._spans if alarms else ():
             if span.since > -math.inf and span.now == span.first:
-                continue  # A single stamp.
+                continue  # One message is not enough to trust a time.
             while (index := bisect_left(alarms, span.since, key=_due_of)) < len(alarms):
                 if alarms[index].due > span.now:
                     break
@@ -83,7 +80,7 @@ class DataClock:
             since = time - MAX_STEP_S if time > MAX_STEP_S else -math.inf
             span = _Span(stream, time, time, since, self.elapsed_s)
         if not spans or spans[0] is not span:
-            self._spans = [span, *(other for other in spans if other is not span)][:_MOST_SPANS]
+            self._spans = [span, *(other for other in spans if other is not span)][:_MAX_SPANS]
         if time > span.now:
             span.now = time
             self.elapsed_s = max(self.elapsed_s, span.elapsed_before_s + (time - span.first))

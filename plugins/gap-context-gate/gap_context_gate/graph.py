@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import logging
 import os
 import threading
@@ -10,14 +11,12 @@ from typing import Any
 
 from gap_context_gate.messages import own_copy
 from gap_context_gate.specs import JobSpec
-from gap_context_gate.traces import JobTraces, unless_refused
+from gap_context_gate.traces import JobTraces
 from gap_context_gate.turns import shared
 from gap_core.connector import Connector
 from gap_core.errors import BadInput, TaskCancelled
 from gap_core.executor import WorkflowExecutor
-from gap_core.findings import listing, nearest, suggest
-from gap_core.loader import GraphSource
-from gap_core.model import INPUTS
+from gap_core.findings import listing, suggest
 from gap_core.plain import to_plain
 from gap_core.run import Run
 
@@ -28,12 +27,12 @@ class Graph:
     """The `unit` of a spec that runs a workflow. The spec's jobs share its one executor.
 
     It is traced only with `trace_dir`. With `plain`, outputs come as JSON values without the run's secrets.
-    The other options are those of `WorkflowExecutor`.
+    The workflow and the other options are those of `WorkflowExecutor`.
     """
 
     def __init__(
         self,
-        workflow: GraphSource,
+        workflow: Any,
         connector: Connector | None = None,
         *,
         trace_dir: str | os.PathLike[str] | None = None,
@@ -52,14 +51,11 @@ class Graph:
         """Its `unit` is the one whose run this thread is making."""
         options.update(trace=bool(self.trace_dir))
         if self.trace_dir:
-            options.update(trace_dir=lambda run: at_work.unit.traces.next_folder())
+            options.update(trace_dir=lambda run: at_work.unit.traces.next_folder(), trace_required=False)
         self._constants = set(options.get("inputs") or ())
         lent = shared(connector) if connector and hasattr(connector, "tools") else connector
         self.executor = WorkflowExecutor(workflow, lent, **options)
         self.executor.setup.starters.insert(0, lambda run: at_work.unit.begin(run))
-        if self.trace_dir:
-            openers = self.executor.setup.sink_openers
-            openers[:] = map(unless_refused, openers)
         self._traces: dict[str, JobTraces] = {}
 
     def __call__(self, job_id: str = "job") -> GraphUnit:
@@ -81,18 +77,18 @@ class Graph:
                 each for binding in spec.context if binding.input == name for each in binding.sources or ()
             ]:
                 fix = f"Its binding is only for the sources {listing(others)}."
-            elif close := nearest(name, bound - needed.keys()):
-                fix = f"It binds {close!r}: is that a misspelling?"
+            elif close := difflib.get_close_matches(name, bound - needed.keys(), n=1):
+                fix = f"It binds {close[0]!r}: is that a misspelling?"
             raise BadInput(f"{about} does not bind in.{name} on {source!r}, and its workflow reads it. {fix}")
         nodes = self.executor.setup.workflow.nodes.values()
-        if any(ref.head == INPUTS and not ref.parts for node in nodes for ref in node.refs):
+        if any(ref.head == "in" and not ref.parts for node in nodes for ref in node.refs):
             return  # It reads all its inputs at once.
         for name in context:
             if name not in needed:
                 fix = suggest(name, needed.keys() - bound, "Remove the binding, or read the input.")
                 raise BadInput(f"{about} binds in.{name}, which its workflow never reads. {fix}")
         if spec.primary not in needed:
-            logger.warning("%s never reads its primary in.%s, which only sets it off.", about, spec.primary)
+            logger.warning("%s never reads its primary in.%s, which only triggers it.", about, spec.primary)
 
     def close(self) -> None:
         self.executor.close()

@@ -1,18 +1,16 @@
-"""A job: a spec on one source, with the context that its frames run with."""
+"""A job: a spec on one source, and the unit that does its work."""
 
 from __future__ import annotations
 
 import logging
 import math
+import time as wall
 from collections import Counter
 from collections.abc import Collection
-from typing import Any
-
-import attrs
 
 from gap_context_gate.cache import ContextReader
 from gap_context_gate.graph import Graph
-from gap_context_gate.messages import Message, Unreadable
+from gap_context_gate.messages import Message, Unreadable, cannot_decode
 from gap_context_gate.specs import JobSpec
 from gap_context_gate.status import JobResult, JobState, JobStatus
 from gap_core.errors import RunHalted, describe
@@ -21,20 +19,10 @@ from gap_core.findings import listing
 logger = logging.getLogger("gap")
 
 UNIT_FAULTS = (Exception, RunHalted, SystemExit)
-"""All that a unit can raise and harm only its own job: everything but Ctrl-C."""
+"""What a unit may raise without harming other jobs: everything but Ctrl-C."""
 
-
-@attrs.define(eq=False)
-class Context:
-    """The message behind each context and aux input, for frames from `since` to `until`."""
-
-    messages: dict[str, Message | None]
-    since: float
-    until: float
-
-
-class Unfit(Exception):
-    """A message cannot be run. The arguments are the cause that counts it, and the reason in words."""
+Context = dict[str, Message | None]
+"""The message behind each context and aux input."""
 
 
 class Worker:
@@ -52,8 +40,7 @@ class Worker:
         job, unit = self.job, self.unit
         stream, time = message.stream, message.time
         try:
-            if context is not self._given:
-                self._give(context)
+            self._give(context)
             unit.accumulate({job.input_of[stream]: message.value})
         except UNIT_FAULTS as fault:
             self.finalize_failed = False
@@ -69,10 +56,11 @@ class Worker:
     def _give(self, context: Context) -> None:
         # If the unit raises, what it holds is unknown, and the next call gives it everything.
         given, self._given = self._given, None
-        changed: dict[str, Any] = {}
-        for name, message in context.messages.items():
-            if given is None or given.messages[name] is not message:
-                changed[name] = message and message.value
+        changed = {
+            name: message and message.value
+            for name, message in context.items()
+            if given is None or given[name] is not message
+        }
         if changed:
             self.unit.set_context(changed)
         self._given = context
@@ -85,7 +73,7 @@ class Worker:
 
 
 class Job:
-    """Its manager alone changes it."""
+    """Only its manager changes it."""
 
     def __init__(self, spec: JobSpec, source: str, start: float = -math.inf, end: float = math.inf) -> None:
         self.id = f"{spec.name}:{source}"
@@ -93,7 +81,6 @@ class Job:
         self.source = source
         self.start = start
         self.end = end
-        self.has_schedule = math.isfinite(start) or math.isfinite(end)
         self.bindings = spec.bindings_for(source)
         self.gating_streams = frozenset(binding.stream for binding in self.bindings)
         self.context_streams = self.gating_streams.union(spec.aux.values())
@@ -107,8 +94,8 @@ class Job:
         """By the wall clock, and in elapsed data time."""
         self.processed = self.failed = 0
         self.drops: Counter[str] = Counter()
-        self.context: Context | None = None
-        """That of its last frame, until new context arrives. Only a job that is past the gate has one."""
+        self.quiet_since: dict[str, Message] = {}
+        """The last message of each context stream that a frame has since waited for in vain."""
         self.worker: Worker | None = Worker(self)
         self._unreadable = ""
 
@@ -124,14 +111,20 @@ class Job:
         for stream in self.gating_streams:
             for at in {time, math.inf}:
                 message = read(stream, at)
-                if message and type(message.value) is Unreadable:
-                    self._unreadable = f" {_cannot_decode(message)}"
+                if message and isinstance(message.value, Unreadable):
+                    self._unreadable = f" {cannot_decode(message)}"
                 elif message and message.value is not None:
                     available.add(stream)
         self.missing = tuple(sorted(self.missing_context(available)))
 
-    def dismiss_worker(self) -> None:
-        worker, self.worker, self.context = self.worker, None, None
+    def wait_left_s(self, frame: Message) -> float:
+        """How much longer a live frame may wait before it is too old to act on."""
+        if frame.received is None or self.spec.max_wait_s is None:
+            return math.inf
+        return frame.received + self.spec.max_wait_s - wall.monotonic()
+
+    def cancel_worker(self) -> None:
+        worker, self.worker = self.worker, None
         if worker:
             worker.cancel()
 
@@ -143,44 +136,3 @@ class Job:
         waiting_s = waited_s if self.stage is JobState.pending_context else 0.0
         counts = self.processed, self.failed, dict(self.drops)
         return JobStatus(self.id, self.source, self.state, self.missing, waiting_s, *counts, self.explain())
-
-    def context_at(self, time: float, read: ContextReader) -> Context:
-        """The context of a frame, none of it stamped after the frame. It raises `Unfit` if some is lacking."""
-        context = Context({}, -math.inf, math.inf)
-        for name, stream in self.spec.aux.items():
-            context.messages[name] = _narrow(context, stream, time, read)
-        for binding in self.bindings:
-            stream, max_age_s = binding.stream, binding.max_age_s
-            message = context.messages[binding.input] = _narrow(context, stream, time, read)
-            if message is None:
-                raise Unfit("stale", f"{stream!r} has no value from before the message at {time:.3f}.")
-            if message.value is None:
-                raise Unfit("stale", f"{stream!r} has had no value since {message.time:.3f}.")
-            if max_age_s is not None:
-                # Seconds since 1970 are exact only to a part of a microsecond.
-                expiry = message.time + max_age_s + 2 * math.ulp(time)
-                if time > expiry:
-                    age = f"{time - message.time:.3g} s old"
-                    raise Unfit("stale", f"{stream!r} is {age}, and max_age_s is {max_age_s:g}.")
-                context.until = min(context.until, expiry)
-        return context
-
-
-def _narrow(context: Context, stream: str, time: float, read: ContextReader) -> Message | None:
-    """A stream's message at a time. `context` is narrowed to the span for which that is known to hold."""
-    message = read(stream, math.inf)
-    if message and message.time > time:
-        message, context.until = read(stream, time), time
-    if message:
-        check_readable(message)
-        context.since = max(context.since, message.time)
-    return message
-
-
-def check_readable(message: Message) -> None:
-    if type(message.value) is Unreadable:
-        raise Unfit("unreadable", _cannot_decode(message))
-
-
-def _cannot_decode(message: Message) -> str:
-    return f"Cannot decode {message.stream!r}: {message.value.reason}"

@@ -14,16 +14,16 @@ import attrs
 from gap_context_gate.factory import JobFactory
 from gap_context_gate.graph import Graph
 from gap_context_gate.manager import JobManager
-from gap_context_gate.specs import ContextBinding, JobSpec
+from gap_context_gate.specs import DEFAULT_MAX_WAIT_S, ContextBinding, JobSpec
 from gap_context_gate.status import Listener
 from gap_core.errors import BadInput
-from gap_core.findings import Finding, format_path
+from gap_core.findings import Finding
 from gap_core.parsing import parse, read_json
 
 MAX_SPECS = MAX_JOBS = 10_000
 MAX_INPUTS = 200_000
 """Of context and aux, summed over the jobs."""
-_MOST_FAULTS_SHOWN = 20
+_MAX_FAULTS_SHOWN = 20
 
 
 @attrs.frozen
@@ -32,6 +32,7 @@ class _Spec:
     primary: str
     aux: dict[str, str] = attrs.field(factory=dict)
     context: list[ContextBinding] = attrs.field(factory=list)
+    max_wait_s: float | None = DEFAULT_MAX_WAIT_S
 
 
 @attrs.frozen
@@ -59,14 +60,16 @@ def load_jobs(
     with ExitStack() as stack:
         specs = []
         for name, spec in file.specs.items():
-            with _at(path, "specs", name):
+            with _at(path, f"$.specs.{name}"):
                 graph = stack.enter_context(Graph(path.parent / spec.workflow, **options))
-                specs.append(JobSpec(name, graph, spec.primary, spec.context, spec.aux))
+                specs.append(
+                    JobSpec(name, graph, spec.primary, spec.context, spec.aux, max_wait_s=spec.max_wait_s)
+                )
         # Events are held back, so that a file with a fault in its last job announces none.
         held: list[Any] = []
         manager = stack.enter_context(JobManager(JobFactory(specs), on_event=held.append))
         for index, job in enumerate(file.jobs):
-            with _at(path, "jobs", index):
+            with _at(path, f"$.jobs[{index}]"):
                 manager.schedule(job.spec, job.source, start=job.start, end=job.end)
         manager.on_event = on_event
         for event in held:
@@ -79,7 +82,7 @@ def _read(path: Path) -> _File:
     file = parse(read_json(path), _File, (), faults)
     if file is None:
         lines = [f"{path}: {fault.path}: {fault.message} {fault.fix}".strip() for fault in faults]
-        raise BadInput("\n".join(lines[:_MOST_FAULTS_SHOWN]))
+        raise BadInput("\n".join(lines[:_MAX_FAULTS_SHOWN]))
     if not file.jobs:
         raise BadInput(f'{path} has no jobs. Add one, as {{"spec": NAME, "source": STREAM}}.')
     # A binding that names its sources counts once for each of them, and any other input once for each job.
@@ -99,8 +102,8 @@ def _read(path: Path) -> _File:
 
 
 @contextmanager
-def _at(path: Path, *place: str | int) -> Iterator[None]:
+def _at(path: Path, place: str) -> Iterator[None]:
     try:
         yield
     except BadInput as fault:
-        raise BadInput(f"{path}: {format_path(place)}: {fault}") from fault
+        raise BadInput(f"{path}: {place}: {fault}") from fault

@@ -9,28 +9,27 @@ import time as wall
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
-from operator import attrgetter
 
-from gap_context_gate.cache import ContextCache, ContextReader
+from gap_context_gate.cache import ContextCache, ContextReader, ContextStore, ReaderStore
 from gap_context_gate.clock import DataClock
 from gap_context_gate.diagnosis import explain, still_waiting
 from gap_context_gate.factory import JobFactory
-from gap_context_gate.job import UNIT_FAULTS, Context, Job, Unfit, Worker, check_readable
-from gap_context_gate.lane import Lane
-from gap_context_gate.messages import ContextOnly, Message, Unreadable
+from gap_context_gate.job import UNIT_FAULTS, Context, Job, Worker
+from gap_context_gate.job_thread import JobThread
+from gap_context_gate.messages import ContextOnly, Message, Skipped
+from gap_context_gate.pairing import MAX_LAG_S, FrameDropped, context_of
 from gap_context_gate.routes import Routes
 from gap_context_gate.sources import Source, Wanted
 from gap_context_gate.sources.push import PushSource
 from gap_context_gate.status import JobResult, JobState, JobStatus, Listener, StateChange
 from gap_context_gate.timetable import Timetable
+from gap_context_gate.waiting import WaitingFrames
 from gap_core.errors import BadInput, describe
 from gap_core.findings import listing, suggest
 
 logger = logging.getLogger("gap")
 
 _GRACE_S = 2.0
-_ACTIVE = JobState.active
-_time_of = attrgetter("time")
 
 
 class JobManager:
@@ -48,21 +47,22 @@ class JobManager:
         on_event: Listener = lambda event: None,
         live: bool = False,
     ) -> None:
-        cache = ContextCache()
         self.factory = factory
-        self.context_reader = context_reader or cache.read
         self.live = live
-        self._record = None if context_reader else cache.record
         self.on_event = on_event
+        cache = ContextCache()
+        self._cache = None if context_reader else cache
+        self._store: ContextStore = ReaderStore(context_reader) if context_reader else cache
         self._clock = DataClock()
         self._lock = threading.RLock()
         self._jobs: dict[str, Job] = {}
         self._timetable = Timetable(self._clock, self._start, self._expire)
-        self._fed, self._reading = Routes(), Routes()
-        """The jobs that take each stream as data, and those that take it as context."""
+        self._data_routes, self._context_routes = Routes(), Routes()
         self._wanted: Wanted | None = None
         """What the running source was asked for, if it leaves out the rest."""
-        self._lanes: dict[Job, Lane] = {}
+        self._waiting = WaitingFrames(self._store, self._dispatch)
+        self._timer: threading.Timer | None = None
+        self._threads: dict[Job, JobThread] = {}
         self._listener_fault: BaseException | None = None
         self._aborted = False
 
@@ -77,8 +77,8 @@ class JobManager:
                 raise BadInput(
                     f"There is already a job {job.id!r}. Remove it, or use a spec of another name."
                 )
-            self._fed.add(job, job.input_of)
-            self._reading.add(job, job.context_streams)
+            self._data_routes.add(job, job.input_of)
+            self._context_routes.add(job, job.context_streams)
             self._timetable.add(job)
             self.on_event(StateChange(job.id, job.state, (), ""))
             if job.start == -math.inf:
@@ -87,35 +87,13 @@ class JobManager:
         return job.id
 
     def process(self, batch: Iterable[Message]) -> None:
-        """One tick. Messages are taken in order of time, and context before the frames of the same time."""
-        kept = self.factory.context_streams
-        messages = sorted(batch, key=lambda message: message.stream not in kept)
-        messages.sort(key=_time_of)
-        if not all(map(math.isfinite, map(_time_of, messages))):
-            raise BadInput("A message's time is not a finite number. Give it in seconds.")
-        with self._lock:
-            if self._listener_fault:
-                raise self._listener_fault
-            self._clock.observe(messages)
-            fed, live = self._fed, self.live
-            for message in messages:
-                stream, time, value = message.stream, message.time, message.value
-                if stream in kept:
-                    self._take_context(message)
-                    if type(message) is ContextOnly:
-                        continue
-                for job in fed.get(stream, ())[:]:
-                    if job.has_schedule and not self._timetable.covers(job, stream, time):
-                        continue
-                    context = job.context
-                    if not (context and context.since <= time <= context.until) or type(value) is Unreadable:
-                        context = self._admit(job, message)
-                    worker = job.worker
-                    if context and worker and live:
-                        self._hand_over(worker, message, context)
-                    elif context and worker:
-                        self._settle(worker, worker.run(message, context))
-            self._timetable.act()
+        """One tick. Messages are taken in order of time, and context before the frames of the same time.
+
+        Unless the manager is live, every frame of the batch has been run or dropped when this returns.
+        """
+        self._tick(batch, more_to_come=self.live)
+        if self._waiting:  # No further tick may come to release them.
+            self._start_timer()
 
     def run(self, source: Source) -> None:
         """Process a source until its end, the last job's or `abort`, and wait for the work that is left."""
@@ -123,22 +101,24 @@ class JobManager:
             self.drain()
         self.live = source.live
         warned: set[str] = set()
-        next_look = 0.0
+        next_check = 0.0
         with self._reading_from(source) as wanted:
             for batch in source.batches(wanted):
-                self.process(batch)
-                if self._aborted or not self._fed:
+                self._tick(batch, more_to_come=source.live or bool(batch))
+                if self._aborted or not self._data_routes:
                     break
-                if source.live and wall.monotonic() > next_look:
-                    next_look = wall.monotonic() + 1
+                if source.live and wall.monotonic() > next_check:
+                    next_check = wall.monotonic() + 1
                     for message in still_waiting(self.statuses(), source.seen, warned):
                         logger.warning("%s", message)
         self.drain()
 
     def drain(self) -> None:
         """Wait until every job has worked through its backlog."""
-        self._wait_for_lanes(hurry=False)
-        self.process(())
+        with self._lock:
+            self._waiting.expire()
+        self._wait_for_threads(hurry=False)
+        self._tick((), more_to_come=self.live)
 
     def stop(self, job_id: str) -> None:
         """Finish a job now. It keeps its status until it is removed."""
@@ -146,8 +126,8 @@ class JobManager:
             job = self._job(job_id)
             self._unroute(job)
             self._abandon_work(job)
-            if lane := self._lanes.get(job):
-                lane.close()
+            if thread := self._threads.get(job):
+                thread.close()
             self._move(job, JobState.finished)
 
     def reset(self, job_id: str) -> None:
@@ -168,7 +148,7 @@ class JobManager:
         with self._lock:
             self.stop(job_id)
             if job := self._jobs.pop(job_id, None):
-                self._lanes.pop(job, None)
+                self._threads.pop(job, None)
 
     def status(self, job_id: str) -> JobStatus:
         job = self._job(job_id)
@@ -182,7 +162,7 @@ class JobManager:
         """Cancel all work at once, without waiting for a tick to end. Statuses stay as they are until `close`."""
         self._aborted = True
         for job in self._jobs.copy().values():
-            job.dismiss_worker()
+            job.cancel_worker()
 
     def close(self) -> None:
         """Stop every job, with no more events, and give work in progress a moment to end."""
@@ -190,7 +170,7 @@ class JobManager:
             self.on_event = lambda event: None
             for job_id in list(self._jobs):
                 self.stop(job_id)
-        self._wait_for_lanes(hurry=True)
+        self._wait_for_threads(hurry=True)
 
     def __enter__(self) -> JobManager:
         return self
@@ -201,7 +181,7 @@ class JobManager:
     @contextmanager
     def _reading_from(self, source: Source) -> Iterator[Wanted]:
         with self._lock:
-            wanted = Wanted(frozenset(self._fed), frozenset(self._reading))
+            wanted = Wanted(self._data_routes.streams(), self._context_routes.streams())
             self._wanted = None if isinstance(source, PushSource) else wanted
         try:
             with closing(source):
@@ -218,10 +198,10 @@ class JobManager:
                 f"The running source does not read {listing(sorted(unread))}. Schedule {job.id!r} before `run`."
             )
 
-    def _wait_for_lanes(self, *, hurry: bool) -> None:
+    def _wait_for_threads(self, *, hurry: bool) -> None:
         deadline = wall.monotonic() + _GRACE_S
-        for lane in self._lanes.copy().values():
-            lane.wait_idle(deadline, hurry=hurry)
+        for thread in self._threads.copy().values():
+            thread.wait_idle(deadline, hurry=hurry)
 
     def _job(self, job_id: str) -> Job:
         if job := self._jobs.get(job_id):
@@ -240,20 +220,21 @@ class JobManager:
             self._try_gate(job)
 
     def _try_gate(self, job: Job, time: float = math.inf) -> None:
-        job.look_for_context(self.context_reader, time)
-        self._move(job, JobState.pending_context if job.missing else _ACTIVE)
+        job.look_for_context(self._store.read, time)
+        self._move(job, JobState.pending_context if job.missing else JobState.active)
 
     def _expire(self, job: Job) -> None:
         self._unroute(job)
-        if lane := self._lanes.get(job):  # Its backlog is from before the end.
-            lane.close(partial(self._from_lane, self._move, job, JobState.finished))
+        self._waiting.flush(job)
+        if thread := self._threads.get(job):  # Its backlog is from before the end.
+            thread.close(partial(self._from_thread, self._move, job, JobState.finished))
         else:
             self._move(job, JobState.finished)
 
     def _move(self, job: Job, stage: JobState) -> None:
         job.stage = stage
         if stage is JobState.finished:
-            job.worker = job.context = None
+            job.worker = None
         if job.worker or stage is JobState.finished:  # One whose reset failed stays in `error`.
             self._enter(job, stage)
 
@@ -264,56 +245,111 @@ class JobManager:
 
     def _unroute(self, job: Job) -> None:
         self._timetable.remove(job)
-        self._fed.remove(job, job.input_of)
-        self._reading.remove(job, job.context_streams)
+        self._data_routes.remove(job, job.input_of)
+        self._context_routes.remove(job, job.context_streams)
 
     def _abandon_work(self, job: Job) -> None:
-        if job in self._lanes and (waiting := self._lanes[job].clear()):
+        thread = self._threads.get(job)
+        if waiting := self._waiting.discard(job) + (thread.clear() if thread else 0):
             job.drops["stopped"] += waiting
-        job.dismiss_worker()
+        job.cancel_worker()
 
-    # The way of a message.
+    # From a message to a result.
+
+    def _tick(self, batch: Iterable[Message], *, more_to_come: bool) -> None:
+        context_streams = self.factory.context_streams
+        messages = sorted(batch, key=lambda message: (message.time, message.stream not in context_streams))
+        if not all(math.isfinite(message.time) and math.isfinite(message.stamp or 0) for message in messages):
+            raise BadInput("A message's time or stamp is not a finite number. Give it in seconds.")
+        # Read before the lock: context that arrives while this tick waits for it is only in the next batch.
+        now = wall.monotonic()
+        if self.live:
+            messages = [message.received_now() for message in messages]
+        with self._lock:
+            if self._listener_fault:
+                raise self._listener_fault
+            self._clock.observe(messages)
+            for message in messages:
+                if not self.live:
+                    self._waiting.expire(message.time)
+                if message.stream in context_streams:
+                    self._take_context(message)
+                for job in self._data_routes.jobs_on(message.stream):
+                    self._take_frame(job, message, now if self.live else message.time)
+            if not more_to_come:
+                self._waiting.expire()
+            elif self.live:
+                self._waiting.expire(now, note_quiet=True)
+            self._timetable.act()
+
+    def _start_timer(self) -> None:
+        def ring() -> None:
+            self._timer = None
+            self.process(())
+
+        with self._lock:
+            if not self._timer:
+                self._timer = threading.Timer(MAX_LAG_S / 4, self._from_thread, [ring])
+                self._timer.daemon = True
+                self._timer.start()
 
     def _take_context(self, message: Message) -> None:
-        if self._record:
-            self._record(message)
-        for job in self._reading.get(message.stream, ())[:]:
-            job.context = None
+        if self._cache:
+            self._cache.record(message)
+        for job in self._context_routes.jobs_on(message.stream):
             if job.stage is JobState.pending_context:
                 self._try_gate(job)
+            self._waiting.retry(job)
 
-    def _admit(self, job: Job, message: Message) -> Context | None:
-        """The context to run a message with. Without one, the message has been dropped and counted."""
+    def _take_frame(self, job: Job, frame: Message, now: float) -> None:
+        if isinstance(frame, Skipped) and job.stage is JobState.active:
+            self._count_behind(job, frame.count)
+        if isinstance(frame, ContextOnly) or not self._timetable.covers(job, frame.stream, frame.time):
+            return
         if job.stage is JobState.pending_context:
-            self._try_gate(job, message.time)
+            self._try_gate(job, frame.time)
         self._start(job)
-        if job.stage is _ACTIVE and job.worker:
-            try:
-                check_readable(message)
-                context = job.context_at(message.time, self.context_reader)
-                job.context = context if self._record else None  # The caller's own store changes unseen.
-                return context
-            except Unfit as unfit:
-                cause, reason = unfit.args
-                job.drops[cause] += 1
-                self._enter(job, JobState.warning, reason)
+        if job.stage is JobState.active and job.worker:
+            self._waiting.add(job, frame, now)
         elif job.stage is not JobState.finished and not self._aborted:
             job.drops["gated" if job.worker else "broken"] += 1
-        return None
 
-    def _hand_over(self, worker: Worker, message: Message, context: Context) -> None:
-        def work() -> None:
-            result = worker.run(message, context) if worker is job.worker else None
-            self._from_lane(self._settle, worker, result)
+    def _dispatch(self, job: Job, frame: Message) -> None:
+        """Pair a frame with its context, and run it: here, or on the job's thread."""
+        if not (worker := job.worker):  # The manager was aborted while the frame waited.
+            job.drops["stopped"] += 1
+            return
+        try:
+            context = context_of(frame, job, self._store)
+        except FrameDropped as dropped:
+            job.drops[dropped.cause] += 1
+            self._enter(job, JobState.warning, str(dropped))
+            return
+        if not self.live:
+            self._settle(worker, worker.run(frame, context))
+            return
+        if job not in self._threads:
+            self._threads[job] = JobThread(job.id)
+        self._count_behind(
+            job, self._threads[job].put(partial(self._run_live, worker, frame, context), frame.value)
+        )
 
+    def _run_live(self, worker: Worker, frame: Message, context: Context) -> None:
         job = worker.job
-        lane = self._lanes.get(job) or self._lanes.setdefault(job, Lane(job.id))
-        if dropped := lane.put(work, message.value):
+        if worker is not job.worker:
+            self._from_thread(self._settle, worker, None)
+        elif job.wait_left_s(frame) < 0:
+            self._from_thread(self._count_behind, job, 1)
+        else:
+            self._from_thread(self._settle, worker, worker.run(frame, context))
+
+    def _count_behind(self, job: Job, count: int) -> None:
+        if count:
             if not job.drops["behind"]:
                 logger.warning("The job %r cannot keep up, and drops its oldest messages.", job.id)
-            job.drops["behind"] += dropped
+            job.drops["behind"] += count
 
-    def _from_lane(self, act: Callable[..., None], *arguments: object) -> None:
+    def _from_thread(self, act: Callable[..., None], *arguments: object) -> None:
         with self._lock:
             try:
                 act(*arguments)
@@ -330,6 +366,6 @@ class JobManager:
                 job.failed += 1
                 state = JobState.error if worker.finalize_failed else JobState.warning
                 self._enter(job, state, explain(result.error))
-            elif job.state is not _ACTIVE:
-                self._enter(job, _ACTIVE)
+            elif job.state is not JobState.active:
+                self._enter(job, JobState.active)
             self.on_event(result)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import time as wall
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -39,10 +40,22 @@ class Message:
         default=attrs.Factory(lambda self: header_stamp(self.value), takes_self=True)
     )
     """When it was measured, in seconds on the sender's clock. By default, the value's own header stamp."""
+    received: float | None = attrs.field(default=None, kw_only=True, eq=False)
+    """When a live source queued it, by `time.monotonic()`. Its wait counts from then, or else from its tick."""
+
+    def received_now(self) -> Message:
+        return attrs.evolve(self, received=wall.monotonic()) if self.received is None else self
 
 
 class ContextOnly(Message):
-    """Never a frame, even for a job whose source its stream is: it is from before the start, or a deletion."""
+    """Never run as a frame: a value from before the start of a recording, or a deletion."""
+
+
+@attrs.frozen
+class Skipped(ContextOnly):
+    """Marks where a live source began to drop a stream's messages. As context, it is `None`."""
+
+    count: int = attrs.field(kw_only=True)
 
 
 @attrs.frozen
@@ -50,6 +63,10 @@ class Unreadable:
     """Stands for a value that could not be decoded, so that no job carries on as if it had not come."""
 
     reason: str
+
+
+def cannot_decode(message: Message) -> str:
+    return f"Cannot decode {message.stream!r}: {message.value.reason}"
 
 
 class Decoded(NamedTuple):

@@ -13,6 +13,8 @@ import attrs
 from gap_core.errors import BadInput
 from gap_core.findings import listing
 
+DEFAULT_MAX_WAIT_S = 1.0
+
 
 class Unit(Protocol):
     """The work of one job. It knows nothing of the gate, and is called by one thread at a time.
@@ -39,6 +41,8 @@ class ContextBinding:
     sources: list[str] | None = None
     """The sources whose jobs it applies to. By default, all."""
     max_age_s: float | None = None
+    use_stamps: bool = True
+    """Whether to compare header stamps, where the frame and the value both have one, instead of data times."""
 
     def __attrs_post_init__(self) -> None:
         about = f"The binding of {self.input!r}"
@@ -46,8 +50,7 @@ class ContextBinding:
             raise BadInput(f"{about} names no stream, so its jobs would wait for ever. Name one.")
         if self.sources is not None and (isinstance(self.sources, str) or not self.sources):
             raise BadInput(f"{about} has the sources {self.sources!r}. List some, or leave them out for all.")
-        if self.max_age_s is not None and not 0 <= self.max_age_s <= sys.float_info.max:
-            raise BadInput(f"{about} has max_age_s {self.max_age_s!r}. Give seconds, from 0 up.")
+        _check_seconds(about, "max_age_s", self.max_age_s)
 
 
 @attrs.frozen
@@ -62,6 +65,11 @@ class JobSpec:
     """Inputs that hold a stream's latest value, and `None` before it has one."""
     dynamic_aux: Mapping[str, str] = attrs.field(factory=dict)
     """Inputs whose every message goes to `accumulate`."""
+    max_wait_s: float | None = DEFAULT_MAX_WAIT_S
+    """On a live source, a frame that has waited longer than this in all is dropped."""
+
+    def __attrs_post_init__(self) -> None:
+        _check_seconds(f"The spec {self.name!r}", "max_wait_s", self.max_wait_s)
 
     @cached_property
     def _by_source(self) -> dict[str | None, list[ContextBinding]]:
@@ -84,3 +92,8 @@ class JobSpec:
                 f"On {source!r}, the spec {self.name!r} accumulates a stream twice. Keep one input."
             )
         return bindings
+
+
+def _check_seconds(about: str, name: str, seconds: float | None) -> None:
+    if seconds is not None and not 0 <= seconds <= sys.float_info.max:
+        raise BadInput(f"{about} has {name} {seconds!r}. Give seconds, from 0 up.")

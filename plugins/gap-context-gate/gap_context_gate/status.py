@@ -29,7 +29,7 @@ class StateChange:
     detail: str
 
 
-@attrs.define  # A frozen class takes twice as long to make, and there is one for each message.
+@attrs.frozen
 class JobResult:
     job: str
     time: float

@@ -17,14 +17,14 @@ from gap_context_gate.job import Job
 @attrs.define
 class _Entry:
     alarms: list[Alarm]
-    last_stamp: float = -math.inf
+    last_time: float = -math.inf
     """Of the job's own source."""
     silent_at_s: float | None = None
     """The elapsed data time by which that source would be a minute past the job's end."""
 
 
 class Timetable:
-    """An early start costs nothing, as each frame is judged by its own stamp. An early end would lose frames.
+    """An early start costs nothing, as each frame is judged by its own time. An early end would lose frames.
 
     So any stream's time starts a job, but other streams end it only once its own has fallen silent.
     """
@@ -50,7 +50,7 @@ class Timetable:
     def covers(self, job: Job, stream: str, time: float) -> bool:
         """Whether a message is within the job's time. Two of its source's in a row past the end finish it."""
         if stream == job.source and (entry := self._entries.get(job)):
-            previous, entry.last_stamp = entry.last_stamp, time
+            previous, entry.last_time = entry.last_time, time
             if time < job.end:
                 entry.silent_at_s = self._clock.elapsed_s + (job.end - time) + MAX_STEP_S
             elif job.end <= previous < time:

@@ -7,13 +7,11 @@ import logging
 import re
 import shutil
 from collections import deque
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from gap_core.errors import BadInput, TaskCancelled
-from gap_core.events import Event, Sink
-from gap_core.run import ExecutionResult, Run
+from gap_core.run import ExecutionResult
 
 logger = logging.getLogger("gap")
 
@@ -77,31 +75,6 @@ class JobTraces:
             raise BadInput(
                 f"Cannot write traces in {self._root}: {fault.strerror}. Choose another folder."
             ) from fault
-
-
-def unless_refused(open_sink: Callable[[Run], Sink]) -> Callable[[Run], Sink]:
-    """A full disk refuses a single run before it starts. A job must not lose all its later frames to that."""
-    warned = False
-
-    def open_or_go_without(run: Run) -> Sink:
-        nonlocal warned
-        try:
-            return open_sink(run)
-        except BadInput as refusal:
-            if not warned:
-                logger.warning("Jobs go on, untraced for as long as this lasts: %s", refusal)
-            warned = True
-            return _NoTrace()
-
-    return open_or_go_without
-
-
-class _NoTrace:
-    def handle(self, event: Event) -> None:
-        pass
-
-    def close(self, result: ExecutionResult) -> None:
-        pass
 
 
 def _rotate(kept: deque[Path], newest: Path, most: int) -> None:

@@ -20,6 +20,7 @@ def gap_trace_sinks() -> list[TraceSink]:
     options = (
         Option("trace", "Write a trace of the run (the default).", True, "--trace/--no-trace"),
         Option("trace_dir", "Write the trace in this folder.", None, "--trace-dir", {"metavar": "FOLDER"}),
+        Option("trace_required", "Refuse a run whose trace cannot be started (the default).", True),
     )
     return [TraceSink("trace", _prepare, options)]
 
@@ -35,6 +36,8 @@ def gap_commands() -> list[Command]:
 def _prepare(setup: Setup) -> Callable[[Run], Sink] | None:
     if not setup.options["trace"]:
         return None
+    from gap_trace.optional import unless_refused
     from gap_trace.recorder import prepare
 
-    return prepare(setup)
+    open_recorder = prepare(setup)
+    return open_recorder if setup.options["trace_required"] else unless_refused(open_recorder)

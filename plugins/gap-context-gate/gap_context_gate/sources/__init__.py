@@ -30,7 +30,7 @@ class Source(Protocol):
         """The names of the streams that it is known to have."""
 
     def batches(self, wanted: Wanted) -> Iterator[list[Message]]:
-        """Yield ticks until the source ends. A live one yields an empty tick now and then when idle."""
+        """Yield ticks until the source ends. An empty one says that it is idle: a live source gives 10 a second."""
 
     def close(self) -> None: ...
 

@@ -12,7 +12,6 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from gap_context_gate.clock import MAX_STEP_S
 from gap_context_gate.messages import ContextOnly, Decoder, Message, try_decode
 from gap_context_gate.sources import Wanted
 from gap_core.errors import BadInput, describe
@@ -20,6 +19,8 @@ from gap_core.options import checked_number
 
 _LARGEST_TICK = 10_000
 _LAST_NS = 2**63 - 1
+_IDLE_S = 1.0
+_MAX_PAUSE_S = 60.0
 
 
 class Record(NamedTuple):
@@ -145,6 +146,8 @@ def _paced(ticks: Iterator[list[Message]]) -> Iterator[list[Message]]:
     for tick in ticks:
         gap_s = 0.0 if previous is None else tick[0].time - previous
         previous = tick[0].time
-        due += gap_s if gap_s <= MAX_STEP_S else 0  # A bad timestamp must not stall the rest.
+        due += gap_s if gap_s <= _MAX_PAUSE_S else 0  # A bad timestamp must not stall the rest.
+        if gap_s > _IDLE_S:
+            yield []  # Frames that wait for context need not wait out the pause.
         wall.sleep(max(due - wall.monotonic(), 0))
         yield tick

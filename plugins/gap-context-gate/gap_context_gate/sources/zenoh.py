@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import logging
-import threading
 from collections.abc import Iterator
+from contextlib import closing
 
 from gap_context_gate.messages import Message
 from gap_context_gate.sources import Wanted
@@ -41,19 +41,10 @@ class ZenohSource:
                 if (batch := self._inbox.take()) is None:  # This waits a moment.
                     return
                 yield batch
-        # On a thread of its own, as samples may fill the inbox, and block Zenoh, before the last is declared.
-        subscribing = threading.Thread(target=self._subscribe, args=(link, streams, wanted), daemon=True)
-        subscribing.start()
-        try:
+        with closing(link):
+            for stream in streams:
+                link.subscribe(stream, self._inbox.put, last_value=stream in wanted.context)
             yield from self._inbox.batches(wanted)
-        finally:
-            self._inbox.close()
-            subscribing.join()
-            link.close()
-
-    def _subscribe(self, link: ZenohLink, streams: list[str], wanted: Wanted) -> None:
-        for stream in streams:
-            link.subscribe(stream, self._inbox.put, last_value=stream in wanted.context)
 
     def close(self) -> None:
         """End the source, from any thread."""

@@ -12,7 +12,7 @@ from mcap.writer import Writer
 from rosbags.typesys import Stores, get_typestore
 
 import gap
-from gap_core.types import CameraFrame
+from gap.types import CameraFrame
 
 SEED = 3
 FRAMES = 8

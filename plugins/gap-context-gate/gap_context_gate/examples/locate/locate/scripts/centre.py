@@ -5,8 +5,8 @@ from typing import TypedDict
 import numpy as np
 
 from gap import NodeContext
-from gap_core.errors import PerceptionFailed
-from gap_core.types import PointCloud, Vec3
+from gap.errors import PerceptionFailed
+from gap.types import PointCloud, Vec3
 
 TOP_LAYER_M = 0.003
 LEAST_POINTS = 30

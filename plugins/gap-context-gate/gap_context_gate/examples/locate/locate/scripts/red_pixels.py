@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gap import NodeContext
-from gap_core.types import BoundingBox2D, Mask
+from gap.types import BoundingBox2D, Mask
 
 
 class RedPixels(TypedDict):

@@ -1,0 +1,108 @@
+"""Choosing the context that a frame runs with: by header stamps where both have one, and otherwise by data time."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from gap_context_gate.cache import HISTORY_S, ContextStore
+from gap_context_gate.job import Context, Job
+from gap_context_gate.messages import Message, Skipped, Unreadable, cannot_decode
+from gap_context_gate.specs import ContextBinding
+
+MAX_LAG_S = 0.2
+"""How long after a frame its context may arrive."""
+
+
+class FrameDropped(Exception):
+    """A frame cannot be run. `cause` is its key in `JobStatus.drops`."""
+
+    def __init__(self, cause: str, reason: str) -> None:
+        super().__init__(reason)
+        self.cause = cause
+
+
+def context_of(frame: Message, job: Job, store: ContextStore) -> Context:
+    """None of it is from after the frame. Raises `FrameDropped` if some is missing, too old or unreadable."""
+    _check_readable(frame)
+    context: Context = {}
+    for name, stream in job.spec.aux.items():
+        context[name] = _by_stamp(frame, stream, store) or store.read(stream, frame.time)
+        _check_readable(context[name])
+    for binding in job.bindings:
+        context[binding.input] = _required(frame, binding, store)
+    return context
+
+
+def lagging_context(
+    frame: Message, job: Job, store: ContextStore
+) -> Iterator[tuple[ContextBinding, Message]]:
+    """Each binding whose stream may still send a value from before the frame, with its latest message."""
+    if frame.stamp is None:
+        return
+    for binding in job.bindings:
+        latest = store.read(binding.stream, frame.time + MAX_LAG_S) if binding.use_stamps else None
+        if latest and latest.stamp is not None and latest.stamp < frame.stamp:
+            extra_delay_s = (latest.time - latest.stamp) - (frame.time - frame.stamp)
+            if (
+                extra_delay_s < HISTORY_S
+            ):  # Otherwise it is latched or on another clock, and waiting is no use.
+                yield binding, latest
+
+
+def _required(frame: Message, binding: ContextBinding, store: ContextStore) -> Message:
+    stream = binding.stream
+    message = store.read(stream, frame.time)
+    if binding.use_stamps and frame.stamp is not None:
+        latest, message = message, _by_stamp(frame, stream, store)
+        if latest and not message:
+            raise FrameDropped(
+                "stale",
+                f"The frame is stamped {frame.stamp:.3f}, and all recent values of {stream!r} are stamped later "
+                f"(the last {latest.stamp:.3f}). If their clocks differ, set use_stamps to false.",
+            )
+    if message is None:
+        raise FrameDropped("stale", f"{stream!r} has no value from before the message at {frame.time:.3f}.")
+    _check_readable(message)
+    if message.value is None:
+        raise FrameDropped("stale", f"{stream!r} has had no value since {message.time:.3f}.")
+    _check_age(frame, message, binding)
+    return message
+
+
+def _by_stamp(frame: Message, stream: str, store: ContextStore) -> Message | None:
+    """The value with the latest stamp that is not after the frame's, unless one with no stamp has replaced it."""
+    if frame.stamp is None:
+        return None
+    best, best_stamp = None, -math.inf
+    for message in store.newest_first(stream, frame.time + MAX_LAG_S):
+        if best and message.time < best.time - MAX_LAG_S:
+            break  # Stamps arrive nearly in order. A higher one from long before means that a clock restarted.
+        if message.stamp is None:
+            is_lost = isinstance(message, Skipped) or isinstance(message.value, Unreadable)
+            if not best and (message.time <= frame.time or is_lost):
+                return message
+        elif best_stamp < message.stamp <= frame.stamp:
+            best, best_stamp = message, message.stamp
+    return best
+
+
+def _check_age(frame: Message, message: Message, binding: ContextBinding) -> None:
+    if binding.max_age_s is None:
+        return
+    now, then, hint = frame.time, message.time, ""
+    if binding.use_stamps and frame.stamp is not None and message.stamp is not None:
+        now, then = frame.stamp, message.stamp
+        if now - then > frame.time - message.time + HISTORY_S:
+            hint = " If its header stamps are on another clock than the frame's, set use_stamps to false."
+    rounding_s = 2 * math.ulp(now)  # A float holds seconds since 1970 only to a quarter of a microsecond.
+    if now - then > binding.max_age_s + rounding_s:
+        age = f"{now - then:.3g} s old"
+        raise FrameDropped(
+            "stale", f"{binding.stream!r} is {age}, and max_age_s is {binding.max_age_s:g}.{hint}"
+        )
+
+
+def _check_readable(message: Message | None) -> None:
+    if message and isinstance(message.value, Unreadable):
+        raise FrameDropped("unreadable", cannot_decode(message))
