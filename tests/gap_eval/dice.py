@@ -31,10 +31,17 @@ class Dice(Connector):
 
         return World([], time_s=self.seed)
 
+class Even(Dice):
+    def task_problems(self):
+        return [f"{self.seed} is odd"] if self.seed % 2 else []
+
 @hookimpl
 def gap_connectors():
     seed = Option("seed", "", 0, "--seed", {"type": int})
-    return [ConnectorFactory("dice", "sim", Dice, suffixes=(".dice",), options=(seed,))]
+    return [
+        ConnectorFactory("dice", "sim", Dice, suffixes=(".dice",), options=(seed,)),
+        ConnectorFactory("even", "sim", Even, options=(seed,)),
+    ]
 """
 
 ACT = """

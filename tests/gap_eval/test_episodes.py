@@ -8,7 +8,7 @@ import pytest
 import gap
 from gap_core.errors import BadInput
 from gap_eval import evaluate
-from tests.gap_eval.dice import ACT, GRAPH, errors, game, names_in, play
+from tests.gap_eval.dice import ACT, GRAPH, command, errors, game, names_in, play
 from tests.graphs import ABORT, by, call, cli, ref, script, subgraph, use, workflow, write
 
 
@@ -73,10 +73,43 @@ def test_an_episode_whose_checkpoint_failed_is_a_failure_or_under_warn_is_report
         "CHECKPOINTS = [Checkpoint('low', 'inner', lambda world: world.time_s < 1)]"
     )
     done = cli("eval", "game", "--sim", "dice", "--seeds", "0..2", "-j1")
-    assert done.returncode == 1 and "1 of 3 succeeded" in done.stdout and "VerificationFailed" in done.stdout
+    assert done.returncode == 1 and "1 of 3 succeeded" in done.stdout
+    assert "2 failures in go: VerificationFailed" in done.stdout
     done = cli("eval", "game", "--sim", "dice", "--seeds", "0..2", "-j1", "--checkpoints", "warn")
     warning = "2 successes with a warning: Checkpoint 'low' of 'inner' failed.\n  seed 1, seed 2\n"
     assert warning in done.stdout and "3 of 3 succeeded" in done.stdout
+
+
+def test_the_checkpoint_that_was_never_put_right_takes_the_blame():
+    nodes = {"first": use("retried"), "again": use("retried"), "grasp": use("grasp"), "place": use("place")}
+    subgraphs = {name: subgraph({}) for name in ("retried", "grasp", "place")}
+    write("game", workflow(nodes, subgraphs=subgraphs))
+    Path("game/checkpoints").mkdir()
+    for name, verdicts in ("retried", [False, True]), ("grasp", [False]), ("place", [False]):
+        Path(f"game/checkpoints/{name}.py").write_text(
+            f"from gap.runtime.verify import Checkpoint\nverdicts = iter({verdicts})\n"
+            f"CHECKPOINTS = [Checkpoint('holds', {name!r}, lambda world: next(verdicts))]"
+        )
+    (group,) = evaluate("game", sim="dice", seeds=[0], trace=False).failure_groups
+    assert (group.node, group.error) == ("grasp", "VerificationFailed")
+
+
+def test_a_success_that_the_simulator_disputes_is_a_failure_and_is_counted():
+    done = cli(*command({"2": "miss"}, "0..3", "-j1", "--out", "out", "--sim", "even"))
+    assert done.returncode == 1 and "2 failures in done: FalseSuccess" in done.stdout
+    assert "seed 1: The workflow reported success, but the simulator disagrees: 1 is odd." in done.stdout
+    assert "1 of 4 succeeded" in done.stdout and "Another 2 claimed success falsely" in done.stdout
+    assert json.loads(Path("out/report.json").read_text())["false_successes"] == 2
+    assert Path("out/failures/seed_3/dag_trace.json").exists()
+
+
+def test_the_task_of_a_scene_file_is_judged_and_that_of_a_layout_is_not(monkeypatch):
+    monkeypatch.delenv("GAP_DISABLE_PLUGINS")
+    write("idle", workflow({}))
+    scene = Path(__file__).parents[1] / "gap_robot_connector/samples/cell/scene.json"
+    (outcome,) = evaluate("idle", sim=scene, seeds=[0], trace=False).outcomes
+    assert outcome.failure.error == "FalseSuccess" and "is not in the bin" in outcome.failure.message
+    assert evaluate("idle", sim="tabletop", seeds=[0], trace=False).successes == 1
 
 
 def test_the_printed_command_repeats_the_failure_with_the_same_inputs():
@@ -196,8 +229,8 @@ def test_what_would_fail_every_episode_is_refused_and_leaves_nothing():
         ({"timeout_s": float("nan")}, "--timeout"),
         ({"cluster": ""}, "scheduler's address"),
         ({"record": "a.mcap"}, "records no cassette"),
-        ({"tools": [print]}, "cannot travel"),
-        ({"inputs": {"x": {1: 2}}}, "cannot travel as JSON"),
+        ({"tools": [print]}, "cannot be sent"),
+        ({"inputs": {"x": {1: 2}}}, "cannot be sent as JSON"),
         ({"max_cals": 3}, "Did you mean 'max_calls'"),
         ({"send": "absent"}, "not a file or a folder"),
         ({"against": GRAPH}, "Save the workflow"),

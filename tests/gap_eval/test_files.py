@@ -15,14 +15,14 @@ def test_no_name_that_arrives_leads_out_of_its_folder(name):
     assert not Path("out").exists()
 
 
-def test_hidden_files_environments_and_links_that_lead_outside_do_not_travel():
+def test_hidden_files_environments_and_links_that_lead_outside_are_not_copied():
     for name in "private", "game/.env", "game/venv/pyvenv.cfg", "game/outputs/x", "game/data/table.csv":
         Path(name).parent.mkdir(exist_ok=True)
         Path(name).write_text("x")
     for link, target in ("out", "../private"), ("loop", "."), ("self", "self"), ("alias", "data"):
         Path("game", link).symlink_to(target)
     os.mkfifo("game/pipe")
-    found = [str(file) for file in files.gather([Path("game")], ())]
+    found = [str(file) for file in sorted(files.gather([Path("game")], ()).copied)]
     assert found == [
         "game/alias/table.csv",
         "game/data/table.csv",
@@ -33,7 +33,7 @@ def test_hidden_files_environments_and_links_that_lead_outside_do_not_travel():
 
 def test_a_huge_file_is_read_in_place_here_and_refused_for_a_cluster():
     with Path("game/weights.bin").open("wb") as file:
-        file.truncate(files.MAX_TRAVELLING_BYTES + 1)
+        file.truncate(files.MAX_COPIED_BYTES + 1)
     assert play({}, [0]).successes == 1
     with pytest.raises(BadInput, match=r"largest file is .*weights.bin"):
         play({}, [0], processes=None, cluster="unused")

@@ -93,12 +93,16 @@ def test_a_file_that_an_input_names_is_part_of_the_fingerprint():
         evaluate("game", inputs=inputs, **options)
 
 
-def test_a_package_that_was_upgraded_is_a_change_and_one_that_was_added_is_not(monkeypatch):
+def test_a_package_that_was_upgraded_or_reinstalled_is_a_change_and_one_that_was_added_is_not(monkeypatch):
     Path("site/physics-1.0.dist-info").mkdir(parents=True)
     monkeypatch.syspath_prepend(Path("site").absolute())
     play({}, [0], out="out")
     Path("site/other-1.0.dist-info").mkdir()
     assert play({}, [0], out="out").successes == 1
+    Path("site/physics-1.0.dist-info/RECORD").write_text("physics.py,sha256=other,1")
+    with pytest.raises(BadInput, match="before a change to the package physics"):
+        play({}, [0], out="out")
+    Path("site/physics-1.0.dist-info/RECORD").unlink()
     Path("site/physics-1.0.dist-info").rename("site/physics-2.0.dist-info")
     with pytest.raises(BadInput, match="before a change to the package physics"):
         play({}, [0], out="out")
@@ -185,10 +189,16 @@ def test_the_sample_of_version_1_opens():
     )
 
 
+def test_the_sample_of_version_2_opens():
+    _, (good, bad) = read_results(SAMPLE.with_name("results-v2.jsonl"))
+    assert good.success and "gains.txt" in good.files_read
+    assert (bad.failure.node, bad.failure.error) == ("done", "FalseSuccess")
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 2', "needs a newer gap-eval"),
+        ('"version": 1', '"version": 3', "needs a newer gap-eval"),
         ('"seed": 1', '"seed": [', "line 3"),
         ("gap-eval", "other", "line 1"),
     ],

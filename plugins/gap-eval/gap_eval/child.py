@@ -21,9 +21,10 @@ from gap_core.executor import WorkflowExecutor
 from gap_core.plugins import Plugins, load_plugins
 from gap_core.run import ExecutionResult
 from gap_core.secrets import Secrets
-from gap_eval.messages import Failure, Order, Reply, decode, encode
+from gap_eval.messages import FALSE_SUCCESS, Failure, Order, Reply, decode, encode
 from gap_eval.observer import Observer, Warnings
 from gap_eval.process import NODE_FILE, TRACE_FOLDER, read_output
+from gap_eval.reads import ReadLogger
 from gap_supervisor import close_in_forks, parent_socket
 
 
@@ -33,12 +34,15 @@ def main() -> None:
     faulthandler.register(signal.SIGUSR1, chain=True)
     plugins, environment = load_plugins(), dict(os.environ)
     versions = {plugin.name: plugin.version for plugin in plugins.loaded}
+    reads = ReadLogger()
     with parent:
         parent.send_bytes(b"")
         while True:
             order = decode(parent.recv_bytes(), Order)
             os.chdir(order.folder)
-            parent.send_bytes(encode(_answer(order, plugins, versions)))
+            with reads.logging_to(Path(order.scratch)):
+                reply = _answer(order, plugins, versions)
+            parent.send_bytes(encode(reply))
             if os.environ != environment:
                 os.environ.clear()
                 os.environ.update(environment)
@@ -56,7 +60,7 @@ def _answer(order: Order, plugins: Plugins, versions: dict[str, str]) -> Reply:
 
 
 def _run(graph: str, request: RunRequest, scratch: Path, plugins: Plugins) -> Reply:
-    began_at = time.perf_counter()
+    began_at, problems = time.perf_counter(), None
     with (scratch / NODE_FILE).open("wb") as node_file, Warnings() as warnings:
         observer = Observer(node_file.fileno())
         try:
@@ -69,6 +73,8 @@ def _run(graph: str, request: RunRequest, scratch: Path, plugins: Plugins) -> Re
                     stack.enter_context(connector)
                 executor = stack.enter_context(WorkflowExecutor(graph, connector, entry="cli", **options))
                 result = executor.attempt(request.inputs)
+                if result.success and (task_problems := getattr(connector, "task_problems", None)):
+                    problems = task_problems()
         except (Exception, RunHalted) as fault:
             result = ExecutionResult(error=fault)
     duration_s = time.perf_counter() - began_at
@@ -76,12 +82,15 @@ def _run(graph: str, request: RunRequest, scratch: Path, plugins: Plugins) -> Re
     tainted = left_running or bool(observer.running)
     secrets = observer.run.secrets if observer.run else Secrets()
     warned = [secrets.scrub(text) for text in warnings.texts]
-    if (error := result.error) is None:
+    if (error := result.error) is not None:
+        if not isinstance(error, PipelineError | RunHalted):
+            traceback.print_exception(error)
+        blamed = observer.blame(error, result.exit_status)
+    elif problems:
+        message = f"The workflow reported success, but the simulator disagrees: {'; '.join(problems)}."
+        blamed = Failure(observer.last_finished, FALSE_SUCCESS, message)
+    else:
         return Reply("ran", None, duration_s, observer.node_times, warnings=warned, tainted=tainted)
-
-    if not isinstance(error, PipelineError | RunHalted):
-        traceback.print_exception(error)
-    blamed = observer.blame(error, result.exit_status)
     return Reply(
         "refused" if isinstance(error, BadInput) and not observer.node_times else "ran",
         Failure(blamed.node, secrets.scrub(blamed.error), secrets.scrub(blamed.message)),

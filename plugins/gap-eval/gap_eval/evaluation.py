@@ -138,6 +138,7 @@ def _complete(
                 reply.node_times,
                 plan.command(graph, case),
                 warnings=[scrub(warning) for warning in reply.warnings],
+                files_read=reply.files_read,
             )
             outcome = store.add(outcome, reply.trace, reply.links, scrub(reply.output))
             done, failed = done + 1, failed + (not outcome.success)

@@ -1,29 +1,39 @@
-"""The files that travel: choosing them, naming their state, and laying them out at the other end."""
+"""The files of an evaluation: choosing those to copy, telling when one has changed, and laying out the copy."""
 
 from __future__ import annotations
 
 import errno
+import fnmatch
 import hashlib
 import os
+import re
 import shutil
 import stat
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import attrs
+
 from gap_core.errors import BadInput, PipelineError
 
 MAX_FILES = 20_000
-MAX_TRAVELLING_BYTES = 512 * 2**20
+MAX_COPIED_BYTES = 512 * 2**20
 """The most for a workflow's files, for one cassette, and for one trace."""
 LARGE_BYTES = 8 * 2**20
-"""A larger file is known by its size and date, and is read where it lies when the episodes run here."""
+"""A larger file is known by its size and date, and is read in place when the episodes run here."""
 
-_TRACE_NAMES = ("dag_trace.json", "journal.jsonl", "node_data", "earlier_traces")
-_LEFT_BEHIND = frozenset(
-    {"__pycache__", "node_modules", "outputs", "nohup.out", "MUJOCO_LOG.TXT", *_TRACE_NAMES}
+RESULTS = "results.jsonl"
+RESULTS_START = b'{"format": "gap-eval"'
+
+_BY_PRODUCTS = (
+    *("dag_trace.json", "journal.jsonl", "node_data", "earlier_traces"),
+    *("*.log", "nohup.out", "MUJOCO_LOG.TXT", "__pycache__"),
+    *(".git", ".hg", ".svn", ".idea", ".vscode", ".*.sw?", ".DS_Store", ".ipynb_checkpoints"),
 )
-_MARKS_OF_OTHER_FOLDERS = ("pyvenv.cfg", "conda-meta", "results.jsonl")
+"""What runs, editors and version control leave in a folder. It changes while the workflow does not."""
+_BY_PRODUCT_NAME = re.compile("|".join(map(fnmatch.translate, _BY_PRODUCTS)))
+_NOT_COPIED = ("node_modules", "outputs")
 
 
 @contextmanager
@@ -43,36 +53,65 @@ def existing(name: str | os.PathLike[str]) -> Path | None:
     return None
 
 
-def gather(roots: Iterable[Path], leave_out: Collection[Path]) -> list[Path]:
-    """The files in `roots`, less what is hidden, what runs leave behind, and links that lead outside."""
-    found: dict[Path, None] = {}
+@attrs.define
+class Gathered:
+    """What some folders hold, less the by-products."""
+
+    copied: set[Path] = attrs.field(factory=set)
+    skipped: set[Path] = attrs.field(factory=set)
+    """The files and folders that may be private or bulky: hidden ones, outputs, and links that lead outside."""
+
+
+def gather(roots: Iterable[Path], leave_out: Collection[Path]) -> Gathered:
+    found = Gathered()
+
+    def visit(path: Path, root: Path, above: tuple[Path, ...]) -> None:
+        if path.is_file():
+            found.copied.add(path)
+            if len(found.copied) > MAX_FILES:
+                raise BadInput(f"{root} holds more than {MAX_FILES:,} files. Keep bulk data elsewhere.")
+            return
+        above = (*above, path.resolve())
+        for entry, real in _entries(path, leave_out):
+            if entry.name.startswith(".") or entry.name in _NOT_COPIED or not real.is_relative_to(above[0]):
+                # Runs write in the working folder's `outputs`, and a link upwards would lead there too.
+                if real != Path.cwd() / "outputs" and not above[0].is_relative_to(real):
+                    found.skipped.add(entry)
+            elif real not in above:
+                visit(entry, root, above)
+
     for root in roots:
-        for file in _walk(root, leave_out, (root.resolve(),)) if root.is_dir() else [root]:
-            found[file] = None
-            if len(found) > MAX_FILES:
-                raise BadInput(
-                    f"{root} holds more than {MAX_FILES:,} files. Give what must travel a folder of its own."
-                )
-    return sorted(file for file in found if not _is_our_output(file))
+        visit(root, root, ())
+    return found
 
 
-def _walk(folder: Path, leave_out: Collection[Path], above: tuple[Path, ...]) -> Iterator[Path]:
-    for entry in folder.iterdir():
-        if entry.name.startswith(".") or entry.name in _LEFT_BEHIND or entry.suffix == ".log":
+def _entries(folder: Path, leave_out: Collection[Path]) -> Iterator[tuple[Path, Path]]:
+    """Each file and folder that is not a by-product, with its real path."""
+    real_folder = folder.resolve()
+    for entry in sorted(folder.iterdir()):
+        real = Path(os.path.realpath(entry)) if entry.is_symlink() else real_folder / entry.name
+        if real in leave_out or _BY_PRODUCT_NAME.match(entry.name):
             continue
-        real = Path(os.path.realpath(entry))
-        if real in leave_out or real in above or not real.is_relative_to(above[0]):
-            continue
-        if real.is_file():
-            yield entry
-        elif real.is_dir() and not any((real / mark).exists() for mark in _MARKS_OF_OTHER_FOLDERS):
-            yield from _walk(entry, leave_out, (*above, real))
+        with suppress(PermissionError):  # No episode can read it either.
+            if (real.is_file() and not _is_our_output(real)) or (real.is_dir() and not _is_by_product(real)):
+                yield entry, real
+
+
+def _is_by_product(folder: Path) -> bool:
+    """Whether it is a Python environment, a tool's hidden cache or an evaluation."""
+    if (folder / RESULTS).is_file():
+        with (folder / RESULTS).open("rb") as file:
+            return file.read(len(RESULTS_START)) == RESULTS_START
+    if folder.name.startswith(".") and (folder / "CACHEDIR.TAG").exists():
+        return True
+    return (folder / "pyvenv.cfg").exists() or (folder / "conda-meta").exists()
 
 
 def _is_our_output(file: Path) -> bool:
     """As in `gap eval . > report.txt`."""
     with suppress(OSError):
-        return any(os.path.samestat(file.stat(), os.fstat(stream)) for stream in (1, 2))
+        status = file.stat()
+        return any(os.path.samestat(status, os.fstat(stream)) for stream in (1, 2))
     return False
 
 
@@ -81,15 +120,43 @@ def stamp(file: Path) -> str:
     return f"{status.st_size}@{status.st_mtime_ns}"
 
 
+def state(file: Path) -> str:
+    """A text that changes when the file does."""
+    try:
+        return stamp(file) if is_large(file) else digest(file.read_bytes())
+    except OSError:
+        return "unreadable"
+
+
+def tree_state(path: Path, leave_out: Collection[Path]) -> str:
+    """The same for a file or a folder. A folder may be a data set, so its files count by size and date."""
+    if path.is_file():
+        return state(path)
+    hashed, folders, seen = hashlib.sha256(), [path], {path.resolve()}
+    while folders:
+        with suppress(PermissionError, FileNotFoundError):
+            for entry, real in _entries(folders.pop(), leave_out):
+                if real.is_file():
+                    hashed.update(os.fsencode(f"{entry.relative_to(path)}\0{stamp(real)}\0"))
+                elif real not in seen and not path.is_relative_to(real):
+                    seen.add(real)
+                    folders.append(entry)
+    return digest(hashed.digest())
+
+
+def is_large(file: Path) -> bool:
+    return file.stat().st_size > LARGE_BYTES
+
+
 def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
 
 
 def read_all(files: Collection[Path]) -> dict[str, bytes]:
     sizes = {file: file.stat().st_size for file in files}
-    if sum(sizes.values()) > MAX_TRAVELLING_BYTES:
+    if sum(sizes.values()) > MAX_COPIED_BYTES:
         raise BadInput(
-            f"More than {MAX_TRAVELLING_BYTES >> 20} MiB would travel; the largest file is "
+            f"More than {MAX_COPIED_BYTES >> 20} MiB would be copied for the workers; the largest file is "
             f"{max(sizes, key=sizes.__getitem__)}. Keep bulk data outside the workflow's folder."
         )
     return {str(file): file.read_bytes() for file in files}
@@ -98,7 +165,7 @@ def read_all(files: Collection[Path]) -> dict[str, bytes]:
 def read_trace(folder: Path) -> tuple[dict[str, bytes], dict[str, str]]:
     """A trace's files, and its hard links to them. If they are too many bytes, the largest stay behind."""
     found = [(file.lstat(), file) for file in folder.rglob("*")]
-    kept, links, names, room = {}, {}, dict[int, str](), MAX_TRAVELLING_BYTES
+    kept, links, names, room = {}, {}, dict[int, str](), MAX_COPIED_BYTES
     for status, file in sorted(found, key=lambda each: (each[0].st_size, each[1])):
         name = file.relative_to(folder).as_posix()
         if status.st_ino in names:

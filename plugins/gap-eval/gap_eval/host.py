@@ -12,7 +12,7 @@ from pathlib import Path
 
 import attrs
 
-from gap_eval import files
+from gap_eval import files, reads
 from gap_eval.messages import Episode, Failure, Job, Order, Reply, decode, encode
 from gap_eval.process import CRASHED, TRACE_FOLDER, Process
 from gap_supervisor import Watchdog
@@ -71,7 +71,17 @@ class Host:
                 tainted = reply.tainted
             finally:
                 self._release(process, tainted)
-            return self._for_user(reply, scratch)
+            return attrs.evolve(self._for_user(reply, scratch), files_read=self._files_read(scratch))
+
+    def _files_read(self, scratch: str) -> dict[str, str]:
+        if (
+            not self._job.in_place
+        ):  # They are a worker's own, which cannot be checked from the user's machine.
+            return {}
+        return {
+            path.removeprefix(str(self._mirror)).removeprefix(f"{self._job.folder}/"): state
+            for path, state in reads.read_log(Path(scratch)).items()
+        }
 
     def _for_user(self, reply: Reply, scratch: str) -> Reply:
         """The reply in the user's own paths, and with the trace of a failure."""

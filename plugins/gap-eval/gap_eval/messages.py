@@ -12,6 +12,8 @@ from gap_core.errors import PipelineError
 
 _T = TypeVar("_T")
 
+FALSE_SUCCESS = "FalseSuccess"
+
 
 @attrs.frozen
 class Job:
@@ -21,12 +23,12 @@ class Job:
     arguments: list[str]
     """Those of `gap run`."""
     paths: dict[int, str]
-    """The arguments that name a file which travels, by their index."""
+    """The arguments that name a file which is copied, by their index."""
     files: dict[str, bytes]
     folder: str
     """The user's working folder."""
     in_place: bool
-    """Whether episodes run on the user's machine, where what did not travel can be reached too."""
+    """Whether episodes run on the user's machine, where what was not copied can be reached too."""
     environment: dict[str, str]
     versions: dict[str, str]
     timeout_s: float
@@ -55,7 +57,7 @@ class Failure:
     node: str | None
     """The node to look at, or None if the episode failed outside every node."""
     error: str
-    """The error's class; `Crashed` or `TimedOut`; or the route that led to a failure end node."""
+    """The error's class; `Crashed`, `TimedOut` or `FalseSuccess`; or the route that led to a failure end node."""
     message: str
 
 
@@ -77,8 +79,10 @@ class Reply:
     trace: dict[str, bytes] = attrs.field(factory=dict)
     """The files of a failed episode's trace."""
     links: dict[str, str] = attrs.field(factory=dict)
-    """The further names of those files: an array that passed through five nodes travels once."""
+    """The further names of those files: an array that passed through five nodes is sent once."""
     warnings: list[str] = attrs.field(factory=list)
+    files_read: dict[str, str] = attrs.field(factory=dict)
+    """The state of each file that the episode read outside the copy."""
     tainted: bool = False
     """Whether the process must not run another episode, as it died or left threads running."""
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from gap_core import hookimpl
 from gap_core.context import NodeContext
-from gap_core.errors import NodeExecutionError, RunHalted
-from gap_core.events import Event, NodeFinished, NodeStarted, RouteTaken, TraceSink
+from gap_core.errors import NodeExecutionError, RunHalted, VerificationFailed
+from gap_core.events import Event, NodeFinished, NodeStarted, Note, RouteTaken, TraceSink
 from gap_core.run import ExecutionResult, Run
 from gap_eval.messages import Failure, NodeTime
 
@@ -51,6 +51,9 @@ class Observer:
         self._caught_by_then: NodeExecutionError | None = None
         self._containers: set[NodeContext] = set()
         """The running visits inside which other nodes have run."""
+        self._failed_checkpoints: dict[tuple[str, str], str] = {}
+        """By subgraph and name, the node at whose exit each failed, until it passes."""
+        self.last_finished: str | None = None
         self.run: Run | None = None
         self.running: dict[NodeContext, float] = {}
         self.node_times: dict[str, NodeTime] = {}
@@ -71,6 +74,8 @@ class Observer:
             elif isinstance(event, NodeFinished):
                 self._finished(event)
                 self._note_node()
+            elif isinstance(event, Note) and event.kind == "checkpoint" and event.ctx:
+                self._checked(event.ctx.node.id, event.data)
             elif isinstance(event, RouteTaken) and event.node.id == event.node.name and self.run:
                 caught = next(reversed(self.run.result.caught_errors), None)
                 self._caught_before_route = None if caught is self._caught_by_then else caught
@@ -96,8 +101,16 @@ class Observer:
         if ctx in self._containers:
             self._containers.remove(ctx)
         elif not ctx.detached:
+            self.last_finished = ctx.node.id
             so_far = self.node_times.get(ctx.node.id, NodeTime(0, 0.0))
             self.node_times[ctx.node.id] = NodeTime(so_far.visits + 1, so_far.total_s + elapsed_s)
+
+    def _checked(self, node_id: str, result: dict[str, Any]) -> None:
+        key = result["subgraph"], result["name"]
+        if result["passed"]:
+            self._failed_checkpoints.pop(key, None)
+        else:
+            self._failed_checkpoints.setdefault(key, node_id)
 
     def _note_node(self) -> None:
         latest = next((ctx.node.id for ctx in reversed(self.running) if not ctx.detached), "")
@@ -110,6 +123,9 @@ class Observer:
                 taken = f"{route.value} -> {route.target}"
                 return Failure(route.node.id, taken, f"{route.node.id!r} gave {route.value!r}. {error}")
             error = self._caught_before_route
+        if isinstance(error, VerificationFailed) and self._failed_checkpoints:
+            # The earliest, as the later ones probably follow from it.
+            return Failure(next(iter(self._failed_checkpoints.values())), type(error).__name__, str(error))
         if not isinstance(error, NodeExecutionError):
             return Failure(self._halted_in.get(error), type(error).__name__, str(error))
         while isinstance(error.cause, NodeExecutionError):

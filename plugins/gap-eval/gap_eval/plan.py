@@ -91,7 +91,9 @@ def make_plan(
     workflow_files = []
     for graph in graphs:
         if not isinstance(graph, str | os.PathLike):
-            raise BadInput(f"A {type(graph).__name__} cannot travel. Save the workflow, and give its path.")
+            raise BadInput(
+                f"A {type(graph).__name__} cannot be sent to other processes. Save the workflow, and give its path."
+            )
         workflow = load_workflow(graph, plugins)
         assert workflow.folder and workflow.file
         workflow_files.append(workflow.folder / workflow.file.name)
@@ -103,8 +105,9 @@ def make_plan(
     roots += [_sent(path) for path in _several(send)]
     unwanted = {Path(path).resolve() for path in (*leave_out, *(c.cassette for c in cases if c.cassette))}
     found = files.gather(dict.fromkeys([*named, *roots]), unwanted)
-    large = set(filter(_is_large, found))
-    contents = files.read_all([file for file in found if not in_place or file not in large])
+    copied = sorted(found.copied)
+    large = set(filter(files.is_large, copied))
+    contents = files.read_all([file for file in copied if not in_place or file not in large])
 
     working = [plugin for plugin in plugins.loaded if not plugin.disabled and not plugin.error]
     job = Job(
@@ -128,7 +131,11 @@ def make_plan(
         **_input_files(inputs),
         **{
             os.path.relpath(file): files.stamp(file) if file in large else files.digest(contents[str(file)])
-            for file in found
+            for file in copied
+        },
+        **{
+            os.path.relpath(path): files.tree_state(path, unwanted)
+            for path in sorted(found.skipped - found.copied)
         },
     }
     return Plan(names, cases, job, fingerprint, secrets, shown.words)
@@ -149,25 +156,21 @@ def _digest_of(value: Any) -> str:
 
 
 def _input_files(inputs: Mapping[str, Any]) -> dict[str, str]:
-    """A file that an input names is read in place, and outcomes depend on it as on one that travels."""
+    """A file that an input names is read in place, and outcomes depend on it as on one that is copied."""
     named = {name: files.existing(value) for name, value in inputs.items() if isinstance(value, str)}
     return {
-        f"the file in.{name}": files.stamp(file) if _is_large(file) else files.digest(file.read_bytes())
-        for name, file in named.items()
-        if file and file.is_file()
+        f"the file in.{name}": files.state(file) for name, file in named.items() if file and file.is_file()
     }
 
 
-def _is_large(file: Path) -> bool:
-    return file.stat().st_size > files.LARGE_BYTES
-
-
 def _package_versions() -> dict[str, str]:
-    """From the names of their folders, which is far quicker than reading each one's metadata."""
-    found = (
-        each.stem.partition("-") for folder in reversed(sys.path) for each in Path(folder).glob("*.dist-info")
-    )
-    return dict(sorted({f"{PACKAGE}{name}": version for name, _, version in found}.items()))
+    """`RECORD` has a hash of each installed file, so it shows a reinstall that kept the version."""
+    found = {}
+    for folder in reversed(sys.path):
+        for metadata in Path(folder).glob("*.dist-info"):
+            name, _, version = metadata.stem.partition("-")
+            found[f"{PACKAGE}{name}"] = f"{version} {files.state(metadata / 'RECORD')}"
+    return dict(sorted(found.items()))
 
 
 def _source_digest(plugin: Plugin) -> str:

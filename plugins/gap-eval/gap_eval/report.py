@@ -69,6 +69,8 @@ def print_report(evaluation: Evaluation) -> None:
         rate = f"{each.successes} of {len(each.outcomes)} succeeded: {percent(each.success_rate)}"
         interval = f"(95% interval {percent(low)} to {percent(high)})"
         click.echo(f"{printable(each.graph)}: {click.style(rate, bold=True)} {interval}")
+        if each.false_successes:
+            click.echo(f"  Another {each.false_successes} claimed success falsely: the simulator disagreed.")
     if evaluation.against and (comparison := evaluation.comparison):
         _print_comparison(comparison, evaluation.graph, evaluation.against.graph)
     traces = " and the failures' traces" if any(each.failure_groups for each in both) else ""

@@ -106,7 +106,7 @@ class Arguments:
     def _add_option(self, option: Option, value: Any) -> None:
         if not option.flag:
             raise BadInput(
-                f"The option {option.name!r} cannot travel to other processes, as it has no flag. "
+                f"The option {option.name!r} cannot be sent to other processes, as it has no flag. "
                 "Give tools in a nodeset or an installed plugin."
             )
         on, _, off = option.flag.partition("/")
@@ -141,7 +141,7 @@ def _input_word(name: str, value: Any) -> str:
             raise ValueError("it would change on the way")
     except (TypeError, ValueError, RecursionError) as fault:
         raise BadInput(
-            f"The input {name!r} cannot travel as JSON: {fault}. Give lists, dicts, strings and numbers."
+            f"The input {name!r} cannot be sent as JSON: {fault}. Give lists, dicts, strings and numbers."
         ) from fault
     if not text.isprintable():
         text = json.dumps(value, separators=(",", ":"))

@@ -10,7 +10,7 @@ from typing import Any
 
 import attrs
 
-from gap_eval.messages import Failure, NodeTime
+from gap_eval.messages import FALSE_SUCCESS, Failure, NodeTime
 from gap_eval.request import Case
 
 REPORT_VERSION = 1
@@ -34,6 +34,8 @@ class Outcome:
     """The folder with a failed episode's trace and `output.txt`, inside the evaluation's folder."""
     warnings: list[str] = attrs.field(factory=list)
     """The first few that gap gave, such as that of a checkpoint which did not pass."""
+    files_read: dict[str, str] = attrs.field(factory=dict, repr=False)
+    """The state of each file outside the copy that this episode was the first to read."""
 
     @property
     def success(self) -> bool:
@@ -77,12 +79,17 @@ class Evaluation:
         return sum(outcome.success for outcome in self.outcomes)
 
     @property
+    def false_successes(self) -> int:
+        """How many of the failures were successes to the workflow, but not to the simulator."""
+        return sum(len(group.outcomes) for group in self.failure_groups if group.error == FALSE_SUCCESS)
+
+    @property
     def success_rate(self) -> float:
         return self.successes / len(self.outcomes)
 
     @property
     def interval(self) -> tuple[float, float]:
-        """Wilson's 95% interval, which stays honest at rates near 0 and 1."""
+        """Wilson's 95% interval, which holds at rates near 0 and 1."""
         n, wins = len(self.outcomes), self.successes
         middle = (wins + _Z**2 / 2) / (n + _Z**2)
         half = _Z * math.sqrt(wins * (n - wins) / n + _Z**2 / 4) / (n + _Z**2)
@@ -140,6 +147,7 @@ class Evaluation:
             "folder": str(self.folder),
             "episodes": len(self.outcomes),
             "successes": self.successes,
+            "false_successes": self.false_successes,
             "success_rate": self.success_rate,
             "interval": list(self.interval),
             "failure_groups": [

@@ -16,22 +16,21 @@ from typing import Any
 import attrs
 
 from gap_core.errors import BadInput
-from gap_eval import files
+from gap_eval import files, reads
+from gap_eval.files import RESULTS, RESULTS_START
 from gap_eval.messages import CONVERTER
 from gap_eval.request import Case
 from gap_eval.results import Outcome
 from gap_supervisor import close_in_forks
 
 FORMAT = "gap-eval"
-FORMAT_VERSION = 1
-RESULTS = "results.jsonl"
+FORMAT_VERSION = 2
 REPORT = "report.json"
 OUTPUT = "output.txt"
 
 PACKAGE = "the package "
 """How a fingerprint's names for installed packages begin."""
 
-_HEADER_START = f'{{"format": "{FORMAT}"'.encode()
 _START_AFRESH = "Choose another folder with --out, or delete this one."
 
 
@@ -39,7 +38,18 @@ def default_folder(fingerprint: Mapping[str, str], cases: list[Case]) -> Path:
     """That of the same evaluation if it was interrupted, and otherwise a new one."""
     name = files.digest(repr((fingerprint, cases)).encode())[:8]
     folders = (Path("outputs", f"eval_{name}_{attempt}") for attempt in itertools.count(1))
-    return next(folder for folder in folders if not (folder / REPORT).exists())
+    return next(filter(_is_new_or_resumable, folders))
+
+
+def _is_new_or_resumable(folder: Path) -> bool:
+    if (folder / REPORT).exists():
+        return False
+    outcomes = read_results(folder / RESULTS)[1] if (folder / RESULTS).exists() else []
+    return not reads.changed_since(_files_read(outcomes))
+
+
+def _files_read(outcomes: list[Outcome]) -> dict[str, str]:
+    return {name: state for outcome in outcomes for name, state in outcome.files_read.items()}
 
 
 def read_results(path: Path) -> tuple[dict[str, str], list[Outcome]]:
@@ -49,7 +59,7 @@ def read_results(path: Path) -> tuple[dict[str, str], list[Outcome]]:
         try:
             for number, line in enumerate(file, 1):
                 if not line.endswith(b"\n") and (
-                    number > 1 or _HEADER_START.startswith(line[: len(_HEADER_START)])
+                    number > 1 or RESULTS_START.startswith(line[: len(RESULTS_START)])
                 ):
                     break
                 if number == 1:
@@ -86,7 +96,10 @@ class Store:
         try:
             self._lock(path)
             earlier, outcomes = read_results(path)
-            if earlier and (changed := _changes(earlier, fingerprint)):
+            self._files_read = _files_read(outcomes)
+            if earlier and (
+                changed := _changes(earlier, fingerprint) or reads.changed_since(self._files_read)
+            ):
                 raise BadInput(
                     f"{folder} holds results from before a change to {', '.join(changed[:3])}"
                     f"{', and more' if changed[3:] else ''}. {_START_AFRESH}"
@@ -116,6 +129,7 @@ class Store:
         self, outcome: Outcome, trace: Mapping[str, bytes], links: Mapping[str, str], output: str
     ) -> Outcome:
         """The trace is written first, so that a saved outcome always has its own."""
+        outcome = attrs.evolve(outcome, files_read=self._newly_read(outcome.files_read))
         name = _trace_name(outcome)
         # Neither an earlier report nor the failure of a cassette's earlier recording is true any more.
         (self.folder / REPORT).unlink(missing_ok=True)
@@ -126,6 +140,21 @@ class Store:
         self._append(attrs.asdict(outcome))
         self.outcomes[outcome.graph, outcome.case] = outcome
         return outcome
+
+    def _newly_read(self, files_read: Mapping[str, str]) -> dict[str, str]:
+        """Those that no earlier episode read. It refuses one that an earlier episode read in another state."""
+        new = {}
+        for name, state in files_read.items():
+            earlier = self._files_read.get(name)
+            if earlier in (state, reads.WRITTEN):
+                continue
+            if earlier is not None and state != reads.WRITTEN:
+                raise BadInput(
+                    f"{name} has changed since earlier episodes read it. Restore it, and the same command "
+                    "resumes; or evaluate the new version in a new folder."
+                )
+            new[name] = self._files_read[name] = state
+        return new
 
     def finish(self, report: dict[str, Any]) -> None:
         draft = self.folder / f".{REPORT}"

@@ -73,6 +73,7 @@ class SimConnector(RobotConnector):
         from gap_robot_connector.sim.description import describe
 
         description = describe(os.fspath(scene))
+        self._sets_own_task = description.task is not None
         self._run: Run | None = None
         with ExitStack() as stack:
             try:
@@ -100,6 +101,10 @@ class SimConnector(RobotConnector):
         from gap_robot_connector.sim.world import world_of
 
         return world_of(self.arm.episode)
+
+    def task_problems(self) -> list[str]:
+        """For `gap eval`: why a scene file's own task is not done. A layout's task binds no workflow."""
+        return self.check_success()["problems"] if self._sets_own_task else []
 
     def begin_run(self) -> None:
         super().begin_run()
