@@ -31,6 +31,15 @@ def test_hidden_files_environments_and_links_that_lead_outside_are_not_copied():
     ]
 
 
+def test_a_trace_past_the_limit_names_the_files_that_it_drops():
+    Path("trace/frames").mkdir(parents=True)
+    Path("trace/journal.jsonl").write_text("events")
+    with Path("trace/frames/huge.npy").open("wb") as file:
+        file.truncate(files.MAX_COPIED_BYTES)
+    kept, _ = files.read_trace(Path("trace"))
+    assert kept == {"journal.jsonl": b"events", "dropped_files.txt": b"frames/huge.npy\n"}
+
+
 def test_a_huge_file_is_read_in_place_here_and_refused_for_a_cluster():
     with Path("game/weights.bin").open("wb") as file:
         file.truncate(files.MAX_COPIED_BYTES + 1)

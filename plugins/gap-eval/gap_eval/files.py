@@ -163,15 +163,20 @@ def read_all(files: Collection[Path]) -> dict[str, bytes]:
 
 
 def read_trace(folder: Path) -> tuple[dict[str, bytes], dict[str, str]]:
-    """A trace's files, and its hard links to them. If they are too many bytes, the largest stay behind."""
-    found = [(file.lstat(), file) for file in folder.rglob("*")]
+    """A trace's files, and its hard links to them. Past the limit the largest are dropped, and listed."""
+    found = [(file.lstat(), file) for file in folder.rglob("*") if stat.S_ISREG(file.lstat().st_mode)]
     kept, links, names, room = {}, {}, dict[int, str](), MAX_COPIED_BYTES
+    dropped = []
     for status, file in sorted(found, key=lambda each: (each[0].st_size, each[1])):
         name = file.relative_to(folder).as_posix()
         if status.st_ino in names:
             links[name] = names[status.st_ino]
-        elif stat.S_ISREG(status.st_mode) and (room := room - status.st_size) >= 0:
+        elif (room := room - status.st_size) >= 0:
             kept[name], names[status.st_ino] = file.read_bytes(), name
+        else:
+            dropped.append(name)
+    if dropped:
+        kept["dropped_files.txt"] = os.fsencode("\n".join(dropped) + "\n")
     return kept, links
 
 
