@@ -13,7 +13,7 @@ import sqlite3
 import statistics
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, TypedDict
@@ -116,11 +116,7 @@ _CONTENDERS = {"gap": _gap, "Burr": _burr, "LangGraph": _langgraph}
 
 
 def _measure(
-    make: Callable[[int], Any],
-    nodes: int,
-    turns: int,
-    period_s: float = 0,
-    contenders: Sequence[str] = (*_CONTENDERS,),
+    make: Callable[[int], Any], nodes: int, turns: int, period_s: float = 0
 ) -> tuple[dict[str, float], dict[str, float]]:
     """The median seconds for each node: between the nodes' own work, and of the whole call less that work."""
     spans: list[tuple[float, float]] = []
@@ -133,11 +129,11 @@ def _measure(
         spans.append((began, time.perf_counter()))
         return output
 
-    delays: dict[str, list[float]] = {name: [] for name in contenders}
-    totals: dict[str, list[float]] = {name: [] for name in contenders}
+    delays: dict[str, list[float]] = {name: [] for name in _CONTENDERS}
+    totals: dict[str, list[float]] = {name: [] for name in _CONTENDERS}
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        runners = {name: _CONTENDERS[name](step, nodes, folder / name, stack) for name in contenders}
+        runners = {name: _CONTENDERS[name](step, nodes, folder / name, stack) for name in _CONTENDERS}
         for turn in range(1 + turns):
             for name, run in runners.items():
                 if name == "LangGraph" and turn > _LANGGRAPH_TURNS:
@@ -174,15 +170,17 @@ def _small_dict(count: int) -> Any:
     return {"count": count, "label": "cup", "score": 0.5}
 
 
+def _row(workload: str, unit: str, seconds: dict[str, float], target: float) -> Row:
+    """The target is against whichever peer was fastest."""
+    peer = min((name for name in seconds if name != "gap"), key=seconds.__getitem__)
+    return Row(workload, unit, scaled(seconds, {"µs": 1e6, "ms": 1e3}[unit]), peer, target)
+
+
 def rows() -> Iterable[Row]:
-    workload = "Traced chain of 100, small dict, per node"
     delay, total = _measure(_small_dict, 100, 11)
-    yield Row(f"{workload}: delay to the graph", "µs", scaled(delay, 1e6), "Burr", 2)
-    yield Row(f"{workload}: until all is on disk", "µs", scaled(total, 1e6), "LangGraph", 4)
-    # So long a run of trivial nodes shares the interpreter with the writer, which a short one does not.
-    delay, _ = _measure(_small_dict, 5000, 3, contenders=("gap", "Burr"))
-    yield Row("Traced chain of 5,000, per node: delay to the graph", "µs", scaled(delay, 1e6), "Burr", 2)
+    yield _row("Traced chain of 100, small dict, per node: delay to the graph", "µs", delay, 2)
+    yield _row("Traced chain of 100, small dict, per node: until all is on disk", "µs", total, 1)
     delay, _ = _measure(_camera(), 30, 5, _FRAME_PERIOD_S)
-    yield Row("Traced 640x480 RGB-D frame at 30 Hz: delay to the graph", "ms", scaled(delay, 1e3), "Burr", 15)
-    _, total = _measure(_camera(), 20, 7, contenders=("gap", "Burr"))
-    yield Row("Traced frames back to back: until all is on disk", "ms", scaled(total, 1e3), "Burr", 2)
+    yield _row("Traced 640x480 RGB-D frame at 30 Hz: delay to the graph", "ms", delay, 2)
+    _, total = _measure(_camera(), 20, 7)
+    yield _row("Traced frames back to back: until all is on disk", "ms", total, 2)

@@ -41,20 +41,19 @@ def contents(trace):
 
 
 def kill_in(folder, moments_s):
-    """It returns how many visits were old enough to be checked."""
+    """It returns how many visits it checked."""
     cassette, traces, checked = (folder / "run.mcap").read_bytes(), [contents(folder / "trace")], 0
     for moment_s in moments_s:
         (folder / "begun").write_text("")
         process = FORK.Process(target=run, args=(folder, "again"))
         process.start()
         time.sleep(moment_s)
-        killed_at = time.time()
         process.kill()
         process.join()
         assert process.exitcode == -9
         assert (folder / "run.mcap").read_bytes() == cassette
         # A visit has ended once the next has begun.
-        due = sum(float(at) < killed_at - 0.5 for at in (folder / "begun").read_text().split()) - 1
+        due = len((folder / "begun").read_text().split()) - 1
         if due > 0:
             trace = open_trace(folder / "trace")
             assert (trace.state, trace.outcome, trace.workflow) == ("killed", None, loop())
@@ -73,7 +72,7 @@ def kill_in(folder, moments_s):
 if __name__ == "__main__":
     chance = random.Random(0)
     # The early moments fall while a run claims its folder and opens its cassette.
-    moments_s = [chance.uniform(*((0.55, 0.9) if n % 3 else (0, 0.03))) for n in range(int(sys.argv[1]))]
+    moments_s = [chance.uniform(*((0.05, 0.4) if n % 3 else (0, 0.03))) for n in range(int(sys.argv[1]))]
     folders = [Path(f"lane{n}").absolute() for n in range(FOLDERS)]
     for folder in folders:
         folder.mkdir()

@@ -137,7 +137,7 @@ def test_what_cannot_be_compared_is_refused(other, message):
         },
         "other",
     )
-    Path("newer.json").write_text('{"format_version": 2}')
+    Path("newer.json").write_text('{"format_version": 99}')
     done = trace_diff("a", other)
     assert done.exit_code == 2
     assert message in done.output

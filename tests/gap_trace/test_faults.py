@@ -4,6 +4,7 @@ import contextlib
 import errno
 import gc
 import json
+import multiprocessing
 import os
 import re
 import shutil
@@ -20,7 +21,7 @@ from gap_core.errors import BadInput
 from gap_trace import backlog
 from gap_trace.reader import open_trace
 from tests.gap_trace.helpers import counting_to, files_in, loop, nodes_of, one_node, read, traced
-from tests.graphs import WAIT_S, call, cli, script, workflow, write
+from tests.graphs import WAIT_S, call, cli, ref, script, workflow, write
 
 KILLS = os.environ.get("GAP_TEST_KILLS", "50")
 LONG_RUN_VISITS = int(os.environ.get("GAP_TEST_VISITS", "1500"))
@@ -33,11 +34,38 @@ def wait_until(condition):
         time.sleep(0.01)
 
 
-def test_a_killed_recording_run_loses_no_visit_older_than_half_a_second_and_harms_nothing_earlier():
+def test_a_killed_recording_run_loses_no_finished_visit_and_harms_nothing_earlier():
     command = [sys.executable, "-m", "tests.gap_trace.killed_runs", KILLS]
     environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[2])}
     visits_checked = int(subprocess.check_output(command, env=environment))
     assert visits_checked > 0
+
+
+CRASHES = {
+    "as it starts": ("os._exit(9)", []),
+    "in a call": ("ctx.tool('t.fine'); ctx.tool('t.die')", [True, False]),
+    "after a call": ("ctx.tool('t.fine'); os._exit(9)", [True]),
+}
+
+
+@pytest.mark.parametrize(("body", "calls_finished"), CRASHES.values(), ids=CRASHES)
+def test_a_crash_is_pinned_on_the_visit_and_the_call_that_were_running(body, calls_finished):
+    nodes = {"a": call("t.fine"), "b": script("scripts/b.py", x=ref("a.x"))}
+    write("w", workflow(nodes), b=f"import os\ndef run(ctx, x): {body}")
+    tools = {"fine": lambda: {"x": 7}, "die": lambda: os._exit(9)}
+    process = multiprocessing.get_context("fork").Process(target=traced, args=["w"], kwargs=tools)
+    process.start()
+    process.join()
+    trace = open_trace("trace")
+    assert [(visit.address, visit.status) for visit in trace.visits] == [("a@0", "ok"), ("b@0", "running")]
+    details = trace.details(trace.first_failure)
+    assert (trace.state, details.inputs.data) == ("killed", {"x": 7})
+    assert [each.finished_at is not None for each in details.calls] == calls_finished
+    assert body in trace.script("b")
+
+
+def test_an_event_of_a_type_that_is_not_known_is_ignored():
+    assert traced(one_node(), a=lambda ctx: ctx.run.emit(object())).trace_error is None
 
 
 def test_a_move_aside_that_is_cut_short_is_completed_by_the_next_run(monkeypatch):
@@ -133,7 +161,7 @@ def small_disk(mount_disk):
 
 @pytest.mark.root
 def test_a_disk_that_fills_is_reported_and_then_refused(small_disk, monkeypatch):
-    monkeypatch.setattr(backlog, "MAX_BYTES", 2**20)
+    monkeypatch.setattr(backlog, "MAX_ARRAY_BYTES", 2**20)
     result = traced(loop(), small_disk, a=counting_to(30, depth=lambda count: np.full((200, 200), count / 2)))
     assert (result.success, result.outputs["a"]["count"]) == (True, 29)
     assert "Cannot write" in result.trace_error
@@ -147,7 +175,8 @@ def test_a_disk_that_fills_is_reported_and_then_refused(small_disk, monkeypatch)
 def test_a_run_that_fills_the_disk_is_not_taken_for_a_killed_one():
     """A limit on the size of files stands in for the disk, as it needs no root."""
     source = """
-        import resource
+        import resource, sys
+        sys.dont_write_bytecode = True
         def run(ctx):
             resource.setrlimit(resource.RLIMIT_FSIZE, (journal_size(), resource.RLIM_INFINITY))
         def journal_size():
@@ -167,7 +196,7 @@ def test_a_run_that_fills_the_disk_is_not_taken_for_a_killed_one():
 
 
 def test_a_writer_that_falls_behind_slows_the_run_and_loses_nothing(monkeypatch):
-    monkeypatch.setattr(backlog, "MAX_RECORDS", 100)
+    monkeypatch.setattr(backlog, "MAX_JOURNAL_BYTES", 10_000)
     assert traced(loop(), a=counting_to(60)).trace_error is None
     assert len(list(Path("trace/node_data/a/iters").glob("*/output.json"))) == 60
 
@@ -186,7 +215,7 @@ def moving(monkeypatch):
 
 
 def test_a_run_that_is_stopped_waits_for_no_room_and_loses_nothing(monkeypatch, moving):
-    monkeypatch.setattr(backlog, "MAX_BYTES", 1000)
+    monkeypatch.setattr(backlog, "MAX_ARRAY_BYTES", 1000)
 
     def fill_then_stop(ctx):
         ctx.run.on_finish(moving.set)
@@ -198,8 +227,8 @@ def test_a_run_that_is_stopped_waits_for_no_room_and_loses_nothing(monkeypatch, 
     assert read("trace/node_data/a/output.json") == "kept"
 
 
-def test_a_stalled_disk_costs_values_and_says_so_but_the_run_goes_on(monkeypatch, moving):
-    monkeypatch.setattr(backlog, "MAX_BYTES", 1000)
+def test_a_stalled_disk_costs_assets_and_says_so_but_the_run_goes_on(monkeypatch, moving):
+    monkeypatch.setattr(backlog, "MAX_ARRAY_BYTES", 1000)
     monkeypatch.setattr(backlog, "STALL_S", 0.1)
 
     count = counting_to(
@@ -210,7 +239,8 @@ def test_a_stalled_disk_costs_values_and_says_so_but_the_run_goes_on(monkeypatch
     assert "The disk stalled" in result.trace_error
     trace = open_trace("trace")
     assert [visit.status for visit in trace.visits] == ["ok"] * 6
-    assert trace.details(trace.visit("a@2")).output.data == "<not recorded: The disk stalled>"
+    output = trace.details(trace.visit("a@2")).output
+    assert (output.data["count"], output.assets[0].file) == (2, None)
 
 
 def test_a_long_loop_leaves_no_object_behind_for_each_visit():
@@ -225,22 +255,6 @@ def test_a_long_loop_leaves_no_object_behind_for_each_visit():
     traced(loop(), options={"node_visit_cap": 10**7}, a=counting_to(LONG_RUN_VISITS + 1, measured=measure))
     assert blocks[1] - blocks[0] < 500
     assert len(nodes_of()["a"]["visits"]) == LONG_RUN_VISITS + 1
-
-
-def test_visits_that_a_long_stall_drops_leave_a_trace_that_still_opens(monkeypatch, moving):
-    monkeypatch.setattr(backlog, "MAX_RECORDS", 3)
-    monkeypatch.setattr(backlog, "STALL_S", 0.05)
-
-    def recover(count):
-        if count == 5:
-            moving.set()
-            wait_until(lambda: any(Path("trace/node_data").rglob("output.json")))
-
-    result = traced(loop(), a=counting_to(8, recovered=recover))
-    assert result.success and "The disk stalled" in result.trace_error
-    trace = open_trace("trace")
-    assert trace.state == "finished" and "a@4" not in [visit.address for visit in trace.visits]
-    assert trace.visits[-1].address == "done@0"
 
 
 @pytest.mark.parametrize("key", ["address", "status", "folder"])
@@ -258,5 +272,7 @@ def test_a_late_secret_leaves_the_workflow_under_keys_that_events_have_too(key):
 def test_an_array_that_does_not_fit_is_named():
     source = "import numpy as np\ndef run(ctx): return {'depth': np.ones((900, 900))}"
     write("w", workflow({"a": script("scripts/a.py")}), a=source)
-    done = subprocess.run("ulimit -f 400; gap run w", shell=True, capture_output=True, text=True)
+    # Under that limit Python would leave truncated bytecode, which breaks every later import.
+    command = "ulimit -f 400; PYTHONDONTWRITEBYTECODE=1 gap run w"
+    done = subprocess.run(command, shell=True, capture_output=True, text=True)
     assert done.returncode == 0 and ".npy: there is no room for it" in done.stderr

@@ -2,36 +2,40 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gap_core.plain import SMALL_ARRAY, Arrays
-from gap_trace.backlog import Backlog
-from gap_trace.records import Blob, Found, Keys, Seen
+from gap_trace.records import Arrays, Content, Copies, Keys
+
+_LONGEST_PNG_SIDE = 1_000_000
+"""libpng refuses more."""
 
 _Candidate = tuple[Keys, str, list[NDArray[Any]]]
-"""Where an asset is, how its name ends, and its live arrays."""
+"""Where an asset is, its suffix, and its live arrays."""
 
 
-def copy_assets(plain: Any, arrays: Arrays, unchanged: Seen, backlog: Backlog) -> list[Found]:
-    """The arrays in `unchanged` need no second copy. Those that are met here are added to it."""
+def copy_assets(
+    plain: Any, arrays: Arrays, copies: Copies, numbers: Iterator[int]
+) -> list[tuple[Keys, Content]]:
+    """The arrays in `copies` need no second copy, and the others are added to it."""
     candidates: list[_Candidate] = []
     _find(plain, arrays, (), candidates)
     found = []
-    for at, ending, parts in candidates:
-        key = (ending, *map(id, parts))
-        if key not in unchanged:
-            unchanged[key] = Blob(ending, list(map(backlog.hold_copy, parts))), parts
-        found.append((at, unchanged[key][0]))
+    for at, suffix, parts in candidates:
+        key = (suffix, *map(id, parts))
+        if key not in copies:
+            copies[key] = Content(next(numbers), suffix, [np.array(part, order="C") for part in parts]), parts
+        found.append((at, copies[key][0]))
     return found
 
 
 def _find(plain: Any, arrays: Arrays, at: Keys, found: list[_Candidate]) -> None:
     if id(plain) in arrays and _is_storable(array := arrays[id(plain)][1]):
-        if ending := _ending(array):
-            found.append((at, ending, [array]))
+        if suffix := _suffix(array, is_listed=type(plain) is list):
+            found.append((at, suffix, [array]))
     elif type(plain) is dict:
         cloud = _cloud(plain, arrays) if "points" in plain else {}
         if cloud:
@@ -62,12 +66,13 @@ def _cloud(plain: dict[str, Any], arrays: Arrays) -> dict[str, NDArray[Any]]:
     return parts if "points" in parts and parts["points"].shape[1:] == (3,) else {}
 
 
-def _ending(array: NDArray[Any]) -> str | None:
+def _suffix(array: NDArray[Any], *, is_listed: bool) -> str | None:
     shape, dtype = array.shape, array.dtype
-    if dtype.char == "B" and shape[2:] == (3,):
-        return "rgb.png"
-    if dtype.char in "B?" and len(shape) == 2:
-        return "mask.png"
-    if array.size < SMALL_ARRAY:
+    if max(shape) <= _LONGEST_PNG_SIDE:
+        if dtype.char == "B" and shape[2:] == (3,):
+            return "rgb.png"
+        if dtype.char in "B?" and len(shape) == 2:
+            return "mask.png"
+    if is_listed:
         return None  # A pose or a camera matrix, which the JSON holds in full.
     return "depth.npy" if dtype.kind == "f" and len(shape) == 2 else "array.npy"

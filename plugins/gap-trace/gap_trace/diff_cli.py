@@ -15,7 +15,6 @@ from gap_core.cli.output import FAILED, json_option, print_json, print_table, pr
 from gap_core.errors import BadInput
 from gap_core.options import checked_number
 from gap_core.plugins import Plugins
-from gap_trace.collector import collector_paused
 from gap_trace.diff import Comparer, Difference, TraceDiff, diff_traces
 from gap_trace.reader import open_trace
 
@@ -54,8 +53,7 @@ def _trace_diff(
     The exit status is 0 if they agree, 1 if they differ, and 2 if they have no node in common.
     """
     comparer = Comparer(checked_number("--tolerance", tolerance), ignore)
-    with collector_paused():
-        diff = diff_traces(open_trace(a), open_trace(b), comparer if values else None)
+    diff = diff_traces(open_trace(a), open_trace(b), comparer if values else None)
     if out:
         try:
             out.parent.mkdir(parents=True, exist_ok=True)

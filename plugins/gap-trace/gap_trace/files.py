@@ -12,11 +12,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from gap_core.parsing import MAX_NESTING
-from gap_trace.layout import ITERS, JOURNAL, NODE_DATA, VALUE_MARK, visit_folder, without_blots
+from gap_trace.layout import ITERS, JOURNAL, NODE_DATA, split_line, visit_folder, without_blots
 from gap_trace.model import Event, Node, Visit
 
-MAX_DEPTH = 2 * MAX_NESTING
+MAX_DEPTH = 200
 """Of a value that is read. GaP does not cut what it writes, and what handles a value does so by recursion."""
 
 
@@ -51,7 +50,7 @@ def within_depth(value: Any) -> Any:
 class TraceFiles:
     def __init__(self, folder: Path) -> None:
         self._folder = str(folder)
-        self._sound_folder = ""
+        self._checked_folder = ""
         """The last one that was looked into, as the next file tends to be there too."""
         self.names_in = lru_cache(maxsize=1024)(self._names_in)
         """Only for GaP's traces, which are finished. Each visit of a loop asks for the same long list."""
@@ -60,13 +59,13 @@ class TraceFiles:
         """None if there is no such thing, or if a step on the way is `..` or a symbolic link."""
         folder, _, name = relative.rpartition("/")
         try:
-            if folder != self._sound_folder:
+            if folder != self._checked_folder:
                 path = self._folder
                 for step in folder.split("/"):
                     path = f"{path}/{step}"
                     if step == ".." or not stat.S_ISDIR(os.lstat(path).st_mode):
                         return None
-                self._sound_folder = folder
+                self._checked_folder = folder
             status = os.lstat(f"{self._folder}/{relative}")
         except (OSError, ValueError):
             return None
@@ -106,7 +105,7 @@ class TraceFiles:
     def journal_value(self, event: Event) -> bytes | None:
         """The value on an event's line, while there is a journal."""
         line = self.read(JOURNAL, *event["line"]) if "line" in event else None
-        return without_blots(line.partition(VALUE_MARK)[2].rstrip()[:-1]) if line else None
+        return split_line(without_blots(line))[1] if line else None
 
     def visit_folder(self, node: Node, visit: Visit) -> str:
         """The disk tells whether a first visit has moved to iters/, since it may lag behind the events."""

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from gap_core.choices import look_up
-from gap_core.model import START
 from gap_trace.files import TraceFiles
-from gap_trace.layout import ASSETS, ITERS, NODE_DATA, VALUE_FILES, WORKFLOW
+from gap_trace.layout import ASSETS, ITERS, NODE_DATA, START, VALUE_FILES, WORKFLOW
 from gap_trace.model import Event, Node, Visit
 
 UNTRACKED_TYPES = ("subgraph", "router", "noop", "end")
@@ -84,7 +83,7 @@ def _ends_by_route(nodes: dict[str, Any], files: TraceFiles) -> set[str]:
         node, kind = nodes.get(name, {}), written[name].get("type")
         if name in branches:
             route = node.get("condition_result") or {}
-            target = look_up(branches[name].get("mapping", {}), route.get("actual")) if route else None
+            target = _target(branches[name].get("mapping", {}), route.get("actual")) if route else None
             if target is None:
                 return set()
             pending.append(target)
@@ -96,6 +95,11 @@ def _ends_by_route(nodes: dict[str, Any], files: TraceFiles) -> set[str]:
         pending += successors[name]
     ends = [name for name in reached if written[name].get("type") == "end"]
     return set(sorted(ends, key=lambda name: (written[name].get("status") != "failure", name))[:1])
+
+
+def _target(mapping: dict[str, str], actual: Any) -> str | None:
+    """A mapping's keys are text, so `True` may be spelled as Python or as JSON does."""
+    return mapping.get(str(actual)) or mapping.get(json.dumps(actual))
 
 
 def _visits(nodes: dict[str, Any], events: list[Event], ends: set[str]) -> list[dict[str, Any]]:

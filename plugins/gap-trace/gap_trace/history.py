@@ -29,6 +29,7 @@ class History:
         self._by_id: dict[int, Visit] = {}
         self._by_address: dict[str, Visit] = {}
         self._events_with_values: dict[int, list[Event]] = {}
+        self._digests: dict[str, str] = {}
         self._failed_inside: dict[int, list[Visit]] = {}
 
     def visit(self, key: int | str) -> Visit:
@@ -42,7 +43,7 @@ class History:
             if kind in VALUE_FILES:
                 self._events_with_values.setdefault(event["visit"], []).append(event)
             elif take := _TAKERS.get(kind):
-                take(self, event, event["detail"])
+                take(self, event, event.get("detail", {}))
         if event:
             self.last_event_at = seconds_in(event["timestamp"])
 
@@ -117,6 +118,9 @@ class History:
             met, target = bool(detail.get("met", True)), _text(detail.get("target"))
             visit.route = Route(within_depth(detail["actual"]), detail.get("expected"), met, target)
 
+    def _digests_recorded(self, event: Event, detail: Event) -> None:
+        self._digests.update(detail)
+
     def _note(self, event: Event, detail: Event) -> None:
         visit = self._by_id.get(event["visit"])
         note = Note(str(detail["kind"]), within_depth(detail["data"]), seconds_in(event["timestamp"]))
@@ -133,6 +137,7 @@ _TAKERS = {
     "node_finished": History._node_finished,
     "error_recorded": History._error_recorded,
     "condition_evaluated": History._condition_evaluated,
+    "digests_recorded": History._digests_recorded,
     "note": History._note,
 }
 

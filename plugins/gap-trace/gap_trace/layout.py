@@ -1,17 +1,20 @@
-"""The names inside a trace folder, which the writer and the reader share."""
+"""The names and the JSON inside a trace folder, which the writer and the reader share."""
 
 from __future__ import annotations
 
+import json
 import re
 import sys
 import unicodedata
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
+
+import orjson
 
 from gap_core.secrets import REDACTED
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 DAG = "dag_trace.json"
 JOURNAL = "journal.jsonl"
@@ -22,8 +25,8 @@ EARLIER = "earlier_traces"
 ITERS = "iters"
 ASSETS = "assets"
 
-VALUE_MARK = b'\t,"value":'
-"""Parts a journal line's event from its value. JSON allows a tab there, and escapes any other."""
+START, END = "START", "END"
+"""The ends of a graph, as workflow.json spells them."""
 
 BLOT = b"\x7f"
 """In the journal, it overwrites each byte of a secret that was learnt late. The JSON has it nowhere else."""
@@ -46,6 +49,47 @@ _UNSAFE = re.compile(
     r"[^\w#.@+=,() -]|^[. ]|[. ]$", 0 if sys.getfilesystemencoding() == "utf-8" else re.ASCII
 )
 _DEVICE = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d) *(\.|$)")
+
+
+def _is_printable_ascii(text: bytes) -> bool:
+    return text.isascii() and ord(BLOT) not in text
+
+
+def encode(plain: Any) -> bytes:
+    """Compact JSON in printable ASCII."""
+    try:
+        if _is_printable_ascii(text := orjson.dumps(plain)):
+            return text
+    except orjson.JSONEncodeError:
+        pass  # It refuses lone surrogates, and integers of over 64 bits.
+    return json.dumps(plain, separators=(",", ":")).encode()
+
+
+def encode_lines(values: list[Any]) -> bytes:
+    try:
+        if _is_printable_ascii(text := b"\n".join(map(orjson.dumps, values))):
+            return text + b"\n"
+    except orjson.JSONEncodeError:
+        pass
+    return b"\n".join(map(encode, values)) + b"\n"
+
+
+def _decode(text: bytes) -> Any:
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError:
+        return json.loads(text)
+
+
+def split_line(line: bytes, decode: Callable[[bytes], Any] = _decode) -> tuple[Any, bytes | None]:
+    """A journal line's event, and the JSON of its value, which is its last key."""
+    head, mark, value = line.partition(b',"value":')
+    if mark:
+        try:
+            return decode(head + b"}"), value.rstrip()[:-1]
+        except ValueError:
+            pass  # That key lay deeper, in a note or a route.
+    return decode(line), None
 
 
 def visit_folder(node_folder: str, iteration: int) -> str:
@@ -71,11 +115,11 @@ def without_blots(text: bytes) -> bytes:
 
 
 def safe_name(name: str) -> str:
-    """`name` if every file system takes it; otherwise a likeness of it, with a checksum."""
+    """`name` if every file system takes it; otherwise a similar one, with a checksum."""
     if name and not _UNSAFE.search(name) and not _DEVICE.match(name) and len(name.encode()) <= _LONGEST_BYTES:
         return name
-    likeness = _UNSAFE.sub("_", name).replace(".", "_")[: _LONGEST_BYTES // 4]
-    return f"{likeness}~{zlib.crc32(ascii(name).encode()):08x}"
+    similar = _UNSAFE.sub("_", name).replace(".", "_")[: _LONGEST_BYTES // 4]
+    return f"{similar}~{zlib.crc32(ascii(name).encode()):08x}"
 
 
 class Names:

@@ -18,8 +18,8 @@ from gap_trace.layout import (
     JOURNAL,
     NODE_DATA,
     SCRIPTS,
-    VALUE_MARK,
     WORKFLOW,
+    split_line,
     without_blots,
 )
 from gap_trace.model import (
@@ -141,7 +141,7 @@ class Trace(History):
         self._journal_head, start = head, journal.seek(self._journal_bytes)
         events = self._new_events(journal)
         if events and events[0]["event_type"] == "run_started":
-            self._check_version(events[0]["detail"])
+            self._take_version(events[0]["detail"])
             self._document = parse_json(self._files.journal_value(events[0]) or b"null", JOURNAL)
         self._take(events)
         if not alive:
@@ -150,23 +150,20 @@ class Trace(History):
 
     def _new_events(self, journal: BinaryIO) -> list[Event]:
         """The values stay on disk: each event gets the offset and size of its `line`."""
-        texts, places = [], []
+        events = []
         for line in journal:
             if not line.endswith(b"\n"):
                 break  # It is being written, or was cut short by a kill.
-            text, mark, _ = line.partition(VALUE_MARK)
-            texts.append(text + b"}" if mark else text)
-            places.append((self._journal_bytes, len(line)))
+            event, _ = split_line(without_blots(line), lambda text: parse_json(text, JOURNAL))
+            event["line"] = self._journal_bytes, len(line)
             self._journal_bytes += len(line)
-        events: list[Event] = parse_json(without_blots(b"[" + b",".join(texts) + b"]"), JOURNAL)
-        for event, place in zip(events, places, strict=True):
-            event["line"] = place
+            events.append(event)
         return events
 
     def _load(self, dag: dict[str, Any]) -> None:
         self.state, self._document = "finished", dag.get("workflow")
         if "format_version" in dag:
-            self._check_version(dag)
+            self._take_version(dag)
             self._take(dag["events"])
         else:
             self.format_version = None
@@ -175,12 +172,13 @@ class Trace(History):
             if node := self.nodes.get(entry["name"]):
                 node.status = str(entry["status"])
 
-    def _check_version(self, header: dict[str, Any]) -> None:
+    def _take_version(self, header: dict[str, Any]) -> None:
         if header["format_version"] > FORMAT_VERSION:
             raise BadInput(
                 f"{self.folder} is a trace of format {header['format_version']}, "
                 f"and this gap-trace reads up to {FORMAT_VERSION}. Upgrade it."
             )
+        self.format_version = int(header["format_version"])
 
     @property
     def first_failure(self) -> Visit | None:
@@ -229,7 +227,7 @@ class Trace(History):
 
     def value(self, slot: Slot) -> Value | None:
         with self._damage_refused:
-            return value_in(slot, self.nodes[slot.visit.node], self._files)
+            return value_in(slot, self.nodes[slot.visit.node], self._files, self._digests)
 
     def details(self, visit: Visit, *, values: bool = True) -> Details:
         """Without `values` it reads none of them, and only lists the calls and the stream reads."""

@@ -1,23 +1,20 @@
-"""The sink: on the graph's threads it only takes copies, and the writer does the rest."""
+"""The sink. On the graph's threads it copies values and adds to the journal, and the writer does the rest."""
 
 from __future__ import annotations
 
 import itertools
-import time
+import os
 import traceback
-from collections.abc import Callable, Sequence
-from functools import cached_property
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from gap_core import events
 from gap_core.context import Frame, NodeContext
 from gap_core.errors import BadInput, TaskCancelled
-from gap_core.options import number_from_env
-from gap_core.plain import Arrays, error_record, to_plain
-from gap_trace.backlog import STALLED, Backlog, Spares
-from gap_trace.layout import NOT_RECORDED, safe_name
+from gap_core.plain import to_plain
+from gap_trace.layout import NOT_RECORDED, VALUE_FILES, Names, safe_name, way_to
 from gap_trace.place import Claim, folder_chooser
-from gap_trace.records import Found, Seen, Visit
+from gap_trace.records import Arrays, Copies, Snapshot, Visit
 from gap_trace.sources import Sources
 from gap_trace.writer import Writer
 
@@ -31,17 +28,13 @@ class TraceIncomplete(Exception):
 
 
 def prepare(setup: Setup) -> Callable[[Run], Recorder]:
-    choose_folder, sources = folder_chooser(setup), Sources(setup)
-    sample_every = number_from_env("GAP_TRACE_STREAM_SAMPLE_N", 1)
-    if sample_every % 1:
-        raise BadInput(f"GAP_TRACE_STREAM_SAMPLE_N is {sample_every}. Set it to a whole number.")
-    spares = Spares()
+    choose_folder, sources, sample_every = folder_chooser(setup), Sources(setup), _stream_sampling()
 
     def open_recorder(run: Run) -> Recorder:
-        wanted, backlog = choose_folder(run), Backlog(spares)
+        wanted = choose_folder(run)
         try:
             claim = Claim(wanted, setup.workflow.folder)
-            writer = Writer(claim, sources, backlog, run)
+            writer = Writer(claim, sources, run)
         except OSError as fault:
             reason = "a file has that name" if isinstance(fault, FileExistsError) else fault.strerror
             raise BadInput(
@@ -49,22 +42,34 @@ def prepare(setup: Setup) -> Callable[[Run], Recorder]:
                 "Choose another folder with --trace-dir (trace_dir), or run with --no-trace (trace=False)."
             ) from fault
         run.result.trace_path = claim.folder
-        return Recorder(run, writer, backlog, int(sample_every))
+        return Recorder(run, writer, sample_every)
 
     return open_recorder
 
 
+def _stream_sampling() -> int:
+    text = os.environ.get("GAP_TRACE_STREAM_SAMPLE_N", "").strip() or "1"
+    if not text.isdecimal():
+        raise BadInput(f"GAP_TRACE_STREAM_SAMPLE_N is {text!r}. Set it to a whole number of at least 0.")
+    return int(text)
+
+
 class Recorder:
-    def __init__(self, run: Run, writer: Writer, backlog: Backlog, sample_every: int) -> None:
-        self._run, self._secrets, self._writer, self._backlog = run, run.secrets, writer, backlog
-        self._sample_every = sample_every
-        self._ids = itertools.count()
+    """The journal is flushed whenever a user's code is about to run, so a crash in that code is pinned on it."""
+
+    def __init__(self, run: Run, writer: Writer, sample_every: int) -> None:
+        self._secrets, self._writer, self._sample_every = run.secrets, writer, sample_every
+        self._journal, self._backlog, self._visits = writer.journal, writer.backlog, writer.visits
+        self._content_numbers = itertools.count()
+        self._pid = os.getpid()
         self._calls: dict[events.CallStarted, dict[str, Any]] = {}
-        # From a node's output to the inputs of the next in its frame no user's code runs, so no array can change.
-        self._just_output: tuple[Frame | None, Seen] = None, {}
+        self._last_output: tuple[Frame | None, Copies] = None, {}
+        """No user's code runs between a node's output and the next inputs in its frame, so its copies serve both."""
 
     def handle(self, event: events.Event) -> None:
-        _HANDLERS[type(event)](self, event)
+        handler = _HANDLERS.get(type(event))
+        if handler and os.getpid() == self._pid:  # A forked child would write over its parent's journal.
+            handler(self, event)
 
     def close(self, result: ExecutionResult) -> None:
         outcome = {
@@ -77,60 +82,52 @@ class Recorder:
         if fault := self._backlog.summary():
             raise TraceIncomplete(fault)
 
-    def _put(
-        self,
-        kind: str,
-        visit: Visit | None,
-        detail: dict[str, Any] | None = None,
-        plain: Any = None,
-        found: Sequence[Found] | None = None,
-    ) -> None:
-        backlog = self._backlog
-        if backlog.fault and backlog.overflows():
-            backlog.lose(STALLED)
-        else:
-            backlog.for_journal.put((kind, visit, time.time_ns(), detail, plain, found))
+    def _flush(self) -> None:
+        self._journal.flush()
+        self._backlog.wait_for_room()
 
-    def _copy(self, value: Any, unchanged: Seen) -> tuple[Any, Sequence[Found]]:
-        """A value as it is now, and its assets."""
-        why = STALLED
-        if not self._backlog.is_full() or self._backlog.wait_for_room(self._run):
-            arrays: Arrays = {}
-            try:
-                plain = to_plain(value, self._secrets, arrays)
-                return plain, self._copy_assets(plain, arrays, unchanged, self._backlog) if arrays else ()
-            except Exception as fault:
-                why = f"A value could not be read ({self._secrets.describe(fault)})"
-        self._backlog.lose(why)
-        return f"{NOT_RECORDED}{why}>", ()
+    def _snapshot(self, value: Any, copies: Copies) -> Snapshot:
+        arrays: Arrays = {}
+        try:
+            plain = to_plain(value, self._secrets, arrays)
+            if not arrays:
+                return plain, ()
+            from gap_trace.assets import copy_assets
 
-    @cached_property
-    def _copy_assets(self) -> Callable[[Any, Arrays, Seen, Backlog], list[Found]]:
-        from gap_trace.assets import copy_assets
+            return plain, copy_assets(plain, arrays, copies, self._content_numbers)
+        except Exception as fault:
+            why = f"A value could not be read ({self._secrets.describe(fault)})"
+            self._backlog.lose(why)
+            return f"{NOT_RECORDED}{why}>", ()
 
-        return copy_assets
+    def _record(self, kind: str, visit: Visit, detail: dict[str, Any], snapshot: Snapshot) -> None:
+        """Add an event that has a value."""
+        plain, found = snapshot
+        if not found:
+            self._journal.add(kind, visit, detail=detail, value=plain)
+            return
+        names, assets = Names(), []
+        for at, content in found:
+            stem = names.new("_".join([VALUE_FILES[kind][1], *way_to(plain, at)]))
+            assets.append({"name": f"{stem}_{content.suffix}", "at": at, "content": content.number})
+        ticket = self._backlog.hold([content for _, content in found])
+        self._journal.add(kind, visit, ticket=ticket, detail={**detail, "assets": assets}, value=plain)
 
     def _error(self, error: BaseException) -> dict[str, Any]:
         text = self._secrets.scrub("".join(traceback.format_exception(error)))
-        return {**error_record(error, self._secrets), "traceback": text}
-
-    def _visit_at(self, frame: Frame | None) -> Visit | None:
-        while frame is not None and not isinstance(frame, NodeContext):
-            frame = frame.parent
-        return frame.state.get(Visit) if frame else None
+        return {**to_plain(error, self._secrets), "traceback": text}
 
     def _started(self, event: events.NodeStarted) -> None:
         ctx = event.ctx
-        visit = ctx.state[Visit] = Visit(next(self._ids), ctx, self._visit_at(ctx.parent))
-        self._put("node_started", visit)
+        ctx.state[Visit] = self._visits.start(ctx, _visit_at(ctx.parent))
 
     def _inputs(self, event: events.InputsResolved) -> None:
-        ctx, (frame, unchanged) = event.ctx, self._just_output
-        self._just_output = None, {}
+        ctx, (frame, copies) = event.ctx, self._last_output
+        self._last_output = None, {}
         visit: Visit = ctx.state[Visit]
-        plain, found = self._copy(event.inputs, unchanged if frame is ctx.parent else {})
-        visit.inputs = id(event.inputs), plain, found
-        self._put("inputs_recorded", visit, None, plain, found)
+        visit.inputs = self._snapshot(event.inputs, copies if frame is ctx.parent else {})
+        self._record("inputs_recorded", visit, {}, visit.inputs)
+        self._flush()
 
     def _finished(self, event: events.NodeFinished) -> None:
         ctx, error = event.ctx, event.error
@@ -138,70 +135,81 @@ class Recorder:
         if visit is None:
             return  # Ctrl-C fell inside `_started`.
         visit.inputs = None
-        seen: Seen = {}
+        copies: Copies = {}
         if error is None:
-            plain, found = self._copy(event.output, seen)
-            self._put("output_recorded", visit, None, plain, found)
-        # A stream is cancelled as its scope ends, which is how it is meant to stop.
-        elif not (isinstance(error, TaskCancelled) and ctx.detached and ctx.run.halted_by is None):
-            self._put("error_recorded", visit, self._error(error))
+            self._record("output_recorded", visit, {}, self._snapshot(event.output, copies))
+        elif isinstance(error, TaskCancelled) and ctx.detached and ctx.run.halted_by is None:
+            error = None  # A stream is cancelled as its scope ends, which is how it is meant to stop.
         if not isinstance(ctx.parent, NodeContext):  # Or else a node has run this one, and now goes on.
-            self._just_output = ctx.parent, seen
-        self._put("node_finished", visit)
+            self._last_output = ctx.parent, copies
+        self._visits.finish(visit, None if error is None else self._error(error))
+        if self._visits.running:
+            self._flush()
 
     def _call_started(self, event: events.CallStarted) -> None:
-        visit = self._visit_at(event.ctx)
+        visit = _visit_at(event.ctx)
         if visit is None:
             return
         if event.own and visit.inputs:
-            (inputs_id, plain, found), visit.inputs = visit.inputs, None
-            if inputs_id != id(event.request):
-                plain, found = self._copy(event.request, {})
-            self._put("request_recorded", visit, {"tool": event.tool}, plain, found)
+            snapshot, visit.inputs = visit.inputs, None
+            if event.request.keys() != _keys_of(snapshot):
+                snapshot = self._snapshot(event.request, {})
+            self._record("request_recorded", visit, {"tool": event.tool}, snapshot)
             return
-        tool, index = self._secrets.scrub(str(event.tool)), visit.next_call()
+        tool, index = self._secrets.scrub(str(event.tool)), next(visit.call_numbers)
         folder = f"calls/{index:03d}_{safe_name(tool.rpartition('.')[2])}"
         call = {"call": index, "tool": tool, "folder": folder, "recovery": event.ctx.in_recovery}
         self._calls[event] = call
-        self._put("subcall_started", visit, call, *self._copy(event.request, {}))
+        self._record("subcall_started", visit, call, self._snapshot(event.request, {}))
+        self._flush()
 
     def _call_finished(self, event: events.CallFinished) -> None:
-        if self._calls and (call := self._calls.pop(event.call, None)):
-            visit = self._visit_at(event.call.ctx)
-            if event.error is None:
-                self._put("subcall_recorded", visit, call, *self._copy(event.response, {}))
-            else:
-                self._put("subcall_recorded", visit, {**call, "error": self._error(event.error)})
+        call = self._calls.pop(event.call, None)
+        if call is None or (visit := _visit_at(event.call.ctx)) is None:
+            return
+        if event.error is None:
+            self._record("subcall_recorded", visit, call, self._snapshot(event.response, {}))
+        else:
+            self._journal.add("subcall_recorded", visit, detail={**call, "error": self._error(event.error)})
+        self._flush()
 
     def _routed(self, event: events.RouteTaken) -> None:
         route = {
-            "node": event.node.id,
             "address": event.address,
             "actual": to_plain(event.value, self._secrets),
             "expected": event.expected,
             "met": event.target is not None,
             "target": event.target,
         }
-        self._put("condition_evaluated", None, route)
+        self._journal.add("condition_evaluated", None, node_name=event.node.id, detail=route)
 
     def _stream_read(self, event: events.StreamRead) -> None:
-        if (
-            self._sample_every
-            and event.seq % self._sample_every == 0
-            and (visit := self._visit_at(event.ctx))
-        ):
-            folder = f"stream_reads/{event.seq:03d}_{safe_name(event.stream)}"
+        is_sampled = self._sample_every and event.seq % self._sample_every == 0
+        if is_sampled and (visit := _visit_at(event.ctx)):
             read = {
                 "read": event.seq,
                 "stream": event.stream,
                 "sampled_at": event.sampled_at,
-                "folder": folder,
+                "folder": f"stream_reads/{event.seq:03d}_{safe_name(event.stream)}",
             }
-            self._put("stream_read", visit, to_plain(read, self._secrets), *self._copy(event.value, {}))
+            self._record("stream_read", visit, to_plain(read, self._secrets), self._snapshot(event.value, {}))
+            self._flush()
 
     def _note(self, event: events.Note) -> None:
         note = {"kind": event.kind, "data": to_plain(event.data, self._secrets)}
-        self._put("note", self._visit_at(event.ctx), note)
+        self._journal.add("note", _visit_at(event.ctx), detail=note)
+        self._flush()
+
+
+def _keys_of(snapshot: Snapshot) -> object:
+    plain, _ = snapshot
+    return plain.keys() if type(plain) is dict else None
+
+
+def _visit_at(frame: Frame | None) -> Visit | None:
+    while frame is not None and not isinstance(frame, NodeContext):
+        frame = frame.parent
+    return frame.state.get(Visit) if frame else None
 
 
 _HANDLERS: dict[type, Callable[[Recorder, Any], None]] = {

@@ -15,17 +15,17 @@ _SIGNPOSTS = rb'event_type|status|node_\w+|from_name|to_name|folder|recovery_fol
 _SIGNPOST_OR_STRING = re.compile(
     rb'"(?:%b)":%b|"name":%b,"at":|"\w+":|%b' % (_SIGNPOSTS, _STRING, _STRING, _STRING)
 )
-_USERS_PART = re.compile(rb'(?<=\t,"value":)|(?<=,"data":)')
+_USERS_PART = re.compile(rb'(?<=,"value":)|(?<=,"data":)')
 
 
 def scrub_value(text: bytes, secrets: Secrets) -> bytes:
-    blotted = _blotted_strings(text, secrets)
+    blotted = secrets.count and _blotted_strings(text, secrets)
     return without_blots(_replaced(text, _ANY_STRING, blotted)) if blotted else text
 
 
 def blot_events(lines: bytes, secrets: Secrets) -> bytes:
     """Lines of the journal or of dag_trace.json, with blots. They keep their length, so can be put back."""
-    blotted = _blotted_strings(lines, secrets)
+    blotted = secrets.count and _blotted_strings(lines, secrets)
     if not blotted:
         return lines
     parts: list[bytes] = []
@@ -45,7 +45,7 @@ def _replaced(text: bytes, pattern: re.Pattern[bytes], blotted: dict[bytes, byte
 def _blotted_strings(text: bytes, secrets: Secrets) -> dict[bytes, bytes]:
     """Each string that holds a secret, as `json.dumps` wrote it, and the same with blots."""
     blotted = {}
-    for string in set(_ANY_STRING.findall(text)) if secrets.count else ():
+    for string in set(_ANY_STRING.findall(text)):
         shown = json.loads(without_blots(string))
         if (hidden := secrets.scrub(shown)) != shown:
             # A secret has at least four characters, so one blot for each is shorter, and the first fills the rest.

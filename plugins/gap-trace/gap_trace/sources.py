@@ -14,7 +14,7 @@ from gap_core.plain import to_plain
 from gap_core.secrets import REDACTED, Secrets
 from gap_trace.layout import SCRIPTS, WORKFLOW
 from gap_trace.scrubbing import scrub_value
-from gap_trace.summary import Topology
+from gap_trace.topology import Topology
 
 if TYPE_CHECKING:
     from importlib.metadata import Distribution
@@ -45,12 +45,13 @@ class Sources:
         }
 
     @cached_property
-    def document_json(self) -> str:
-        return json.dumps(self._document, default=str)
+    def document(self) -> Any:
+        """The workflow as JSON's own types. One that was built in Python may hold others."""
+        return json.loads(self._readable_json)
 
     @cached_property
-    def _readable_json(self) -> str:
-        return json.dumps(self._document, default=str, indent=2) + "\n"
+    def _readable_json(self) -> bytes:
+        return json.dumps(self._document, default=str, indent=2).encode() + b"\n"
 
     @cached_property
     def topology(self) -> Topology:
@@ -60,9 +61,9 @@ class Sources:
         if claim.in_workflow_folder:
             return
         folder = claim.folder
-        has_secret = REDACTED.encode() in scrub_value(self.document_json.encode(), secrets)
+        has_secret = REDACTED.encode() in scrub_value(self._readable_json, secrets)
         as_written = None if has_secret else self._file
-        (folder / WORKFLOW).write_bytes(as_written or scrub_value(self._readable_json.encode(), secrets))
+        (folder / WORKFLOW).write_bytes(as_written or scrub_value(self._readable_json, secrets))
         for relative, source in self._scripts.items():
             (folder / relative).parent.mkdir(parents=True, exist_ok=True)
             (folder / relative).write_bytes(secrets.scrub(source).encode(errors="surrogateescape"))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable
+from typing import Any
 
 from gap_trace.files import MAX_DEPTH, TraceFiles, parse_json, within_depth
 from gap_trace.history import failure_in, seconds_in
@@ -40,7 +41,7 @@ def holds_asset(event: Event, kind: str) -> bool:
     return bool(assets) and any(Asset(asset["name"], None).kind == kind for asset in assets)
 
 
-def value_in(slot: Slot, node: Node, files: TraceFiles) -> Value | None:
+def value_in(slot: Slot, node: Node, files: TraceFiles, digests: dict[str, str]) -> Value | None:
     event, detail = slot.event, slot.event["detail"]
     if detail.get("recovery"):
         folder = f"{NODE_DATA}/{node.recovery_folder}"
@@ -57,12 +58,17 @@ def value_in(slot: Slot, node: Node, files: TraceFiles) -> Value | None:
             str(asset["name"]),
             files.find(f"{folder}/{ASSETS}/{asset['name']}"),
             tuple(key if type(key) is int else str(key) for key in asset["at"]) if "at" in asset else None,
-            str(asset["digest"]) if "digest" in asset else None,
+            _digest_of(asset, digests),
         )
         for asset in detail.get("assets", ())
     ]
     data = parse_json(text, JOURNAL if in_journal else file)
     return Value(within_depth(data) if len(text) > MAX_DEPTH else data, tuple(assets))
+
+
+def _digest_of(asset: dict[str, Any], digests: dict[str, str]) -> str | None:
+    digest = digests.get(str(asset["content"])) if "content" in asset else asset.get("digest")  # Format 1.
+    return None if digest is None else str(digest)
 
 
 def details_of(slots: dict[str, Slot], read: Callable[[Slot], Value | None]) -> Details:

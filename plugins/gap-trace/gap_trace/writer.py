@@ -1,126 +1,150 @@
-"""The two threads that write a trace: one keeps the journal fresh however far behind the other is."""
+"""The thread that writes a trace's files, so that the graph waits for nothing but the journal."""
 
 from __future__ import annotations
 
 import threading
 import time
+from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from gap_trace.backlog import HURRY_BYTES, STALL_S, STALLED, Backlog
+from gap_trace.asset_store import AssetStore
+from gap_trace.backlog import STALL_S, STALLED, Backlog
+from gap_trace.dag import Dag
 from gap_trace.journal import Journal
 from gap_trace.journal_file import JournalFile
-from gap_trace.layout import DAG, FORMAT_VERSION, JOURNAL, NODE_DATA
+from gap_trace.layout import (
+    DAG,
+    FORMAT_VERSION,
+    JOURNAL,
+    NODE_DATA,
+    VALUE_FILES,
+    encode,
+    split_line,
+    without_blots,
+)
 from gap_trace.node_data import NodeData, replace_file
 from gap_trace.place import Claim
+from gap_trace.records import Event
+from gap_trace.scrubbing import blot_events, scrub_value
 from gap_trace.sources import Sources
 from gap_trace.sweeper import Sweeper
+from gap_trace.visits import Visits
 
 if TYPE_CHECKING:
     from gap_core.run import Run
 
 _TICK_S = 0.05
-_BUSY_RECORDS = 1000
-"""In one tick. A graph that waits for room is not busy."""
 _SHOW_LATEST_S = 0.25
-_HURRY_S = 0.25
 
 
 class Writer:
-    def __init__(self, claim: Claim, sources: Sources, backlog: Backlog, run: Run) -> None:
-        self._claim, self._sources, self._backlog = claim, sources, backlog
-        self._pool, self._secrets = run.setup.pool, run.secrets
-        self._header: dict[str, Any] = {
-            "format_version": FORMAT_VERSION,
-            "in_workflow_folder": claim.in_workflow_folder,
-            "name": self._secrets.scrub(sources.workflow.name),
-            "started_at": time.time(),
-        }
-        self._outcome: dict[str, Any] = {}
-        self._ending, self._done = threading.Event(), threading.Event()
-        self._files = NodeData(f"{claim.folder}/{NODE_DATA}")
-        self._files_idle = threading.Event()
-        self._files_idle.set()
-        self._show_at = time.monotonic() + _SHOW_LATEST_S
-        self._hurry, self._hurry_until = False, 0.0
-        with ExitStack() as undo:
-            undo.callback(claim.release)
-            self._journal_file = JournalFile(claim.folder / JOURNAL)
-            undo.callback(self._journal_file.close)
-            self._held = undo.pop_all()
-        self._journal = Journal(self._journal_file, sources, backlog)
-        copy_sources = partial(sources.copy_to, claim, self._secrets)
-        self._sweeper = Sweeper(self._journal_file, self._secrets, backlog, copy_sources)
-        self._pool.start(lambda: backlog.attempt(self._write_all), self._done.set)
+    """It takes over `claim`, and releases it when the trace is written or cannot be begun."""
+
+    def __init__(self, claim: Claim, sources: Sources, run: Run) -> None:
+        self._folder, self._sources = claim.folder, sources
+        self._outcome: dict[str, Any] | None = None
+        with ExitStack() as held:
+            held.callback(claim.release)
+            self._header = {
+                "format_version": FORMAT_VERSION,
+                "in_workflow_folder": claim.in_workflow_folder,
+                "name": run.secrets.scrub(sources.workflow.name),
+                "started_at": time.time(),
+                "plugins": sources.plugin_versions,
+            }
+            file = JournalFile(claim.folder / JOURNAL)
+            self.backlog = Backlog(file, run)
+            self.journal = Journal(file, run.secrets, self.backlog)
+            held.callback(self.journal.close)
+            self.journal.add("run_started", None, detail=self._header, value=sources.document)
+            self.visits = Visits(self.journal, sources.topology)
+            self.journal.flush()
+            copy_sources = partial(sources.copy_to, claim, run.secrets)
+            self.backlog.attempt(copy_sources)
+            self._sweeper = Sweeper(self.journal, self.backlog, copy_sources)
+            self._files = NodeData(f"{claim.folder}/{NODE_DATA}", self.visits.nodes)
+            self._assets = AssetStore(self._files, self.journal)
+            self._show_latest_at = time.monotonic() + _SHOW_LATEST_S
+            self._held = held.pop_all()
+        # A daemon, so that a stalled disk cannot keep the process alive.
+        self._thread = threading.Thread(
+            target=self.backlog.attempt, args=[self._write_all], name="gap-trace", daemon=True
+        )
+        self._thread.start()
 
     def finish(self, outcome: dict[str, Any]) -> None:
         """Return once all is on disk, or the disk has done nothing for a long time."""
+        self.visits.settle(reached_an_end=outcome["exit_status"] is not None)
         self._outcome = outcome
-        self._ending.set()
-        self._backlog.wake.set()
-        seen = self._backlog.progress
-        while not self._done.wait(STALL_S):
-            if seen == (seen := self._backlog.progress):
-                self._backlog.lose(STALLED, len(self._backlog))
+        self.backlog.wake.set()
+        while self._thread.is_alive():
+            progress = self.backlog.progress
+            self._thread.join(STALL_S)
+            if self._thread.is_alive() and self.backlog.progress == progress:
+                self.backlog.lose(STALLED)
                 return
 
     def _write_all(self) -> None:
-        backlog = self._backlog
         with self._held:
-            self._rest()  # A short run is over before the writer takes any of its time.
-            self._header["plugins"] = self._sources.plugin_versions
-            self._journal.begin(self._header)
-            while not self._ending.is_set():
-                # The files would take the interpreter from a busy graph, and the journal has their values.
-                busy = len(backlog.for_journal) > _BUSY_RECORDS and backlog.held_bytes < HURRY_BYTES
-                self._write_journal()
-                if self._files_idle.is_set() and (not busy or self._sweeper.is_due()):
-                    self._files_idle.clear()
-                    self._pool.start(self._sweeper.sweep if busy else self._write_files, self._files_idle.set)
-                self._rest()
-            self._conclude()
+            while self._outcome is None:
+                self.backlog.wake.wait(_TICK_S)
+                self.backlog.wake.clear()
+                self._write_backlog()
+            self._conclude(self._outcome)
 
-    def _rest(self) -> None:
-        self._backlog.wake.wait(_TICK_S)
-        self._backlog.wake.clear()
+    def _write_backlog(self) -> None:
+        self.journal.flush()
+        compress = True
+        for line in self.backlog.lines():
+            compress = compress and not self.backlog.is_behind
+            event, value = split_line(without_blots(line))
+            self.backlog.attempt(self._write_event, event, value, compress)
+            self.backlog.release(event)
+        self._tidy()
 
-    def _write_journal(self) -> None:
-        for record in self._backlog.for_journal.take():
-            self._journal.add(record)
-        self._sweeper.notice()
-        self._journal.flush(self._sweeper.late)
-        # Judged here, where the arrays that were only repeats have been let go.
-        if self._backlog.held_bytes > HURRY_BYTES:
-            self._hurry_until = time.monotonic() + _HURRY_S
-        self._hurry = time.monotonic() < self._hurry_until
+    def _write_event(self, event: Event, value: bytes | None, compress: bool) -> None:
+        kind = event["event_type"]
+        if kind == "node_started":
+            self._files.start_visit(event)
+        elif kind == "node_finished":
+            self._files.finish_visit(event)
+        elif kind in VALUE_FILES:
+            if contents := self.backlog.contents_of(event):
+                self._assets.record_digests(contents)
+            folder = self._files.write(event, value, self.journal.late_secrets)
+            for index, content in enumerate(contents):
+                self._assets.write(
+                    content, folder, event["detail"]["assets"][index]["name"], compress=compress
+                )
+            self._tidy()
 
-    def _write_files(self, *, is_last: bool = False) -> None:
-        backlog, sweeper = self._backlog, self._sweeper
-        if sweeper.is_due(is_last=is_last):
-            sweeper.sweep()
-        while backlog.for_files:
-            for job in backlog.for_files.take():
-                backlog.attempt(self._files.write, job, sweeper.late, self._hurry)
-                backlog.release(job)
-                if sweeper.is_due():
-                    sweeper.sweep()
-        if is_last or time.monotonic() > self._show_at:
-            backlog.attempt(self._files.show_latest_visits)
-            self._show_at = time.monotonic() + _SHOW_LATEST_S
+    def _tidy(self) -> None:
+        if self._sweeper.is_due():
+            self._sweeper.sweep()
+        if time.monotonic() > self._show_latest_at:
+            self.backlog.attempt(self._files.show_latest_visits)
+            self._show_latest_at = time.monotonic() + _SHOW_LATEST_S
 
-    def _conclude(self) -> None:
-        backlog, journal = self._backlog, self._journal
-        self._write_journal()
-        late = self._sweeper.late
-        journal.settle(reached_an_end=self._outcome["exit_status"] is not None)
-        journal.flush(late)
-        self._files_idle.wait()
-        self._write_files(is_last=True)
-        outcome = {**self._outcome, "trace_error": backlog.summary()}
-        backlog.attempt(journal.end, outcome, late)
-        dag = journal.dag_parts({**self._header, "outcome": outcome}, late)
-        backlog.attempt(replace_file, self._claim.folder / DAG, dag)
+    def _conclude(self, outcome: dict[str, Any]) -> None:
+        backlog, journal = self.backlog, self.journal
+        self._write_backlog()
+        self._sweeper.sweep()
+        backlog.attempt(self._files.show_latest_visits)
+        outcome = {**outcome, "trace_error": backlog.summary()}
+        backlog.attempt(journal.end, outcome)
+        backlog.attempt(replace_file, self._folder / DAG, self._dag_parts(outcome))
         # With files missing, the journal is the only place that has their values.
         if not backlog.fault:
-            self._journal_file.path.unlink()
+            journal.file.path.unlink()
+
+    def _dag_parts(self, outcome: dict[str, Any]) -> Iterator[bytes]:
+        file, late = self.journal.file, self.journal.late_secrets
+        # The workflow's keys are all the user's, so none is spared as those of an event are.
+        workflow = scrub_value(encode(self._sources.document), late)
+        header = encode({**self._header, "outcome": outcome})[:-1] + b',\n"workflow":%b}' % workflow
+        blocks = (block for _, block in file.blocks(0, file.size))
+        for part in Dag(list(self.visits.nodes.values())).parts(header, self._sources.topology.edges, blocks):
+            yield without_blots(blot_events(part, late))
+            self.backlog.progress += 1

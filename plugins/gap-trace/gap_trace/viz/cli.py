@@ -14,7 +14,6 @@ import click
 from gap_core.cli.output import complain, printable
 from gap_core.errors import BadInput
 from gap_core.plugins import Plugins
-from gap_trace.collector import collector_paused
 from gap_trace.viz.library import Library
 
 
@@ -44,8 +43,7 @@ def _viz(
 
     PATH is a trace, a folder of traces (by default, this one) or a workflow. Two traces are shown side by side.
     """
-    with collector_paused():
-        library = Library(paths)
+    library = Library(paths)
     if form:
         _print(library, form)
     if html:

@@ -8,7 +8,7 @@ from typing import Any
 
 import attrs
 
-from gap_core.model import END, START
+from gap_trace.layout import END, START
 from gap_trace.reader import Trace
 
 TOP = ""

@@ -1,0 +1,49 @@
+"""A workflow's nodes and edges, as a trace lists them."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from gap_trace.layout import Names
+
+if TYPE_CHECKING:
+    from gap_core.model import Node, Workflow
+
+
+class Registration:
+    """What is the same about a node in every run."""
+
+    def __init__(self, index: int, name: str, node: Node, folders: Names) -> None:
+        self.index, self.id, self.name = index, f"n_{index:04d}", name
+        self.written_as = node.id
+        """Its name in the workflow, which for the Send copy `score#3` is `score`."""
+        self.folder = folders.new(name)
+        self.recovery_folder = folders.new(f"{name}.recovery") if node.fields.get("recovery") else ""
+        self.detail = {"node_type": node.type, "script": node.fields.get("script"), "folder": self.folder}
+        if self.recovery_folder:
+            self.detail["recovery_folder"] = self.recovery_folder
+
+
+class Topology:
+    def __init__(self, workflow: Workflow) -> None:
+        self.folders = Names()
+        nodes = (node for graph in workflow.graphs for node in graph.nodes.values())
+        self.nodes = {node.id: Registration(at, node.id, node, self.folders) for at, node in enumerate(nodes)}
+        self.edges = [
+            self._edge(graph.nodes[source], graph.nodes[target], when)
+            for graph in workflow.graphs
+            for source, target, when in (
+                *((source, target, None) for source, target in graph.edges),
+                *(
+                    (source, target, when)
+                    for source, branch in graph.conditional_edges.items()
+                    for when, target in branch.mapping.items()
+                ),
+            )
+            if source in graph.nodes and target in graph.nodes
+        ]
+
+    def _edge(self, source_node: Node, target_node: Node, when: str | None) -> dict[str, Any]:
+        source, target = self.nodes[source_node.id], self.nodes[target_node.id]
+        ends = {"from": source.index, "to": target.index, "from_id": source.id, "to_id": target.id}
+        return {**ends, "from_name": source.name, "to_name": target.name, "when": when}
