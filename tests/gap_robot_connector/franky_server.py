@@ -1,18 +1,22 @@
 """franky-sim, which also writes the truth after each step into a file: time, joints, commanded joints, hand width."""
 
+import select
 import socket
 import sys
+from collections import deque
 
 import numpy as np
 from franky_sim import SimulationServer
 from franky_sim.franka_gripper_protocol import GripperCommandStatus
 from franky_sim.franka_gripper_server import FrankaGripperServer
+from franky_sim.franka_robot_server import FrankaRobotServer
 from franky_sim.franka_server import BaseCommand
 from franky_sim.mujoco_simulator import MujocoSimulator
 
 # It opens a UDP port on every interface.
 assert [name for _, name in socket.if_nameindex()] == ["lo"]
-plain_stop = FrankaGripperServer.stop
+commands = deque(maxlen=3)
+plain_stop, plain_send_state = FrankaGripperServer.stop, FrankaGripperServer.send_state
 
 
 def stop(self, *request):
@@ -25,7 +29,35 @@ def stop(self, *request):
     plain_stop(self, *request)
 
 
-FrankaGripperServer.stop = stop
+def send_state(self):
+    """A real hand reports ten times a second."""
+    if step % 100 == 0:
+        plain_send_state(self)
+
+
+def state_bytes(self):
+    """Report the differences of the commands, as a robot does, since franky begins each motion from them.
+
+    franky-sim smooths the commanded velocity over 20 ms, and gives the measured acceleration as the commanded.
+    """
+    state = self.robot_state
+    if not commands:
+        commands.extend([np.array(state.q_d)] * 3)
+    commands.append(np.array(state.q_d))
+    velocities = np.diff(commands, axis=0) * 1000
+    if not self.current_motion_id:
+        commands.clear()
+    return state.replace(dq_d=velocities[1], ddq_d=(velocities[1] - velocities[0]) * 1000).pack_state()
+
+
+def wait_for_command(server):
+    """A real-time kernel answers every state in time. Here the simulation waits for the answer instead."""
+    if server.current_motion_id:
+        select.select([server._FrankaServer__udp_socket], [], [], 0.1)
+
+
+FrankaGripperServer.stop, FrankaGripperServer.send_state = stop, send_state
+FrankaRobotServer._get_state_bytes = state_bytes
 
 log = np.memmap(sys.argv[1], np.float64, "r+").reshape(-1, 16)
 with MujocoSimulator() as simulator:
@@ -33,6 +65,7 @@ with MujocoSimulator() as simulator:
     with SimulationServer(simulator, ["127.0.0.1"]) as server:
         print("ready", flush=True)
         for step in range(1, len(log)):
+            wait_for_command(*server.robot_servers)
             server.run_once()
             log[step] = (step / 1000, *robot.state.q, *robot.state.q_d, robot.hand_width)
             log[0, 0] = step

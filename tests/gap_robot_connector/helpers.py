@@ -1,6 +1,9 @@
 import numpy as np
 
-from gap_core.types import pose_to_matrix
+from gap.types import pose_to_matrix
+
+FR3_LIMITS = np.array([2.62, 9.999, 4999.999])
+"""The speed of its slowest joint, and libfranka's acceleration and jerk for every joint."""
 
 
 def down(x, y, z, yaw=0.0):
@@ -43,3 +46,13 @@ def world_points(frame):
     rays = np.stack([columns, rows, np.ones_like(rows)], axis=-1) @ np.linalg.inv(frame["intrinsics"]).T
     pose = pose_to_matrix(frame["pose"])
     return rays * frame["depth"][..., None] @ pose[:3, :3].T + pose[:3, 3]
+
+
+def peaks_of(commanded):
+    """The greatest speed, acceleration and jerk of any joint, from its position in each millisecond."""
+    return np.array([np.abs(np.diff(commanded, order, axis=0)).max() * 1000**order for order in (1, 2, 3)])
+
+
+def reversal_of(commanded):
+    """The furthest that any joint goes past where it ends, or behind where it began."""
+    return (np.ptp(commanded, axis=0) - np.abs(commanded[-1] - commanded[0])).max()

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -24,8 +25,9 @@ from gap.errors import BadInput, GuardLimitExceeded, ToolError
 from gap_core.testing import ConnectorContract
 from gap_core.tools import tool
 from gap_core.types import pose_to_matrix
+from gap_robot_connector.franka import motions
 from gap_robot_connector.franka.cell import JOINT_RANGES
-from tests.gap_robot_connector.helpers import after_each_tick, down
+from tests.gap_robot_connector.helpers import FR3_LIMITS, after_each_tick, down, peaks_of, reversal_of
 from tests.gap_robot_connector.ros_camera import CAMERA, K, image, publishing
 
 assert [name for _, name in socket.if_nameindex()] == ["lo"], "Run test_franka.py instead."
@@ -156,7 +158,8 @@ def test_our_model_has_the_robots_frames_and_lies_inside_its_joint_limits(robot)
         kinematics, state = arm.arm.kinematics, arm.get_observation()["arms"][0]
     assert state["joint_state"]["positions"] == pytest.approx(robot.joints, abs=0.005)
     robot.wait(0.005)
-    client = franky.Robot(ADDRESS, realtime_config=franky.RealtimeConfig.Ignore)
+    with ThreadPoolExecutor() as threads:  # The thread that connects gets real-time priority.
+        client = threads.submit(franky.Robot, ADDRESS, realtime_config=franky.RealtimeConfig.Ignore).result()
     hand = client.state.F_T_EE
     for joints in np.random.default_rng(0).uniform(*np.array(JOINT_RANGES).T, (20, 7)):
         theirs = client.model.pose(franky.Frame.EndEffector, joints, hand, franky.Affine())
@@ -203,6 +206,90 @@ def test_the_arm_keeps_to_a_straight_line_at_a_low_speed_and_goes_to_the_users_h
     assert np.abs(tips[:, :2] - start[:2]).max() < 0.002
     assert 0.08 < np.abs(tips[5:, 2] - tips[:-5, 2]).max() / 0.1 < 0.125
     assert robot.joints == pytest.approx(home, abs=0.005)
+
+
+@pytest.mark.parametrize("stop_after_s", [0.23, 0.6])
+def test_what_franky_commands_in_a_fast_motion_and_its_stop_is_within_the_fr3s_limits(robot, stop_after_s):
+    start = robot.joints_at_rest()
+    with robot.connect(joint_speed_rad_s=0.6, tip_speed_m_s=0.3) as arm:
+        began = robot.step
+        after_each_tick(arm, lambda: robot.step > began + 1000 * stop_after_s and arm.stop())
+        with pytest.raises(gap.errors.TaskCancelled):
+            arm.move_to_joints([*start[:6], start[6] + np.copysign(0.8, 0.8 - start[6])])
+        robot.wait_until(lambda: not arm.arm.following())
+        commanded = robot.commanded_since(began)
+    # As a motion begins, franky-sim's command jumps to the measured joints.
+    under_way = np.flatnonzero(np.abs(commanded[:, 6] - commanded[0, 6]) > 0.002)[0]
+    peaks, reversal_rad = peaks_of(commanded[under_way:]), reversal_of(commanded[under_way:])
+    print(
+        f"\nfranky, stopped after {stop_after_s} s: peaks {peaks.round(2).tolist()}, back {reversal_rad:.5f} rad"
+    )
+    assert peaks[0] > 0.1
+    assert (peaks < FR3_LIMITS * 0.5).all()
+    assert reversal_rad < 0.001
+
+
+def test_only_frankys_threads_get_real_time_priority(robot):
+    if subprocess.run(["chrt", "--fifo", "99", "true"], capture_output=True).returncode:
+        pytest.skip("Real-time priority is not allowed here.")
+
+    def real_time_threads():
+        threads = [int(each.name) for each in Path("/proc/self/task").iterdir()]
+        return {each for each in threads if os.sched_getscheduler(each) == os.SCHED_FIFO}
+
+    with robot.connect() as arm:
+        idle = real_time_threads()
+        assert threading.get_native_id() not in idle
+        # A workflow may move the arm from any thread.
+        far = down(*tip_of(arm) + np.array([0, 0, 0.05]))
+        with ThreadPoolExecutor() as threads:
+            threads.submit(arm.go_to_pose, far, nonblocking=True).result()
+            (control_thread,) = real_time_threads() - idle
+        assert os.sched_getparam(control_thread).sched_priority == 99
+
+
+def test_a_failure_of_frankys_planner_is_not_called_a_lost_connection(robot, monkeypatch):
+    monkeypatch.setattr(motions, "SPEED_HEADROOM", 0.01)  # The waypoints are then too fast for ruckig.
+    with robot.connect() as arm, pytest.raises(ToolError, match="franky could not compute the motion"):
+        arm.move_to_joints(robot.turned(0.1))
+
+
+def test_a_force_that_the_hand_cannot_keep_to_refuses_only_closing(robot, caplog):
+    with robot.connect(grip_force_n=20) as arm:
+        assert "applies at least 30 N" in caplog.text
+        width_m = robot.width_m
+        with pytest.raises(ToolError, match="grip_force_n is 20, and a Franka Hand applies at least 30 N"):
+            arm.close_gripper()
+        arm.move_to_joints(robot.turned(0.01))
+        assert robot.width_m == pytest.approx(width_m, abs=5e-4)
+
+
+def test_no_reading_waits_for_the_hand(robot, monkeypatch):
+    readers, state = set(), franky.Gripper.state
+
+    def read(gripper):
+        readers.add(threading.current_thread())
+        return state.fget(gripper)
+
+    with robot.connect() as arm:
+        monkeypatch.setattr(franky.Gripper, "state", property(read))
+        robot.wait_until(lambda: readers)
+        arm.get_ee_pose()
+        (seen,) = arm.get_observation()["arms"]
+    assert seen["gripper_fraction"] == pytest.approx(robot.width_m / 0.08, abs=0.01)
+    assert threading.current_thread() not in readers
+
+
+def test_a_hand_that_ignores_a_stop_counts_as_moving_until_its_stroke_ends(robot, monkeypatch):
+    monkeypatch.setattr(franky.Gripper, "stop", lambda gripper: True)
+    with robot.connect() as arm:
+        arm.open_gripper(settle_steps=1)
+        after_each_tick(arm, lambda: robot.width_m < 0.06 and arm.stop())
+        with pytest.raises(gap.errors.TaskCancelled):
+            arm.close_gripper()
+        assert arm.arm.gripping()
+        robot.wait_until(lambda: not arm.arm.gripping())
+        assert arm.get_gripper()["position"] < 0.05
 
 
 def test_a_gripper_tool_waits_for_the_hand_and_a_stop_halts_the_fingers(robot):

@@ -10,9 +10,11 @@ import numpy as np
 
 from gap_core.types import Observation, Se3Pose, matrix_to_pose
 from gap_robot_connector.arm import Array, Refused
+from gap_robot_connector.franka.arm_link import ArmLink
 from gap_robot_connector.franka.cameras import Cameras, frame_of
 from gap_robot_connector.franka.cell import JOINT_NAMES, JOINT_RANGES, Cell, CellCamera
-from gap_robot_connector.franka.link import ArmLink, Faults, HandLink
+from gap_robot_connector.franka.faults import Faults
+from gap_robot_connector.franka.hand_link import HandLink
 from gap_robot_connector.kinematics import Kinematics
 from gap_robot_connector.planning import pose_distance
 from gap_robot_connector.sim.description import PANDA
@@ -75,7 +77,7 @@ class FrankaArm:
         return self._link.moving()
 
     def lag(self) -> Array:
-        # franky keeps the time, so there are two ways to be off: behind its command, or beside our path.
+        # franky keeps the time, so there are two ways to be off: behind its command, or beside the path.
         state = self._link.state()
         beside = np.abs(self._path - state.q)
         lag: Array = np.maximum(np.abs(state.q - state.q_d), beside[beside.max(axis=1).argmin()])
@@ -100,7 +102,7 @@ class FrankaArm:
         return matrix_to_pose(origin @ camera.pose.matrix())
 
     def _check_end_effector(self) -> None:
-        """The workspace bounds our model's fingertips, which is no use unless they are where the robot's are."""
+        """The workspace bounds the model's fingertips, so they must be where the robot's are."""
         state = self._link.state()
         off_m, off_rad = pose_distance(self.kinematics.fingertip(state.q), state.O_T_EE.matrix)
         if not (off_m <= _MAX_MISMATCH_M and off_rad <= _MAX_MISMATCH_RAD):

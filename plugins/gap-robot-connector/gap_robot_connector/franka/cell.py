@@ -21,6 +21,8 @@ JOINT_RANGES = (
     (-2.87, 2.87),
 )
 """At least 0.02 rad inside those of both the Panda and the FR3, which share their kinematics."""
+_MIN_FORCE_N, _MAX_FORCE_N = 30.0, 70.0
+"""What the Franka Hand can apply. Asked for less, it still applies the least."""
 
 
 @attrs.frozen
@@ -47,7 +49,7 @@ class Cell:
     tip_speed_m_s: float = between(0.005, 0.3, 0.1)
     max_step_rad: float = between(0.1, 6, 1.5)
     max_step_m: float = between(0.01, 2, 0.5)
-    grip_force_n: float = between(5, 70, 30)
+    grip_force_n: float = _MIN_FORCE_N
     hand_offset_m: float = between(0.05, 0.5, 0.1034)
     """From the flange to the point between the fingertips."""
     realtime: bool = True
@@ -57,11 +59,27 @@ class Cell:
     camera_timeout_s: float = between(0.01, 600, 5)
 
     def __attrs_post_init__(self) -> None:
+        # A file with too low a force still opens, for all but closing the gripper.
+        if not 0 < self.grip_force_n <= _MAX_FORCE_N:
+            raise Misfit(
+                f"grip_force_n is {self.grip_force_n:g}.",
+                f"Give a number from {_MIN_FORCE_N:g} to {_MAX_FORCE_N:g}.",
+            )
         if self.cameras and not self.zenoh:
             raise Misfit("The cameras need a Zenoh router.", 'Name it, as in "zenoh": ["tcp/HOST:7447"].')
         for name, (low, high), home in zip(JOINT_NAMES, JOINT_RANGES, self.home or (), strict=False):
             if not low <= home <= high:
                 raise Misfit(f"home has {name} at {home:g}.", f"Give radians, from {low} to {high}.")
+
+    @property
+    def grip_force_problem(self) -> str | None:
+        """Why the gripper must not close, if it would squeeze harder than the file allows."""
+        if self.grip_force_n >= _MIN_FORCE_N:
+            return None
+        return (
+            f"The gripper will not close: grip_force_n is {self.grip_force_n:g}, and a Franka Hand applies at least "
+            f"{_MIN_FORCE_N:g} N. If the objects can take that, set it to {_MIN_FORCE_N:g} in the cell file."
+        )
 
     @property
     def limits(self) -> Limits:

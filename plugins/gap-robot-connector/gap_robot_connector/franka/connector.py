@@ -1,5 +1,6 @@
 """The `robot.*` tools on a real Franka. franky loads only on connecting, so listing or replaying needs none."""
 
+import logging
 import os
 import re
 import reprlib
@@ -21,6 +22,8 @@ from gap_robot_connector.settings import read_settings
 
 if TYPE_CHECKING:
     from gap_robot_connector.franka.arm import FrankaArm
+
+logger = logging.getLogger("gap")
 
 
 class FrankaConnector(RobotConnector):
@@ -53,6 +56,8 @@ class FrankaConnector(RobotConnector):
             super().__init__(FrankaArm(address, settings))
         except Refused as refusal:
             raise BadInput(str(refusal)) from None
+        if problem := settings.grip_force_problem:
+            logger.warning("%s", problem)
         self._address = address
         self._answer: bool | None = yes or None
 
@@ -84,12 +89,13 @@ class FrankaConnector(RobotConnector):
         box = ", ".join(
             f"{axis} {low:g} to {high:g}" for axis, (low, high) in zip("xyz", limits.workspace, strict=True)
         )
-        termios.tcflush(terminal, termios.TCIFLUSH)  # What was typed earlier is no answer to this.
-        # In whole lines, which a live display of progress prints above itself.
+        termios.tcflush(terminal, termios.TCIFLUSH)  # Discard what was typed before the question.
+        # Complete lines only, so that a live progress display prints them above itself.
         sys.stderr.write(
             f"\n{tool} is about to move the real Franka at {self._address}.\n"
             f"  Speed: up to {limits.tip_speed_m_s:g} m/s and {limits.joint_speed_rad_s:g} rad/s\n"
             f"  Fingertips: {box} m\n"
+            "  Fingers: they grip with 30 N or more, and may finish their stroke after a stop\n"
             "Clear the cell, and keep the emergency stop in your hand.\n"
             "To move, type y and Enter. Anything else refuses.\n"
         )

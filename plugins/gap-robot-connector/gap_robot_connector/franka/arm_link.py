@@ -1,0 +1,145 @@
+"""The connection to a Franka's arm."""
+
+from __future__ import annotations
+
+import queue
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import franky  # type: ignore[import-untyped]
+import numpy as np
+
+from gap_robot_connector.arm import TICK_S, Array, Refused
+from gap_robot_connector.franka import motions
+from gap_robot_connector.franka.cell import Cell
+from gap_robot_connector.franka.faults import CLOSED, Faults, connecting
+
+_SILENCE_S = 3.0
+"""libfranka itself gives up after 1 s."""
+_CLOSING_S = 1.0
+
+
+class ArmLink:
+    """franky runs a whole motion on a thread of its own, so a pause in Python cannot jolt the arm."""
+
+    def __init__(self, address: str, cell: Cell, faults: Faults) -> None:
+        self._faults = faults
+        self._lock = threading.RLock()  # franky does not promise that a Robot may be shared.
+        self._braking = False
+        self._realtime = _RealtimeThread()
+        try:
+            with connecting(f"a Franka at {address}"):
+                self._realtime.call(lambda: self._connect(address, cell))
+        except BaseException:
+            self._realtime.close()
+            raise
+
+    def state(self) -> franky.RobotState:
+        with self._using() as robot:
+            return robot.state
+
+    def moving(self) -> bool:
+        # Not poll_motion, whose answer is the opposite of what its documentation says.
+        with self._using() as robot:
+            return not robot.join_motion(0)
+
+    def check_ready(self) -> None:
+        self.moving()  # This raises what ended a motion that nobody waited for.
+        self._faults.check()
+        if (mode := self.state().robot_mode) not in (franky.RobotMode.Idle, franky.RobotMode.Move):
+            raise Refused(f"The robot is in the mode {mode.name}. Make it ready to move in Desk.")
+
+    def follow(self, path: Array) -> None:
+        motion = motions.path_motion(path)
+        with self._using():
+            self.check_ready()
+            self._realtime.call(lambda: self._start(motion))
+
+    def tick(self) -> None:
+        """By the robot's clock, which a simulator runs more slowly than ours."""
+        end_s, deadline = self.state().time.to_sec() + TICK_S, time.monotonic() + _SILENCE_S
+        while (left_s := end_s - self.state().time.to_sec()) > 1e-6:
+            if time.monotonic() > deadline:
+                with self._faults.recording():
+                    raise franky.NetworkException("its clock stands still")
+            time.sleep(min(left_s, TICK_S))
+
+    def stop(self) -> None:
+        with suppress(Refused), self._using():
+            self._realtime.call(self._brake)
+
+    def close(self) -> None:
+        with self._lock:
+            self.stop()
+            with suppress(Refused), self._using() as robot:
+                if not robot.join_motion(_CLOSING_S):
+                    robot.stop()
+                    robot.join_motion(_CLOSING_S)
+            self._realtime.close()
+            self._connection = None
+
+    @contextmanager
+    def _using(self) -> Iterator[Any]:
+        with self._lock, self._faults.recording():
+            yield self._robot
+
+    # The methods below run on the real-time thread.
+
+    def _connect(self, address: str, cell: Cell) -> None:
+        realtime = franky.RealtimeConfig.Enforce if cell.realtime else franky.RealtimeConfig.Ignore
+        self._connection = franky.Robot(address, realtime_config=realtime)
+        # franky disconnects only when its object is freed, so no traceback may hold a reference to that.
+        self._robot = robot = weakref.proxy(self._connection)
+        robot.joint_velocity_limit.set(np.full(7, motions.SPEED_HEADROOM * cell.joint_speed_rad_s))
+        robot.joint_acceleration_limit.set(np.full(7, motions.MAX_ACCELERATION_RAD_S2))
+        robot.joint_jerk_limit.set(np.full(7, motions.MAX_JERK_RAD_S3))
+
+    def _start(self, motion: franky.JointWaypointMotion) -> None:
+        self._braking = False
+        self._robot.move(motion, asynchronous=True)
+
+    def _brake(self) -> None:
+        if self._robot.is_in_control and not self._braking:
+            self._start(motions.braking_motion(self._robot.state.dq_d))
+            self._braking = True
+
+
+class _RealtimeThread:
+    """The one thread that connects to the arm and starts its motions.
+
+    libfranka raises the thread that connects to SCHED_FIFO 99, and franky's 1 kHz control thread has that
+    priority only by inheriting it from the thread that calls `move`. Had the program's own thread connected,
+    all its later threads and child processes would inherit it too, and could starve the control thread.
+    It is no ThreadPoolExecutor, since a stop must work in a signal handler and while Python exits.
+    """
+
+    def __init__(self) -> None:
+        self._calls: queue.SimpleQueue[tuple[Callable[[], None], Future[None]] | None] = queue.SimpleQueue()
+        self._closed = False
+        self._thread = threading.Thread(target=self._serve, name="gap-franka", daemon=True)
+        self._thread.start()
+
+    def call(self, function: Callable[[], None]) -> None:
+        if self._closed or not self._thread.is_alive():  # A forked child has no such thread.
+            raise Refused(CLOSED)
+        done: Future[None] = Future()
+        self._calls.put((function, done))
+        done.result()
+
+    def close(self) -> None:
+        self._closed = True
+        self._calls.put(None)
+
+    def _serve(self) -> None:
+        for function, done in iter(self._calls.get, None):
+            try:
+                function()
+            except Exception as error:
+                done.set_exception(error)
+            else:
+                done.set_result(None)
