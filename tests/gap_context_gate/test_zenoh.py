@@ -4,7 +4,7 @@ import json
 import queue
 import socket
 import threading
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
 import zenoh
@@ -13,7 +13,7 @@ from rosbags.typesys import Stores, get_typestore
 
 from gap.errors import BadInput
 from gap.jobs import ContextBinding, JobResult, open_source
-from gap_context_gate.zenoh_link import keys_of, zenoh_config
+from gap_context_gate.zenoh_link import ZenohLink, keys_of, zenoh_config
 from tests.gap_context_gate.helpers import INFO, POSE, Rig
 from tests.graphs import WAIT_S
 
@@ -101,6 +101,33 @@ def test_ros_2_messages_are_decoded_and_rubbish_is_survived(node, monkeypatch):
         session.put("cam", payload, encoding="application/cdr;std_msgs/msg/Int32")
         later = [events.get(timeout=WAIT_S) for _ in range(3)]
         assert [each.outputs for each in later if isinstance(each, JobResult)] == [{"frame": {"data": 5}}] * 2
+
+
+def test_a_ros_publisher_can_count_gap_as_a_subscriber_until_it_leaves(node, monkeypatch):
+    monkeypatch.setenv("ROS_DOMAIN_ID", "7")
+    (session, endpoint), changes = node, queue.SimpleQueue()
+    graph, image = session.liveliness(), "sensor_msgs::msg::dds_::Image_/RIHS01_d3/2::,5:,:,:,,"
+    with (
+        graph.declare_subscriber("@ros2_lv/7/**", changes.put),
+        graph.declare_token(f"@ros2_lv/7/a1/0/10/MP/%/%/camera/%wrist%color/{image}"),
+        graph.declare_token(f"@ros2_lv/7/a1/0/11/MP/%/%/camera/%unwanted/{image}"),
+    ):
+
+        def next_change():
+            while (key := str((change := changes.get(timeout=WAIT_S)).key_expr).split("/"))[2] == "a1":
+                pass
+            return change.kind, key
+
+        with closing(ZenohLink([endpoint])) as link:
+            link.subscribe("/wrist/color", print)
+            link.subscribe("/late", print)
+            (_, ros_node), (_, early) = next_change(), next_change()
+            with graph.declare_token(f"@ros2_lv/7/a1/0/12/MP/%/%/camera/%late/{image}"):
+                _, late = next_change()
+        assert [next_change()[0] for _ in range(3)] == [zenoh.SampleKind.DELETE] * 3
+    assert ros_node[3:8] == ["0", "0", "NN", "%", "%"]
+    assert "/".join(early[4:]) == f"1/MS/%/%/{ros_node[8]}/%wrist%color/{image}"
+    assert "/".join(late[4:]) == f"2/MS/%/%/{ros_node[8]}/%late/{image}"
 
 
 def test_a_kept_value_of_unknown_age_does_not_pass_for_fresh(node):

@@ -79,6 +79,8 @@ def test_bad_options_are_refused_before_connecting(no_franky, options, message):
     [
         ({"home": [0, -45, 0, -135, 0, 90, 45]}, "panda_joint2 at -45. Give radians"),
         ({"home": [0] * 6}, "Give 7 items"),
+        ({"grip_force_n": 100}, "from 30 to 70"),
+        ({"cameras": [{**CAMERA, "rectified": "false"}]}, "true or false"),
         ({"tip_speed_m_s": 100}, "from 0.005 to 0.3"),
         ({"joint_speed_rad_s": float("nan")}, "finite"),
         ({"workspace": [[0, 1], [0, 1], [0, float("inf")]]}, "finite"),
@@ -122,7 +124,7 @@ def test_the_watch_on_a_nonblocking_motion_ends_with_its_run_and_cannot_fail_the
 
 
 @contextmanager
-def watching(timeout_s=WAIT_S, rectified=False, **changes):
+def watching(timeout_s=WAIT_S, rectified=None, **changes):
     """Gives a function that observes, and the topics."""
     camera = attrs.evolve(SAMPLE.cameras[0], rectified=rectified)
     with publishing(**changes) as (endpoint, topics):
@@ -151,6 +153,32 @@ def test_a_rectified_camera_has_the_projections_intrinsics_and_no_depth_is_zero(
         frame = observe()
     assert frame["intrinsics"][:2] == pytest.approx(0.9 * K[:2])
     assert frame["depth"][0, :4].tolist() == [0, 0, 0, 2]
+
+
+def test_a_raw_camera_has_its_colour_and_depth_undistorted_alike():
+    k, columns = np.array([[4.0, 0, 3.5], [0, 4, 2.5], [0, 0, 1]]), np.tile(np.arange(1, 9), (6, 1))
+    with watching(
+        info=info(k=k, distortion=[-0.3, 0, 0, 0, 0]),
+        color=image(np.uint8(np.dstack([columns] * 3)), "rgb8"),
+        depth=image(np.float32(columns), "32FC1"),
+    ) as (observe, _):
+        frame = observe()
+    # The lens pulls the ray of the first column, 3.5 pixels from the centre, in by 0.82 of a pixel.
+    assert frame["depth"][2].tolist() == [2, 2, 3, 4, 5, 6, 7, 7]
+    assert (frame["rgb"][..., 0] == frame["depth"]).all()
+    assert frame["intrinsics"].tolist() == k.tolist()
+
+
+def test_a_topic_named_as_rectified_is_undistorted_only_if_the_cell_file_says_that_it_is_raw():
+    with publishing(info=info(distortion=0.1)) as (endpoint, _):
+        cell = attrs.evolve(SAMPLE, zenoh=(endpoint,), camera_timeout_s=WAIT_S)
+        with closing(Cameras(cell)) as cameras:
+            messages = cameras.wait()
+    messages["/wrist/image_rect"] = messages["/wrist/color"]
+    camera = attrs.evolve(SAMPLE.cameras[0], rgb="/wrist/image_rect")
+    assert frame_of(camera, messages, CAMERA["pose"])["intrinsics"].tolist() == K.tolist()
+    with pytest.raises(Refused, match='"rectified": true or false'):
+        frame_of(attrs.evolve(camera, rectified=None), messages, CAMERA["pose"])
 
 
 def test_a_camera_that_has_died_gives_an_error_and_not_its_last_frame():
@@ -213,10 +241,11 @@ def test_a_camera_whose_clock_disagrees_is_refused(error_s, message):
     ("changes", "message"),
     [
         ({"info": info(width=16)}, "a calibration for 16 x 6"),
-        ({"info": info(distortion=0.1)}, "lens distortion"),
+        ({"info": info(distortion=float("nan"))}, "/wrist/info: The distortion model"),
+        ({"color": image(np.zeros((6, 8, 3), np.uint8), "8UC3")}, "whether it is RGB or BGR"),
         ({"depth": image(np.zeros((3, 4), np.uint16), "16UC1")}, "depth of 4 x 3"),
         ({"depth": image(np.zeros((6, 8), np.uint16), "mono16")}, "16UC1 or 32FC1"),
-        ({"color": ("Image", b"rubbish")}, "Cannot decode /wrist/color"),
+        ({"color": ("Image", b"not CDR")}, "Cannot decode /wrist/color"),
     ],
 )
 def test_messages_that_would_put_pixels_in_the_wrong_place_are_refused(changes, message):

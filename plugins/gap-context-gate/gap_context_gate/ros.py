@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from rosbags.typesys.store import Typestore
 
+from gap_context_gate.lens import intrinsics_of
 from gap_context_gate.messages import Decoded, Decoder, header_stamp
 from gap_context_gate.ros_types import full_name, known_versions, types_from_definition
 from gap_context_gate.zstd import decompress_cdr
@@ -20,6 +21,9 @@ Fields = dict[str, Any]
 _COLOUR = re.compile(r"(rgba?|bgra?|mono)(8|16)")
 _OPENCV = re.compile(r"(8|16|32|64)([USF])C([1-9]\d*)")
 _KINDS = {"U": "u", "S": "i", "F": "f"}
+_UNKNOWN_CHANNEL_ORDER = ("8UC3", "8UC4")
+_SATURATED = 65535
+"""A depth camera's mark for a pixel that it could not measure. It becomes 0, which means no depth."""
 
 
 def ros_decoder(type_name: str, definition: str = "", *, idl: bool = False, ros1: bool = False) -> Decoder:
@@ -54,7 +58,7 @@ def _value_of(message: Any, store: Typestore) -> Any:
     return _RESHAPERS[type_name](fields) if type_name in _RESHAPERS else fields
 
 
-def _image(fields: Fields) -> NDArray[Any]:
+def _image(fields: Fields) -> NDArray[Any] | Fields:
     encoding, height, width, step = fields["encoding"], fields["height"], fields["width"], fields["step"]
     if colour := _COLOUR.fullmatch(encoding):
         bits, kind, channels = int(colour[2]), "u", 1 if colour[1] == "mono" else len(colour[1])
@@ -66,22 +70,21 @@ def _image(fields: Fields) -> NDArray[Any]:
     rows = fields["data"].reshape(height, step)[:, : width * channels * stored.itemsize]
     pixels: NDArray[Any] = rows.view(stored).reshape(height, width, channels)
     if encoding == "16UC1":  # By ROS's convention, depth in millimetres.
-        return pixels[..., 0].astype(np.float32) / np.float32(1000)
+        depth_mm = np.where(pixels[..., 0] == _SATURATED, 0, pixels[..., 0])
+        return depth_mm.astype(np.float32) / np.float32(1000)
     if colour and channels > 1:
         pixels = pixels[..., 2::-1] if encoding.startswith("bgr") else pixels[..., :3]
-    return np.ascontiguousarray(pixels[..., 0] if channels == 1 else pixels, stored.newbyteorder("="))
+    pixels = np.ascontiguousarray(pixels[..., 0] if channels == 1 else pixels, stored.newbyteorder("="))
+    if encoding in _UNKNOWN_CHANNEL_ORDER:  # As a bare array it would be taken for RGB, and is often BGR.
+        return {"encoding": encoding, "pixels": pixels}
+    return pixels
 
 
 def _camera_info(fields: Fields) -> Fields | None:
     fields = {name.lower(): value for name, value in fields.items()}  # ROS 1 has D, K, R and P.
     if not fields["k"][0]:
         return None  # An uncalibrated camera publishes zeros, which must not open a gate.
-    # K describes the whole sensor. The image is a window on it, perhaps binned, with whole pixel centres.
-    intrinsics = np.array(fields["k"], float).reshape(3, 3)
-    binning = np.maximum([fields["binning_x"], fields["binning_y"]], 1)
-    intrinsics[:2, 2] -= [fields["roi"]["x_offset"], fields["roi"]["y_offset"]] + (binning - 1) / 2
-    intrinsics[:2] /= binning[:, None]
-    return {**fields, "intrinsics": intrinsics}
+    return {**fields, **intrinsics_of(fields)}
 
 
 def _lifting(name: str) -> Callable[[Fields], Fields]:

@@ -14,6 +14,7 @@ import zenoh
 import zenoh.ext
 
 from gap_context_gate.messages import ContextOnly, Decoded, Decoder, Message, decode_json, try_decode
+from gap_context_gate.rmw_graph import RosNode
 from gap_core.errors import BadInput
 
 LOCAL_ROUTER = "tcp/127.0.0.1:7447"
@@ -45,10 +46,14 @@ def keys_of(stream: str) -> list[zenoh.KeyExpr]:
         raise BadInput(
             f"{stream!r} cannot be a Zenoh key. Give one stream's name, without wildcards or a last '/'."
         )
+    return [zenoh.KeyExpr(key), zenoh.KeyExpr(f"{_ros_domain()}/{key}/*/*")]
+
+
+def _ros_domain() -> int:
     domain = os.environ.get("ROS_DOMAIN_ID", "").strip() or "0"
     if not domain.isdecimal():
         raise BadInput(f"ROS_DOMAIN_ID is {domain!r}. Set it to a whole number.")
-    return [zenoh.KeyExpr(key), zenoh.KeyExpr(f"{int(domain)}/{key}/*/*")]
+    return int(domain)
 
 
 class ZenohLink:
@@ -62,14 +67,10 @@ class ZenohLink:
                 f"No Zenoh node answers at {', '.join(endpoints) or LOCAL_ROUTER}."
             ) from fault
         self._subscribers: list[Any] = []
+        self._ros_node = RosNode(self._session)
 
     def subscribe(
-        self,
-        stream: str,
-        deliver: Callable[[Message], object],
-        *,
-        last_value: bool = False,
-        decode: Callable[[zenoh.Sample], Any] | None = None,
+        self, stream: str, deliver: Callable[[Message], object], *, last_value: bool = False
     ) -> None:
         """Call `deliver` with each decoded sample, stamped on arrival, on Zenoh's own thread.
 
@@ -83,8 +84,7 @@ class ZenohLink:
             elif unstamped is not None:
                 stamp = unstamped
             if sample.kind == zenoh.SampleKind.PUT:
-                decoded = Decoded(decode(sample), None) if decode else _decode(sample)
-                deliver(Message(stream, stamp, *decoded))
+                deliver(Message(stream, stamp, *_decode(sample)))
             elif last_value:
                 deliver(ContextOnly(stream, stamp, None))  # It was deleted.
 
@@ -93,7 +93,7 @@ class ZenohLink:
                 take(reply.ok, unstamped=0.0)  # Its age is unknown, so it must not pass for fresh.
 
         for key in keys_of(stream):
-            # Direct callbacks keep the order of the wire across streams, and queue nothing out of our sight.
+            # Direct callbacks keep the order of arrival across streams, and have no hidden queue.
             handler = zenoh.handlers.Callback(take, indirect=False)
             if last_value:
                 history = zenoh.ext.HistoryConfig(detect_late_publishers=True, max_samples=1)
@@ -104,15 +104,13 @@ class ZenohLink:
                 self._session.get(key, zenoh.handlers.Callback(take_kept, indirect=False))
             else:
                 self._subscribers.append(self._session.declare_subscriber(key, handler))
+        self._ros_node.announce_subscriber(_ros_domain(), "/" + stream.removeprefix("/"))
 
     def close(self) -> None:
+        self._ros_node.close()
         while self._subscribers:
             self._subscribers.pop().undeclare()
         self._session.close()  # type: ignore[no-untyped-call]
-
-
-def decode_sample(sample: zenoh.Sample) -> Any:
-    return _decode(sample).value
 
 
 def _decode(sample: zenoh.Sample) -> Decoded:

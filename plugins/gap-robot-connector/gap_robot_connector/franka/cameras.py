@@ -2,29 +2,26 @@
 
 from __future__ import annotations
 
-import struct
+import re
 import threading
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from gap_context_gate.lens import CameraInfo, image_size, undistort
 from gap_context_gate.messages import Message, Unreadable
-from gap_context_gate.zenoh_link import ZenohLink, decode_sample, keys_of
+from gap_context_gate.zenoh_link import ZenohLink, keys_of
 from gap_core.types import CameraFrame, Se3Pose
 from gap_robot_connector.arm import TICK_S, Refused
 from gap_robot_connector.franka.cell import Cell, CellCamera
 
-if TYPE_CHECKING:
-    import zenoh
-
-_INFO_KEYS = {"intrinsics", "roi", "d", "p"}
-_LEAST_AGE_S, _MOST_AGE_S = -0.02, 1.0
+_MIN_AGE_S, _MAX_AGE_S = -0.02, 1.0
 """An image that is younger or older on arrival was stamped by a clock that disagrees with ours."""
 _SAME_MOMENT_S = 0.005
-_MOST_IMAGES = 64
+_MAX_IMAGES = 64
 """Of one topic, while its partner is awaited."""
 
 _Images = defaultdict[str, deque[Message]]
@@ -38,7 +35,7 @@ class Cameras:
         self._pairs = [(each.rgb, each.depth) for each in cell.cameras]
         self._image_topics = sorted({topic for pair in self._pairs for topic in pair})
         self._calibrations = {each.camera_info: Message(each.camera_info, 0, None) for each in cell.cameras}
-        """A value is None until the camera is calibrated. One that is not says so with zeros, which decode as None."""
+        """A value is None until a calibration arrives. An uncalibrated camera's zeros decode as None too."""
         self._ages_s: dict[str, float] = {}
         """How old each topic's last image was on arrival."""
         self._waiting: dict[object, tuple[float, _Images]] = {}
@@ -50,14 +47,14 @@ class Cameras:
         except ConnectionError as error:
             raise Refused(f"{error} Start the cameras' router, or correct the cell file.") from error
         for topic in self._image_topics:
-            self._link.subscribe(topic, self._keep_image, decode=_stamp_and_value)
+            self._link.subscribe(topic, self._keep_image)
         for topic in list(self._calibrations):
             self._link.subscribe(topic, self._keep_calibration, last_value=True)
 
     def wait(self, each_tick: Callable[[], object] = tuple) -> dict[str, Message]:
         """By topic, the calibrations and each camera's first pair of images from after this call began."""
         key, deadline = object(), time.monotonic() + self._timeout_s
-        images: _Images = defaultdict(lambda: deque(maxlen=_MOST_IMAGES))
+        images: _Images = defaultdict(lambda: deque(maxlen=_MAX_IMAGES))
         with self._changed:
             self._waiting[key] = time.time(), images
         try:
@@ -106,12 +103,13 @@ class Cameras:
         return missing
 
     def _keep_image(self, message: Message) -> None:
-        taken_s, value = message.value
+        # What is not an image counts as just taken, so that it reaches `frame_of` and is refused there.
+        taken_s = (message.stamp or 0) if isinstance(message.value, np.ndarray) else message.time
         with self._changed:
             self._ages_s[message.stream] = age_s = message.time - taken_s
             for began_s, images in self._waiting.values():
                 if taken_s > began_s and _is_plausible(age_s):
-                    images[message.stream].append(Message(message.stream, taken_s, value))
+                    images[message.stream].append(Message(message.stream, taken_s, message.value))
             self._changed.notify_all()
 
     def _keep_calibration(self, message: Message) -> None:
@@ -121,55 +119,70 @@ class Cameras:
 
 
 def _is_plausible(age_s: float) -> bool:
-    return _LEAST_AGE_S <= age_s <= _MOST_AGE_S
-
-
-def _stamp_and_value(sample: zenoh.Sample) -> tuple[float, Any]:
-    """What is not an image counts as just taken, so that it reaches `frame_of` and is refused there."""
-    now_s, value = time.time(), decode_sample(sample)
-    if not isinstance(value, np.ndarray):
-        return now_s, value
-    # The stamp is an Image's first field, after CDR's four bytes that give the byte order.
-    payload = sample.payload.to_bytes()
-    seconds, nanoseconds = struct.unpack_from("<iI" if payload[1] else ">iI", payload, 4)
-    return seconds + nanoseconds / 1e9, value
+    return _MIN_AGE_S <= age_s <= _MAX_AGE_S
 
 
 def frame_of(camera: CellCamera, messages: Mapping[str, Message], pose: Se3Pose) -> CameraFrame:
-    """One camera's messages as a frame, unless its pixels would be put in the wrong place."""
+    """One camera's messages as a pinhole's frame, unless its pixels would be put in the wrong place."""
+    _check_types(camera, messages)
     rgb, depth, info = (messages[topic].value for topic in (camera.rgb, camera.depth, camera.camera_info))
-    for topic, fits, wanted in (
-        (camera.rgb, _is_image(rgb, np.uint8, (3,)), "an 8-bit colour image"),
-        (camera.depth, _is_image(depth, np.float32, ()), "a depth image, 16UC1 or 32FC1"),
-        (camera.camera_info, isinstance(info, dict) and info.keys() >= _INFO_KEYS, "a CameraInfo"),
-    ):
-        if isinstance(value := messages[topic].value, Unreadable):
-            raise Refused(f"Cannot decode {topic}: {value.reason}")
-        if not fits:
-            raise Refused(f"{topic} does not carry {wanted}. Correct the topic in the cell file.")
-    binning = np.maximum([info["binning_x"], info["binning_y"]], 1)
-    window = [info["roi"][side] or info[side] for side in ("width", "height")] // binning
     of_rgb, of_depth, of_info = (
-        "{} x {}".format(*size) for size in (rgb.shape[1::-1], depth.shape[::-1], window)
+        "{} x {}".format(*size) for size in (rgb.shape[1::-1], depth.shape[::-1], image_size(info))
     )
     if not of_rgb == of_depth == of_info:
         raise Refused(
             f"The camera {camera.name!r} has colour of {of_rgb}, depth of {of_depth} and a calibration for {of_info}. "
             "Use depth that is aligned to the colour image, and that image's camera_info."
         )
-    intrinsics = info["intrinsics"].copy()
-    if camera.rectified:
-        intrinsics[:2] += (info["p"].reshape(3, 4)[:2, :3] - info["k"].reshape(3, 3)[:2]) / binning[:, None]
-    elif np.any(info["d"]):
-        raise Refused(
-            f"The camera {camera.name!r} has lens distortion, and a frame is a pinhole's. "
-            'Give its rectified topics in the cell file, with "rectified": true.'
-        )
-    if not (np.isfinite(intrinsics).all() and intrinsics[0, 0] > 0 and intrinsics[1, 1] > 0):
+    matrix = info["rectified_intrinsics"] if camera.rectified else np.reshape(info["k"], (3, 3))
+    if not (np.isfinite(matrix).all() and matrix[0, 0] > 0 and matrix[1, 1] > 0):
         raise Refused(f"The calibration on {camera.camera_info} has no focal length. Calibrate the camera.")
+    if camera.rectified:
+        rgb, intrinsics = rgb.copy(), matrix.copy()
+    else:
+        _check_is_raw(camera, info)
+        try:
+            (rgb, intrinsics), (depth, _) = undistort(rgb, info), undistort(depth, info)
+        except ValueError as error:
+            raise Refused(f"{camera.camera_info}: {error}") from None
     depth = np.where(np.isfinite(depth) & (depth > 0), depth, np.float32(0))
-    return {"name": camera.name, "rgb": rgb.copy(), "depth": depth, "intrinsics": intrinsics, "pose": pose}
+    return {"name": camera.name, "rgb": rgb, "depth": depth, "intrinsics": intrinsics, "pose": pose}
 
 
-def _is_image(value: Any, dtype: type, channels: tuple[int, ...]) -> bool:
-    return isinstance(value, np.ndarray) and value.dtype == dtype and value.shape[2:] == channels
+def _check_types(camera: CellCamera, messages: Mapping[str, Message]) -> None:
+    for topic, fits, wanted in (
+        (camera.rgb, _is_colour, "a colour image in rgb8, bgr8, rgba8 or bgra8"),
+        (camera.depth, _is_depth, "a depth image, 16UC1 or 32FC1"),
+        (camera.camera_info, _is_calibration, "a CameraInfo"),
+    ):
+        value = messages[topic].value
+        if isinstance(value, Unreadable):
+            raise Refused(f"Cannot decode {topic}: {value.reason}")
+        if isinstance(value, dict) and value.keys() == {"encoding", "pixels"}:
+            raise Refused(
+                f"{topic} is in {value['encoding']}, which does not say whether it is RGB or BGR. "
+                "Publish it as rgb8 or bgr8."
+            )
+        if not fits(value):
+            raise Refused(f"{topic} does not carry {wanted}. Correct the topic in the cell file.")
+
+
+def _check_is_raw(camera: CellCamera, info: CameraInfo) -> None:
+    """A topic's name is only a hint: some drivers publish distorted images as `image_rect_raw`."""
+    if camera.rectified is None and "intrinsics" not in info and re.search(r"(^|[/_])rect", camera.rgb):
+        raise Refused(
+            f"{camera.rgb} is named as if it were rectified, and its calibration differs for raw images. "
+            f'Say which it is: give the camera {camera.name!r} "rectified": true or false in the cell file.'
+        )
+
+
+def _is_colour(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype == np.uint8 and value.shape[2:] == (3,)
+
+
+def _is_depth(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype == np.float32 and value.ndim == 2
+
+
+def _is_calibration(value: Any) -> bool:
+    return isinstance(value, dict) and isinstance(value.get("rectified_intrinsics"), np.ndarray)

@@ -35,7 +35,8 @@ class CellCamera:
     pose: Pose
     """Of the optical frame: x right, y down, z forward."""
     relative_to: Literal["base", "hand"]
-    rectified: bool = False
+    rectified: bool | None = None
+    """Unless it is true, the images are raw, and are undistorted."""
 
 
 @attrs.frozen
