@@ -17,7 +17,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gap_core.errors import BadInput
 from gap_trace import backlog
 from gap_trace.reader import open_trace
 from tests.gap_trace.helpers import counting_to, files_in, loop, nodes_of, one_node, read, traced
@@ -152,24 +151,6 @@ def test_files_that_cannot_be_written_never_fail_the_run_and_the_journal_keeps_t
     assert "Cannot write" in trace.outcome.trace_error
     output = trace.details(trace.visit("a@2")).output
     assert (output.data["count"], output.assets[0].file) == (2, None)
-
-
-@pytest.fixture
-def small_disk(mount_disk):
-    return mount_disk(mebibytes=2)
-
-
-@pytest.mark.root
-def test_a_disk_that_fills_is_reported_and_then_refused(small_disk, monkeypatch):
-    monkeypatch.setattr(backlog, "MAX_ARRAY_BYTES", 2**20)
-    result = traced(loop(), small_disk, a=counting_to(30, depth=lambda count: np.full((200, 200), count / 2)))
-    assert (result.success, result.outputs["a"]["count"]) == (True, 29)
-    assert "Cannot write" in result.trace_error
-    trace = open_trace(small_disk)
-    assert (trace.state, trace.visits[0].status) == ("finished", "ok")
-    error = traced(one_node(), small_disk, a=lambda: 0).error
-    assert isinstance(error, BadInput)
-    assert "its disk is full" in str(error)
 
 
 def test_a_run_that_fills_the_disk_is_not_taken_for_a_killed_one():

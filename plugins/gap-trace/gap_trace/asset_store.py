@@ -1,22 +1,52 @@
-"""The files of a run's assets. Equal arrays are encoded once, and then linked."""
+"""The files of a run's assets. Equal arrays are encoded once and then linked, and old ones give way to new."""
 
 from __future__ import annotations
 
+import logging
+import time
+from collections import OrderedDict, defaultdict
 from collections.abc import Sequence
 
+import attrs
+
+from gap_trace.disk import BLOCK_BYTES, Disk, atomic_file
 from gap_trace.journal import Journal
 from gap_trace.layout import ASSETS
-from gap_trace.node_data import NodeData, Place, atomic_file, link, make_folder
-from gap_trace.records import Content
+from gap_trace.node_data import NodeData, Place
+from gap_trace.records import Content, Event
 
-_REMEMBERED = 1024
+logger = logging.getLogger("gap")
+
+_NEAR = 1 / 20
+"""The share of the budget that is kept on each side of a failure, and at the end of the run."""
+_LEFT_TO_EVENTS = 1 / 16
+"""On a disk that is nearly full, assets stop this share of its reserve before events and values do."""
+_WARN_AHEAD_S = 600
+
+
+@attrs.define(eq=False)
+class _File:
+    """One content on disk, under all of its names."""
+
+    suffix: str
+    digest: str
+    size: int
+    places: list[Place] = attrs.field(factory=list)
+    last_used: int = 0
+    """How many bytes of assets the run had written by then."""
+    holds: int = 0
+    """How many running visits and failures need it."""
 
 
 class AssetStore:
-    def __init__(self, files: NodeData, journal: Journal) -> None:
-        self._files, self._journal = files, journal
-        self._places: dict[tuple[str, str], Place] = {}
-        """A file for each suffix and digest, the least recently used first."""
+    def __init__(self, files: NodeData, disk: Disk, journal: Journal, budget_bytes: float) -> None:
+        self._node_data, self._disk, self._journal, self._budget = files, disk, journal, budget_bytes
+        self._files: dict[tuple[str, str], _File] = {}
+        self._oldest_first: OrderedDict[_File, None] = OrderedDict()
+        self._held_by_visit: dict[int | None, list[_File]] = defaultdict(list)
+        self._stored_bytes = self._written_bytes = 0
+        self._keep_until = -1.0
+        self._began_at, self._has_warned = time.monotonic(), False
 
     def record_digests(self, contents: Sequence[Content]) -> None:
         """They follow their events in the journal, as the graph would have to wait for them."""
@@ -29,16 +59,94 @@ class AssetStore:
         if digests:
             self._journal.add("digests_recorded", None, detail=digests)
 
-    def write(self, content: Content, folder: Place, name: str, *, compress: bool) -> None:
+    def write(self, event: Event, contents: Sequence[Content], folder: Place, *, compress: bool) -> None:
+        self._disk.make_folder(self._node_data.path(folder / ASSETS))
+        for asset, content in zip(event["detail"]["assets"], contents, strict=True):
+            file = self._store(content, folder / ASSETS / asset["name"], compress)
+            if self._written_bytes <= self._keep_until:
+                file.holds += 1
+            elif not folder.inside:  # It is the visit's own input or output, and the visit may yet fail.
+                file.holds += 1
+                self._held_by_visit[event["visit"]].append(file)
+        while self._stored_bytes > self._budget and self._thin_oldest("budget"):
+            pass
+        self._warn_of_the_rate()
+
+    def _store(self, content: Content, place: Place, compress: bool) -> _File:
+        key, path = (content.suffix, content.digest), self._node_data.path(place)
+        if file := self._files.get(key):
+            size = self._disk.link(self._node_data.path(file.places[-1]), path)
+        else:
+            size = self._encode(content, path, compress)
+            file = self._files[key] = _File(*key, size=0)
+        self._stored_bytes += size
+        self._written_bytes += size
+        file.size += size
+        file.places.append(place)
+        file.last_used = self._written_bytes
+        self._oldest_first[file] = None
+        self._oldest_first.move_to_end(file)
+        return file
+
+    def _encode(self, content: Content, path: str, compress: bool) -> int:
         from gap_trace.encoding import write_content
 
-        key, place = (content.suffix, content.digest), folder / ASSETS / name
-        make_folder(self._files.path(folder / ASSETS))
-        if earlier := self._places.pop(key, None):
-            link(self._files.path(earlier), self._files.path(place))
-        else:
-            with atomic_file(self._files.path(place)) as file:
-                write_content(file, content, compress=compress)
-        self._places[key] = place
-        if len(self._places) > _REMEMBERED:
-            del self._places[next(iter(self._places))]
+        needed = sum(array.nbytes for array in content.arrays) + self._disk.reserve * _LEFT_TO_EVENTS
+        while self._disk.room() < needed:
+            if not self._thin_oldest("disk"):
+                raise self._disk.full(path)
+        with atomic_file(path) as file:
+            write_content(file, content, compress=compress)
+            return file.tell() + BLOCK_BYTES
+
+    def note_failure(self, visit: int | None) -> None:
+        """Keep for good a visit's own assets, and all that come shortly before and after."""
+        self._held_by_visit.pop(visit, None)
+        near = self._budget * _NEAR
+        self._keep_until = self._written_bytes + near
+        while (
+            self._oldest_first and next(reversed(self._oldest_first)).last_used > self._written_bytes - near
+        ):
+            file, _ = self._oldest_first.popitem()
+            file.holds += 1
+
+    def note_finished(self, visit: int) -> None:
+        for file in self._held_by_visit.pop(visit, ()):
+            file.holds -= 1
+            if not file.holds and file not in self._oldest_first:  # Its turn came while it was held.
+                self._oldest_first[file] = None
+                self._oldest_first.move_to_end(file, last=False)
+
+    def _thin_oldest(self, why: str) -> bool:
+        """False if all that is left is needed, or so new that the run may end near it."""
+        newest_from = self._written_bytes - min(self._budget, self._stored_bytes) * _NEAR
+        while self._oldest_first and next(iter(self._oldest_first)).last_used <= newest_from:
+            file, _ = self._oldest_first.popitem(last=False)
+            if not file.holds:
+                self._remove(file, why)
+                return True
+        return False
+
+    def _remove(self, file: _File, why: str) -> None:
+        limit = "its disk's last gigabyte" if why == "disk" else f"its budget of {self._budget / 1e9:g} GB"
+        self._warn(f"The trace has reached {limit}, so its oldest pictures are being deleted.")
+        self._journal.add(
+            "asset_thinned", None, detail={"digest": file.digest, "bytes": file.size, "why": why}
+        )
+        del self._files[file.suffix, file.digest]
+        self._stored_bytes -= file.size
+        for place in file.places:
+            self._node_data.remove(place)
+
+    def _warn_of_the_rate(self) -> None:
+        per_s = self._written_bytes / (time.monotonic() - self._began_at)
+        if self._written_bytes > self._budget * _NEAR and per_s * _WARN_AHEAD_S > self._budget:
+            self._warn(
+                f"The trace grows by {per_s * 60 / 1e9:.2g} GB a minute. "
+                f"Past its budget of {self._budget / 1e9:g} GB, its oldest pictures will be deleted."
+            )
+
+    def _warn(self, message: str) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            logger.warning("%s Those near a failure stay. --trace-budget-gb sets the budget.", message)

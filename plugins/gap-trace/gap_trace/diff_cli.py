@@ -48,7 +48,7 @@ def _trace_diff(
     quiet: bool,
     as_json: bool,
 ) -> None:
-    """Show where two runs first part. Name each by its folder or its dag_trace.json.
+    """Show where two runs first differ. Name each by its folder or its dag_trace.json.
 
     The exit status is 0 if they agree, 1 if they differ, and 2 if they have no node in common.
     """

@@ -26,10 +26,13 @@ class History:
         """In the order that they began."""
         self.notes: list[Note] = []
         """Those about the run as a whole."""
+        self.thinned: set[str] = set()
+        """The digests of the assets that the run deleted to make room."""
         self._by_id: dict[int, Visit] = {}
         self._by_address: dict[str, Visit] = {}
         self._events_with_values: dict[int, list[Event]] = {}
-        self._digests: dict[str, str] = {}
+        self.digests: dict[str, str] = {}
+        """By the number of an asset's content."""
         self._failed_inside: dict[int, list[Visit]] = {}
 
     def visit(self, key: int | str) -> Visit:
@@ -119,7 +122,10 @@ class History:
             visit.route = Route(within_depth(detail["actual"]), detail.get("expected"), met, target)
 
     def _digests_recorded(self, event: Event, detail: Event) -> None:
-        self._digests.update(detail)
+        self.digests.update(detail)
+
+    def _asset_thinned(self, event: Event, detail: Event) -> None:
+        self.thinned.add(str(detail["digest"]))
 
     def _note(self, event: Event, detail: Event) -> None:
         visit = self._by_id.get(event["visit"])
@@ -138,6 +144,7 @@ _TAKERS = {
     "error_recorded": History._error_recorded,
     "condition_evaluated": History._condition_evaluated,
     "digests_recorded": History._digests_recorded,
+    "asset_thinned": History._asset_thinned,
     "note": History._note,
 }
 

@@ -10,14 +10,15 @@ from contextlib import suppress
 from pathlib import Path
 
 from gap_core.secrets import Secrets
+from gap_trace.disk import Disk
 from gap_trace.scrubbing import blot_events
 
 _BLOCK_BYTES = 2**18
 
 
 class JournalFile:
-    def __init__(self, path: Path) -> None:
-        self.path, self.size = path, 0
+    def __init__(self, path: Path, disk: Disk) -> None:
+        self.path, self.size, self._disk = path, 0, disk
         self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666)
         fcntl.flock(self._descriptor, fcntl.LOCK_EX)  # This tells a reader that the run is alive.
 
@@ -27,6 +28,10 @@ class JournalFile:
             written += os.pwrite(self._descriptor, lines[written:], offset + written)
 
     def append(self, lines: bytes) -> None:
+        self._disk.take(len(lines))
+        self._append(lines)
+
+    def _append(self, lines: bytes) -> None:
         try:
             self._write_at(self.size, lines)
         except OSError:
@@ -38,21 +43,26 @@ class JournalFile:
     def append_last(self, line: bytes) -> None:
         """On a full disk it takes the place of the lines before it. Without it, the run would seem killed."""
         try:
-            self.append(line)
+            self._append(line)
         except OSError:
             if self.size > len(line):
                 with mmap.mmap(self._descriptor, self.size, access=mmap.ACCESS_READ) as lines:
                     self.size = lines.rfind(b"\n", 0, self.size - len(line)) + 1 or self.size
-                self.append(line)
+                self._append(line)
                 os.ftruncate(self._descriptor, self.size)
             raise
 
     def blocks(self, start: int, end: int) -> Iterator[tuple[int, bytes]]:
         """The lines between two offsets, many at a time, each block with its offset."""
-        with self.path.open("rb") as file:
-            file.seek(start)
-            while (offset := file.tell()) < end and (block := file.read(min(_BLOCK_BYTES, end - offset))):
-                yield offset, block if block.endswith(b"\n") else block + file.readline()
+        size = _BLOCK_BYTES
+        while start < end and (read := os.pread(self._descriptor, min(size, end - start), start)):
+            if block := read[: read.rfind(b"\n") + 1]:
+                yield start, block
+                start, size = start + len(block), _BLOCK_BYTES
+            elif len(read) < size:
+                return  # Another program has cut the file short.
+            else:
+                size *= 2
 
     def blot(self, secrets: Secrets, size: int) -> bool:
         """Overwrite secrets where they lie, so that neither appending nor a reader is disturbed. True if any was."""

@@ -41,6 +41,12 @@ class Note:
     at: float
 
 
+def is_failed_checkpoint(kind: str, data: Any) -> bool:
+    """Whether a note of this kind and data tells of one."""
+    is_checkpoint = kind == "checkpoint" and isinstance(data, dict)
+    return is_checkpoint and not data.get("passed") and bool(data.get("evaluated", True))
+
+
 @attrs.define(eq=False)
 class Visit:
     id: int
@@ -105,11 +111,13 @@ class Outcome:
 class Asset:
     name: str
     file: Path | None
-    """Inside the trace's folder. None if it is not written yet, or was lost."""
+    """Inside the trace's folder. None if it is not written yet, or was thinned or lost."""
     at: tuple[str | int, ...] | None = None
     """The keys and indices that lead to it in its value. GaP does not record them."""
     digest: str | None = None
     """Equal for equal arrays."""
+    thinned: bool = False
+    """Whether the run deleted its file to stay within the trace's budget, or to spare the disk."""
 
     @property
     def kind(self) -> str:
@@ -121,7 +129,8 @@ class Asset:
         from gap_trace.decoding import read_asset
 
         if self.file is None:
-            raise BadInput(f"The trace does not hold {self.name}.")
+            why = ": it was thinned, to make room for newer ones" if self.thinned else ""
+            raise BadInput(f"The trace does not hold {self.name}{why}.")
         return read_asset(self.file)
 
 

@@ -1,16 +1,17 @@
-"""The files under node_data/. Paths are strings here: pathlib would take longer than the disk does."""
+"""The files under node_data/."""
 
-# ruff: noqa: PTH102, PTH103, PTH104, PTH108, PTH123, PTH208
+# ruff: noqa: PTH104, PTH208
 
 from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from typing import BinaryIO, NamedTuple
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
 
 from gap_core.secrets import Secrets
+from gap_trace.disk import Disk
 from gap_trace.layout import ITERS, VALUE_FILES, encode, visit_folder
 from gap_trace.records import Event
 from gap_trace.scrubbing import scrub_value
@@ -34,10 +35,11 @@ class Place(NamedTuple):
 class NodeData:
     """A node's first visit is written in its folder. With a second, each has its own under iters/."""
 
-    def __init__(self, root: str, nodes: Mapping[str, Registration]) -> None:
-        self._root, self._nodes = root, nodes
+    def __init__(self, root: str, disk: Disk, nodes: Mapping[str, Registration]) -> None:
+        self._root, self._disk, self._nodes = root, disk, nodes
         self._looped: set[str] = set()
         self._to_show: dict[str, Place] = {}
+        self._shown: dict[str, int] = {}
         self._recent: dict[bytes, Place] = {}
         """Where some recent texts were written. A link takes a third of the time of a new file."""
 
@@ -55,11 +57,11 @@ class NodeData:
         folder = self._folder_of(event)
         if folder.iteration and folder.top not in self._looped:
             first = visit_folder(folder.top, 0)
-            make_folder(first)
+            self._disk.make_folder(first)
             self._looped.add(folder.top)
             for name in set(os.listdir(folder.top)) - {ITERS}:
                 os.rename(f"{folder.top}/{name}", f"{first}/{name}")
-        make_folder(self.path(folder))
+        self._disk.make_folder(self.path(folder))
 
     def finish_visit(self, event: Event) -> None:
         if event["iteration"]:
@@ -70,13 +72,13 @@ class NodeData:
         """Write an event's JSON files, and return their folder. `late` may have been learnt while it waited."""
         folder = self._folder_of(event)
         if event["event_type"] in ("subcall_started", "stream_read"):
-            make_folder(self.path(folder))
+            self._disk.make_folder(self.path(folder))
         for name, text in _files_of(event, value):
             place = folder / name
             if earlier := self._recent.get(text):
-                link(self.path(earlier), self.path(place))
+                self._disk.link(self.path(earlier), self.path(place))
             else:
-                _write(self.path(place), text, late)
+                self._disk.write(self.path(place), scrub_value(text, late))
             self._remember(text, place)
         return folder
 
@@ -86,14 +88,20 @@ class NodeData:
         if len(text) <= _LONGEST_REMEMBERED:
             self._recent[text] = place
 
+    def remove(self, place: Place) -> None:
+        Path(self.path(place)).unlink(missing_ok=True)
+        if self._shown.get(place.top) == place.iteration:
+            Path(place.top + place.inside).unlink(missing_ok=True)
+
     def show_latest_visits(self) -> None:
         """Put the files of each looping node's last finished visit in the node's own folder."""
         while self._to_show:
             top, folder = self._to_show.popitem()
+            self._shown[top] = folder.iteration
             for entry in list(os.scandir(top)):
                 if entry.name != ITERS:
                     (shutil.rmtree if entry.is_dir() else os.unlink)(entry.path)
-            shutil.copytree(self.path(folder), top, copy_function=link, dirs_exist_ok=True)
+            shutil.copytree(self.path(folder), top, copy_function=self._disk.link, dirs_exist_ok=True)
 
 
 def _files_of(event: Event, value: bytes | None) -> Iterator[tuple[str, bytes]]:
@@ -106,52 +114,3 @@ def _files_of(event: Event, value: bytes | None) -> Iterator[tuple[str, bytes]]:
         yield "request.meta.json", encode({"tool": detail["tool"]})
     elif "error" in detail:
         yield "error.json", encode(detail["error"])
-
-
-def make_folder(path: str) -> None:
-    try:
-        os.mkdir(path)
-    except (FileNotFoundError, FileExistsError):
-        os.makedirs(path, exist_ok=True)
-
-
-def _write(path: str, text: bytes, late: Secrets) -> None:
-    data = scrub_value(text, late)
-    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
-    try:
-        while data:
-            data = data[os.write(descriptor, data) :]
-    except OSError:
-        os.unlink(path)  # Half a value would read as damage.
-        raise
-    finally:
-        os.close(descriptor)
-
-
-@contextmanager
-def atomic_file(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """Its name appears only once it is complete, for a reader that follows the run and after a kill."""
-    unfinished = f"{os.fspath(path)}.part"
-    try:
-        with open(unfinished, "wb") as file:
-            yield file
-        os.rename(unfinished, path)
-    except OSError as fault:
-        with suppress(OSError):
-            os.unlink(unfinished)
-        # A failed write names no file, and numpy's gives no reason either.
-        raise OSError(fault.errno, fault.strerror or "there is no room for it", os.fspath(path)) from fault
-
-
-def replace_file(path: os.PathLike[str], parts: Iterable[bytes]) -> None:
-    with atomic_file(path) as file:
-        file.writelines(parts)
-
-
-def link(source: str, target: str) -> None:
-    try:
-        os.link(source, target)
-    except FileExistsError:
-        raise
-    except OSError:  # The disk has no hard links, or this file has all that it may.
-        shutil.copyfile(source, target)

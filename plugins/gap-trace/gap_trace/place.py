@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gap_core.errors import BadInput
+from gap_trace.disk import Disk
 from gap_trace.layout import DAG, EARLIER, JOURNAL, NODE_DATA, SCRIPTS, WORKFLOW
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger("gap")
 
-MIN_FREE_BYTES = 2**20
+MIN_ROOM_BYTES = 2**20
 
 _RECORDS = (NODE_DATA, DAG, JOURNAL)
 _COPIES = (WORKFLOW, SCRIPTS)
@@ -79,9 +80,9 @@ class Claim:
         return obstacle
 
     def _clear(self) -> str | None:
-        disk = os.statvfs(self._lock)
-        if disk.f_blocks and disk.f_bavail * disk.f_frsize < MIN_FREE_BYTES:
-            raise OSError(0, "its disk is full")
+        disk = Disk(self.folder)
+        if disk.room() < min(MIN_ROOM_BYTES, disk.reserve / 2):
+            raise disk.full()
         try:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

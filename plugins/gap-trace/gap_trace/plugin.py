@@ -20,6 +20,13 @@ def gap_trace_sinks() -> list[TraceSink]:
     options = (
         Option("trace", "Write a trace of the run (the default).", True, "--trace/--no-trace"),
         Option("trace_dir", "Write the trace in this folder.", None, "--trace-dir", {"metavar": "FOLDER"}),
+        Option(
+            "trace_budget_gb",
+            "Past this many gigabytes of pictures and arrays, the trace's oldest are thinned (2 by default).",
+            2.0,
+            "--trace-budget-gb",
+            {"type": float, "metavar": "GB"},
+        ),
         Option("trace_required", "Refuse a run whose trace cannot be started (the default).", True),
     )
     return [TraceSink("trace", _prepare, options)]
@@ -28,7 +35,7 @@ def gap_trace_sinks() -> list[TraceSink]:
 @hookimpl
 def gap_commands() -> list[Command]:
     return [
-        Command("trace-diff", "Show where two traced runs first part.", "gap_trace.diff_cli:diff_command"),
+        Command("trace-diff", "Show where two traced runs first differ.", "gap_trace.diff_cli:diff_command"),
         Command("viz", "Show a trace or a graph in the browser.", "gap_trace.viz.cli:viz_command"),
     ]
 

@@ -227,7 +227,7 @@ class Trace(History):
 
     def value(self, slot: Slot) -> Value | None:
         with self._damage_refused:
-            return value_in(slot, self.nodes[slot.visit.node], self._files, self._digests)
+            return value_in(slot, self, self._files)
 
     def details(self, visit: Visit, *, values: bool = True) -> Details:
         """Without `values` it reads none of them, and only lists the calls and the stream reads."""

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from gap_core import events
 from gap_core.context import Frame, NodeContext
 from gap_core.errors import BadInput, TaskCancelled
+from gap_core.options import checked_number
 from gap_core.plain import to_plain
 from gap_trace.layout import NOT_RECORDED, VALUE_FILES, Names, safe_name, way_to
 from gap_trace.place import Claim, folder_chooser
@@ -29,12 +30,13 @@ class TraceIncomplete(Exception):
 
 def prepare(setup: Setup) -> Callable[[Run], Recorder]:
     choose_folder, sources, sample_every = folder_chooser(setup), Sources(setup), _stream_sampling()
+    budget_bytes = checked_number("trace_budget_gb", setup.options["trace_budget_gb"]) * 1e9
 
     def open_recorder(run: Run) -> Recorder:
         wanted = choose_folder(run)
         try:
             claim = Claim(wanted, setup.workflow.folder)
-            writer = Writer(claim, sources, run)
+            writer = Writer(claim, sources, run, budget_bytes)
         except OSError as fault:
             reason = "a file has that name" if isinstance(fault, FileExistsError) else fault.strerror
             raise BadInput(

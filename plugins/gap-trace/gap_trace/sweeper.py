@@ -7,9 +7,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from gap_trace.backlog import Backlog
+from gap_trace.disk import atomic_file
 from gap_trace.journal import Journal
 from gap_trace.layout import NODE_DATA
-from gap_trace.node_data import replace_file
 from gap_trace.scrubbing import scrub_value
 
 _REST = 4
@@ -44,4 +44,5 @@ class Sweeper:
         text = file.read_bytes()
         if (hidden := scrub_value(text, self._journal.late_secrets)) != text:
             file.unlink()  # First, so that the secret goes even if the disk has no room for what is left.
-            replace_file(file, [hidden])
+            with atomic_file(file) as replacement:
+                replacement.write(hidden)

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 from gap_trace.files import MAX_DEPTH, TraceFiles, parse_json, within_depth
-from gap_trace.history import failure_in, seconds_in
+from gap_trace.history import History, failure_in, seconds_in
 from gap_trace.layout import ASSETS, JOURNAL, NODE_DATA, VALUE_FILES
-from gap_trace.model import Asset, Call, Details, Event, Node, Slot, StreamRead, Value, Visit
+from gap_trace.model import Asset, Call, Details, Event, Slot, StreamRead, Value, Visit
 
 _OWN_SLOTS = {"inputs_recorded": "inputs", "request_recorded": "request", "output_recorded": "output"}
 
@@ -41,7 +41,8 @@ def holds_asset(event: Event, kind: str) -> bool:
     return bool(assets) and any(Asset(asset["name"], None).kind == kind for asset in assets)
 
 
-def value_in(slot: Slot, node: Node, files: TraceFiles, digests: dict[str, str]) -> Value | None:
+def value_in(slot: Slot, history: History, files: TraceFiles) -> Value | None:
+    node = history.nodes[slot.visit.node]
     event, detail = slot.event, slot.event["detail"]
     if detail.get("recovery"):
         folder = f"{NODE_DATA}/{node.recovery_folder}"
@@ -53,22 +54,18 @@ def value_in(slot: Slot, node: Node, files: TraceFiles, digests: dict[str, str])
     text = (in_journal := files.journal_value(event)) or files.read(file)
     if not text:
         return None
-    assets = [
-        Asset(
-            str(asset["name"]),
-            files.find(f"{folder}/{ASSETS}/{asset['name']}"),
-            tuple(key if type(key) is int else str(key) for key in asset["at"]) if "at" in asset else None,
-            _digest_of(asset, digests),
-        )
-        for asset in detail.get("assets", ())
-    ]
+    assets = [_asset(entry, folder, history, files) for entry in detail.get("assets", ())]
     data = parse_json(text, JOURNAL if in_journal else file)
     return Value(within_depth(data) if len(text) > MAX_DEPTH else data, tuple(assets))
 
 
-def _digest_of(asset: dict[str, Any], digests: dict[str, str]) -> str | None:
-    digest = digests.get(str(asset["content"])) if "content" in asset else asset.get("digest")  # Format 1.
-    return None if digest is None else str(digest)
+def _asset(entry: dict[str, Any], folder: str, history: History, files: TraceFiles) -> Asset:
+    file = files.find(f"{folder}/{ASSETS}/{entry['name']}")
+    at = tuple(key if type(key) is int else str(key) for key in entry["at"]) if "at" in entry else None
+    # Format 1 has the digest in the entry itself.
+    digest = history.digests.get(str(entry["content"])) if "content" in entry else entry.get("digest")
+    digest = None if digest is None else str(digest)
+    return Asset(str(entry["name"]), file, at, digest, thinned=file is None and digest in history.thinned)
 
 
 def details_of(slots: dict[str, Slot], read: Callable[[Slot], Value | None]) -> Details:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from gap_trace.asset_store import AssetStore
 from gap_trace.backlog import STALL_S, STALLED, Backlog
 from gap_trace.dag import Dag
+from gap_trace.disk import Disk
 from gap_trace.journal import Journal
 from gap_trace.journal_file import JournalFile
 from gap_trace.layout import (
@@ -24,7 +25,8 @@ from gap_trace.layout import (
     split_line,
     without_blots,
 )
-from gap_trace.node_data import NodeData, replace_file
+from gap_trace.model import is_failed_checkpoint
+from gap_trace.node_data import NodeData
 from gap_trace.place import Claim
 from gap_trace.records import Event
 from gap_trace.scrubbing import blot_events, scrub_value
@@ -42,7 +44,7 @@ _SHOW_LATEST_S = 0.25
 class Writer:
     """It takes over `claim`, and releases it when the trace is written or cannot be begun."""
 
-    def __init__(self, claim: Claim, sources: Sources, run: Run) -> None:
+    def __init__(self, claim: Claim, sources: Sources, run: Run, budget_bytes: float) -> None:
         self._folder, self._sources = claim.folder, sources
         self._outcome: dict[str, Any] | None = None
         with ExitStack() as held:
@@ -54,7 +56,8 @@ class Writer:
                 "started_at": time.time(),
                 "plugins": sources.plugin_versions,
             }
-            file = JournalFile(claim.folder / JOURNAL)
+            self._disk = Disk(claim.folder)
+            file = JournalFile(claim.folder / JOURNAL, self._disk)
             self.backlog = Backlog(file, run)
             self.journal = Journal(file, run.secrets, self.backlog)
             held.callback(self.journal.close)
@@ -64,8 +67,8 @@ class Writer:
             copy_sources = partial(sources.copy_to, claim, run.secrets)
             self.backlog.attempt(copy_sources)
             self._sweeper = Sweeper(self.journal, self.backlog, copy_sources)
-            self._files = NodeData(f"{claim.folder}/{NODE_DATA}", self.visits.nodes)
-            self._assets = AssetStore(self._files, self.journal)
+            self._files = NodeData(f"{claim.folder}/{NODE_DATA}", self._disk, self.visits.nodes)
+            self._assets = AssetStore(self._files, self._disk, self.journal, budget_bytes)
             self._show_latest_at = time.monotonic() + _SHOW_LATEST_S
             self._held = held.pop_all()
         # A daemon, so that a stalled disk cannot keep the process alive.
@@ -109,15 +112,16 @@ class Writer:
         if kind == "node_started":
             self._files.start_visit(event)
         elif kind == "node_finished":
+            self._assets.note_finished(event["visit"])
             self._files.finish_visit(event)
+        elif _is_failure(event):
+            self._assets.note_failure(event["visit"])
         elif kind in VALUE_FILES:
             if contents := self.backlog.contents_of(event):
                 self._assets.record_digests(contents)
             folder = self._files.write(event, value, self.journal.late_secrets)
-            for index, content in enumerate(contents):
-                self._assets.write(
-                    content, folder, event["detail"]["assets"][index]["name"], compress=compress
-                )
+            if contents:
+                self._assets.write(event, contents, folder, compress=compress)
             self._tidy()
 
     def _tidy(self) -> None:
@@ -134,7 +138,7 @@ class Writer:
         backlog.attempt(self._files.show_latest_visits)
         outcome = {**outcome, "trace_error": backlog.summary()}
         backlog.attempt(journal.end, outcome)
-        backlog.attempt(replace_file, self._folder / DAG, self._dag_parts(outcome))
+        backlog.attempt(self._disk.replace, self._folder / DAG, self._dag_parts(outcome))
         # With files missing, the journal is the only place that has their values.
         if not backlog.fault:
             journal.file.path.unlink()
@@ -148,3 +152,10 @@ class Writer:
         for part in Dag(list(self.visits.nodes.values())).parts(header, self._sources.topology.edges, blocks):
             yield without_blots(blot_events(part, late))
             self.backlog.progress += 1
+
+
+def _is_failure(event: Event) -> bool:
+    """A visit that was cancelled is a bystander."""
+    if event["event_type"] == "error_recorded":
+        return bool(event["detail"]["type"] != "TaskCancelled")
+    return event["event_type"] == "note" and is_failed_checkpoint(**event["detail"])

@@ -25,7 +25,7 @@ Picture = dict[str, Any]
 
 def picture_of(asset: Asset, *, compact: bool = False) -> Picture:
     """`compact` gives up some detail for size. An asset that cannot be drawn gives its `fault`."""
-    if asset.file is None:
+    if asset.file is None and not asset.thinned:
         return {"fault": f"The trace does not hold {asset.name}.", "missing": True}
     draw: Callable[[Any, bool], Picture] = _DRAWERS.get(asset.kind, _array)
     try:

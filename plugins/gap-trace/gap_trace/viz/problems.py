@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from gap_trace.model import is_failed_checkpoint
 from gap_trace.reader import Trace, Visit
 
 _CANCELLED = ("TaskCancelled", "Abandoned")
@@ -45,11 +46,7 @@ def _verdict(trace: Trace, visit: Visit, failure_ends: set[str]) -> Verdict:
         return Verdict("error", "The run ended here, with the status 'failure'.")
     if visit.route and not visit.route.met and trace.format_version:
         return Verdict("error", f"No edge matches {visit.route.actual!r}.")
-    if failed := [note.data for note in visit.notes if note.kind == "checkpoint" and _failed(note.data)]:
+    if failed := [note.data for note in visit.notes if is_failed_checkpoint(note.kind, note.data)]:
         return Verdict("check", " ".join(f"Checkpoint {each.get('name')!r} failed." for each in failed))
     # GaP leaves a node that looped as `running`, which says nothing of how it ended.
     return Verdict("ok" if visit.status == "ok" else "unknown")
-
-
-def _failed(result: Any) -> bool:
-    return isinstance(result, dict) and not result.get("passed") and bool(result.get("evaluated", True))

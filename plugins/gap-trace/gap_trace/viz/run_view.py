@@ -54,6 +54,7 @@ class RunView(View):
         return {
             **self.brief(),
             "outcome": trace.outcome and attrs.asdict(trace.outcome),
+            "thinned_assets": len(trace.thinned),
             "plugins": trace.plugins,
             "scripts_are_live": trace.in_workflow_folder,
             "notes": [attrs.asdict(note) for note in trace.notes],

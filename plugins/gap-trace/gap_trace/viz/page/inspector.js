@@ -59,6 +59,8 @@ class Inspector {
       h("header.heading", h("div.line", h("h2", run.name), pill(...RUN_STATES[run.state]))),
       error && section("", failureCallout("error", error)),
       trace_error && section("", callout("warning", "The trace is incomplete", h("p.message", trace_error))),
+      run.thinned_assets > 0 &&
+        section("", callout("warning", `To make room, ${count(run.thinned_assets, "old picture")} had to be deleted`)),
       section("Run", tree(Object.fromEntries(Object.entries(facts).filter(([, value]) => value !== undefined)))),
       run.notes.length > 0 && section("Notes", notesOf(run.notes)),
       Object.keys(run.plugins).length > 0 && section("Plugins", tree(run.plugins)),

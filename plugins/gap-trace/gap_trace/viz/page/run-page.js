@@ -73,6 +73,7 @@ class RunPage {
       h("h1", h("a", { href: about, title: "About this run" }, run.name)),
       pill(...RUN_STATES[run.state]),
       run.outcome?.trace_error && h("a", { href: about }, pill("warning", "Trace incomplete")),
+      run.thinned_assets > 0 && h("a", { href: about }, pill("warning", "Pictures thinned")),
       h(
         "span.facts",
         h("span", duration(run.duration_s)),
