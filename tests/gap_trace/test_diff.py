@@ -41,7 +41,8 @@ def test_equal_runs_agree_as_folders_or_as_files():
     assert "The runs agree" in done.stdout
     assert "Largest changes in time" in done.stdout
     shutil.copy("b/dag_trace.json", "alone.json")
-    assert differences("a", "alone.json") == []
+    assert differences("a", "alone.json", "--no-values") == []
+    assert trace_diff("a", "alone.json").exit_code == 3
 
 
 def test_a_route_that_differs_is_found_though_the_final_statuses_agree():
@@ -96,11 +97,67 @@ def test_clouds_agree_to_the_tolerance():
     assert "positions: 150 of 150" in trace_diff("a", "b", "--tolerance", "0").stdout
 
 
-def test_values_that_a_trace_has_lost_are_counted():
+def not_compared(a="a", b="b"):
+    done = trace_diff(a, b, "--json")
+    report = json.loads(done.stdout)
+    assert (done.exit_code, report["agree"], report["missing_values"]) == (
+        3,
+        False,
+        len(report["not_compared"]),
+    )
+    assert "agree" not in trace_diff(a, b).stdout
+    return [each["where"] for each in report["not_compared"]]
+
+
+def test_a_value_that_a_trace_has_lost_is_not_taken_for_equal():
     two_outputs(1, 2)
     Path("b/node_data/a/output.json").unlink()
-    assert "not compared, as a trace lacks them: 1." in trace_diff("a", "b").stdout
-    assert json.loads(trace_diff("a", "b", "--json").stdout)["missing_values"] == 1
+    assert not_compared() == ["output"]
+
+
+def nested(depth, leaf):
+    return [nested(depth - 1, leaf)] if depth else leaf
+
+
+@pytest.mark.parametrize(
+    "make",
+    [lambda n: 10**5000 + n, lambda n: nested(120, n)],
+    ids=["a huge number", "deep nesting"],
+)
+def test_what_cannot_be_recorded_is_not_taken_for_equal_and_can_be_ignored(make):
+    two_outputs({"x": make(0), "y": 1}, {"x": make(1), "y": 1})
+    assert [where[:8] for where in not_compared()] == ["output.x"]
+    assert differences("a", "b", "--ignore", "x") == []
+
+
+def test_secrets_are_not_taken_for_equal():
+    two_outputs({"api_key": "sk-4f8a1c9e7b2d6035"}, {"api_key": "sk-9b3e5d7a1f0c8246"})
+    assert not_compared() == ["output.api_key"]
+
+
+@pytest.mark.parametrize(
+    "text", ["<Rotation>", "<bytes len=4>", "<ndarray shape=(20, 20) dtype=torch.float32>"]
+)
+def test_what_an_older_trace_kept_only_the_type_of_is_not_taken_for_equal(text):
+    shutil.copytree(SAMPLES / "version-1", "a")
+    Path("a/node_data/done/output.json").write_text(json.dumps({"x": text}))
+    assert not_compared("a", "a") == ["output.x"]
+
+
+def test_thinned_arrays_are_compared_by_their_checksums():
+    for folder, first in ("a", 0.5), ("b", 0.5), ("c", 9.5):
+        count = counting_to(
+            3, depth=lambda count, first=first: np.full((20, 20), count + 0.5 if count else first)
+        )
+        traced(loop(), folder, {"trace_budget_gb": 1e-5}, a=count)
+    assert differences() == []
+    assert "a file was thinned" in trace_diff("a", "c").stdout
+
+
+def test_another_tool_is_a_difference_though_it_gives_the_same():
+    for name in "ab":
+        traced(workflow({"n": call(f"t.{name}")}), name, **{name: lambda: 0})
+    assert differences() == [("value", "n@0", "tool", "t.a", "t.b")]
 
 
 def test_a_damaged_value_is_refused_by_the_name_of_its_file():

@@ -75,11 +75,15 @@ def view(page, serve):
 def demo_runs(tmp_path_factory):
     """The demo twice on one seed: `good`, and `slipped`, where the first object is knocked out of the hand."""
     folder = tmp_path_factory.mktemp("demo")
+    graph = shutil.copytree(example("pack-bin"), tmp_path_factory.mktemp("graph") / "pack-bin")
+    # Checked at every exit, the slip fails a checkpoint.
+    checks = graph / "checkpoints/grasp.py"
+    checks.write_text(checks.read_text().replace('exits=["held"],', ""))
     for name in "good", "slipped":
         with gap.connector.sim("tabletop", seed=0) as sim:
             if name == "slipped":
                 knock_out_once(sim)
-            assert gap.execute(example("pack-bin"), sim, trace_dir=folder / name).success
+            assert gap.execute(graph, sim, trace_dir=folder / name).success
     return folder
 
 

@@ -11,10 +11,23 @@ import pytest
 
 import gap
 from gap_robot_connector import example
-from tests.gap_trace.helpers import SAMPLES
+from tests.gap_trace.helpers import SAMPLES, counting_to, loop, one_node
 from tests.gap_trace.test_diff import as_gap_writes_it
 from tests.gap_viz.helpers import MARKUP, camera, looping, returning, traced
-from tests.graphs import ABORT, WAIT_S, by, call, cli, router, script, subgraph, use, workflow, write
+from tests.graphs import (
+    ABORT,
+    WAIT_S,
+    by,
+    call,
+    cli,
+    router,
+    script,
+    subgraph,
+    tools_of,
+    use,
+    workflow,
+    write,
+)
 
 expect = pytest.importorskip("playwright.sync_api").expect
 
@@ -251,6 +264,23 @@ def test_a_trace_that_gap_wrote_opens_and_diffs(view):
     expect(node(page, "look, ok")).to_be_attached()
     page = view("a", "b")
     expect(page.locator(".trail")).to_contain_text('output.go A"stop"B"nan"')
+
+
+def test_a_comparison_says_what_it_could_not_compare(view):
+    for name in "ab":
+        traced(one_node(), name, a=lambda: {"x": 1})
+    Path("b/node_data/a/output.json").unlink()
+    page = view("a", "b")
+    expect(page.locator(".trail")).to_have_text("No difference was found, but 1 value could not be compared.")
+    expect(page.locator(".changes")).to_contain_text("outputNot compared: a trace lacks it")
+
+
+def test_a_thinned_picture_says_so(view):
+    count = counting_to(3, depth=lambda count: np.full((20, 20), count + 0.5))
+    gap.execute(loop(), tools=tools_of(a=count), trace_dir="trace", trace_budget_gb=1e-5)
+    page = view("trace", at="#visit=a@0")
+    expect(page.locator(".top")).to_contain_text("Pictures thinned")
+    expect(section(page, "Output")).to_contain_text("it was thinned")
 
 
 def test_in_a_trace_that_gap_wrote_a_closed_subgraph_shows_its_failure_and_an_abort_its_recovery(view):

@@ -1,16 +1,24 @@
-"""Where two recorded values differ."""
+"""Where two recorded values differ, and which of their parts cannot be compared."""
 
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
 import attrs
 
+from gap_core.secrets import REDACTED
+from gap_trace.layout import CLASS_KEY, NOT_RECORDED, way_to
 from gap_trace.model import Asset, Value
+from gap_trace.records import Keys
 
 ABSENT = "<absent>"
+
+_SUMMARY = re.compile(r"<ndarray shape=\(.*>|<bytes len=[1-9]\d*>")
+_CUT = re.compile(r"<nested too deep>|<int bits=\d+>")
+_TYPE_NAME = re.compile(r"<(?!absent>|redacted>)[\w.]+( object at \w+)?>")
 
 
 @attrs.frozen
@@ -20,6 +28,12 @@ class Mismatch:
     a: Any
     b: Any
     remark: str = ""
+    compared: bool = attrs.field(default=True, kw_only=True)
+    """If not, nothing is known of whether they differ, and `remark` says why."""
+
+
+def not_compared(where: str, why: str) -> Mismatch:
+    return Mismatch(where, None, None, why, compared=False)
 
 
 @attrs.frozen
@@ -28,26 +42,60 @@ class Comparer:
     """Numbers agree if they are this close, absolutely or in proportion."""
     ignore: Collection[str] = ()
     """Keys that are left out, at any depth."""
+    older_format: bool = False
+    """Whether GaP or format 1 wrote either value. They name no classes, and keep only the type of most objects."""
 
-    def in_values(self, a: Value, b: Value, where: str) -> Iterator[Mismatch]:
-        yield from self.in_data(a.data, b.data, where)
+    def in_values(self, a: Value | None, b: Value | None, where: str) -> Iterator[Mismatch]:
+        if a is None or b is None:
+            yield not_compared(where, "a trace lacks it")
+            return
+        yield from self.in_data(a, b, where)
         for one, other in self.paired_assets(a, b):
-            if remark := self.remark_on(one, other):
-                place = ".".join(map(str, [where, *(one.at or other.at or ())]))
-                yield Mismatch(place, str(one.file or one.name), str(other.file or other.name), remark)
+            if found := self.in_assets(one, other, _spelled(where, one.at or other.at or ())):
+                yield found
 
-    def in_data(self, a: Any, b: Any, where: str) -> Iterator[Mismatch]:
+    def in_data(self, a: Value, b: Value, where: str) -> Iterator[Mismatch]:
+        """In their JSON alone."""
+        in_assets = {_place_of(one, other) for one, other in self.paired_assets(a, b)}
+        for at, x, y in self._unsettled(a.data, b.data, ()):
+            place = _spelled(where, at)
+            if why := self._why_unknown(x) or self._why_unknown(y):
+                yield not_compared(place, why)
+            elif type(x) is list and type(y) is list:
+                yield Mismatch(place, len(x), len(y), "the length")
+            elif type(x) is not str or x != y:
+                yield Mismatch(place, x, y)
+            elif REDACTED in x:
+                yield not_compared(place, "it holds a secret")
+            elif in_assets.isdisjoint(_asset_places(a, at)):
+                yield not_compared(place, "a trace has only its size")
+
+    def _unsettled(self, a: Any, b: Any, at: Keys) -> Iterator[tuple[Keys, Any, Any]]:
+        """The parts that differ, and those whose text stands for something else."""
         if type(a) is dict and type(b) is dict:
             for key in a | b:
-                if key not in self.ignore:
-                    yield from self.in_data(a.get(key, ABSENT), b.get(key, ABSENT), f"{where}.{key}")
+                if key not in self.ignore and not (key == CLASS_KEY and self.older_format):
+                    yield from self._unsettled(a.get(key, ABSENT), b.get(key, ABSENT), (*at, key))
         elif type(a) is list and type(b) is list:
-            for index, pair in enumerate(zip(a, b, strict=False)):
-                yield from self.in_data(*pair, f"{where}.{index}")
+            for index, (x, y) in enumerate(zip(a, b, strict=False)):
+                yield from self._unsettled(x, y, (*at, index))
             if len(a) != len(b):
-                yield Mismatch(where, len(a), len(b), "the length")
+                yield at, a, b
+        elif type(a) is str:
+            if a != b or REDACTED in a or _SUMMARY.fullmatch(a) or self._why_unknown(a):
+                yield at, a, b
         elif not ((type(a) is type(b) and a == b) or self._are_close(a, b)):
-            yield Mismatch(where, a, b)
+            yield at, a, b
+
+    def _why_unknown(self, part: Any) -> str | None:
+        if type(part) is not str or not part.startswith("<"):
+            return None
+        is_lost = part.startswith(NOT_RECORDED) or _CUT.fullmatch(part)
+        return (
+            f"a trace has only {part}"
+            if is_lost or (self.older_format and _TYPE_NAME.fullmatch(part))
+            else None
+        )
 
     def _are_close(self, a: Any, b: Any) -> bool:
         """Two whole numbers never are: they are counts or ids, which are exact."""
@@ -60,15 +108,23 @@ class Comparer:
             if asset.name in others and not any(key in self.ignore for key in asset.at or ()):
                 yield asset, others[asset.name]
 
-    def remark_on(self, a: Asset, b: Asset) -> str:
-        """How two assets differ, or nothing if they agree."""
+    def in_assets(self, a: Asset, b: Asset, where: str) -> Mismatch | None:
         if a.digest and a.digest == b.digest:
-            return ""
+            return None
         if not (a.file and b.file):
-            return "their checksums differ" if a.digest and b.digest else ""
-        ours, theirs = (each if type(each) is dict else {"": each} for each in (a.load(), b.load()))
-        remarks = (self._arrays(ours.get(part), theirs.get(part), part) for part in ours | theirs)
-        return next(filter(None, remarks), "")
+            if not (a.digest and b.digest):
+                return not_compared(where, "a trace lacks its file")
+            remark = "their checksums differ" + (", and a file was thinned" if a.thinned or b.thinned else "")
+        elif a.kind == "bytes":
+            # Their files may look alike, as secrets are taken out of those.
+            if not (a.digest and b.digest) and a.load() == b.load():
+                return None
+            remark = "the bytes differ"
+        else:
+            ours, theirs = (each if type(each) is dict else {"": each} for each in (a.load(), b.load()))
+            remarks = (self._arrays(ours.get(part), theirs.get(part), part) for part in ours | theirs)
+            remark = next(filter(None, remarks), "")
+        return Mismatch(where, str(a.file or a.name), str(b.file or b.name), remark) if remark else None
 
     def _arrays(self, a: Any, b: Any, part: str) -> str:
         import numpy as np
@@ -88,3 +144,20 @@ class Comparer:
             gaps = np.abs(a[differing] * 1.0 - b[differing])
             remark += f", by up to {np.fmax.reduce(gaps):.4g}"
         return remark
+
+
+def _spelled(where: str, at: Keys) -> str:
+    return ".".join(map(str, [where, *at]))
+
+
+def _place_of(a: Asset, b: Asset) -> Keys | str:
+    """Their keys, or else the middle of their name: GaP tells in no other way where an asset is."""
+    at = b.at if a.at is None else a.at
+    return a.name.partition("_")[2].rpartition("_")[0] if at is None else at
+
+
+def _asset_places(value: Value, at: Keys) -> Iterator[Keys | str]:
+    """Where the asset of the array at `at` would be: there, or at the cloud that it is a part of."""
+    for place in (at, at[:-1]) if at and at[-1] in ("points", "colors") else (at,):
+        yield place
+        yield "_".join(way_to(value.data, place))

@@ -19,6 +19,9 @@ def read_asset(file: Path) -> Any:
     try:
         if file.suffix == ".png":
             return _read_image(file)
+        if file.suffix == ".bin":
+            _check_size(file, file.stat().st_size)
+            return file.read_bytes()
         if file.suffix == ".npz":
             with zipfile.ZipFile(file) as archive:
                 _check_size(file, sum(_claimed_bytes(archive.open(name)) for name in archive.namelist()))
@@ -28,7 +31,7 @@ def read_asset(file: Path) -> Any:
         return np.load(file, allow_pickle=False)
     except BadInput:
         raise
-    except Exception as fault:  # Each of the three decoders has errors of its own.
+    except Exception as fault:  # Each of the decoders has errors of its own.
         raise BadInput(f"{file} is damaged ({describe(fault):.200}).") from fault
 
 

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import attrs
 
 from gap_core.errors import BadInput
-from gap_trace.compare import ABSENT, Comparer, Mismatch
+from gap_trace.compare import ABSENT, Comparer, Mismatch, not_compared
 from gap_trace.foreign import UNTRACKED_TYPES
-from gap_trace.layout import NOT_RECORDED
-from gap_trace.model import Call, Node, Route, Slot, Value, Visit
+from gap_trace.layout import NODE_DATA
+from gap_trace.model import Call, Node, Route, Slot, Visit
 from gap_trace.reader import Trace
 
-__all__ = ["Comparer", "Difference", "Pair", "TimeChange", "TraceDiff", "diff_traces"]
+__all__ = ["Comparer", "Difference", "NotCompared", "Pair", "TimeChange", "TraceDiff", "diff_traces"]
 
 _Timed = tuple[float, Mismatch]
 _Slots = dict[str, Slot]
@@ -55,6 +55,15 @@ class Difference:
 
 
 @attrs.frozen
+class NotCompared:
+    """A value of which it is not known whether it differs."""
+
+    address: str | None
+    where: str
+    why: str
+
+
+@attrs.frozen
 class TimeChange:
     node: str
     a_s: float
@@ -69,12 +78,25 @@ class TraceDiff:
     """Each node's time over all its visits, the largest change first. Time alone is no difference."""
     pairs: list[Pair]
     matched_nodes: int
-    missing_values: int
-    """How many values could not be compared, as one of the traces has lost them."""
+    not_compared: list[NotCompared] = attrs.field(factory=list)
+    """Those that were met on the way to the first value that differs."""
+    has_streams: bool = False
+    """Whether there are streams, whose values follow the clock and are left out."""
+    has_values: bool = True
+    """If not, only routes and statuses were compared."""
+
+    @property
+    def missing_values(self) -> int:
+        return len(self.not_compared)
 
     @property
     def agree(self) -> bool:
-        return not self.differences
+        """Whether nothing differs, and nothing was left that could not be compared."""
+        return not (self.differences or self.not_compared)
+
+
+def comparer_for(a: Trace, b: Trace, comparer: Comparer) -> Comparer:
+    return attrs.evolve(comparer, older_format=min(a.format_version or 0, b.format_version or 0) < 2)
 
 
 def diff_traces(a: Trace, b: Trace, comparer: Comparer | None = Comparer()) -> TraceDiff:  # noqa: B008 - frozen
@@ -85,14 +107,18 @@ def diff_traces(a: Trace, b: Trace, comparer: Comparer | None = Comparer()) -> T
     timed_pairs = list(_pair_up(a, b))
     found = [(at, each) for at, pair in timed_pairs for each in _in_course(pair, a, b)]
     pairs = [pair for _, pair in timed_pairs]
-    search = _ValueSearch(a, b, comparer) if comparer else None
+    if not any(trace.format_version or (trace.folder / NODE_DATA).exists() for trace in (a, b)):
+        comparer = None  # Two bare JSON files of GaP's, which has only ever compared their statuses.
+    search = _ValueSearch(a, b, comparer_for(a, b, comparer)) if comparer else None
     if search and (value := search.first(pairs)):
         found.insert(0, value)
     differences = [each for _, each in sorted(found, key=lambda timed: timed[0])]
     differences += _in_the_whole(a, b, {each.node for each in differences if each.kind != "value"})
     changes = [TimeChange(name, _time_s(a.nodes[name]), _time_s(b.nodes[name])) for name in shared]
     changes = sorted((c for c in changes if c.a_s and c.b_s), key=lambda c: -abs(c.b_s - c.a_s))
-    return TraceDiff(differences, changes, pairs, len(shared), search.missing if search else 0)
+    if search is None:
+        return TraceDiff(differences, changes, pairs, len(shared), has_values=False)
+    return TraceDiff(differences, changes, pairs, len(shared), search.not_compared, search.has_streams)
 
 
 def _are_mixed(a: Trace, b: Trace) -> bool:
@@ -189,7 +215,12 @@ class _ValueSearch:
     def __init__(self, a: Trace, b: Trace, comparer: Comparer) -> None:
         self._a, self._b, self._comparer = a, b, comparer
         self._mixed = _are_mixed(a, b)
-        self.missing = 0
+        self.has_streams = False
+        self.not_compared = [
+            NotCompared(None, f"trace {side}", f"it is incomplete: {trace.outcome.trace_error}")
+            for side, trace in (("A", a), ("B", b))
+            if trace.outcome and trace.outcome.trace_error
+        ]
 
     def first(self, pairs: list[Pair]) -> tuple[float, Difference] | None:
         first: tuple[float, Difference] | None = None
@@ -198,7 +229,7 @@ class _ValueSearch:
                 continue
             if first and first[0] < one.started_at:
                 break
-            at, found = next(self._in_visit(one, other), (0, None))
+            at, found = next(self._differing(one, other), (0, None))
             if found and (first is None or at < first[0]):
                 first = (
                     at,
@@ -206,15 +237,27 @@ class _ValueSearch:
                 )
         return first
 
+    def _differing(self, one: Visit, other: Visit) -> Iterator[_Timed]:
+        for at, found in self._in_visit(one, other):
+            if found.compared:
+                yield at, found
+            else:
+                self.not_compared.append(NotCompared(one.address, found.where, found.remark))
+
     def _in_visit(self, one: Visit, other: Visit) -> Iterator[_Timed]:
         """What a visit got, asked and gave, in the order that it happened."""
         in_a, in_b = self._a.slots(one), self._b.slots(other)
+        self.has_streams |= one.detached or other.detached or "reads.0" in in_a or "reads.0" in in_b
         yield from self._in_slots(in_a.get("inputs"), in_b.get("inputs"), "inputs")
+        if "request" in in_a and "request" in in_b:
+            x, y = in_a["request"], in_b["request"]
+            yield from _in_texts(x.at, x.event["detail"].get("tool"), y.event["detail"].get("tool"), "tool")
         if one.detached or other.detached:
             return  # How far a stream gets depends on the clock.
         made_calls = "calls.0.request" in in_a or "calls.0.request" in in_b
-        # GaP overwrites the calls of a loop.
-        if made_calls and not (self._mixed and len(self._a.nodes[one.node].visits) > 1):
+        if made_calls and self._mixed and len(self._a.nodes[one.node].visits) > 1:
+            yield one.started_at, not_compared("calls", "GaP overwrites the calls of a loop")
+        elif made_calls:
             yield from self._in_calls(one, in_a, other, in_b)
         yield from self._in_slots(in_a.get("output"), in_b.get("output"), "output")
         if one.error and other.error and not self._mixed:
@@ -250,17 +293,15 @@ class _ValueSearch:
         if x is None or y is None:
             return
         a, b = self._a.value(x), self._b.value(y)
-        if a and b and not (_was_lost(a) or _was_lost(b)):
-            for found in self._comparer.in_values(a, b, where):
-                yield x.at, found
-        elif self._a.format_version and self._b.format_version:  # GaP leaves out many as a rule.
-            self.missing += 1
+        # GaP has no event for a value, so it has a slot even where a visit had none.
+        is_foreign = None in (self._a.format_version, self._b.format_version)
+        has_none = where != "inputs" and "error" in (x.visit.status, y.visit.status)
+        if is_foreign and not (a and b) and (has_none or self._a.nodes[x.visit.node].type in UNTRACKED_TYPES):
+            return
+        for found in self._comparer.in_values(a, b, where):
+            yield x.at, found
 
 
 def _in_texts(at: float, a: object, b: object, where: str) -> Iterator[_Timed]:
     if str(a) != str(b):
         yield at, Mismatch(where, a and str(a), b and str(b))
-
-
-def _was_lost(value: Value) -> bool:
-    return type(value.data) is str and value.data.startswith(NOT_RECORDED)

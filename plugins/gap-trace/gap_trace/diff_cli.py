@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,8 @@ from gap_core.plugins import Plugins
 from gap_trace.diff import Comparer, Difference, TraceDiff, diff_traces
 from gap_trace.reader import open_trace
 
+_UNDECIDED = 3
+"""The exit status when no difference was found, but some values could not be compared."""
 _MOST_LISTED = 10
 _MOST_TIMES = 5
 _LONGEST_TEXT = 200
@@ -50,7 +53,8 @@ def _trace_diff(
 ) -> None:
     """Show where two runs first differ. Name each by its folder or its dag_trace.json.
 
-    The exit status is 0 if they agree, 1 if they differ, and 2 if they have no node in common.
+    The exit status is 0 if they agree, 1 if they differ, 2 if they have no node in common,
+    and 3 if no difference was found but some values could not be compared.
     """
     comparer = Comparer(checked_number("--tolerance", tolerance), ignore)
     diff = diff_traces(open_trace(a), open_trace(b), comparer if values else None)
@@ -64,7 +68,7 @@ def _trace_diff(
         print_json(_report(a, b, diff))
     elif not quiet:
         _show(diff)
-    sys.exit(0 if diff.agree else FAILED)
+    sys.exit(0 if diff.agree else FAILED if diff.differences else _UNDECIDED)
 
 
 def _report(a: Path, b: Path, diff: TraceDiff) -> dict[str, Any]:
@@ -75,20 +79,33 @@ def _report(a: Path, b: Path, diff: TraceDiff) -> dict[str, Any]:
         "agree": diff.agree,
         "matched_nodes": diff.matched_nodes,
         "missing_values": diff.missing_values,
+        "not_compared": [attrs.asdict(each) for each in diff.not_compared],
+        "has_values": diff.has_values,
+        "has_streams": diff.has_streams,
         "differences": [attrs.asdict(each) for each in diff.differences],
         "time_changes": [attrs.asdict(each) for each in diff.time_changes],
     }
 
 
+def _verdict(diff: TraceDiff) -> tuple[str, str]:
+    if diff.differences:
+        return "The runs differ.", "red"
+    if diff.not_compared:
+        return "No difference was found, but some values could not be compared.", "yellow"
+    if not diff.has_values:
+        return "The runs agree in route and status.", "green"
+    if diff.has_streams:
+        return "The runs agree outside their streams, which are not compared.", "green"
+    return "The runs agree.", "green"
+
+
 def _show(diff: TraceDiff) -> None:
-    verdict, colour = ("agree", "green") if diff.agree else ("differ", "red")
+    verdict, colour = _verdict(diff)
     matched = sum(1 for pair in diff.pairs if all(pair))
     click.echo(
-        click.style(f"The runs {verdict}.", fg=colour, bold=True)
+        click.style(verdict, fg=colour, bold=True)
         + f" Nodes in common: {diff.matched_nodes:,}. Visits in common: {matched:,} of {len(diff.pairs):,}."
     )
-    if diff.missing_values:
-        click.echo(f"Values that were not compared, as a trace lacks them: {diff.missing_values:,}.")
     value = next((each for each in diff.differences if each.kind == "value"), None)
     course = [each for each in diff.differences if each is not value]
     for each in diff.differences:
@@ -97,14 +114,13 @@ def _show(diff: TraceDiff) -> None:
         elif each is course[0]:
             _show_one(f"First difference in course: {each.kind}", each)
     if later := course[1:]:
-        click.echo()
-        rows = [
-            (d.kind, _short(d.address or d.node or ""), _short(d.a, 50), _short(d.b, 50))
-            for d in later[:_MOST_LISTED]
+        rows = [(d.kind, _short(d.address or d.node or ""), _short(d.a, 50), _short(d.b, 50)) for d in later]
+        _show_table(["Then", "At", "A", "B"], rows)
+    if diff.not_compared:
+        unknown = [
+            (_short(each.where), _short(each.address or ""), _short(each.why)) for each in diff.not_compared
         ]
-        print_table(["Then", "At", "A", "B"], rows)
-        if len(later) > _MOST_LISTED:
-            click.echo(f"and {len(later) - _MOST_LISTED:,} more, which --json lists")
+        _show_table(["Not compared", "At", "Why"], unknown)
     if diff.time_changes:
         click.echo()
         print_table(
@@ -119,6 +135,13 @@ def _show(diff: TraceDiff) -> None:
                 for c in diff.time_changes[:_MOST_TIMES]
             ],
         )
+
+
+def _show_table(columns: list[str], rows: Sequence[Sequence[str]]) -> None:
+    click.echo()
+    print_table(columns, rows[:_MOST_LISTED])
+    if len(rows) > _MOST_LISTED:
+        click.echo(f"and {len(rows) - _MOST_LISTED:,} more, which --json lists")
 
 
 def _show_one(title: str, difference: Difference) -> None:

@@ -32,7 +32,10 @@ BLOT = b"\x7f"
 """In the journal, it overwrites each byte of a secret that was learnt late. The JSON has it nowhere else."""
 
 NOT_RECORDED = "<not recorded: "
-"""How the text begins that stands for a value that was lost."""
+"""How the text begins that stands for a value, or a part of one, that could not be recorded."""
+
+CLASS_KEY = "__class__"
+"""The key that names the class of an object, beside its fields."""
 
 VALUE_FILES = {
     "inputs_recorded": ("resolved_inputs.json", "input"),

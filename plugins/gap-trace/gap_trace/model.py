@@ -121,11 +121,11 @@ class Asset:
 
     @property
     def kind(self) -> str:
-        """`rgb`, `mask`, `depth`, `cloud` or `array`."""
+        """`rgb`, `mask`, `depth`, `cloud`, `array` or `bytes`."""
         return self.name.rpartition("_")[2].partition(".")[0]
 
     def load(self) -> Any:
-        """Its array; for a cloud, a dict of `positions` and perhaps `colors`. It may raise `BadInput`."""
+        """Its array or bytes; for a cloud, a dict of `positions` and perhaps `colors`. It may raise `BadInput`."""
         from gap_trace.decoding import read_asset
 
         if self.file is None:

@@ -18,6 +18,7 @@ _VIRIDIS = ("440154", "472d7b", "3b528b", "2c728e", "21918c", "28ae80", "5ec962"
 _LABEL_COLOURS = ("ff9f1a", "56b4e9", "f0e442", "cc79a7", "009e73", "0072b2", "d55e00")
 _MOST_LABELS = 32
 _MOST_POINTS, _MOST_COMPACT_POINTS = 60_000, 8_000
+_MOST_BYTES_SHOWN = 200
 _LONGEST_SIDE = 4096
 
 Picture = dict[str, Any]
@@ -132,6 +133,14 @@ def _array(array: NDArray[Any], compact: bool) -> Picture:
     return {"text": text[:4000], "note": f"{array.dtype} {array.shape}"}
 
 
+def _bytes(content: bytes, compact: bool) -> Picture:
+    shown = repr(content[:_MOST_BYTES_SHOWN])
+    return {
+        "text": shown if len(content) <= _MOST_BYTES_SHOWN else f"{shown}...",
+        "note": f"{len(content):,} bytes",
+    }
+
+
 def _table_or_depth(array: NDArray[Any], compact: bool) -> Picture:
     """Every large 2-D array of floats is stored as depth, bare N x 3 points and trajectories included."""
     if array.shape[1] == 3:
@@ -144,4 +153,5 @@ _DRAWERS: dict[str, Callable[[Any, bool], Picture]] = {
     "mask": _mask,
     "depth": _table_or_depth,
     "cloud": _cloud,
+    "bytes": _bytes,
 }

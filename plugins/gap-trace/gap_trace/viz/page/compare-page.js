@@ -85,7 +85,7 @@ class ComparePage {
   }
 
   #take(runs, diff) {
-    Object.assign(this, { runs, isWithin: diff.isWithin });
+    Object.assign(this, { runs, verdict: verdictOn(diff) });
     const visitsOf = (ids) => ids.map((id, side) => runs[side].byId.get(id) ?? null);
     this.pairs = interleaved(
       diff.pairs.map(visitsOf).filter((pair) => pair.some(Boolean)),
@@ -151,10 +151,8 @@ class ComparePage {
     this.trail =
       items.length > 0 &&
       trail({ items, at: here, noun: "Difference", describe: describeDifference, pick, toneOf: () => "warn" });
-    const agree = this.isWithin
-      ? "These two visits of one run agree in route and status."
-      : "The runs agree in route, status and values.";
-    fill(this.#strip, this.trail ? this.trail.element : h("div.trail.ok", { role: "status" }, h("strong", agree)));
+    const [tone, verdict] = this.verdict;
+    fill(this.#strip, this.trail ? this.trail.element : h(`div.trail.${tone}`, { role: "status" }, h("strong", verdict)));
   }
 
   #showValues(changes, reports) {
@@ -206,6 +204,14 @@ class ComparePage {
 }
 
 const sideBadge = (side) => h("span.badge", SIDES[side]);
+
+/** The tone and the words for a comparison that found no difference. */
+function verdictOn({ isWithin, not_compared, has_values, has_streams }) {
+  if (isWithin) return ["ok", "These two visits of one run agree in route and status."];
+  if (!has_values) return ["ok", "The runs agree in route and status. They hold no values."];
+  if (not_compared) return ["warn", `No difference was found, but ${count(not_compared, "value")} could not be compared.`];
+  return ["ok", `The runs agree in route, status and values${has_streams ? ". Streams are not compared" : ""}.`];
+}
 
 /** Two visits of one run, in the form of the server's answer for two runs. Their subgraphs' steps are paired too. */
 function diffWithin(visits) {
@@ -267,7 +273,8 @@ function changeTable({ changes, partial, fault }) {
   if (fault) return h("p.faint", fault);
   if (!changes.length)
     return h("p.faint", `Their inputs, outputs and ${partial ? "first " : ""}calls have the same values.`);
-  const row = ({ where, a, b, remark }) => {
+  const row = ({ where, a, b, remark, compared }) => {
+    if (!compared) return h("div.tr", h("code", where), h("span.wide.faint", `Not compared: ${remark}`));
     const gap = typeof a === "number" && typeof b === "number" && `${b > a ? "+" : ""}${rounded(b - a)}`;
     const cell = (value) => h("span", value === "<absent>" ? h("span.faint", "absent") : inline(value, 7));
     return h("div.tr", h("code", where), remark ? h("span.wide", remark) : [cell(a), cell(b), h("span.faint", gap)]);
