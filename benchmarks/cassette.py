@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 import gap
+import gap_codec as codec
 from benchmarks.timing import Row, race, scaled
-from gap_core import codec
 from gap_core.tools import tool
 from gap_robot_connector import example
 

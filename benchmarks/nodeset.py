@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 import gap
-from gap_core.codec import decode, encode, pack, unpack
+from gap_codec import decode, encode, pack, unpack
 from gap_core.tools import tool
 
 _RANDOM = np.random.default_rng(0)

@@ -5,9 +5,8 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from gap_core import __version__
-from gap_core.context import NodeContext
-from gap_core.executor import WorkflowExecutor, execute, validate
-from gap_core.run import ExecutionResult
+from gap_core.api import WorkflowExecutor, execute, validate
+from gap_core.context import ExecutionResult, NodeContext
 
 if TYPE_CHECKING:
     from gap import connector, errors, types

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING
 
 import attrs
 
+from gap_core._plugins.tables import Plugins
+
 if TYPE_CHECKING:
     import click
 
-    from gap_core.plugins import Plugins
+__all__ = ["Command", "Example"]
 
 
 @attrs.frozen

@@ -1,184 +1,283 @@
-"""Where code stands in a run, and the moves that it can make from there."""
+"""Where code stands in a run, and what it can do from there. The engine implements the abstract methods."""
 
 from __future__ import annotations
 
 import logging
 import threading
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+import weakref
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from gap_core.cancel import CancelToken
-from gap_core.errors import NODE_FAULTS, NodeExecutionError, PipelineError, TaskCancelled
-from gap_core.findings import suggest
-from gap_core.workers import Batch
+import attrs
+
+from gap_core.errors import NodeExecutionError, TaskCancelled
+from gap_core.model import Node
+from gap_core.values.secrets import Secrets
 
 if TYPE_CHECKING:
-    from gap_core.model import Node
-    from gap_core.run import Run
-    from gap_core.scheduler import Plan
+    from gap_core.events import Event, Sink
+    from gap_core.extensions import Setup
+
+__all__ = [
+    "Branch",
+    "Call",
+    "CancelToken",
+    "ExecutionResult",
+    "Frame",
+    "Live",
+    "NodeContext",
+    "Run",
+    "current_run",
+]
 
 logger = logging.getLogger("gap")
 _T = TypeVar("_T")
 
+Call = Callable[["NodeContext", dict[str, Any]], Any]
+"""A tool's call or a node's visit: `call(ctx, arguments)` gives the result. Layers wrap these."""
 
-class _Kept(NamedTuple):
-    name: str
-    token: CancelToken
-    done: threading.Event
+LONGEST_WAIT_S = threading.TIMEOUT_MAX / 2
+"""Stands for any longer time, such as `math.inf`, which a lock would refuse."""
+
+current_frame: ContextVar[Frame | None] = ContextVar("gap_frame", default=None)
+
+
+def current_run() -> Run | None:
+    """The run that this code is a part of, on whichever of its threads."""
+    frame = current_frame.get()
+    return frame.run if frame else None
+
+
+class CancelToken:
+    """Set once, from any thread, alone or with its parent. Long loops call `raise_if_set` on each turn."""
+
+    def __init__(self, parent: CancelToken | None = None) -> None:
+        self.reason: str | None = None
+        self._callbacks: dict[object, Callable[[], object]] = {}
+        self._children: dict[weakref.ref[CancelToken], None] = {}
+        if parent:
+            self._parent = parent  # A token in between must live for as long as this one does.
+            parent._children[weakref.ref(self, parent._children.pop)] = None
+            self.reason = self.reason or parent.reason
+
+    def is_set(self) -> bool:
+        return self.reason is not None
+
+    def raise_if_set(self) -> None:
+        if self.reason is not None:
+            raise TaskCancelled(self.reason)
+
+    def cancel(self, reason: str = "The task was cancelled.") -> None:
+        """Set this token and those below it, and then call their callbacks. The first reason is kept."""
+        tokens = [self]
+        for token in tokens:  # It grows as it is read.
+            if token.reason is None:
+                token.reason = reason
+            tokens += filter(None, [child() for child in token._children.copy()])
+        for token in tokens:
+            for key in token._callbacks.copy():
+                token._fire(key)
+
+    def wait(self, timeout_s: float | None = None) -> bool:
+        """Sleep until the token is set or the time is up, and say whether it is set."""
+        woken = threading.Event()
+        with self.on_cancel(woken.set):
+            return woken.wait(timeout_s and min(timeout_s, LONGEST_WAIT_S))
+
+    @contextmanager
+    def on_cancel(self, callback: Callable[[], object]) -> Iterator[None]:
+        """Call `callback` once if the token is set before or during the block. It must not block."""
+        key = object()
+        try:
+            self.add_callback(callback, key)
+            yield
+        finally:
+            self._callbacks.pop(key, None)
+
+    def add_callback(self, callback: Callable[[], object], key: object = None) -> None:
+        """As `on_cancel`, for as long as the token lives."""
+        self._callbacks[key := key or callback] = callback
+        if self.reason is not None:
+            self._fire(key)
+
+    @contextmanager
+    def child(self) -> Iterator[CancelToken]:
+        """A token that can be set alone, and that this one sets too."""
+        yield CancelToken(self)
+
+    def _fire(self, key: object) -> None:
+        # pop is atomic, so that of two racing threads only one gets the callback.
+        if callback := self._callbacks.pop(key, None):
+            try:
+                callback()
+            except Exception:
+                logger.exception("A cancellation callback failed")
+
+
+@attrs.define(eq=False)
+class ExecutionResult:
+    success: bool = False
+    exit_status: str | None = None
+    """The status of the end node, if one was reached."""
+    outputs: dict[str, Any] = attrs.field(factory=dict)
+    """Each subgraph's bound outputs, and the result of each top-level tool, script or router node."""
+    trace_path: Path | None = None
+    checkpoint_results: list[Any] = attrs.field(factory=list)
+    error: BaseException | None = None
+    caught_errors: list[NodeExecutionError] = attrs.field(factory=list)
+    """The failures that `on_error` routed, and those of recovery calls: the last 1,000."""
+    duration_s: float = 0.0
+    trace_error: str | None = None
+    """Why the trace is incomplete, if it is. That never fails a run."""
+
+
+class Live:
+    """An output or input that keeps changing. References read through it."""
+
+    @abstractmethod
+    def newest(self, frame: Frame) -> Any:
+        """The value that a reference goes on into. It may block, but must honour `frame.cancel_token`."""
+
+    def whole(self, frame: Frame) -> Any:
+        """What a reference that ends here gives."""
+        return self.newest(frame)
+
+    def close(self) -> None:
+        """A new pass of a loop has cleared this output."""
 
 
 class Frame:
-    """A place in a run: a scope, a branch of one, or a node's visit. Node kinds work through these moves."""
+    """A place in a run: the run itself, a scope, a branch, or a node's visit."""
 
     run: Run
     parent: Frame | None
-    outputs: dict[str, Any]
-    """What references made here can read: the scope's node outputs, and its inputs under `in`."""
     cancel_token: CancelToken
-    visits: dict[str, int]
     state: dict[Any, Any]
     """For plugins to keep what lives as long as this frame."""
+    outputs: dict[str, Any]
+    """What references made here can read: the scope's node outputs, and its inputs under `in`."""
     catches = False
-    """Whether a node's failure below here is handled, rather than ending the run."""
-    publisher: Callable[[Any], None] | None = None
-    """Receives what the nodes that are visited from this frame publish."""
-    detached = False
-    """Whether this lies inside a kept task, whose timing no super-step governs."""
+    """Whether a node's failure in here is handled, rather than stopping the run."""
 
     @property
-    def scope(self) -> Scope:
-        frame: Any = self
-        while not isinstance(frame, Scope):
-            frame = frame.parent
-        return frame
+    @abstractmethod
+    def scope(self) -> Frame:
+        """The top level, or the visit of a subgraph, that this lies in."""
 
     @property
     def address(self) -> str:
         """Names this place the same way on every run, whatever the threads do: `grasp@2/close@0`."""
         return self.parent.address if self.parent else ""
 
-    def branch(self, cancel_token: CancelToken | None = None, *, catches: bool = False) -> Frame:
-        """The same place under another cancel token, or with failures handled by the caller."""
-        frame = Frame()
-        frame.run, frame.parent, frame.outputs, frame.visits = self.run, self, self.outputs, self.visits
-        frame.cancel_token, frame.catches = cancel_token or self.cancel_token, catches
-        frame.detached, frame.state = self.detached, {}
-        return frame
+    @property
+    def detached(self) -> bool:
+        """Whether this lies inside a background task, whose timing no super-step governs."""
+        return self.parent is not None and self.parent.detached
 
+    def lineage(self) -> Iterator[Frame]:
+        """This frame and each that it lies in, on through the runs that started this one."""
+        frame: Frame | None = self
+        while frame:
+            yield frame
+            frame = frame.parent or frame.run.caller
+
+    @abstractmethod
+    def branch(self, cancel_token: CancelToken | None = None, *, catches: bool = False) -> Branch:
+        """A part of the work here that can be cancelled alone, also by setting `cancel_token`.
+
+        `catches` says that the caller handles a node's failure in it, which otherwise stops the run.
+        """
+
+    @abstractmethod
     def run_copy(self, name: str, inputs: Mapping[str, Any] | None = None, copy: int | None = None) -> Any:
-        """Run a node of this scope here and now, with `inputs` over its own. It is traced as `name#copy`."""
-        plan = self.scope.plan
-        if name not in plan.nodes or plan.nodes[name].action.ends_run:
-            runnable = [other for other, node in plan.nodes.items() if not node.action.ends_run]
-            raise PipelineError(
-                f"There is no node {name!r} to run in {plan.place}. {suggest(name, runnable)}"
-            )
-        self.cancel_token.raise_if_set()
-        node = plan.nodes[name]
-        try:
-            return self.run.compiler.copier(node, plan.graph)(self, inputs, copy)
-        except NODE_FAULTS as cause:
-            raise node.failure(self, cause, "" if copy is None else f"#{copy}")  # noqa: B904 - cause is kept
+        """Visit a node of this scope here and now, with `inputs` over its own. It is traced as `name#copy`."""
 
     def side_by_side(self, tasks: Sequence[Callable[[Frame], _T]]) -> list[_T]:
+        """`Branch.gather` in a new branch. A lone task runs on this thread."""
+        return self.branch().gather(tasks) if len(tasks) > 1 else [task(self) for task in tasks]
+
+    @abstractmethod
+    def keep(self, task: Callable[[Branch], object], name: str) -> Branch:
+        """Run `task` in the background until the scope ends, or the branch is closed. Its failure fails the scope."""
+
+    @abstractmethod
+    def contact(
+        self, name: str, function: Callable[..., Any], /, optional: bool = False, **kwargs: Any
+    ) -> Any:
+        """Read the outside world by `function(ctx=self, **kwargs)`, through the layers, as if it were a tool.
+
+        A cassette records the result, which must suit the codec, and a replay never calls the function.
+        An `optional` contact must move nothing. It is made even after a stop, and gives None if not recorded.
+        """
+
+    @abstractmethod
+    def halt_motions(self) -> None:
+        """Halt each motion that began in this frame, and wait until it has. The core does so on a failure."""
+
+
+class Branch(Frame):
+    """Work that can be cancelled, or given a deadline. Parallel steps, Send and streams all run in one."""
+
+    name: str
+    """Like an address, it is the same on every run."""
+    parallel = False
+    """Whether the frames just inside it run at the same time."""
+    expired = False
+    """Whether its deadline has cancelled it."""
+
+    @property
+    @abstractmethod
+    def ctx(self) -> NodeContext:
+        """The context of the visit that made the branch, with the branch's cancel token."""
+
+    @abstractmethod
+    def gather(self, tasks: Sequence[Callable[[Branch], _T]], timeout_s: float | None = None) -> list[_T]:
         """Run tasks on threads, within `max_node_workers`, and return their results in order.
 
-        The first failure cancels the others, and is raised once they have stopped.
+        The first failure cancels the branch, and is raised once the others have returned. After `cancel`, this
+        raises `TaskCancelled` instead. After `timeout_s` it raises `TimeoutError`, even if a task is stuck.
         """
-        if len(tasks) < 2:
-            return [task(self) for task in tasks]
-        with self.cancel_token.child() as token:
 
-            def failed(fault: BaseException) -> None:
-                self.escalate(fault)
-                token.cancel("A node that ran beside this one failed.")
+    @abstractmethod
+    def cancel(self, reason: str, by: str | None = None) -> None:
+        """Cancel all that runs in it. `by` is the address of the visit in it whose result is the cause."""
 
-            batch = Batch(self.run.seats, tasks, self.branch(token), failed)
-            self.run.wait_for(batch.done)
-        for later in batch.errors[1:]:
-            if isinstance(later, Exception):
-                logger.warning("Also: %s", self.run.secrets.scrub(str(later)))
-        if batch.errors:
-            raise batch.errors[0]
-        return batch.results
+    def expire(self) -> None:
+        """Let its deadline pass now. In a replay no clock does so, and the cassette calls this."""
+        self.expired = True
+        self.cancel("Its time is up.")
 
-    def keep(self, task: Callable[[Frame], object], name: str) -> None:
-        """Run `task` on its own thread until the scope ends. Then it is cancelled and given the grace time.
-
-        A failure that it lets out ends the run, unless the scope has already ended.
-        """
-        scope, token, done = self.scope, CancelToken(), threading.Event()
-        frame = self.branch(token, catches=True)
-        frame.detached = True
-
-        def run_task() -> None:
-            try:
-                with scope.cancel_token.on_cancel(lambda: token.cancel(scope.cancel_token.reason or "")):
-                    task(frame)
-            except BaseException as fault:
-                if not (token.is_set() and isinstance(fault, Exception | TaskCancelled)):
-                    self.run.stop(fault)
-
-        scope.kept.append(_Kept(name, token, done))
-        self.run.setup.pool.start(run_task, done.set)
-
-    def escalate(self, fault: BaseException) -> None:
-        """Stop the run now if nothing above will handle `fault`, so that no arm moves while it unwinds."""
-        frame: Frame | None = self
-        while frame and not frame.catches:
-            frame = frame.parent
-        handled = frame is not None and isinstance(fault, NodeExecutionError)
-        if not handled and not isinstance(fault, TaskCancelled):
-            self.run.stop(fault)
-
-
-class Scope(Frame):
-    """One pass through a plan, which `run_scope` makes: the top level, or one visit of a subgraph."""
-
-    def __init__(self, parent: Frame, plan: Plan, inputs: dict[str, Any], catches: bool = False) -> None:
-        self.run = parent.run
-        self.parent = parent
-        self.outputs = {"in": inputs}
-        self.cancel_token = parent.cancel_token
-        self.detached = parent.detached
-        self.visits, self.state = {}, {}
-        self.plan = plan
-        self.catches = catches
-        self.kept: list[_Kept] = []
-
-    def end_kept(self) -> None:
-        for task in self.kept:
-            task.token.cancel("Its scope has ended.")
-        for name in self.run.wait_out({task.name: task.done for task in self.kept}):
-            logger.warning("%r did not stop within the grace time. It can call no more tools.", name)
+    @abstractmethod
+    def close(self) -> None:
+        """Cancel it. A background task is given the grace time to return."""
 
 
 class NodeContext(Frame):
     """What a script or a tool gets as `ctx`. There is one for each visit of a node."""
 
+    parent: Frame
+    node: Node
+    copy: int | None
+    """Its index, if it runs as a copy."""
+    visit: int
+    """How many times this node ran before in this scope."""
     in_recovery = False
     """Whether this is an end node, making its recovery calls."""
+    publisher: Callable[[Any], None] | None = None
+    """Receives what it publishes."""
 
-    def __init__(self, parent: Frame, node: Node, copy: int | None = None) -> None:
-        self.run = parent.run
-        self.parent: Frame = parent
-        self.outputs = parent.outputs
-        self.cancel_token = parent.cancel_token
-        self.detached = parent.detached
-        self.visits, self.state = {}, {}
-        self.node = node
-        self.copy = copy
-        self._label = label = node.name if copy is None else f"{node.name}#{copy}"
-        self.visit = parent.visits[label] = parent.visits.get(label, -1) + 1
-        """How many times this node ran before in this scope."""
+    @property
+    def node_id(self) -> str:
+        """The node's name in traces: `close`, `grasp_sg.close` or `score#3`."""
+        return self.node.id if self.copy is None else f"{self.node.id}#{self.copy}"
 
+    @abstractmethod
     def tool(self, name: str, /, **kwargs: Any) -> Any:
         """Call a tool by name, through the trace, the guards and any cassette."""
-        run = self.run
-        # A stop reaches the run's token first, and this visit's later.
-        if run.cancel_token.reason is not None:
-            run.cancel_token.raise_if_set()
-        return run.setup.dispatcher[name](self, kwargs)
 
     def sleep(self, seconds: float) -> None:
         """Wait for the outside world. A stop cuts the wait short and raises, and a replay does not wait at all."""
@@ -188,44 +287,87 @@ class NodeContext(Frame):
 
     def publish(self, value: Any) -> None:
         """Hand a snapshot to the readers of this streaming node."""
-        if self.parent.publisher is None:
+        if self.publisher is None:
             raise RuntimeError(f'{self.node_id!r} cannot publish, as it is not marked "streaming": true.')
         self.cancel_token.raise_if_set()
-        self.parent.publisher(value)
+        self.publisher(value)
 
     @property
     def policy_executor(self) -> Any:
         """The cache of clients for policy servers."""
         return self.service("policy_executor")
 
+    @abstractmethod
     def service(self, name: str) -> Any:
         """What a plugin offers to scripts under `name` (see `Setup.services`)."""
-        setup = self.run.setup
-        if name not in setup.services:
-            advice = setup.plugins.absent("service", name) or suggest(name, setup.services)
-            raise PipelineError(f"No plugin gives ctx.{name}. {advice}")
-        return setup.services[name](self)
 
+    @abstractmethod
     def stand_in(self, outputs: Mapping[str, Sequence[Any]]) -> None:
         """Count other nodes as completed, each with the outputs of its copies, once this visit is.
 
-        The run then follows their edges and this node's static ones. The action must set `stands_in`.
+        The run then follows their edges and this node's static ones. The node's kind must have `hands_to`.
         """
-        self.scope.state["stood in", self.node.name] = outputs
 
-    @property
-    def node_id(self) -> str:
-        """The node's name in traces: `close`, `grasp_sg.close` or `score#3`."""
-        return self.node.id if self.copy is None else f"{self.node.id}#{self.copy}"
+    @abstractmethod
+    def take_connector(self) -> None:
+        """Wait until this run holds the connector, as its first call of a connector's tool does."""
 
-    @property
-    def address(self) -> str:
-        return visit_address(self.parent, self._label, self.visit)
+    @abstractmethod
+    def on_halt(self, halt: Callable[[], object]) -> None:
+        """For a tool that returns while its motion goes on. `halt` must end that motion, and wait until it has.
+
+        It is called if this visit, or anything that it lies in, fails or is cancelled. Given again, it moves
+        to the later visit.
+        """
 
     def __repr__(self) -> str:
         return f"<NodeContext {self.address}>"
 
 
-def visit_address(parent: Frame, label: str, visit: int) -> str:
-    above = parent.address
-    return f"{above}/{label}@{visit}" if above else f"{label}@{visit}"
+class Run(Frame):
+    """The root frame. Plugins keep what they need for one run in `state`."""
+
+    setup: Setup
+    inputs: dict[str, Any]
+    result: ExecutionResult
+    secrets: Secrets
+    sinks: tuple[Sink, ...]
+    caller: NodeContext | None
+    """The visit that started it, if it is the child of another run."""
+    halted_by: BaseException | None
+    """What `stop` was given."""
+
+    def shared(self, key: Any, make: Callable[[], _T]) -> _T:
+        """`state[key]`, made on first use. Threads that race all get the same one."""
+        value: _T = self.state[key] if key in self.state else self.state.setdefault(key, make())
+        return value
+
+    @abstractmethod
+    def emit(self, event: Event) -> None: ...
+
+    def failure(self, node_id: str, cause: BaseException) -> NodeExecutionError:
+        """A node's failure, worded with no secret in it."""
+        return NodeExecutionError(node_id, cause, self.secrets.describe(cause))
+
+    @abstractmethod
+    def catch(self, fault: NodeExecutionError) -> None:
+        """List a failure that was handled in the result's `caught_errors`."""
+
+    @abstractmethod
+    def on_finish(self, finisher: Callable[[], object]) -> None:
+        """Call `finisher` as the run ends, the last added first, with `result` filled in.
+
+        If it raises, a run that had not failed fails with that error.
+        """
+
+    @abstractmethod
+    def start_thread(self, job: Callable[[], object], then: Callable[[], object]) -> None:
+        """Run `job` and `then` on a daemon thread, outside `max_node_workers`, with the caller's context variables."""
+
+    @abstractmethod
+    def stop(self, cause: BaseException) -> None:
+        """End the run with `cause`: cancel everything, refuse tool calls and stop the arm. The first cause wins."""
+
+    @abstractmethod
+    def finish(self) -> ExecutionResult:
+        """Settle the result, run the finishers and close the sinks. Call it only to abandon a run that is stuck."""

@@ -4,8 +4,6 @@ A `PipelineError` is an ordinary failure. A `RunHalted` is not an `Exception`, s
 `on_error` nor a script's `except Exception` can swallow it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from gap_core.findings import Finding
@@ -30,6 +28,7 @@ __all__ = [
     "ValidationFailed",
     "VerificationFailed",
     "WorkflowValidationError",
+    "describe",
 ]
 
 
@@ -58,7 +57,7 @@ class VerificationFailed(PipelineError):
 
 
 class StreamUnavailable(PipelineError):
-    """A stream has not produced its first value."""
+    """A stream has no value yet, or only a stale one."""
 
 
 class StepLimitExceeded(PipelineError):
@@ -80,11 +79,21 @@ class ToolError(PipelineError):
 class NodeExecutionError(PipelineError):
     """A node raised `cause`. The message holds no secret that the run knew of."""
 
+    address = ""
+    """The address of the visit that failed."""
+
     def __init__(self, node_id: str, cause: BaseException, detail: str | None = None) -> None:
         self.node_id = node_id
         self.cause = self.__cause__ = cause
         self.detail = describe(cause) if detail is None else detail
         super().__init__(node_id, cause, self.detail)
+
+    @property
+    def declared(self) -> bool:
+        """Whether the node reported a failure of its task, rather than crashing."""
+        if isinstance(self.cause, NodeExecutionError):
+            return self.cause.declared
+        return isinstance(self.cause, PerceptionFailed | PlanningFailed | GraspFailed | ValidationFailed)
 
     def __str__(self) -> str:
         return f"Node {self.node_id!r} failed: {self.detail}"

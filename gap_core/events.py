@@ -7,37 +7,57 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import attrs
 
+from gap_core.model import Node
 from gap_core.options import Option
 
 if TYPE_CHECKING:
-    from gap_core.context import NodeContext
+    from gap_core.context import Branch, ExecutionResult, NodeContext, Run
     from gap_core.extensions import Setup
-    from gap_core.model import Node
-    from gap_core.run import ExecutionResult, Run
 
-# Events are not frozen, as a frozen class is three times as slow to make, and a visit makes five events.
+__all__ = [
+    "BranchCancelled",
+    "BranchStarted",
+    "CallFinished",
+    "CallStarted",
+    "Event",
+    "InputsResolved",
+    "NodeFinished",
+    "NodeStarted",
+    "Note",
+    "RouteTaken",
+    "Sink",
+    "StreamRead",
+    "TraceSink",
+]
+
+
+class Event:
+    """A sink should ignore the kinds of event that it does not know."""
 
 
 @attrs.define(eq=False)
-class NodeStarted:
+class NodeStarted(Event):
     ctx: NodeContext
 
 
 @attrs.define(eq=False)
-class InputsResolved:
+class InputsResolved(Event):
+    """The values are those that the references read. The node gets copies of them."""
+
     ctx: NodeContext
     inputs: dict[str, Any]
 
 
 @attrs.define(eq=False)
-class NodeFinished:
+class NodeFinished(Event):
     ctx: NodeContext
     output: Any
+    """With an `error` this is None, unless the node returned after it had been cancelled."""
     error: BaseException | None
 
 
 @attrs.define(eq=False)
-class CallStarted:
+class CallStarted(Event):
     ctx: NodeContext
     tool: str
     request: dict[str, Any]
@@ -46,14 +66,14 @@ class CallStarted:
 
 
 @attrs.define(eq=False)
-class CallFinished:
+class CallFinished(Event):
     call: CallStarted
     response: Any
     error: BaseException | None
 
 
 @attrs.define(eq=False)
-class RouteTaken:
+class RouteTaken(Event):
     """A conditional edge was looked up, for the visit at `address`. With no `target` the run fails."""
 
     node: Node
@@ -64,7 +84,7 @@ class RouteTaken:
 
 
 @attrs.define(eq=False)
-class StreamRead:
+class StreamRead(Event):
     ctx: NodeContext
     stream: str
     seq: int
@@ -74,7 +94,7 @@ class StreamRead:
 
 
 @attrs.define(eq=False)
-class Note:
+class Note(Event):
     """Anything else for the trace, about a visit or the whole run: a checkpoint's result, a server's output."""
 
     ctx: NodeContext | None
@@ -82,9 +102,18 @@ class Note:
     data: dict[str, Any]
 
 
-Event = (
-    NodeStarted | InputsResolved | NodeFinished | CallStarted | CallFinished | RouteTaken | StreamRead | Note
-)
+@attrs.define(eq=False)
+class BranchStarted(Event):
+    branch: Branch
+
+
+@attrs.define(eq=False)
+class BranchCancelled(Event):
+    """Sent just before its token is set. The branches inside it are cancelled with it, and send nothing."""
+
+    branch: Branch
+    by: str | None
+    """The address of the visit whose failure or result cancels it. None for a deadline, or any cause outside it."""
 
 
 class Sink(Protocol):

@@ -4,33 +4,30 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import attrs
 
-from gap_core import hints
-from gap_core.cancel import LONGEST_WAIT_S
+from gap_core._calls.registry import Registry
+from gap_core._calls.scripts import Scripts
+from gap_core._graph.flow import Flow
+from gap_core._plugins import hints
+from gap_core._plugins.tables import Plugins, blame
 from gap_core.connector import Connector
-from gap_core.dispatch import Dispatcher, Layer
-from gap_core.errors import BadInput, PipelineError, describe
+from gap_core.context import LONGEST_WAIT_S, Call, NodeContext, Run
+from gap_core.errors import BadInput
+from gap_core.events import Sink, TraceSink
 from gap_core.findings import suggest
-from gap_core.flow import Flow
+from gap_core.kinds import NodeKind, NodeWrapper
+from gap_core.model import Graph, Node, Workflow
 from gap_core.options import Option, checked_number, number_from_env
-from gap_core.registry import Registry
-from gap_core.scripts import Scripts
-from gap_core.secrets import Secrets
-from gap_core.workers import Pool
+from gap_core.tools import Tool
+from gap_core.values.secrets import Secrets
 
-if TYPE_CHECKING:
-    from gap_core.context import NodeContext
-    from gap_core.events import Sink
-    from gap_core.kinds import NodeKind, NodeWrapper
-    from gap_core.model import Graph, Node, Workflow
-    from gap_core.plugins import Plugins
-    from gap_core.run import Run
+__all__ = ["Extension", "Setup"]
 
 _T = TypeVar("_T")
 
@@ -42,7 +39,28 @@ class Extension:
     """Called once for each executor, and by `gap validate`, before validation. It may raise `BadInput`."""
     options: tuple[Option, ...] = ()
     order: int = 50
-    """Lower attaches earlier, so its layer lies further out. Guards are at 20, cassettes at 80."""
+    """Lower attaches earlier, and its layers lie further out. Guards are at 20, cassettes at 80."""
+
+
+class Ordered(Generic[_T]):
+    """What extensions register, sorted by order and then by when it was added."""
+
+    def __init__(self) -> None:
+        self.entries: list[tuple[int, _T]] = []
+        self.default_order: int | None = None
+
+    def append(self, item: _T, order: int | None = None) -> None:
+        """`order` is by default that of the extension that is attaching."""
+        if self.default_order is None:
+            raise RuntimeError("A setup can be changed only from an extension's `attach`.")
+        self.entries.append((self.default_order if order is None else order, item))
+        self.entries.sort(key=lambda entry: entry[0])
+
+    def __iter__(self) -> Iterator[_T]:
+        return (item for _, item in self.entries)
+
+    def __len__(self) -> int:
+        return len(self.entries)
 
 
 class Setup:
@@ -55,67 +73,77 @@ class Setup:
         connector: Connector | None,
         given: Mapping[str, Any],
         entry: str,
+        parent: Setup | None = None,
     ) -> None:
         self.workflow = workflow
         self.plugins = plugins
+        self.kinds = plugins.table(NodeKind)
         self.options = _resolve_options(plugins, given, entry)
         """Every plugin's options, with their defaults."""
         self.given = {name for name, value in given.items() if value is not None}
         """The names of the options that the user set."""
         self.entry = entry
         """How the user came in: `"executor"`, `"execute"`, `"cli"`, or `"validate"` when nothing will run."""
-        self.offline = any(
+        self.offline: bool = bool(parent and parent.offline) or any(
             option.offline and self.options[option.name] for option in plugins.options.records()
         )
         """Whether nothing outside may be reached, as in a replay. There is then no connector."""
-        self.connector = None if self.offline else connector
-        self.tools = Registry(plugins)
-        self.scripts = Scripts(workflow.folder or Path.cwd())
+        inherited = parent.connector if parent else None
+        self.connector: Connector | None = None if self.offline else connector or inherited
+        self.tools: Registry = Registry(plugins, parent.tools if parent and parent.offline else None)
+        self.scripts = Scripts(workflow.folder or Path.cwd(), workflow.name)
         self.script_finders: list[Callable[[str, Graph], Any | None]] = []
         """Each is asked for the module of a script, given its path and scope, before the workflow's folder is."""
-        self.layers: list[Layer] = []
-        """Layers around tool calls, outermost first."""
-        self.starters: list[Callable[[Run], object]] = []
+        self.tool_files: list[Path] = []
+        """The Python files whose tools another process gives, or would if the run were not offline."""
+        self.layers = Ordered[Callable[[Tool, Call], Call]]()
+        """Each wraps the calls of a tool, or returns the call as it is. The first lies outermost."""
+        self.visit_layers = Ordered[Callable[[Node, Call], Call]]()
+        """The same for the visits of a node. They are given its inputs, and it gets a copy of what they pass on."""
+        self.starters = Ordered[Callable[[Run], object]]()
         """Called as each run begins. One may raise `BadInput` to refuse it, and use `run.on_finish`."""
+        self.sink_openers = Ordered[Callable[[Run], Sink]]()
+        """Called after the starters. With none, no event is made."""
         self.provided_inputs: dict[str, str] = {}
         """The name and type name of each `in.*` value that a starter puts in `run.inputs`."""
         self.services: dict[str, Callable[[NodeContext], Any]] = {}
         """What `ctx.service(name)` gives."""
         self.shared: dict[Any, Any] = {}
         """For a plugin to hand things from its extension to its node kinds, or to plugins that depend on it."""
-        self.addresses_visits = False
-        """Set it if `ctx.address` must tell every visit apart, also when nothing is traced."""
         self.cleanup = ExitStack()
         """Closed with the executor."""
-        self.sink_openers: list[Callable[[Run], Sink]] = []
-        self.dispatcher = Dispatcher(self.tools, self.layers, self.sink_openers)
-        self.pool = Pool()
+        self.cleanup.callback(self.scripts.close)
         self.grace_s = min(number_from_env("GAP_PARALLEL_CANCEL_GRACE_S", 2.0), LONGEST_WAIT_S)
-        self.max_node_workers = int(
-            checked_number("max_node_workers", self.options["max_node_workers"], minimum=1)
-        )
-        cap = self.options["node_visit_cap"]
+        workers, cap = self.options["max_node_workers"], self.options["node_visit_cap"]
+        self.max_node_workers = int(checked_number("max_node_workers", workers, minimum=1))
         cap = number_from_env("GAP_ITERATION_CAP", 10_000, minimum=1) if cap is None else cap
         self.step_cap = int(checked_number("node_visit_cap", cap, minimum=1))
-        self._flows: dict[Graph, Flow] = {}
-        # Some refer back to this, which would leave the whole workflow for the collector to find.
-        self.cleanup.callback(self.starters.clear)
-        self.cleanup.callback(self.scripts.close)
-        self.cleanup.callback(self.pool.close)
+        self._wrappers: dict[str, list[NodeWrapper]] = {}
+        for _, wrapper in plugins.records(NodeWrapper):
+            for kind in wrapper.kinds:
+                self._wrappers.setdefault(kind, []).append(wrapper)
 
     def attach(self) -> None:
         """Take the connector's tools, and let each extension and sink add its part."""
         if self.connector:
-            self.tools.add(self.connector.tools(), "the connector", connector=True)
-        elif self.entry == "validate" and not self.offline:
+            tools = (attrs.evolve(Tool.of(each), from_connector=True) for each in self.connector.tools())
+            self.tools.add(tools, "the connector", connector=True)
+        elif self.tools.fallback or (self.entry == "validate" and not self.offline):
             self.tools.add_described_connectors()
-        for plugin, extension in self.plugins.extensions:
+        for plugin, extension in sorted(self.plugins.records(Extension), key=lambda each: each[1].order):
+            self._register_at(extension.order)
             with blame(plugin):
                 extension.attach(self)
-        for plugin, sink in self.plugins.sinks if self.entry != "validate" else ():
+        self._register_at(100)
+        for plugin, sink in self.plugins.records(TraceSink) if self.entry != "validate" else ():
             with blame(plugin):
                 if opener := sink.prepare(self):
                     self.sink_openers.append(opener)
+        self._register_at(None)
+
+    def _register_at(self, order: int | None) -> None:
+        for each in (self.layers, self.visit_layers, self.starters, self.sink_openers):
+            each.default_order = order
 
     def once(self, key: Hashable, make: Callable[[], _T]) -> _T:
         """`shared[key]`, made on first use: for what many nodes have in common."""
@@ -125,31 +153,28 @@ class Setup:
         return made
 
     def wrappers_of(self, node: Node) -> list[NodeWrapper]:
-        return [wrapper for wrapper in self.plugins.wrappers.get(node.type, ()) if wrapper.applies(node)]
+        return [wrapper for wrapper in self._wrappers.get(node.type, ()) if wrapper.applies(node)]
 
     def parts_of(self, node: Node) -> list[NodeKind | NodeWrapper]:
         """A node's kind, then the wrappers that apply to it."""
-        return [self.plugins.kinds[node.type], *self.wrappers_of(node)]
+        return [self.kinds[node.type], *self.wrappers_of(node)]
 
     def flow(self, graph: Graph) -> Flow:
-        if graph not in self._flows:
-            self._flows[graph] = Flow(graph, self._handoffs(graph))
-        return self._flows[graph]
+        """What leads to what in a scope."""
+        return self.once((Flow, graph), lambda: Flow(graph, self._handoffs(graph), self._ends(graph)))
 
     def _handoffs(self, graph: Graph) -> dict[str, list[str]]:
         """The nodes that each node may run as copies."""
-        kinds, wrappers = self.plugins.kinds, self.plugins.wrappers
-        types = {node.type for node in graph.nodes.values()}
-        handing = {
-            name for name in types if any(part.hands_to for part in (kinds[name], *wrappers.get(name, ())))
-        }
-        return {
-            node.name: [
-                to for part in self.parts_of(node) if part.hands_to for to in part.hands_to(node, graph)
-            ]
-            for node in graph.nodes.values()
-            if node.type in handing
-        }
+        handoffs: dict[str, list[str]] = {}
+        for name, node in graph.nodes.items():
+            for part in self.parts_of(node):
+                if part.hands_to:
+                    handoffs.setdefault(name, []).extend(part.hands_to(node, graph))
+        return handoffs
+
+    def _ends(self, graph: Graph) -> dict[str, str]:
+        statuses = ((node, self.kinds[node.type].end_status) for node in graph.nodes.values())
+        return {node.name: status(node) for node, status in statuses if status}
 
     @cached_property
     def literal_secrets(self) -> tuple[str, ...]:
@@ -158,23 +183,8 @@ class Setup:
         secrets.learn(self.workflow.meta)
         for graph in self.workflow.graphs:
             for node in graph.nodes.values():
-                secrets.learn(
-                    [node.inputs, [getattr(call, "inputs", None) for call in node.fields.get("recovery", ())]]
-                )
+                secrets.learn([node.inputs, node.fields.get("recovery")])
         return secrets.texts
-
-
-@contextmanager
-def blame(plugin: str) -> Iterator[None]:
-    """Name the plugin whose code breaks inside the block."""
-    try:
-        yield
-    except PipelineError:
-        raise
-    except Exception as fault:
-        raise BadInput(
-            f"The plugin {plugin!r} failed: {describe(fault)}. To run without it, set GAP_DISABLE_PLUGINS={plugin}."
-        ) from fault
 
 
 def _resolve_options(plugins: Plugins, given: Mapping[str, Any], entry: str) -> dict[str, Any]:

@@ -1,7 +1,5 @@
 """What loading or validation has to say about a workflow."""
 
-from __future__ import annotations
-
 import difflib
 import json
 import unicodedata
@@ -11,6 +9,8 @@ from typing import Literal
 
 import attrs
 
+__all__ = ["Finding", "NodeFault", "error", "listing", "nearest", "suggest", "warning"]
+
 JsonPath = tuple[str | int, ...]
 
 _LONGEST_QUOTE = 400
@@ -19,7 +19,7 @@ _MOST_COMPARED = 10_000
 
 @attrs.frozen
 class Finding:
-    """One fault: where it is in the JSON, what is wrong, and how to mend it."""
+    """One fault: where it is in the JSON, what is wrong, and how to fix it."""
 
     code: str
     path: str
@@ -29,6 +29,14 @@ class Finding:
 
     def __str__(self) -> str:
         return " ".join(filter(None, (f"{self.path}:", self.message, self.fix, f"[{self.code}]")))
+
+
+class NodeFault(Exception):
+    """Raised by `NodeKind.signature` when what a node names cannot be found or loaded."""
+
+    def __init__(self, code: str, field: str, message: str, fix: str) -> None:
+        super().__init__(f"{message} {fix}")
+        self.code, self.field, self.message, self.fix = code, field, message, fix
 
 
 def error(code: str, path: JsonPath, message: str, fix: str) -> Finding:

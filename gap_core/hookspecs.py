@@ -16,28 +16,27 @@ A plugin that raises, or misspells a hook, gives nothing: `gap plugins list` sho
 that need it fail. When two plugins give one name, using that name is an error that names both.
 """
 
-from __future__ import annotations
-
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import pluggy
 
-if TYPE_CHECKING:
-    from gap_core.commands import Command, Example
-    from gap_core.connector import ConnectorFactory
-    from gap_core.events import TraceSink
-    from gap_core.extensions import Extension
-    from gap_core.kinds import NodeKind, NodeWrapper
-    from gap_core.registry import Offer
-    from gap_core.replay import ReplayTransport
-    from gap_core.validation import Rule
+from gap_core.commands import Command, Example
+from gap_core.connector import ConnectorFactory
+from gap_core.events import TraceSink
+from gap_core.extensions import Extension
+from gap_core.kinds import NodeKind, NodeWrapper
+from gap_core.replay import ReplayTransport
+from gap_core.tools import Tool, ToolPack
+from gap_core.validation import Rule
+
+__all__ = ["hookspec"]
 
 hookspec = pluggy.HookspecMarker("gap")
 
 
 @hookspec
-def gap_tools() -> Iterable[Offer]:
+def gap_tools() -> Iterable[Callable[..., Any] | Tool | ToolPack]:
     """Give functions marked `@tool`, or a `ToolPack` that imports them when a run first needs one.
 
     Names that begin with `robot.` or `sim.` are for connectors alone.
@@ -77,7 +76,7 @@ def gap_replay_transports() -> Iterable[ReplayTransport]:
 
 @hookspec
 def gap_extensions() -> Iterable[Extension]:
-    """Give run options, layers around tool calls, and resources that live for a run or an executor."""
+    """Give run options, layers around tool calls and visits, and resources that live for a run or an executor."""
     return ()
 
 

@@ -7,53 +7,26 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import attrs
 
-from gap_core.signature import OPEN, Signature
+from gap_core.findings import NodeFault
+from gap_core.model import Field, Graph, Node
+from gap_core.tools import OPEN, Signature
 
 if TYPE_CHECKING:
     from gap_core.compiler import Compiler
+    from gap_core.context import Frame, NodeContext
     from gap_core.extensions import Setup
-    from gap_core.model import Graph, Node
+
+__all__ = ["Action", "Field", "NodeFault", "NodeKind", "NodeWrapper"]
 
 
-@attrs.frozen
-class Field:
-    """A key of a node. `type` is any hint that cattrs can structure."""
-
-    type: Any
-    help: str = ""
-    required: bool = False
-
-
-@attrs.define(eq=False, weakref_slot=False)
+@attrs.frozen(eq=False)
 class Action:
     """What a node does on each visit. Vary one with `attrs.evolve`."""
 
-    run: Callable[[Any, dict[str, Any]], Any]
+    run: Callable[[NodeContext, dict[str, Any]], Any]
     """Called as `run(ctx, arguments)`, and returns the node's output."""
-    needs_context: bool = True
-    """If not, `run` may be handed a plain `Frame`, which saves making a `NodeContext`."""
-    instant: bool = False
-    """It returns at once, so it runs on the scheduler's thread before the rest of its super-step."""
-    bare: bool = False
-    """It makes its own visit (see `Compiler.visitor`), and is handed only a `Frame` and overrides."""
     contains_nodes: bool = False
-    """It runs other nodes, so a `PipelineError` from it is already worded and passes unwrapped."""
-    stands_in: bool = False
-    """It may call `ctx.stand_in`."""
-    copies_only: tuple[str, ...] = ()
-    """Nodes that its static edges never start, because it runs them as copies."""
-    reported: bool = True
-    """Whether a top-level node's output appears in the result's `outputs`."""
-    ends_run: Literal["success", "failure"] | None = None
-    """Reaching it closes the top-level scope with this status. It runs after that."""
-
-
-class NodeFault(Exception):
-    """Raised by `NodeKind.signature` when what a node names cannot be found or loaded."""
-
-    def __init__(self, code: str, field: str, message: str, fix: str) -> None:
-        super().__init__(f"{message} {fix}")
-        self.code, self.field, self.message, self.fix = code, field, message, fix
+    """It runs other nodes, so a `PipelineError` from it already names its node, and is not wrapped."""
 
 
 @attrs.frozen
@@ -71,11 +44,17 @@ class NodeKind:
     top_level_only: bool = False
     needs_way_out: bool = True
     summary: str = ""
+    instant: bool = False
+    """It returns at once, so it needs no thread beside the other nodes of its super-step."""
+    reported: bool = True
+    """Whether a top-level node's output appears in the result's `outputs`."""
+    end_status: Callable[[Node], Literal["success", "failure"]] | None = None
+    """For a node that ends the run: with which status. It is visited once the top-level scope has closed."""
 
 
 @attrs.frozen
 class NodeWrapper:
-    """Adds keys and behaviour to kinds that exist, as `streaming` does to tool and script nodes."""
+    """Adds keys to kinds that exist, and a layer around the visits of the nodes that it applies to."""
 
     name: str
     kinds: tuple[str, ...]
@@ -85,3 +64,12 @@ class NodeWrapper:
     hands_to: Callable[[Node, Graph], Iterable[str]] | None = None
     needs_way_out: bool = True
     summary: str = ""
+    order: int = 50
+    """Its place among the other wrappers and `Setup.visit_layers`. Lower lies further out."""
+    copies_only: Callable[[Node], Iterable[str]] = lambda node: ()
+    """The nodes that its static edges never start, because it runs them as copies."""
+    launch: Callable[[Node, Graph, Compiler], Callable[[Frame], Any]] | None = None
+    """For a node that runs in the background: makes what is called when an edge reaches it.
+
+    That starts the visit with `Frame.keep` and `run_copy`, and at once returns a `Live` as the node's output.
+    """

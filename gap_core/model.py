@@ -1,13 +1,15 @@
 """A workflow as it was written: version 3 of the format, as plain records."""
 
-from __future__ import annotations
-
+import enum
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NewType
 
 import attrs
 
 from gap_core.findings import JsonPath
+
+__all__ = ["END", "START", "Graph", "Node", "Ref", "Subgraph", "Workflow", "look_up"]
 
 FORMAT_VERSION = 3
 START = "START"
@@ -25,6 +27,10 @@ class Ref:
     head: str
     parts: list[str]
     path: JsonPath
+
+    @property
+    def reads_input(self) -> bool:
+        return self.head == INPUTS
 
     def __str__(self) -> str:
         return ".".join([self.head, *self.parts])
@@ -47,8 +53,17 @@ class Node:
 
 
 @attrs.frozen
-class Branch:
-    """The conditional edges of one node."""
+class Field:
+    """A key of a node. `type` is any hint that cattrs can structure."""
+
+    type: Any
+    help: str = ""
+    required: bool = False
+
+
+@attrs.frozen
+class ConditionalEdge:
+    """Leads to the node that `mapping` gives for a field of its source's output."""
 
     mapping: dict[str, str]
     router_field: str | None = None
@@ -66,7 +81,7 @@ class Graph:
 
     nodes: dict[str, Node]
     edges: list[Edge]
-    conditional_edges: dict[str, Branch]
+    conditional_edges: dict[str, ConditionalEdge]
     path: JsonPath
 
 
@@ -100,3 +115,33 @@ class Workflow(Graph):
     @property
     def name(self) -> str:
         return str(self.meta.get("name") or (self.folder.name if self.folder else "workflow"))
+
+    def named_tools(self) -> Iterator[tuple[str, JsonPath]]:
+        """Each tool that it names, and where."""
+        for index, name in enumerate(self.required_tools):
+            yield name, ("requires", "tools", index)
+        for graph in self.graphs:
+            for node in graph.nodes.values():
+                if node.type == "tool":
+                    yield node.fields["tool"], (*node.path, "tool")
+                for index, call in enumerate(node.fields.get("recovery", ())):
+                    yield call.tool, (*node.path, "recovery", index)
+
+
+def look_up(mapping: Mapping[str, str], value: Any) -> str | None:
+    """The entry that a value matches: a boolean as `true` or `True`, a number by its digits."""
+    if type(value) is str:
+        return mapping.get(value)
+    if isinstance(value, enum.Enum):
+        value = value.value
+    if getattr(value, "ndim", None) == 0:
+        value = value.item()
+    if isinstance(value, str):
+        spellings = [str(value)]
+    elif isinstance(value, bool) or value is None:
+        spellings = [str(value), "null" if value is None else str(value).lower()]
+    elif isinstance(value, int | float):
+        spellings = [str(value), str(value).removesuffix(".0")]
+    else:
+        return None
+    return next((mapping[spelling] for spelling in spellings if spelling in mapping), None)

@@ -1,7 +1,5 @@
 """Options that a plugin adds to `gap.execute`, `WorkflowExecutor` and `gap run`."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Callable, Mapping
@@ -10,6 +8,8 @@ from typing import Any
 import attrs
 
 from gap_core.errors import BadInput
+
+__all__ = ["Option", "checked_number"]
 
 
 @attrs.frozen

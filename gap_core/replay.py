@@ -1,22 +1,22 @@
 """Containers for cassettes. What the records mean is gap-cassette's business."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Protocol
 
 import attrs
 
+__all__ = ["CassetteReader", "CassetteWriter", "ReplayTransport"]
+
 
 class CassetteWriter(Protocol):
-    """Values are anything that `gap_core.codec` can encode. One thread uses a writer at a time."""
+    """Values are anything that `gap_codec` can encode. One thread uses a writer at a time."""
 
     def write(self, record: dict[str, Any]) -> None:
         """Append one call. It is encoded before this returns."""
 
     def finish(self, header: dict[str, Any]) -> None:
-        """Complete the file. The header (the version, the manifests) is whole only now."""
+        """Complete the file. The header (the version, the manifests) is complete only now."""
 
     def close(self) -> None:
         """Let go of the file, finished or not."""
@@ -44,7 +44,7 @@ class ReplayTransport:
     name: str
     """The suffix of its files, such as `.mcap`."""
     writer: Callable[[Path], CassetteWriter]
-    """Writes into the empty file at that path, which is renamed once it is whole."""
+    """Writes into the empty file at that path, which is renamed once it is complete."""
     reader: Callable[[Path], CassetteReader]
     is_foreign: Callable[[Path], bool] = lambda path: False
     """Whether a file holds other data under the same suffix, so that no recording may replace it."""

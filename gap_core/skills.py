@@ -1,10 +1,10 @@
 """What the code of a skill bundle imports. gap-skills loads the bundles."""
 
-from __future__ import annotations
-
 from typing import Any, ClassVar
 
 import attrs
+
+__all__ = ["Param", "Skill", "SkillMeta"]
 
 
 @attrs.frozen

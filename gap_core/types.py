@@ -5,6 +5,26 @@ from typing import Any, TypeAlias, TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
+__all__ = [
+    "ArmState",
+    "BoundingBox2D",
+    "CameraFrame",
+    "CollisionMesh",
+    "GraspCandidates",
+    "JointState",
+    "Mask",
+    "Observation",
+    "OrientedBoundingBox",
+    "PointCloud",
+    "Quaternion",
+    "Se3Pose",
+    "Trajectory",
+    "Vec3",
+    "WorldConfig",
+    "matrix_to_pose",
+    "pose_to_matrix",
+]
+
 
 class Vec3(TypedDict):
     x: float

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
 
 import attrs
 
+from gap_core._plugins.tables import blame
 from gap_core.errors import GraphValidationError
-from gap_core.extensions import Setup, blame
-from gap_core.findings import Finding, JsonPath, error, nearest, suggest
-from gap_core.kinds import NodeFault
-from gap_core.model import INPUTS, Graph, Node, Ref, Subgraph
-from gap_core.run import Run
-from gap_core.shapes import ANY, Shape, part_of, shape_named
-from gap_core.signature import OPEN, Signature
+from gap_core.extensions import Setup
+from gap_core.findings import Finding, JsonPath, NodeFault, error, nearest, suggest
+from gap_core.model import Graph, Node, Ref, Subgraph
+from gap_core.tools import OPEN, Signature
+from gap_core.values.shapes import ANY, Shape
+
+__all__ = ["Check", "Rule"]
 
 _MOST_COMPARISONS = 20_000
 
@@ -42,7 +44,7 @@ class Check:
         self._comparisons_left = _MOST_COMPARISONS
 
     def run(self) -> Check:
-        for plugin, rule in self.setup.plugins.rules:
+        for plugin, rule in self.setup.plugins.records(Rule):
             if not (rule.needs_code and self.structure_only):
                 with blame(plugin):
                     found = list(rule.check(self))
@@ -73,17 +75,28 @@ class Check:
             fix = f"Give it with --inputs {name}=VALUE, or inputs={{{name!r}: ...}}."
             self.needed_inputs[name] = error(code, path, message, fix)
 
-    def require_inputs(self, run: Run) -> None:
+    def input_faults(self, graph: Graph, ref: Ref, code: str) -> Iterator[Finding]:
+        """That a reference to `in.<name>` reads something that its scope will have."""
+        for name in ref.parts[:1]:
+            if not isinstance(graph, Subgraph) or self.setup.plugins.absent("input", name):
+                self.need_input(
+                    name, code, ref.path, f"This reads the input {name!r}, which the run was not given."
+                )
+            elif name not in graph.inputs and name not in self.setup.provided_inputs:
+                fix = self.suggest(name, graph.inputs, 'Declare it in the subgraph\'s "inputs".')
+                yield error(code, ref.path, f"The subgraph has no input {name!r}.", fix)
+
+    def require_inputs(self, inputs: Mapping[str, Any]) -> None:
         """Refuse a run that lacks a needed input."""
-        if run.inputs.keys() >= self.needed_inputs.keys():
+        if inputs.keys() >= self.needed_inputs.keys():
             return
-        spare = [str(name) for name in run.inputs if name not in self.needed_inputs]
+        spare = [str(name) for name in inputs if name not in self.needed_inputs]
         raise GraphValidationError(
             attrs.evolve(fault, fix=f"The run has {close!r}: is that a misspelling?")
             if (close := nearest(name, spare))
             else fault
             for name, fault in self.needed_inputs.items()
-            if name not in run.inputs
+            if name not in inputs
         )
 
     def signature(self, node: Node, graph: Graph) -> Signature:
@@ -93,11 +106,16 @@ class Check:
             signature = OPEN
             try:
                 if not self.structure_only:
-                    signature = self.setup.plugins.kinds[node.type].signature(node, graph, self.setup)
+                    signature = self.setup.kinds[node.type].signature(node, graph, self.setup)
             except NodeFault as fault:
                 self.findings.append(error(fault.code, (*node.path, fault.field), fault.message, fault.fix))
             self._signatures[node] = signature
         return signature
+
+    def is_strict(self, node: Node) -> bool:
+        """Whether it calls a tool that refuses the arguments that it does not know."""
+        found = node.type == "tool" and self.signature(node, self.workflow) is not OPEN
+        return found and getattr(self.setup.tools.find(node.fields["tool"]), "is_strict", False)
 
     def follow(self, ref: Ref, graph: Graph) -> Shape | Finding:
         """The shape of what a reference reads, or the fault if it asks for a field that cannot be there."""
@@ -107,8 +125,8 @@ class Check:
 
     def _follow(self, ref: Ref, graph: Graph) -> Shape | Finding:
         parts = ref.parts
-        if ref.head == INPUTS and isinstance(graph, Subgraph) and parts and parts[0] in graph.inputs:
-            shape, parts = shape_named(graph.inputs[parts[0]]) or ANY, parts[1:]
+        if ref.reads_input and isinstance(graph, Subgraph) and parts and parts[0] in graph.inputs:
+            shape, parts = Shape.named(graph.inputs[parts[0]]) or ANY, parts[1:]
         elif node := graph.nodes.get(ref.head):
             shape = self.signature(node, graph).returns
             # A wrapped or copied node holds something other than what its function returns.
@@ -117,7 +135,7 @@ class Check:
         else:
             return ANY
         for part in parts:
-            below = part_of(shape, part)
+            below = shape.part(part)
             if below is None:
                 message = f"{str(ref)!r} asks for {part!r}, which {shape.name} does not have."
                 return error("unknown-field", ref.path, message, suggest(part, shape.fields))

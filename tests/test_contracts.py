@@ -6,11 +6,12 @@ import attrs
 import pytest
 
 import gap
+import gap_codec as codec
 from gap.connector import Connector
 from gap.testing import ConnectorContract, ReplayTransportContract, TraceSinkContract, make_test_observation
-from gap_core import codec, hookimpl
+from gap_core import hookimpl
+from gap_core.api import load_plugins
 from gap_core.events import CallStarted, TraceSink
-from gap_core.plugins import load_plugins
 from gap_core.replay import ReplayTransport
 from gap_core.tools import tool
 

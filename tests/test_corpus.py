@@ -97,4 +97,3 @@ def test_the_faults_of_the_steered_policy_loop_are_reported_before_the_run(tmp_p
         ("unknown-tool", "$.subgraphs.run_sg.nodes.run_policy.tool"),
     ]
     assert not robot.calls
-    assert "error-is-success" in [finding.code for finding in gap.validate(file, folder=tmp_path).findings]

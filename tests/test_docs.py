@@ -12,9 +12,10 @@ import pytest
 
 import gap.errors
 from gap_core import hookspecs
+from gap_core._graph.documents import SubgraphDocument, WorkflowDocument
+from gap_core.api import load_plugins
 from gap_core.cli import cli
-from gap_core.documents import SubgraphDocument, WorkflowDocument
-from gap_core.plugins import load_plugins
+from gap_core.commands import Command
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -130,19 +131,22 @@ def in_source(pattern, *folders):
 
 def test_the_references_list_exactly_what_the_code_has():
     plugins = load_plugins()
-    assert first_column("reference.md", "Commands") == {f"gap {name}" for name in plugins.commands}
+    assert first_column("reference.md", "Commands") == {f"gap {name}" for name in plugins.table(Command)}
     assert first_column("reference.md", "Options") == set(plugins.options)
     reference = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
     assert [
         o.name for o in plugins.options.values() if o.flag and f"| `{o.name}` | `{o.flag}` |" not in reference
     ] == []
-    assert first_column("reference.md", "Errors") == set(gap.errors.__all__)
+    assert first_column("reference.md", "Errors") == set(gap.errors.__all__) - {"describe"}
     variables = in_source(r'"(GAP_[A-Z_]*[A-Z])"', "gap_core", "plugins/*/gap_*", "nodesets/*/gap_*")
     assert first_column("reference.md", "Variables") == variables
     assert first_column("plugins.md", "Hooks") == {
         name for name in vars(hookspecs) if name.startswith("gap_")
     }
-    assert first_column("workflows.md", "Keys") >= {*plugins.kinds, *attrs.fields_dict(WorkflowDocument)}
+    assert first_column("workflows.md", "Keys") >= {
+        *plugins.node_types(),
+        *attrs.fields_dict(WorkflowDocument),
+    }
     assert first_column("workflows.md", "Keys") >= set(attrs.fields_dict(SubgraphDocument))
 
 

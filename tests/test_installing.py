@@ -88,12 +88,13 @@ def test_each_wheel_has_its_types_its_licence_and_its_metadata(wheels):
         assert metadata["Summary"] and metadata.get_payload().strip()
     assert sorted(found) == sorted([*PLUGINS, "gap-core", "gap-vision"])
     needs = {need.split(">")[0] for need in found["gap-core"].get_all("Requires-Dist") if "extra" not in need}
-    assert needs == {"attrs", "cattrs", "click", "msgpack", "numpy", "pluggy", "rich"}
+    assert needs == {"attrs", "cattrs", "click", "numpy", "pluggy", "rich"}
 
 
 def test_the_core_alone_runs_a_flat_graph_and_names_what_else_is_needed(environment):
     environment.install("gap-core", exact=True)
-    assert environment.gap("new", "workflow", "flat").returncode == 0
+    assert "plugins/gap-authoring" in environment.gap("new", "workflow", "flat").stderr
+    succeed("gap", "new", "workflow", "flat")
     result = json.loads(environment.gap("run", "flat", "--inputs", "limit=3", "--json").stdout)
     assert (result["success"], result["trace_path"]) == (True, None)
     assert "gap-robot-connector" in environment.gap("demo").stderr
@@ -132,7 +133,7 @@ def test_the_documented_git_url_brings_every_gap_distribution_from_the_repositor
         ROOT.as_uri()
     }
     listed = json.loads(environment.gap("plugins", "list", "--json").stdout)
-    assert [each["error"] for each in listed] == [None] * len(installed)
+    assert [each["error"] for each in listed] == [None] * (len(installed) - 1)  # gap-codec is no plugin.
 
 
 STEP = script("scripts/step.py")

@@ -94,7 +94,7 @@ SCRIPTS = {
         from rig import log
 
         def run(ctx):
-            arm = ctx.run.connector.arm
+            arm = ctx.run.setup.connector.arm
             tick, hold = arm.tick, arm.hold
 
             def logged_tick():

@@ -13,9 +13,9 @@ import pytest
 
 import gap
 from gap_core.errors import PerceptionFailed, ReplayMismatch
-from gap_core.plain import to_plain
-from gap_core.secrets import Secrets
 from gap_core.tools import tool
+from gap_core.values.plain import to_plain
+from gap_core.values.secrets import Secrets
 from gap_robot_connector import example
 from tests.graphs import cli
 

@@ -1,6 +1,6 @@
 """Limits on how many tool calls a run may make."""
 
-from gap_core import hints
+from gap_core._plugins import hints
 from gap_core.errors import GuardLimitExceeded
 
 with hints.importing("guard"):

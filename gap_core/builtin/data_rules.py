@@ -2,29 +2,18 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator, Mapping
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
+from gap_core._calls.arguments import accepted, parameter_advice, unknown_pose_keys
 from gap_core.builtin.nodes import find_tool
-from gap_core.findings import Finding, JsonPath, error, listing, suggest, warning
-from gap_core.kinds import NodeFault
-from gap_core.model import INPUTS, Graph, Node, Ref, Subgraph
-from gap_core.shapes import ANY, Shape, fits, part_of, shape_of_value
-from gap_core.signature import Signature
+from gap_core.findings import Finding, JsonPath, NodeFault, error, listing, suggest, warning
+from gap_core.model import INPUTS, Graph, Node, Ref, look_up
+from gap_core.tools import Signature
 from gap_core.validation import Check, Rule
-
-
-def input_faults(check: Check, graph: Graph, ref: Ref, code: str) -> Iterator[Finding]:
-    """That a reference to `in.<name>` reads something that its scope will have."""
-    if not ref.parts:
-        return
-    name, plugins = ref.parts[0], check.setup.plugins
-    if not isinstance(graph, Subgraph) or plugins.absent("input", name):
-        check.need_input(name, code, ref.path, f"This reads the input {name!r}, which the run was not given.")
-    elif name not in graph.inputs and name not in check.setup.provided_inputs:
-        fix = check.suggest(name, graph.inputs, 'Declare it in the subgraph\'s "inputs".')
-        yield error(code, ref.path, f"The subgraph has no input {name!r}.", fix)
+from gap_core.values.shapes import ANY, Shape, shape_of_value
 
 
 def _references(check: Check) -> Iterator[Finding]:
@@ -35,7 +24,7 @@ def _references(check: Check) -> Iterator[Finding]:
             for ref in node.refs:
                 head = ref.head
                 if head == INPUTS:
-                    yield from input_faults(check, graph, ref, "S5")
+                    yield from check.input_faults(graph, ref, "S5")
                 elif head not in nodes:
                     message = f"{str(ref)!r} starts at {head!r}, which is not a node of this scope."
                     fix = check.suggest(head, chain(nodes, [INPUTS]))
@@ -55,16 +44,8 @@ def _arguments(check: Check) -> Iterator[Finding]:
         copied = check.setup.flow(graph).handed_to
         for name, node in graph.nodes.items():
             signature = check.signature(node, graph)
-            if node.inputs.keys() != signature.parameters.keys():
-                yield from _keyword_faults(_callee(node), signature, node.inputs, node.path, name in copied)
-            for key, value in node.inputs.items():
-                parameter = signature.parameters.get(key)
-                if (
-                    parameter
-                    and parameter.shape is not ANY
-                    and (value is not None or parameter.default != "None")
-                ):
-                    yield from misfits(check, graph, value, parameter.shape, (*node.path, "inputs", key))
+            call = _Call(_callee(node), signature, check.is_strict(node), node.inputs, node.path)
+            yield from _call_faults(check, graph, call, more_to_come=name in copied)
             for ref in node.refs:
                 if isinstance(fault := check.follow(ref, graph), Finding):
                     yield fault
@@ -75,39 +56,47 @@ def _callee(node: Node) -> str:
     return next(names, node.name)
 
 
-def _keyword_faults(
-    callee: str, signature: Signature, inputs: Mapping[str, Any], path: JsonPath, more_to_come: bool = False
-) -> Iterator[Finding]:
+class _Call(NamedTuple):
+    callee: str
+    signature: Signature
+    is_strict: bool
+    inputs: Mapping[str, Any]
+    path: JsonPath
+
+
+def _call_faults(check: Check, graph: Graph, call: _Call, more_to_come: bool = False) -> Iterator[Finding]:
+    callee, signature, is_strict, inputs, path = call
     extra = signature.extra(inputs.keys())
     for name, meant in extra.items():
-        where = (*path, "inputs", name)
+        where, fix = (*path, "inputs", name), parameter_advice(signature, meant)
         if meant:
-            yield error(
-                "misspelt-parameter",
-                where,
-                f"{callee} has no parameter {name!r}.",
-                f"Did you mean {meant!r}?",
-            )
+            yield error("misspelt-parameter", where, f"{callee} has no parameter {name!r}.", fix)
+        elif is_strict:
+            yield error("unknown-parameter", where, f"{callee} has no parameter {name!r}.", fix)
         else:
-            takes = listing(signature.parameters) or "none"
-            message = f"{callee} does not take {name!r}, so it is dropped."
-            yield warning("unused-input", where, message, f"Remove it. The parameters are: {takes}.")
+            yield warning("unused-input", where, f"{callee} does not take {name!r}, so it is dropped.", fix)
     missing = [name for name in signature.missing(inputs) if name not in extra.values()]
     if missing and not more_to_come:
         yield error("missing-parameter", path, f"{callee} needs {listing(missing)}.", 'Add that to "inputs".')
+    for where, message, fix in unknown_pose_keys(signature, inputs) if is_strict else ():
+        yield error("unknown-parameter", (*path, "inputs", *where), message, fix)
+    for key, value in inputs.items():
+        parameter = signature.parameters.get(key)
+        if parameter and (value is not None or parameter.default != "None"):
+            yield from _type_faults(check, graph, value, parameter.shape, (*path, "inputs", key))
 
 
-def misfits(check: Check, graph: Graph, value: Any, wanted: Shape, path: JsonPath) -> Iterator[Finding]:
+def _type_faults(check: Check, graph: Graph, value: Any, wanted: Shape, path: JsonPath) -> Iterator[Finding]:
     """Each place where a literal, or the typed output that a reference reads, cannot be a `wanted`."""
     if wanted.kind == "any":
         return
     if isinstance(value, Ref):
         given = check.follow(value, graph)
-        if isinstance(given, Shape) and not fits(given, wanted):
+        if isinstance(given, Shape) and not given.fits(wanted):
             message = f"{str(value)!r} is {given.name}, but {wanted.name} is needed here."
             yield error("wrong-type", path, message, "Refer to a value of that type.")
     elif wanted.kind == "union":
-        if all(any(misfits(check, graph, value, member, path)) for member in wanted.items):
+        if all(any(_type_faults(check, graph, value, member, path)) for member in wanted.items):
             yield error(
                 "wrong-type", path, f"This does not fit {wanted.name}.", "Write a value of that type."
             )
@@ -117,30 +106,38 @@ def misfits(check: Check, graph: Graph, value: Any, wanted: Shape, path: JsonPat
                 "wrong-type", path, f"This lacks {listing(lacking)}, which {wanted.name} needs.", "Add that."
             )
         for key, item in value.items():
-            yield from misfits(check, graph, item, wanted.fields.get(key, ANY), (*path, key))
+            yield from _type_faults(check, graph, item, wanted.fields.get(key, ANY), (*path, key))
     elif wanted.kind == "list" and isinstance(value, list | tuple):
         faults = (
             f
             for i, item in enumerate(value)
-            for f in misfits(check, graph, item, wanted.items[0], (*path, i))
+            for f in _type_faults(check, graph, item, wanted.items[0], (*path, i))
         )
         if first := next(faults, None):
             yield first
-    elif not fits(given := shape_of_value(value), wanted):
+    elif not (given := shape_of_value(value)).fits(wanted):
         message = f"This is {given.name}, but {wanted.name} is needed here."
         yield error("wrong-type", path, message, "Write a value of that type.")
 
 
 def _router_fields(check: Check) -> Iterator[Finding]:
     for graph in check.workflow.graphs:
-        for source, branch in graph.conditional_edges.items():
-            node, field = graph.nodes.get(source), branch.router_field
-            if node and field and field not in check.setup.plugins.kinds[node.type].route_fields:
-                returns = check.signature(node, graph).returns
-                if part_of(returns, field) is None:
-                    path = (*graph.path, "conditional_edges", source, "router_field")
-                    message = f"{source!r} returns {returns.name}, which has no field {field!r}."
-                    yield error("unknown-field", path, message, suggest(field, returns.fields))
+        for source, edge in graph.conditional_edges.items():
+            node, field = graph.nodes.get(source), edge.router_field
+            if not node or not field or field in check.setup.kinds[node.type].route_fields:
+                continue
+            returns, path = check.signature(node, graph).returns, (*graph.path, "conditional_edges", source)
+            if (shape := returns.part(field)) is None:
+                message = f"{source!r} returns {returns.name}, which has no field {field!r}."
+                yield error("unknown-field", (*path, "router_field"), message, suggest(field, returns.fields))
+                continue
+            kinds = {each.kind for each in (shape.items if shape.kind == "union" else [shape])}
+            values = [True, False, *[None] * ("none" in kinds)] if "bool" in kinds else []
+            if lacking := [json.dumps(value) for value in values if look_up(edge.mapping, value) is None]:
+                message = (
+                    f"{field!r} can be {listing(lacking)}, which this mapping lacks, so the run would fail."
+                )
+                yield warning("unmapped-value", (*path, "mapping"), message, "Map each value to a node.")
 
 
 def _other_calls(check: Check) -> Iterator[Finding]:
@@ -155,16 +152,14 @@ def _other_calls(check: Check) -> Iterator[Finding]:
             named += [(call.tool, call.inputs, (*node.path, "recovery", index)) for index, call in calls]
     for name, inputs, path in named:
         try:
-            signature = find_tool(name, check.setup).signature
+            tool = find_tool(name, check.setup)
         except NodeFault as fault:
             yield error(fault.code, path, fault.message, fault.fix)
             continue
         if inputs is not None:
-            yield from _keyword_faults(name, signature, inputs, path)
-            for key in inputs.keys() & signature.parameters.keys():
-                yield from misfits(
-                    check, workflow, inputs[key], signature.parameters[key].shape, (*path, "inputs", key)
-                )
+            yield from _call_faults(
+                check, workflow, _Call(name, accepted(tool), tool.is_strict, inputs, path)
+            )
 
 
 RULES = [

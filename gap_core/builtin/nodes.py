@@ -5,24 +5,24 @@ from __future__ import annotations
 import functools
 import inspect
 import logging
+import math
 from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
 import attrs
 
+from gap_core._calls.arguments import accepted
+from gap_core._graph.parsing import CONVERTER, MAX_NESTING, InvalidValue, record_hook
 from gap_core.compiler import Compiler
-from gap_core.context import Frame, NodeContext
-from gap_core.dispatch import invoker
+from gap_core.context import Call, NodeContext
 from gap_core.errors import NODE_FAULTS, BadInput, PipelineError
 from gap_core.extensions import Setup
 from gap_core.findings import listing
 from gap_core.kinds import Action, Field, NodeFault, NodeKind
 from gap_core.model import Graph, Node
-from gap_core.parsing import CONVERTER, MAX_NESTING, Misfit, record_hook
-from gap_core.references import Template
-from gap_core.shapes import ANY
-from gap_core.signature import Signature, signature_of
-from gap_core.tools import Tool
+from gap_core.tools import GENERATOR_ADVICE, Signature, Tool
+from gap_core.values.copy import copy_value
+from gap_core.values.shapes import ANY
 
 logger = logging.getLogger("gap")
 
@@ -40,13 +40,23 @@ def find_tool(name: str, setup: Setup) -> Tool:
     return tool
 
 
+def _refuse_generator(function: Callable[..., Any], field: str, name: str) -> None:
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise NodeFault("generator", field, f"{name} cannot be called.", GENERATOR_ADVICE)
+
+
 def _tool_signature(node: Node, graph: Graph, setup: Setup) -> Signature:
-    return find_tool(node.fields["tool"], setup).signature
+    def read() -> Signature:
+        tool = find_tool(node.fields["tool"], setup)
+        _refuse_generator(tool.function, "tool", tool.name)
+        return accepted(tool)
+
+    return setup.once((Signature, node.fields["tool"]), read)
 
 
 def _compile_tool(node: Node, graph: Graph, compiler: Compiler) -> Action:
     setup, name = compiler.setup, node.fields["tool"]
-    return setup.once((Action, name), lambda: Action(*setup.dispatcher.for_node(find_tool(name, setup))))
+    return setup.once((Action, name), lambda: Action(compiler.tool_call(find_tool(name, setup))))
 
 
 def _script(node: Node, graph: Graph, setup: Setup) -> tuple[Callable[..., Any], Signature]:
@@ -62,11 +72,12 @@ def _load_script(node: Node, graph: Graph, setup: Setup) -> tuple[Callable[..., 
     if first is None or first.name in node.inputs or first.kind is first.VAR_KEYWORD:
         fix = "Define it, with the context as its first parameter."
         raise NodeFault("bad-script", "script", f"{path} has no function run(ctx, ...).", fix)
+    _refuse_generator(run, "script", path)
     # A decorator shows the signature of what it wraps, but may name its own first parameter otherwise.
     named_ctx = (
         first.name == "ctx" and first.kind is not first.POSITIONAL_ONLY and not hasattr(run, "__wrapped__")
     )
-    signature = signature_of(run, skip=1)
+    signature = Signature.of(run, skip=1)
     if named_ctx or first.kind is first.KEYWORD_ONLY:
         return run, signature
     return functools.wraps(run)(lambda *, ctx, **inputs: run(ctx, **inputs)), signature
@@ -78,11 +89,13 @@ def _script_signature(node: Node, graph: Graph, setup: Setup) -> Signature:
 
 def _compile_script(node: Node, graph: Graph, compiler: Compiler) -> Action:
     setup, path = compiler.setup, node.fields["script"]
-    return setup.once((Action, path, graph), lambda: _script_action(path, *_script(node, graph, setup)))
+    function, signature = _script(node, graph, setup)
+    return setup.once(
+        (Action, path, graph), lambda: _script_action(path, compiler.function_call(path, function), signature)
+    )
 
 
-def _script_action(path: str, function: Callable[..., Any], signature: Signature) -> Action:
-    invoke = invoker(function, signature, takes_context=True)
+def _script_action(path: str, invoke: Call, signature: Signature) -> Action:
     required = frozenset(signature.returns.required)
 
     def run_script(ctx: NodeContext, arguments: dict[str, Any]) -> Any:
@@ -91,7 +104,7 @@ def _script_action(path: str, function: Callable[..., Any], signature: Signature
             output = {}
         elif type(output) is not dict and not isinstance(output, Mapping):
             raise PipelineError(f"{path} returned a {type(output).__name__}. Return a dict, or None.")
-        if required and not output.keys() >= required and ctx.parent.publisher is None:
+        if required and not output.keys() >= required and ctx.publisher is None:
             lacking = listing(sorted(required - output.keys()))
             raise PipelineError(f"{path} returned no {lacking}, which {signature.returns.name} requires.")
         return output
@@ -118,12 +131,7 @@ def _compile_router(node: Node, graph: Graph, compiler: Compiler) -> Action:
     return Action(run_router)
 
 
-def _do_nothing(frame: Frame, arguments: dict[str, Any]) -> dict[str, Any]:
-    return {}
-
-
-def _compile_noop(node: Node, graph: Graph, compiler: Compiler) -> Action:
-    return Action(_do_nothing, needs_context=False, instant=True, reported=False)
+_DO_NOTHING = Action(lambda ctx, arguments: {})
 
 
 @attrs.frozen
@@ -137,7 +145,7 @@ def _recovery_hook(hint: type[RecoveryCall]) -> Callable[[Any, Any], RecoveryCal
 
     def structure(value: Any, _: object) -> Any:
         if isinstance(value, dict) and ("service" in value or "method" in value):
-            raise Misfit(
+            raise InvalidValue(
                 "This is the spelling of version 2.", 'Write {"tool": "robot.open_gripper", "inputs": {}}.'
             )
         call = usual(value, hint)
@@ -149,9 +157,11 @@ def _recovery_hook(hint: type[RecoveryCall]) -> Callable[[Any, Any], RecoveryCal
 
 def _require_literal(value: Any, depth: int = 0) -> None:
     if depth > MAX_NESTING:
-        raise Misfit(f"This nests more than {MAX_NESTING} levels.", "Flatten it.")
+        raise InvalidValue(f"This nests more than {MAX_NESTING} levels.", "Flatten it.")
+    if isinstance(value, float) and math.isnan(value):
+        raise InvalidValue("NaN is not a number that JSON has.", "Write one, or null.")
     if isinstance(value, dict) and "$ref" in value:
-        raise Misfit("A recovery call cannot hold a reference.", "Write the value itself.")
+        raise InvalidValue("A recovery call cannot hold a reference.", "Write the value itself.")
     if isinstance(value, dict | list | tuple):
         for item in value.values() if isinstance(value, dict) else value:
             _require_literal(item, depth + 1)
@@ -161,18 +171,17 @@ CONVERTER.register_structure_hook_factory(lambda hint: hint is RecoveryCall, _re
 
 
 def _compile_end(node: Node, graph: Graph, compiler: Compiler) -> Action:
-    calls = [(call.tool, Template(call.inputs)) for call in node.fields.get("recovery", ())]
-
     def recover(ctx: NodeContext, arguments: dict[str, Any]) -> dict[str, Any]:
-        for name, inputs in calls:
+        for call in node.fields.get("recovery", ()):
             ctx.in_recovery = True
             try:
-                ctx.tool(name, **inputs.fill(ctx))
+                ctx.tool(call.tool, **copy_value(call.inputs))
             except NODE_FAULTS as fault:
-                logger.warning("The recovery call %s failed: %s", name, ctx.run.secrets.describe(fault))
+                ctx.run.catch(failure := ctx.run.failure(ctx.node_id, fault))
+                logger.warning("The recovery call %s failed: %s", call.tool, failure.detail)
         return {}
 
-    return Action(recover, needs_context=bool(calls), reported=False, ends_run=node.fields["status"])
+    return Action(recover)
 
 
 _SCRIPT = {"script": Field(str, "The path of a Python file in the workflow's folder.", required=True)}
@@ -196,7 +205,13 @@ KINDS = [
         route_fields={None: "route"},
         summary="A script whose `route` chooses where the run goes.",
     ),
-    NodeKind("noop", _compile_noop, summary="Does nothing. In a subgraph it names an exit."),
+    NodeKind(
+        "noop",
+        lambda node, graph, compiler: _DO_NOTHING,
+        summary="Does nothing. In a subgraph it names an exit.",
+        instant=True,
+        reported=False,
+    ),
     NodeKind(
         "end",
         _compile_end,
@@ -211,5 +226,7 @@ KINDS = [
         top_level_only=True,
         needs_way_out=False,
         summary="Ends the run.",
+        reported=False,
+        end_status=lambda node: node.fields["status"],
     ),
 ]

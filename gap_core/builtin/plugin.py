@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
-from pathlib import Path
+from collections.abc import Iterable, Mapping
 
 from gap_core import hookimpl
 from gap_core.builtin import data_rules, nodes, structure_rules
-from gap_core.commands import Command, Example
+from gap_core.commands import Command
 from gap_core.errors import BadInput
-from gap_core.events import Sink, TraceSink
 from gap_core.extensions import Extension, Setup
 from gap_core.kinds import NodeKind
 from gap_core.options import Option
-from gap_core.run import Run
 from gap_core.tools import marked_in
 from gap_core.validation import Rule
 
@@ -61,41 +58,9 @@ def _add_tools(setup: Setup) -> None:
 
 
 @hookimpl
-def gap_trace_sinks() -> list[TraceSink]:
-    option = Option(
-        "progress",
-        "Show each node on standard error as it runs.",
-        default=False,
-        flag="--progress/--no-progress",
-        entry_defaults={"cli": lambda: True},
-    )
-    return [TraceSink("console", _prepare_console, (option,))]
-
-
-def _prepare_console(setup: Setup) -> Callable[[Run], Sink] | None:
-    if not setup.options["progress"]:
-        return None
-    from gap_core.cli.progress import open_progress
-
-    return open_progress
-
-
-@hookimpl
 def gap_commands() -> list[Command]:
     return [
         Command("run", "Run a workflow.", "gap_core.cli.run:run_command"),
         Command("validate", "Check a workflow without running it.", "gap_core.cli.validate:validate_command"),
         Command("plugins", "See which plugins are installed.", "gap_core.cli.plugins:plugins_command"),
-        Command("tools", "See which tools a workflow can call.", "gap_core.cli.tools:tools_command"),
-        Command("new", "Start a workflow, tool pack, plugin or nodeset.", "gap_core.cli.new:new_command"),
-        Command("schema", "Print a JSON Schema of workflow.json.", "gap_core.cli.editors:schema_command"),
-        Command(
-            "completion", "Print a shell's completion script.", "gap_core.cli.editors:completion_command"
-        ),
     ]
-
-
-@hookimpl
-def gap_examples() -> list[Example]:
-    folder = Path(__file__).parents[1] / "examples" / "count"
-    return [Example("count", "Two scripts and a branch. It needs no robot.", folder, ("--inputs", "limit=3"))]

@@ -10,8 +10,9 @@ from gap_core.model import END, START, Graph
 from gap_core.validation import Check, Rule
 
 
-def entry_faults(check: Check, graph: Graph, no_start: str, unreachable: str) -> Iterator[Finding]:
-    """That a scope can be entered, and all of it reached; reported under the two codes given."""
+def _entry_faults(check: Check, graph: Graph) -> Iterator[Finding]:
+    """That a scope can be entered, and all of it reached."""
+    no_start, unreachable = ("S1", "S2") if graph.path else ("W2", "W4")
     if all(source != START for source, _ in graph.edges):
         yield error(
             no_start, (*graph.path, "edges"), "No edge leaves START.", 'Add ["START", "<first node>"].'
@@ -27,11 +28,12 @@ def entry_faults(check: Check, graph: Graph, no_start: str, unreachable: str) ->
 
 def _top_level(check: Check) -> Iterator[Finding]:
     workflow = check.workflow
-    yield from entry_faults(check, workflow, "W2", "W4")
+    for graph in workflow.graphs:
+        yield from _entry_faults(check, graph)
     if all(node.type != "end" for node in workflow.nodes.values()):
         fix = 'Add one, such as "done": {"type": "end", "status": "success"}.'
         yield error("W9", ("nodes",), "There is no end node.", fix)
-    kinds = check.setup.plugins.kinds
+    kinds = check.setup.kinds
     for subgraph in workflow.subgraphs.values():
         for node in subgraph.nodes.values():
             if kinds[node.type].top_level_only:
@@ -55,21 +57,21 @@ def _edges(check: Check) -> Iterator[Finding]:
 
 def _conditional_edges(check: Check) -> Iterator[Finding]:
     for graph in check.workflow.graphs:
-        for source, branch in graph.conditional_edges.items():
+        for source, edge in graph.conditional_edges.items():
             path = (*graph.path, "conditional_edges", source)
-            for value, target in branch.mapping.items():
+            for value, target in edge.mapping.items():
                 if target not in graph.nodes and target != END:
                     fix = check.suggest(target, chain(graph.nodes, [END]))
                     yield error("W6", (*path, "mapping", value), f"There is no node {target!r}.", fix)
             if source not in graph.nodes:
                 yield error("W6", path, f"There is no node {source!r}.", check.suggest(source, graph.nodes))
                 continue
-            kind = check.setup.plugins.kinds[graph.nodes[source].type]
-            if None in kind.route_fields and branch.router_field is not None:
+            kind = check.setup.kinds[graph.nodes[source].type]
+            if None in kind.route_fields and edge.router_field is not None:
                 yield error(
                     "S8", (*path, "router_field"), f"{source!r} routes by its 'route'.", "Write null here."
                 )
-            elif None not in kind.route_fields and branch.router_field is None:
+            elif None not in kind.route_fields and edge.router_field is None:
                 field = next(iter(kind.route_fields), None)
                 fix = (
                     f'Write "router_field": "{field}".' if field else "Name the field of its output to go by."
@@ -81,7 +83,7 @@ def _ways_out(check: Check) -> Iterator[Finding]:
     setup = check.setup
     cannot_send = setup.plugins.absent("field", "router.sends")
     for graph in check.workflow.graphs:
-        mapped = {source for source, branch in graph.conditional_edges.items() if branch.mapping}
+        mapped = {source for source, edge in graph.conditional_edges.items() if edge.mapping}
         leaving = mapped | {source for source, _ in graph.edges}
         flow = setup.flow(graph)
         for name, node in graph.nodes.items():
@@ -98,10 +100,10 @@ def _ways_out(check: Check) -> Iterator[Finding]:
 def _cycles(check: Check) -> Iterator[Finding]:
     for graph in check.workflow.graphs:
         for source, target in sorted(check.setup.flow(graph).back_edges):
-            branch = graph.conditional_edges.get(source)
+            edge = graph.conditional_edges.get(source)
             if graph.path:
                 fix = "Nothing runs twice in a subgraph: give it an exit, and loop at the top level."
-            elif branch is None or target not in branch.mapping.values():
+            elif edge is None or target not in edge.mapping.values():
                 fix = "Only a conditional edge can start a new pass: make this one conditional."
             else:
                 continue
@@ -110,7 +112,7 @@ def _cycles(check: Check) -> Iterator[Finding]:
 
 
 RULES = [
-    Rule("W2 W4 W9", _top_level),
+    Rule("W2 W4 W9 S1 S2", _top_level),
     Rule("W3", _edges),
     Rule("W5", _ways_out),
     Rule("W6 S8", _conditional_edges),

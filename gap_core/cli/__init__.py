@@ -12,25 +12,27 @@ from typing import Any
 import click
 
 import gap_core
+from gap_core.api import load_plugins
 from gap_core.cli.output import BAD_INPUT, FAILED, INTERRUPTED, complain
+from gap_core.commands import Command
 from gap_core.errors import BadInput, PipelineError, RunHalted
 from gap_core.findings import nearest
-from gap_core.plugins import load_plugins
 
 
 class _Shell(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(load_plugins().commands)
+        return sorted(load_plugins().table(Command))
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         plugins = load_plugins()
-        if cmd_name not in plugins.commands:
+        commands = plugins.table(Command)
+        if cmd_name not in commands:
             if advice := plugins.absent("command", cmd_name):
                 raise BadInput(f"No plugin gives the command {cmd_name!r}. {advice}")
-            if not ctx.resilient_parsing and (close := nearest(cmd_name, plugins.commands)):
+            if not ctx.resilient_parsing and (close := nearest(cmd_name, commands)):
                 ctx.fail(f"No such command {cmd_name!r}. Did you mean {close!r}?")
             return None
-        build = plugins.commands[cmd_name].build
+        build = commands[cmd_name].build
         command: click.Command = (pkgutil.resolve_name(build) if isinstance(build, str) else build)(plugins)
         return command
 
@@ -38,7 +40,7 @@ class _Shell(click.Group):
         # From the records, so that the help loads no command.
         with formatter.section("Commands"):
             formatter.write_dl(
-                sorted((each.name, each.summary) for each in load_plugins().commands.records())
+                sorted((each.name, each.summary) for each in load_plugins().table(Command).records())
             )
 
     def invoke(self, ctx: click.Context) -> Any:

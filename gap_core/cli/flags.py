@@ -11,10 +11,12 @@ import attrs
 import click
 from click.core import ParameterSource
 
-from gap_core.connector import Connector, open_connector
+from gap_core.api import Plugins
+from gap_core.connector import Connector
 from gap_core.errors import BadInput
 from gap_core.options import Option
-from gap_core.plugins import Plugins
+
+__all__ = ["RunRequest", "read_flags", "run_flags"]
 
 # As text these would pass in silence, and "False" is true.
 _NEARLY_JSON = re.compile(r"True|TRUE|False|FALSE|None|[-+]?\.\d+")
@@ -22,6 +24,7 @@ _NEARLY_JSON = re.compile(r"True|TRUE|False|FALSE|None|[-+]?\.\d+")
 # Switching off what is absent needs no plugin. The executor refuses any other value.
 _OFF_SWITCHES = (
     Option("trace", flag="--trace/--no-trace", click={"hidden": True}),
+    Option("progress", flag="--progress/--no-progress", click={"hidden": True}),
     Option("checkpoints", flag="--checkpoints", click={"hidden": True}),
 )
 
@@ -37,14 +40,14 @@ class RunRequest:
     connector_options: dict[str, Any]
 
     def open_connector(self, plugins: Plugins) -> Connector | None:
-        return self.connector and open_connector(plugins, *self.connector, **self.connector_options)
+        return self.connector and plugins.open_connector(*self.connector, **self.connector_options)
 
 
 def _connector_options(plugins: Plugins) -> dict[str, Option]:
     return {option.name: option for factory in plugins.connectors.records() for option in factory.options}
 
 
-def flags_of(options: Iterable[Option]) -> list[click.Parameter]:
+def _flags_of(options: Iterable[Option]) -> list[click.Parameter]:
     return [click.Option([o.flag, o.name], **{"help": o.help, **o.click}) for o in options if o.flag]
 
 
@@ -58,7 +61,10 @@ def _completer(plugins: Plugins, kind: str) -> Callable[..., list[Any]]:
     return complete
 
 
-def run_flags(plugins: Plugins) -> list[click.Parameter]:
+def run_flags(plugins: Plugins, *, tools_only: bool = False) -> list[click.Parameter]:
+    """Those of `gap run`; with `tools_only`, those that change which tools there are."""
+    if tools_only:
+        return _flags_of(option for option in plugins.options.records() if option.gives_tools)
     return [
         click.Option(
             ["--sim"], metavar="SCENE", help="Run on a simulator.", shell_complete=_completer(plugins, "sim")
@@ -69,12 +75,12 @@ def run_flags(plugins: Plugins) -> list[click.Parameter]:
             help="Run on a real robot.",
             shell_complete=_completer(plugins, "real"),
         ),
-        *flags_of(_connector_options(plugins).values()),
+        *_flags_of(_connector_options(plugins).values()),
         click.Option(
             ["--inputs"], multiple=True, metavar="K=V", help="Set in.K to V, read as JSON if it is JSON."
         ),
-        *flags_of(plugins.options.records()),
-        *flags_of(option for option in _OFF_SWITCHES if option.name not in plugins.options),
+        *_flags_of(plugins.options.records()),
+        *_flags_of(option for option in _OFF_SWITCHES if option.name not in plugins.options),
     ]
 
 
@@ -106,7 +112,7 @@ def _parse_input(pair: str) -> tuple[str, Any]:
         return name, json.loads(text, parse_constant=str)
     except (ValueError, RecursionError) as fault:
         if text.lstrip().startswith(("{", "[")):
-            fix = "Mend it, or put it in double quotes to pass it as text."
+            fix = "Fix it, or put it in double quotes to pass it as text."
             raise BadInput(f"--inputs {name} looks like JSON, but is not: {fault}. {fix}") from fault
         if _NEARLY_JSON.fullmatch(text.strip()):
             raise BadInput(

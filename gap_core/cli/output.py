@@ -12,6 +12,17 @@ from typing import Any
 
 import click
 
+__all__ = [
+    "FAILED",
+    "INTERRUPTED",
+    "complain",
+    "json_option",
+    "print_json",
+    "print_table",
+    "printable",
+    "remark",
+]
+
 FAILED = 1
 BAD_INPUT = 2
 INTERRUPTED = 130

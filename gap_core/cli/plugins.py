@@ -6,9 +6,12 @@ from typing import Any
 
 import click
 
+from gap_core._calls.registry import Registry
+from gap_core._plugins.tables import Plugin
+from gap_core.api import Plugins
 from gap_core.cli.output import complain, json_option, print_json, print_table
-from gap_core.plugins import Plugin, Plugins
-from gap_core.registry import Registry
+from gap_core.commands import Command
+from gap_core.kinds import NodeKind
 from gap_core.tools import ToolPack
 
 
@@ -31,10 +34,10 @@ def plugins_command(plugins: Plugins) -> click.Command:
                 ["Plugin", "Version", "Hook", "Provides"], [row for each in records for row in _rows(each)]
             )
         for table in (
-            plugins.kinds,
+            plugins.table(NodeKind),
             plugins.connectors,
             plugins.transports,
-            plugins.commands,
+            plugins.table(Command),
             plugins.options,
         ):
             for clash in table.clashes():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import threading
 import traceback
 from collections.abc import Mapping
 from contextlib import ExitStack, redirect_stdout, suppress
@@ -13,16 +14,17 @@ from typing import Any, TextIO
 import attrs
 import click
 
-from gap_core import dispatch
+from gap_core._engine import dispatch
+from gap_core.api import Plugins, WorkflowExecutor
 from gap_core.cli.flags import read_flags, run_flags
 from gap_core.cli.output import BAD_INPUT, FAILED, INTERRUPTED, complain, labelled, print_json, printable
 from gap_core.cli.watchdog import Watchdog
+from gap_core.context import ExecutionResult, Run
 from gap_core.errors import BadInput, NodeExecutionError, PipelineError, RunHalted, describe
-from gap_core.executor import WorkflowExecutor
-from gap_core.plain import to_plain
-from gap_core.plugins import Plugins
-from gap_core.run import ExecutionResult
-from gap_core.secrets import Secrets
+from gap_core.values.plain import to_plain
+from gap_core.values.secrets import Secrets
+
+__all__ = ["run_command"]
 
 _MOST_CAUGHT_SHOWN = 10
 
@@ -45,9 +47,6 @@ def run_command(
             sys.exit(report_validation(graph, request.options, as_json=as_json))
         stdout = sys.stdout
         with ExitStack() as stack:
-            watchdog = stack.enter_context(
-                Watchdog(lambda run: _report(run.result, run.secrets, as_json, stdout))
-            )
             if as_json:
                 stack.enter_context(redirect_stdout(sys.stderr))  # A script's print must not spoil the JSON.
             try:
@@ -58,7 +57,17 @@ def run_command(
                 )
             except BadInput as fault:
                 sys.exit(_report(ExecutionResult(error=fault), Secrets(), as_json, stdout))
-            sys.exit(watchdog.run(executor, request.inputs))
+            status, was_stopped = _run_once(executor, request.inputs, as_json, stdout)
+        # A thread that a stopped script left behind would hold up a normal exit. So would any
+        # ThreadPoolExecutor that a stuck node waits for (as asyncio.to_thread does), daemon or not.
+        others = [
+            each for each in threading.enumerate() if not each.daemon and each is not threading.main_thread()
+        ]
+        if threading.current_thread() not in others and (
+            (was_stopped and others) or executor.has_stuck_threads
+        ):
+            Watchdog.exit_now(status)
+        sys.exit(status)
 
     params: list[click.Parameter] = [
         *([click.Argument(["graph"], type=click.Path())] if graph is None else []),
@@ -67,6 +76,27 @@ def run_command(
         click.Option(["--json", "as_json"], is_flag=True, help="Print the result as one JSON object."),
     ]
     return click.Command(name, callback=run, params=params, help=help)
+
+
+def _run_once(
+    executor: WorkflowExecutor, inputs: Mapping[str, Any], as_json: bool, stdout: TextIO
+) -> tuple[int, bool]:
+    """Run under a watchdog and report. Returns the exit status, and whether the run was stopped."""
+    runs: list[Run] = []
+
+    def report() -> int:
+        return _report(runs[0].result, runs[0].secrets, as_json, stdout)
+
+    def watch(run: Run) -> None:
+        runs.append(run)
+        watchdog = stack.enter_context(Watchdog(run.stop, report, run.setup.grace_s, run.finish))
+        stack.enter_context(run.cancel_token.on_cancel(watchdog.count_down))
+
+    with ExitStack() as stack, suppress(KeyboardInterrupt):
+        executor.attempt(inputs, watch)
+    if not runs:
+        raise KeyboardInterrupt
+    return report(), runs[0].halted_by is not None
 
 
 def _report(result: ExecutionResult, secrets: Secrets, as_json: bool, stdout: TextIO) -> int:

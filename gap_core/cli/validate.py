@@ -10,17 +10,16 @@ from typing import Any
 import attrs
 import click
 
-from gap_core.cli.flags import flags_of, read_flags
+from gap_core._graph.loader import GraphSource
+from gap_core.api import Plugins, validate
+from gap_core.cli.flags import read_flags, run_flags
 from gap_core.cli.output import BAD_INPUT, json_option, labelled, print_json, printable
 from gap_core.errors import GraphValidationError, WorkflowValidationError
-from gap_core.executor import validate
 from gap_core.findings import Finding
-from gap_core.loader import GraphSource
-from gap_core.plugins import Plugins
 
 
 def validate_command(plugins: Plugins) -> click.Command:
-    @click.command("validate", params=flags_of(o for o in plugins.options.records() if o.gives_tools))
+    @click.command("validate", params=run_flags(plugins, tools_only=True))
     @click.argument("graph", type=click.Path())
     @click.option("--structure-only", is_flag=True, help="Skip the checks that need tools and scripts.")
     @json_option

@@ -2,7 +2,7 @@ from contextlib import closing
 from pathlib import Path
 
 import gap
-from gap_core.plugins import load_plugins
+from gap_core.api import load_plugins
 from gap_core.tools import tool
 from tests.graphs import call, workflow
 

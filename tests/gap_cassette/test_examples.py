@@ -8,8 +8,8 @@ import pytest
 
 import gap
 from gap_core.errors import ReplayMismatch
-from gap_core.plain import to_plain
-from gap_core.secrets import Secrets
+from gap_core.values.plain import to_plain
+from gap_core.values.secrets import Secrets
 from gap_robot_connector import example
 from tests.graphs import call, workflow
 

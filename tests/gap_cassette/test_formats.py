@@ -8,11 +8,12 @@ import msgpack
 import numpy as np
 import pytest
 
+import gap_codec as codec
 from gap_cassette import limits, mcap_file
 from gap_cassette.cassette import Cassette
-from gap_core import codec, hookimpl
+from gap_core import hookimpl
+from gap_core.api import load_plugins
 from gap_core.errors import BadInput, GraphValidationError, PlanningFailed
-from gap_core.plugins import load_plugins
 from gap_core.replay import ReplayTransport
 from tests.gap_cassette.helpers import SAMPLES, SUFFIXES, echo, echoing, external, record, replay, run, write
 from tests.graphs import call, ref, workflow
@@ -106,8 +107,8 @@ def test_every_truncation_and_changed_byte_is_refused_on_opening(suffix):
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_a_newer_version_is_refused_as_such(suffix):
-    write(f"new{suffix}", {"version": 3, "other": "layout"}, [])
-    assert "has version 3, and this gap reads up to 2" in refusal(f"new{suffix}")
+    write(f"new{suffix}", {"version": 4, "other": "layout"}, [])
+    assert "has version 4, and this gap reads up to 3" in refusal(f"new{suffix}")
 
 
 def refusal_and_peak(path):

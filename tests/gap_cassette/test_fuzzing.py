@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gap_core import codec
+import gap_codec as codec
 from gap_core.cli import cli
 from gap_core.errors import PipelineError, RunHalted
 from tests.gap_cassette.helpers import SAMPLES, SUFFIXES, replay, write

@@ -358,8 +358,8 @@ def test_matching_by_order_ignores_arguments_but_not_extra_or_unused_calls():
 def test_an_optional_contact_may_be_made_in_only_one_of_the_runs(recorded, replayed):
     def looking(looks, live):
         def work(ctx):
-            look = ctx.run.setup.dispatcher.contact("test:world", live, optional=True)
-            return look(ctx, {}) if looks else None, ctx.tool("ext.echo", value=1)
+            world = ctx.contact("test:world", live, optional=True) if looks else None
+            return world, ctx.tool("ext.echo", value=1)
 
         return work
 
@@ -399,7 +399,8 @@ def test_an_unused_option_adds_nothing_to_a_run():
         def gap_extensions(self):
             def count(sign):
                 return lambda setup: seen.update(
-                    parts=sign * len(setup.layers + setup.starters + setup.sink_openers)
+                    parts=sign
+                    * len([*setup.layers, *setup.visit_layers, *setup.starters, *setup.sink_openers])
                 )
 
             return [Extension("before", count(-1), order=79), Extension("after", count(1), order=81)]

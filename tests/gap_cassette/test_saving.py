@@ -211,7 +211,8 @@ def test_runs_aimed_at_one_cassette_leave_one_of_them_whole(suffix):
 
 def test_a_replay_keeps_its_cassette_when_another_run_replaces_the_file():
     def work(ctx):
-        record(echoing(2), echo=echo)
+        with ThreadPoolExecutor(1) as elsewhere:
+            elsewhere.submit(record, echoing(2), echo=echo).result()
         return ctx.tool("ext.see").sum()
 
     record(lambda ctx: ctx.tool("ext.see"), see=lambda: np.ones(100_000))

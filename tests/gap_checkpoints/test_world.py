@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
+import gap_codec as codec
 from gap.errors import PipelineError
 from gap.runtime.verify import Body, Robot, World
-from gap_core import codec
 
 CUBE = (0.02, 0.02, 0.02)
 TABLE = Body("table", (0, 0, -0.02), (1, 1, 0.02))

@@ -125,7 +125,7 @@ def test_a_job_that_does_not_use_the_arm_neither_stops_it_nor_lifts_a_stop():
         manager.stop("move:move")
         manager.process([Message("look", 2, 1)])
         manager.drain()
-    assert arm.log == ["begin", "far", "stop"]
+    assert arm.log == ["begin", "far", "stop", "begin"]  # The stop is lifted as its own run ends.
 
 
 @pytest.mark.parametrize("second_is_stopped", [False, True])
@@ -193,7 +193,7 @@ def test_a_run_that_hangs_gives_up_the_arm_after_a_reset(monkeypatch):
         manager.process([Message("move", 1, "near")])
         assert done.wait(WAIT_S)
         manager.drain()
-    assert arm.log == ["begin", "far", "stop", "begin", "near"]
+    assert arm.log == ["begin", "far", "stop", "begin", "begin", "near"]
 
 
 @pytest.mark.parametrize(

@@ -14,10 +14,10 @@ import gap
 from gap.builder import Ref
 from gap.errors import GraphValidationError, TaskCancelled, ToolError
 from gap_core import hookimpl
+from gap_core.errors import PipelineError
 from gap_core.extensions import Extension
-from gap_core.references import UnresolvedReference
-from gap_core.secrets import Secrets
 from gap_core.tools import ToolPack, tool
+from gap_core.values.secrets import Secrets
 from tests.graphs import WAIT_S, by, call, ref, run, tools_of, workflow
 
 SOURCE = {
@@ -103,9 +103,7 @@ def test_any_reference_gives_a_plain_value_or_one_of_our_errors(parts):
     if result.success:
         assert not callable(result.outputs["b"]) and not any(part.startswith("_") for _, part in parts)
     else:
-        assert isinstance(result.error, GraphValidationError) or isinstance(
-            result.error.cause, UnresolvedReference
-        )
+        assert isinstance(result.error, GraphValidationError) or isinstance(result.error.cause, PipelineError)
 
 
 def test_references_resolve_at_any_depth_inside_literals():

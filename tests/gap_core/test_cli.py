@@ -45,10 +45,14 @@ def test_caught_errors_are_printed_after_a_success_and_stay_text():
         {"s": by("exit", ok="abort", failed="done")},
         subgraphs={"s": inner},
     )
-    done = cli("run", write("w", graph, a=r"def run(ctx): raise ValueError('[red]\x1b[2J')"))
+    done = cli(
+        "run",
+        write("w", graph, a="import gap\n" r"def run(ctx): raise gap.errors.GraspFailed('[red]\x1b[2J')"),
+    )
     assert done.returncode == 0
     assert (
-        r"caught: Node 's.a' failed: ValueError: [red]\x1b[2J" in done.stderr and "s -> failed" in done.stderr
+        r"caught: Node 's.a' failed: GraspFailed: [red]\x1b[2J" in done.stderr
+        and "s -> failed" in done.stderr
     )
 
 
@@ -81,7 +85,15 @@ def test_bad_input_gets_one_message_and_status_2_before_anything_moves(graph, fl
 
 
 def test_validate_lists_findings_and_needed_inputs_and_knows_the_connectors_tools():
-    folder = write("w", workflow({"a": call("robot.go_to_pose", pose=ref("in.goal"), colour=1)}))
+    folder = write(
+        "w",
+        workflow(
+            {
+                "a": call("robot.go_to_pose", pose=ref("in.goal")),
+                "done": {"type": "end", "status": "success", "inputs": {"colour": 1}},
+            }
+        ),
+    )
     done = cli("validate", folder)
     assert done.returncode == 0
     assert done.stdout.splitlines()[1:] == ["A run must supply: in.goal", "Valid: 0 errors, 1 warning."]
@@ -108,7 +120,7 @@ def test_help_and_a_small_run_import_nothing_heavy(arguments):
         [sys.executable, "-X", "importtime", "-m", "gap", *arguments], capture_output=True, text=True
     )
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert done.returncode == 0 and "gap_core.plugins" in imported
+    assert done.returncode == 0 and "gap_core.hookspecs" in imported
     assert not imported & {"numpy", "scipy", "mujoco", "rich", "asyncio", "zmq", "dask"}
 
 

@@ -8,13 +8,13 @@ import pytest
 import gap
 from gap.errors import BadInput
 from gap_core import hookimpl
+from gap_core.api import load_plugins
 from gap_core.events import CallFinished, NodeFinished, TraceSink
 from gap_core.extensions import Extension
 from gap_core.findings import error
 from gap_core.hookspecs import hookspec
 from gap_core.kinds import Action, Field, NodeKind
 from gap_core.options import Option
-from gap_core.plugins import load_plugins
 from gap_core.tools import tool
 from gap_core.validation import Rule
 from tests.graphs import NOOP, Bench, call, cli, steps, tools_of, workflow, write

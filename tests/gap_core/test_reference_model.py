@@ -47,7 +47,7 @@ def pick(dice, name, visit):
 
 
 def expected(names, static, choices, senders, dice):
-    """The nodes of each super-step, and how the run ends."""
+    """The nodes of each super-step, and how the run ends. A choice of failure ends the log, as timing then counts."""
     every = [*static, *names, "done", "abort"]
     leads = {
         n: [*static.get(n, ()), *choices.get(n, ()), *([f"w{n}"] if n in senders else ())] for n in every
@@ -77,16 +77,20 @@ def expected(names, static, choices, senders, dice):
             found.update(*(leads[each] for each in list(found)))
         return found
 
-    def dooms(name, target):
+    def leads_to_failure(name, target):
         if "abort" not in beyond(target) or "done" in beyond(target):
             return False
         may_loop = any(head in beyond(target) for _, head in loops_back)
         return not may_loop or any("done" in beyond(other) for other in choices[name])
 
     search("START", ["START"])
-    doomed = False
+    succeeding = False
     arrived, completed, visits, log = {("START", target) for target in static["START"]}, set(), Counter(), []
     while True:
+        if succeeding:
+            arrived = {(source, target) for source, target in arrived if target not in completed}
+            if not any("abort" in after(target) | {target} for _, target in arrived):
+                return log, "success"
         for head in sorted({target for _, target in arrived} & completed, key=lambda n: -len(after(n))):
             stale = after(head) | {head}
             if head in completed and not ready() & stale and any(target == head for _, target in arrived):
@@ -96,7 +100,7 @@ def expected(names, static, choices, senders, dice):
                 }
         starting = ready()
         running = starting - {"done"}
-        succeeding = "done" in starting and not doomed
+        succeeding |= "done" in starting
         if "abort" in starting or not running:
             return log, "failure" if "abort" in starting else "success" if succeeding else None
         if len(log) == STEP_CAP:
@@ -111,13 +115,12 @@ def expected(names, static, choices, senders, dice):
             visits[name] += 1
             if name in choices:
                 target = choices[name][roll % len(choices[name])]
-                doomed |= dooms(name, target)
-                arrived.add(("for good" if dooms(name, target) else name, target))
+                if leads_to_failure(name, target):
+                    return log, "chosen failure"
+                arrived.add((name, target))
             if name in senders:
                 ran |= {f"w{name}#{copy}" for copy in range(roll % 4)}
         log.append(ran)
-        if succeeding and not doomed:
-            return log, "success"
 
 
 @pytest.mark.parametrize("workers", [1, 8])
@@ -150,7 +153,10 @@ def test_the_nodes_that_run_and_their_order_agree_with_the_model(drawn, workers)
         # The second run takes the steps that the first has remembered.
         for _ in range(2):
             ran.clear()
-            assert executor.attempt().exit_status == status
+            result = executor.attempt()
             order = iter(ran)
             assert [set(islice(order, len(together))) for together in log] == log
-            assert next(order, None) is None
+            if status == "chosen failure":
+                assert not result.success and result.exit_status != "success"
+            else:
+                assert (result.exit_status, next(order, None)) == (status, None)

@@ -190,10 +190,10 @@ def test_a_chosen_failure_stands_through_retries_and_through_another_branchs_new
     assert (result.exit_status, bench.ran[-2:]) == ("failure", ["retreat", "retreat"])
 
 
-def test_a_way_to_failure_that_nobody_chose_is_cut_off_by_a_success():
+def test_a_success_end_waits_for_a_branch_that_is_on_its_way_to_failure():
     nodes = {**steps("work side park"), "abort": ABORT}
     graph = workflow(nodes, "START work; START side park abort", {"work": by("go", ok="done", bad="park")})
-    assert Bench(work=["ok"]).run(graph).success
+    assert Bench(work=["ok"]).run(graph).exit_status == "failure"
 
 
 def test_a_success_end_does_not_wait_for_a_loop_that_watches_for_failure():

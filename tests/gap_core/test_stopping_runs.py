@@ -80,7 +80,7 @@ def test_an_unhandled_error_stops_the_arm_while_its_sibling_is_still_moving(monk
 def test_the_arm_is_not_stopped_by_an_end_node_a_handled_error_or_a_refusal():
     arm = Arm()
     caught = workflow({"s": use("s")}, subgraphs={"s": subgraph(steps("a"), on_error="failed")})
-    assert Bench(a=[ValueError()]).run(caught, arm).success
+    assert Bench(a=[gap.errors.GraspFailed()]).run(caught, arm).success
     assert Bench().run(workflow({"done": ABORT}), arm).exit_status == "failure"
     refused = Bench().run(workflow({"a": call("robot.nudge"), "b": call("t.step", value=ref("in.x"))}), arm)
     assert isinstance(refused.error, GraphValidationError)

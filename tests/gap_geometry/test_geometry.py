@@ -12,7 +12,6 @@ from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 
 from gap_core.errors import PerceptionFailed, ToolError
-from gap_core.shapes import part_of
 from gap_core.types import pose_to_matrix
 from gap_geometry import tools as geometry
 from gap_geometry.plugin import gap_tools
@@ -68,7 +67,7 @@ def test_the_pack_offers_typed_and_tagged_tools():
         ("perception",),
         ("planning",),
     )
-    assert part_of(tools["compute_obb"].signature.returns, "obb").name == "OrientedBoundingBox"
+    assert tools["compute_obb"].signature.returns.part("obb").name == "OrientedBoundingBox"
 
 
 def test_libraries_load_only_when_needed():

@@ -83,7 +83,7 @@ def test_large_values_come_back_whole_and_writable_and_stay_so(served):
 
 def test_arrays_that_are_published_faster_than_they_are_read_stay_apart(served):
     def collect(ctx):
-        ctx.parent.publisher = published.append
+        ctx.publisher = published.append
         return ctx.tool("p.burst", values=frames)
 
     frames, published = [np.full(20_000, n) for n in range(50)], []
@@ -135,9 +135,9 @@ def test_a_serial_call_that_is_cancelled_in_the_queue_never_runs(served):
     started, release = fifo("started"), fifo("release")
     blocked = served.later("p.block", started=str(started), release=str(release))
     started.read_text()
-    (first_run,) = served.executor.running
+    (first_run,) = served.executor._running
     queued = served.later("p.touch", path=str(Path("touched").absolute()))
-    while not (others := served.executor.running - {first_run}):
+    while not (others := served.executor._running - {first_run}):
         pass
     served("p.pid")
     others.pop().stop(errors.TaskCancelled("enough"))

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gap_core.codec import CodecError, pack
+from gap_codec import CodecError, pack
 from gap_core.errors import TaskCancelled, ToolError
 from gap_nodeset.wire import Channel
 from tests.gap_nodeset.helpers import PACK, Caller, ends, fifo

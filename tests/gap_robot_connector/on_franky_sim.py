@@ -22,7 +22,7 @@ import pytest
 
 import gap
 from gap.errors import BadInput, GuardLimitExceeded, ToolError
-from gap_core.testing import ConnectorContract
+from gap_authoring.testing import ConnectorContract
 from gap_core.tools import tool
 from gap_core.types import pose_to_matrix
 from gap_robot_connector.franka import motions

@@ -113,7 +113,7 @@ def test_the_watch_on_a_nonblocking_motion_ends_with_its_run_and_cannot_fail_the
         raise Refused("The arm is blocked.")
 
     driver = Driver(SimpleNamespace(following=lambda: True, lag=lag, hold=lambda: None))
-    driver.watch()
+    driver.leave_unattended(watch=True)
     watcher = watchers.get(timeout=WAIT_S)
     end(driver)
     driver.resume()

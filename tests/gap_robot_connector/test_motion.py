@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import gap
 from gap.errors import PlanningFailed, TaskCancelled, ToolError
 from gap.types import pose_to_matrix
-from gap_core.cancel import CancelToken
+from gap_core.context import CancelToken
 from gap_robot_connector.arm import TICK_S
 from gap_robot_connector.sim.description import PANDA
 from tests.gap_robot_connector.helpers import after_each_tick, down, fingertips, pick_up, position_of

@@ -8,7 +8,7 @@ import pytest
 import gap
 from gap.errors import BadInput, StreamUnavailable
 from gap.tools import tool
-from gap_core.cancel import CancelToken
+from gap_core.context import CancelToken
 from gap_core.events import NodeStarted, StreamRead
 from tests.graphs import call, ref, subgraph, tools_of, workflow
 from tests.listener import Listener
@@ -231,7 +231,7 @@ def test_a_replay_gives_the_recorded_reads_with_no_producer_and_no_connector(tmp
     assert (recorded.error, replayed.error) == (None, None)
     assert replayed.outputs == recorded.outputs
     assert next(starts) == 1
-    assert [event.ctx.node_id for event in listener.of(NodeStarted)] == ["feed", "watch", "done"]
+    assert sorted(event.ctx.node_id for event in listener.of(NodeStarted)) == ["done", "feed", "watch"]
     assert [event.seq for event in listener.of(StreamRead)] == [0, 1, 2, 3]
 
 

@@ -92,8 +92,8 @@ def test_a_producer_that_returns_without_publishing_fails_its_readers_at_once():
     assert "returned without calling ctx.publish" in str(run(SIDE_BY_SIDE, lambda: 3).error)
 
 
-def failing_after(values, failure, caplog):
-    """A producer that raises, and a pause that lasts until that is known."""
+def failing_after(values, failure):
+    """A producer that raises, and a pause that lasts until it is cancelled."""
 
     def feed(ctx):
         for value in values:
@@ -101,34 +101,32 @@ def failing_after(values, failure, caplog):
         raise failure
 
     def pause(ctx):
-        while "The stream" not in caplog.text:
-            ctx.cancel_token.wait(0.001)
+        assert ctx.cancel_token.wait(10)
 
     return {"feed": feed, "pause": pause}
 
 
-@pytest.mark.parametrize(("graph", "values"), [(SIDE_BY_SIDE, []), (AFTER_A_PAUSE, ["stale"])])
-def test_a_producer_that_raises_fails_its_readers_with_its_own_error(graph, values, caplog):
+@pytest.mark.parametrize(
+    ("graph", "values"),
+    [
+        (SIDE_BY_SIDE, []),
+        (AFTER_A_PAUSE, ["stale"]),
+        (workflow({"feed": FEED, "pause": call("t.pause")}, "START feed; START pause done"), []),
+    ],
+)
+def test_a_producer_that_raises_fails_its_scope_whether_it_is_read_or_not(graph, values):
     failure = PerceptionFailed("lost it")
-    result = run(graph, **failing_after(values, failure, caplog))
-    assert (result.error.node_id, result.error.cause, result.caught_errors) == ("read", failure, [])
-    assert "The stream 'feed' failed" in caplog.text
+    result = run(graph, **failing_after(values, failure))
+    assert (result.error.node_id, result.error.cause, result.caught_errors) == ("feed", failure, [])
+    assert result.outputs == {}
 
 
-def test_a_failure_that_nobody_read_is_still_reported(caplog):
-    failure = OSError("unplugged")
-    graph = workflow({"feed": FEED, "pause": call("t.pause")}, "START feed; START pause done")
-    result = run(graph, **failing_after([], failure, caplog))
-    assert result.success
-    assert [(error.node_id, error.cause) for error in result.caught_errors] == [("feed", failure)]
-
-
-def test_on_error_catches_a_producers_failure_and_the_stream_is_left_unbound(caplog):
+def test_on_error_catches_a_producers_failure_and_the_stream_is_left_unbound():
     edges = "START feed; START pause read ok"
     inner = subgraph(PAUSED, edges, outputs={"last": ref("feed")}, on_error="lost")
-    result = run(in_subgraph(inner), **failing_after([1], OSError("unplugged"), caplog))
+    result = run(in_subgraph(inner), **failing_after([1], OSError("unplugged")))
     assert result.outputs["after"] == {"_exit": "lost"}
-    assert [error.node_id for error in result.caught_errors] == ["sg.read"]
+    assert [error.node_id for error in result.caught_errors] == ["sg.feed"]
 
 
 def test_a_subgraph_ends_its_streams_and_binds_their_last_values_without_waiting():
@@ -197,27 +195,29 @@ def test_cancelling_the_run_wakes_a_reader_that_waits():
         executor.execute()
 
 
-def test_a_loop_starts_its_stream_once_and_with_the_inputs_of_that_pass():
-    starts, release = [], threading.Event()
-
-    def gate(ctx):
-        release.wait(10)
-        publishing("open")(ctx)
+def test_a_new_pass_ends_the_streams_in_its_loop_and_starts_them_with_its_own_inputs():
+    running, seen = set(), []
 
     def feed(ctx, gate, lap):
-        starts.append(lap)
-        publishing(lap)(ctx)
+        running.add(lap)
+        try:
+            publishing(lap)(ctx)
+        finally:
+            running.remove(lap)
 
     def lap(ctx):
-        if ctx.visit == 1:
-            release.set()  # The first pass's outputs are gone by now.
+        assert not running
         return {"number": ctx.visit, "last": ctx.visit == 3}
+
+    def turn(lap, fed):
+        seen.append(fed)
+        return lap
 
     nodes = {
         "gate": {**call("t.gate"), "streaming": True},
         "feed": {**FEED, "inputs": {"gate": ref("gate"), "lap": ref("lap.number")}},
         "lap": call("t.lap"),
-        "turn": call("t.read", value=ref("lap")),
+        "turn": call("t.turn", lap=ref("lap"), fed=ref("feed")),
         "read": READ,
     }
     graph = workflow(nodes, "START lap feed; lap gate; lap turn; read done")
@@ -225,8 +225,9 @@ def test_a_loop_starts_its_stream_once_and_with_the_inputs_of_that_pass():
         "router_field": "last",
         "mapping": {"false": "lap", "true": "read"},
     }
-    result = run(graph, feed, tools=[tool("t.gate", streaming=True)(gate), tool("t.lap")(lap)])
-    assert (result.error, result.outputs["read"], starts) == (None, 0, [0])
+    gate = tool("t.gate", streaming=True)(publishing("open"))
+    result = run(graph, feed, tools=[gate, tool("t.lap")(lap), tool("t.turn")(turn)])
+    assert (result.error, result.outputs["read"], seen) == (None, 3, [0, 1, 2, 3])
 
 
 def test_each_visit_of_a_subgraph_has_its_own_stream():

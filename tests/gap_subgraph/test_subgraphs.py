@@ -251,7 +251,7 @@ def test_the_exit_hook_sees_every_visit_and_its_exceptions_are_only_logged(caplo
 def test_on_error_catches_a_routers_input_that_does_not_resolve(traced):
     nodes = {**steps("look"), "pick": router("scripts/pick.py", x=ref("look.absent"))}
     inner = subgraph(nodes, "START look pick", {"pick": by(None, ok="ok")}, on_error="lost")
-    graph = workflow({"s": use("s")}, subgraphs={"s": inner})
+    graph = workflow({"s": use("s"), **steps("recover")}, subgraphs={"s": inner})
     folder = write("w", graph, pick="def run(ctx, x): return {'route': 'ok'}")
     result = gap.execute(folder, tools=[Bench()], trace=traced)
     assert result.success and [error.node_id for error in result.caught_errors] == ["s.pick"]
@@ -267,11 +267,11 @@ def test_caught_errors_do_not_keep_each_failed_attempts_values():
     made = []
 
     def look():
-        made.append(weakref.ref(image := np.zeros(3)))
-        return image
+        return np.zeros(3)
 
     def judge(image):
-        if len(made) < 5:
+        made.append(weakref.ref(image))
+        if len(made) < 40:
             raise PerceptionFailed("Nothing is there.")
         return sum(each() is not None for each in made)
 
@@ -281,7 +281,7 @@ def test_caught_errors_do_not_keep_each_failed_attempts_values():
         {"s": use("s")}, "START s", {"s": by("exit", ok="done", lost="s")}, subgraphs={"s": inner}
     )
     result = run(graph, look=look, judge=judge)
-    assert result.outputs["s"]["alive"] == 2  # This attempt's, and the last error's.
+    assert result.outputs["s"]["alive"] == 11  # This attempt's, and those of the last ten errors.
     assert traceback.extract_tb(result.caught_errors[0].cause.__traceback__)[-1].name == "judge"
 
 

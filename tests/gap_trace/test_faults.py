@@ -170,7 +170,7 @@ def test_a_run_that_fills_the_disk_is_not_taken_for_a_killed_one():
     done = cli(
         "run", write("pick", workflow({"a": script("scripts/a.py")}), a=source), "--trace-dir", "trace"
     )
-    assert (done.returncode, "The trace is not whole" in done.stderr) == (0, True)
+    assert (done.returncode, "The trace is incomplete" in done.stderr) == (0, True)
     trace = open_trace("trace")
     assert (trace.state, trace.outcome.success) == ("finished", True)
     assert "Cannot write" in trace.outcome.trace_error
@@ -228,13 +228,13 @@ def test_a_long_loop_leaves_no_object_behind_for_each_visit():
     blocks = []
 
     def measure(count):
-        if count in (100, LONG_RUN_VISITS):
+        if count in (1100, LONG_RUN_VISITS):  # A plan remembers its first thousand steps.
             wait_until(Path(f"trace/node_data/a/iters/{count - 1:03d}/output.json").exists)
             gc.collect()
             blocks.append(sys.getallocatedblocks())
 
     traced(loop(), options={"node_visit_cap": 10**7}, a=counting_to(LONG_RUN_VISITS + 1, measured=measure))
-    assert blocks[1] - blocks[0] < 500
+    assert blocks[1] - blocks[0] < 300
     assert len(nodes_of()["a"]["visits"]) == LONG_RUN_VISITS + 1
 
 

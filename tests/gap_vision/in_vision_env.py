@@ -7,7 +7,7 @@ from unittest import mock
 import msgpack
 import torch
 
-from gap_core.codec import decode, encode, pack, unpack
+from gap_codec import decode, encode, pack, unpack
 from gap_core.errors import PipelineError, describe
 from gap_vision.plugin import gap_tools
 

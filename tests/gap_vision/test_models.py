@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from gap_core.codec import pack, unpack
+from gap_codec import pack, unpack
 from gap_geometry.tools import iou
 
 pytestmark = [

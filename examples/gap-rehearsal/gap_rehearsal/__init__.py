@@ -1,11 +1,11 @@
 """The hooks of gap-rehearsal."""
 
 from gap_core import hookimpl
+from gap_core._calls.registry import Offer
 from gap_core.connector import ConnectorFactory
 from gap_core.context import NodeContext
 from gap_core.events import TraceSink
 from gap_core.kinds import NodeKind
-from gap_core.registry import Offer
 from gap_core.replay import ReplayTransport
 from gap_core.tools import marked_in, tool
 from gap_core.validation import Rule

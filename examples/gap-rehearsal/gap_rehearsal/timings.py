@@ -5,12 +5,11 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from gap_core.context import NodeContext
+from gap_core.context import ExecutionResult, NodeContext, Run
 from gap_core.errors import BadInput
 from gap_core.events import Event, NodeFinished, NodeStarted, Sink, TraceSink
 from gap_core.extensions import Setup
 from gap_core.options import Option
-from gap_core.run import ExecutionResult, Run
 
 
 class Timings:

@@ -4,7 +4,7 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-from gap_core.codec import pack, unpack
+from gap_codec import pack, unpack
 
 _HEADER = "header"
 _LARGEST_RECORD = 256 * 2**20

@@ -2,41 +2,24 @@
 
 from __future__ import annotations
 
-import dataclasses
-import datetime
 import enum
 import hashlib
 import math
 import numbers
-import os
 import reprlib
-from collections import deque
-from collections.abc import Iterator, Mapping, Set, ValuesView
+from collections.abc import Iterator, Set
 from typing import Any, NamedTuple
 
-import attrs
-
-from gap_core.plain import listed_size
-from gap_core.secrets import REDACTED, Secrets, is_secret_key
+from gap_core.values import compare
+from gap_core.values.plain import listed_size
+from gap_core.values.secrets import REDACTED, Secrets, is_secret_key
+from gap_core.values.walk import Walker
 
 ABSOLUTE_TOLERANCE = 1e-5
 RELATIVE_TOLERANCE = 1e-6
 MAX_WHOLE = 1024
 """An array of more elements, or a longer bytes value, is kept as a fingerprint."""
 
-_EXACT = frozenset({type(None), bool, int, float, str})
-_DATA = (
-    type(None),
-    str,
-    bytes,
-    bytearray,
-    numbers.Number,
-    enum.Enum,
-    os.PathLike,
-    datetime.date,
-    datetime.timedelta,
-)
-_MAX_OBJECT_DEPTH = 16
 _MISSING: Any = object()
 _SHORT = reprlib.Repr()
 _SHORT.maxstring = _SHORT.maxother = 120
@@ -44,91 +27,63 @@ _SHORT.maxstring = _SHORT.maxother = 120
 
 def summarise(value: Any) -> Any:
     """A snapshot in dicts, lists and scalars. A tuple in it is a fingerprint: `(description, digest, sketch)`."""
-    if type(value) in _EXACT:
-        return value
-    if isinstance(value, Mapping):
-        return {_key(key): summarise(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | deque | range | ValuesView):
-        return [summarise(item) for item in value]
-    if isinstance(value, enum.Enum):
-        return summarise(value.value)
-    if hasattr(type(value), "__array__") or hasattr(type(value), "__array_interface__"):
-        return _summarise_array(value)
-    if isinstance(value, bytes | bytearray | memoryview):
-        data = bytes(value)
-        return (
-            data if len(data) <= MAX_WHOLE else (f"{len(data):,} bytes", hashlib.sha256(data).digest(), b"")
-        )
-    for plain in (int, float):
-        if isinstance(value, plain):
-            return plain(value)
-    if isinstance(value, complex):
-        return [value.real, value.imag]
-    if isinstance(value, str | os.PathLike | numbers.Number | datetime.date | datetime.timedelta):
-        return str(value)
-    if isinstance(value, Set):
-        return sorted(map(summarise, value), key=repr)
-    if dataclasses.is_dataclass(type(value)):
-        return {field.name: summarise(getattr(value, field.name)) for field in dataclasses.fields(value)}
-    if attrs.has(type(value)):
-        return summarise(attrs.asdict(value, recurse=False))
-    if callable(value) and hasattr(value, "__name__"):
-        return f"<{value.__name__}>"
-    return _summarise_object(value)
+    return _Summariser().walk(value)
 
 
-def _summarise_array(value: Any) -> Any:
-    from gap_cassette.fingerprints import as_array, fingerprint
+class _Summariser(Walker):
+    def key(self, key: Any) -> str | int:
+        plain = self.walk(key)
+        return plain if type(plain) in (str, int) else repr(plain)
 
-    if hasattr(type(value), "filled"):  # A masked array. What lies under its mask is arbitrary.
-        return summarise({"data": value.filled(0), "mask": as_array(value.mask)})
-    array = as_array(value)
-    if listed_size(array.shape) > MAX_WHOLE and not array.dtype.hasobject:
-        if array.dtype.names:  # So that its floats have their tolerance, and its padding does not count.
-            return {name: summarise(array[name]) for name in array.dtype.names}
-        return fingerprint(array)
-    items = array.tolist()
-    if isinstance(items, numbers.Complex) and array.dtype.kind in "fc":  # A long double stays as it is.
-        return summarise(complex(items)) if array.dtype.kind == "c" else float(items.real)
-    return summarise(items)
+    def leaf(self, value: Any) -> Any:
+        if isinstance(value, enum.Enum):
+            return self.walk(value.value)
+        if hasattr(type(value), "__array__"):  # One of numpy's scalars.
+            return self.array(value)
+        if isinstance(value, bytes | bytearray | memoryview):
+            data = bytes(value)
+            return (
+                data
+                if len(data) <= MAX_WHOLE
+                else (f"{len(data):,} bytes", hashlib.sha256(data).digest(), b"")
+            )
+        for plain in (int, float):
+            if isinstance(value, plain):
+                return plain(value)
+        if isinstance(value, type):
+            in_object = any(not isinstance(each, dict | list | tuple) for each in self.enclosing.values())
+            return value.__name__ if in_object else self.handle(value)
+        if isinstance(value, range):
+            return list(value)
+        return [value.real, value.imag] if isinstance(value, complex) else str(value)
 
+    def array(self, value: Any) -> Any:
+        from gap_cassette.fingerprints import as_array, fingerprint
 
-def _summarise_object(value: Any) -> Any:
-    """What `copy` would copy of it. A handle, which holds a lock, a socket, a function or itself, has only a name."""
-    try:
-        return summarise(_state(value, {}))
-    except Exception:
-        return f"<{type(value).__name__}>"
+        if hasattr(type(value), "filled"):  # A masked array. What lies under its mask is arbitrary.
+            return self.walk({"data": value.filled(0), "mask": as_array(value.mask)})
+        array = as_array(value)
+        if listed_size(array.shape) > MAX_WHOLE and not array.dtype.hasobject:
+            if array.dtype.names:  # So that its floats have their tolerance, and its padding does not count.
+                return {name: self.walk(array[name]) for name in array.dtype.names}
+            return fingerprint(array)
+        items = array.tolist()
+        if isinstance(items, numbers.Complex) and array.dtype.kind in "fc":  # A long double stays as it is.
+            return self.walk(complex(items)) if array.dtype.kind == "c" else float(items.real)
+        return self.walk(items)
 
+    def handle(self, value: Any) -> str:
+        named = value if callable(value) and hasattr(value, "__name__") else type(value)
+        return f"<{named.__name__}>"
 
-def _state(value: Any, enclosing: dict[int, Any]) -> Any:
-    """`value` with every object in it as its state. It raises if anything in it is not data."""
-    if isinstance(value, _DATA) or (hasattr(type(value), "__array__") and not isinstance(value, type)):
-        return value
-    if id(value) in enclosing or len(enclosing) > _MAX_OBJECT_DEPTH or isinstance(value, Iterator):
-        raise TypeError("not data")
-    if isinstance(value, type):
-        return value.__name__
-    enclosing = {**enclosing, id(value): value}
-    if isinstance(value, Mapping):
-        return {key: _state(item, enclosing) for key, item in value.items()}
-    if isinstance(value, list | tuple | deque | Set):
-        items = [_state(item, enclosing) for item in value]
-        return sorted(map(summarise, items), key=repr) if isinstance(value, Set) else items
-    # Nothing is pickled: this only asks the object what it consists of, and fails on a lock or a function.
-    _, arguments, *rest = value.__reduce_ex__(4)
-    state = rest[0] if rest else None
-    if type(state) is tuple and len(state) == 2 and type(state[1]) is dict:  # It has `__slots__`.
-        state = {**(state[0] or {}), **state[1]}
-    fields = state if type(state) is dict else {"state": state}
-    return _state(
-        {**fields, "__class__": [type(value), *(a for a in arguments if a is not type(value))]}, enclosing
-    )
+    def too_deep(self, value: Any) -> Any:
+        raise ValueError("They contain themselves, or nest too deeply")
 
+    def mapping(self, value: Any, items: dict[Any, Any]) -> Any:
+        return items
 
-def _key(key: Any) -> str | int:
-    plain = summarise(key)
-    return plain if type(plain) in (str, int) else repr(plain)
+    def sequence(self, value: Any, items: list[Any]) -> Any:
+        return sorted(items, key=repr) if isinstance(value, Set) else items
 
 
 class Difference(NamedTuple):
@@ -137,30 +92,24 @@ class Difference(NamedTuple):
     given: str
 
 
-def differences(recorded: Any, given: Any, secrets: Secrets, path: str = "") -> Iterator[Difference]:
+def differences(recorded: Any, given: Any, secrets: Secrets) -> Iterator[Difference]:
     """Where two summaries differ by more than the tolerance. A secret matches anything."""
-    if type(recorded) is dict and type(given) is dict:
-        given = {
-            secrets.scrub(key) if type(key) is str and key not in recorded else key: item
-            for key, item in given.items()
-        }
-        for key in recorded | given:
-            if not is_secret_key(key) or type(recorded.get(key)) is type(given.get(key)) is bool:
-                step = f".{key}" if str(key).isidentifier() else f"[{key!r}]"
-                below = (path + step).removeprefix(".")
-                yield from differences(recorded.get(key, _MISSING), given.get(key, _MISSING), secrets, below)
-    elif type(recorded) is list and type(given) is list and len(recorded) == len(given):
-        for index, (old, new) in enumerate(zip(recorded, given, strict=True)):
-            if not _alike(old, new):
-                yield from differences(old, new, secrets, f"{path}[{index}]")
-    elif type(recorded) is tuple and type(given) is tuple and recorded[:2] == given[:2]:
-        if recorded != given:
+    for keys, old, new in compare.differences(recorded, secrets.redact(given), _matches, _MISSING):
+        steps = (f".{key}" if str(key).isidentifier() else f"[{key!r}]" for key in keys)
+        path = "".join(steps).removeprefix(".")
+        if type(old) is tuple and type(new) is tuple and old[:2] == new[:2]:
             from gap_cassette.fingerprints import first_change
 
-            if change := first_change(recorded[2], given[2]):
+            if change := first_change(old[2], new[2]):
                 yield Difference(path + change.path, change.recorded, change.given)
-    elif not _alike(recorded, given):
-        yield Difference(path, _shown(recorded, secrets), _shown(given, secrets))
+        else:
+            yield Difference(path, _shown(old, secrets), _shown(new, secrets))
+
+
+def _matches(keys: tuple[Any, ...], recorded: Any, given: Any) -> bool:
+    if keys and is_secret_key(keys[-1]) and not type(recorded) is type(given) is bool:
+        return True
+    return bool(recorded == given) if type(recorded) is tuple else _alike(recorded, given)
 
 
 def _alike(recorded: Any, given: Any) -> bool:
@@ -173,7 +122,7 @@ def _alike(recorded: Any, given: Any) -> bool:
         return _fills(recorded.split(REDACTED), given)
     if kinds == {bytes}:
         return _fills(recorded.split(REDACTED.encode()), given)
-    return len(kinds) == 1 and kinds <= _EXACT and recorded == given
+    return len(kinds) == 1 and kinds <= Walker.unchanged and recorded == given
 
 
 def _fills(pieces: list[Any], text: Any) -> bool:

@@ -11,10 +11,9 @@ from typing import Any, TypeVar
 
 from gap_cassette import agentcanvas
 from gap_cassette.records import VERSION, Call, Header
+from gap_core.api import Plugins, load_plugins, parse
 from gap_core.errors import BadInput, describe
 from gap_core.findings import Finding, listing
-from gap_core.parsing import parse
-from gap_core.plugins import Plugins, load_plugins
 from gap_core.replay import ReplayTransport
 
 _T = TypeVar("_T")
@@ -60,14 +59,14 @@ class Cassette:
                 f"The cassette {self.path} has version {version}, and this gap reads up to {VERSION}. "
                 "Upgrade gap, or record it again."
             )
-        if version != VERSION:
+        if version not in range(agentcanvas.VERSION, VERSION + 1):
             raise ValueError(f"there is no version {version}")
         return _structure(stored, Header)
 
     def _refusal(self, fault: Exception) -> BadInput:
         if isinstance(fault, BadInput):
             return BadInput(str(fault))
-        if isinstance(fault, OSError) and fault.strerror:  # The file may be whole.
+        if isinstance(fault, OSError) and fault.strerror:  # The file may be intact.
             return BadInput(f"Cannot read the cassette {self.path}: {fault.strerror}.")
         reason = str(fault) if type(fault) is ValueError else describe(fault)
         return BadInput(

@@ -13,11 +13,11 @@ from gap_cassette.arguments import differences, summarise
 from gap_cassette.cassette import Cassette, Queues
 from gap_cassette.interfaces import changes
 from gap_cassette.records import Call
+from gap_core.api import Plugins
 from gap_core.cli.output import FAILED, json_option, print_json, print_table, printable
 from gap_core.errors import BadInput, describe
-from gap_core.plain import to_plain
-from gap_core.plugins import Plugins
-from gap_core.secrets import Secrets
+from gap_core.values.plain import to_plain
+from gap_core.values.secrets import Secrets
 
 _MAX_ROWS = 50
 _CELL_WIDTH = 60
@@ -101,7 +101,7 @@ def _plain(call: Call) -> dict[str, Any]:
         "tool": call.tool,
         "arguments": to_plain(_described(call.arguments), Secrets()),
         "result": to_plain(call.result, Secrets()),
-        "error": call.error and str(call.error),
+        "error": "cancelled" if call.cancelled else call.error and str(call.error),
     }
 
 
@@ -174,6 +174,6 @@ def _differences(old: Cassette, new: Cassette) -> Iterator[tuple[str, str, str]]
 def _compared(call: Call, addressed: bool) -> dict[str, Any]:
     return {
         "arguments": call.arguments if addressed else None,
-        "error": call.error and str(call.error),
+        "error": "cancelled" if call.cancelled else call.error and str(call.error),
         "result": summarise(call.result),
     }

@@ -12,11 +12,10 @@ from typing import Any
 
 import pytest
 
+from gap_core.api import execute
 from gap_core.connector import Connector
+from gap_core.context import ExecutionResult
 from gap_core.errors import BadInput, ReplayExhausted, ReplayMismatch
-from gap_core.executor import execute
-from gap_core.loader import GraphSource
-from gap_core.run import ExecutionResult
 
 
 class CassetteFixture:
@@ -52,7 +51,7 @@ class CassetteFixture:
         return {"replay": self.path, "match": self._match}
 
     def execute(
-        self, graph: GraphSource, connect: Callable[[], Connector] | None = None, **options: Any
+        self, graph: Any, connect: Callable[[], Connector] | None = None, **options: Any
     ) -> ExecutionResult:
         """`gap.execute` with this test's cassette, untraced by default. `connect` is called only to record.
 

@@ -1,61 +1,50 @@
-"""Branches that run side by side, where one failure cancels the others at a moment that timing decides.
+"""Branches that are cancelled at a moment that timing decides: by a failure, a choice or a deadline.
 
 `Witness` notes how far each had come in the recorded run. `Conductor` brings a replay to the same point: it holds
-the failure back until the other branches have come as far, and holds those there until they are cancelled.
-Both are trace sinks, which is how they see visits begin and end.
+the cancellation back until the branch has come as far, and holds the visits in it there until they are cancelled.
 """
 
 from __future__ import annotations
 
-import itertools
 import threading
 import time
 from collections.abc import Callable, Iterator
-from weakref import WeakKeyDictionary
+from typing import Any
 
 import attrs
 
-from gap_cassette.order import is_fork
 from gap_cassette.records import Cut, Ending
-from gap_core.context import Frame, NodeContext
-from gap_core.events import Event, NodeFinished, NodeStarted
-from gap_core.run import ExecutionResult
+from gap_core.context import Branch, Call, ExecutionResult, Frame, NodeContext
+from gap_core.errors import TaskCancelled
+from gap_core.events import BranchCancelled, BranchStarted, Event, NodeFinished, NodeStarted
 
 MAX_WAIT_S = 60.0
 _STALL_S = 0.5
-"""With every branch waiting for this long, the workflow no longer does what was recorded."""
+"""With every visit waiting for this long, the workflow no longer does what was recorded."""
 
 
 @attrs.define(eq=False)
-class _Fork:
+class _Progress:
     name: str
     calls: int = 0
     finished: set[str] = attrs.field(factory=set)
-    failed: str | None = None
 
 
 class _Follower:
+    """A sink that keeps the progress of the branches that it follows in their `state`."""
+
     def __init__(self) -> None:
         self._changed = threading.Condition()
-        self._forks = WeakKeyDictionary[Frame, _Fork]()
-        self._ordinals = WeakKeyDictionary[Frame, Iterator[int]]()
 
-    def _forks_above(self, frame: Frame, *, uncaught: bool = False) -> list[_Fork]:
-        """The forks that a place lies in, innermost first; with `uncaught`, those that its failure cancels."""
-        forks = []
-        while (parent := frame.parent) and not (uncaught and frame.catches):
-            if is_fork(frame):
-                if frame not in self._forks:
-                    ordinal = next(self._ordinals.setdefault(parent, itertools.count()))
-                    self._forks[frame] = _Fork(f"{parent.address}|{ordinal}")
-                forks.append(self._forks[frame])
-            frame = parent
-        return forks
+    def _branches(self, frame: Frame) -> Iterator[tuple[Branch, _Progress]]:
+        for above in frame.lineage():
+            if isinstance(above, Branch) and self in above.state:
+                yield above, above.state[self]
 
     def count_call(self, frame: Frame) -> None:
         with self._changed:
-            for fork in self._forks_above(frame):
-                fork.calls += 1
+            for _, progress in self._branches(frame):
+                progress.calls += 1
             self._changed.notify_all()
 
     def close(self, result: ExecutionResult) -> None:
@@ -65,99 +54,135 @@ class _Follower:
 class Witness(_Follower):
     def __init__(self) -> None:
         super().__init__()
-        self._cut: list[_Fork] = []
-        self._node_ended_run = False
-        self._visit_was_stopped = False
+        self._cancelled: list[tuple[_Progress, str, bool]] = []
 
     def handle(self, event: Event) -> None:
-        if type(event) is not NodeFinished or event.ctx.detached:
-            return
-        ctx = event.ctx
         with self._changed:
-            forks = self._forks_above(ctx)
-            if ctx.cancel_token.is_set():
-                self._visit_was_stopped |= event.error is not None and ctx.run.cancel_token.is_set()
-                return
-            doomed = self._forks_above(ctx, uncaught=True) if event.error else []
-            for fork in forks[len(doomed) :]:
-                fork.finished.add(ctx.address)
-            if doomed and doomed[-1].failed is None:
-                doomed[-1].failed = ctx.address
-                self._cut.append(doomed[-1])
-            self._node_ended_run |= isinstance(event.error, Exception) and not _is_caught(ctx)
+            if isinstance(event, BranchStarted) and not event.branch.detached:
+                event.branch.state[self] = _Progress(event.branch.name)
+            elif isinstance(event, BranchCancelled) and self in event.branch.state:
+                self._cancelled.append((event.branch.state[self], event.by or "", event.branch.expired))
+            elif isinstance(event, NodeFinished) and not event.ctx.detached:
+                self._note_finished(event)
+
+    def _note_finished(self, event: NodeFinished) -> None:
+        if isinstance(event.error, TaskCancelled | KeyboardInterrupt):
+            return
+        counts = event.error is None  # A failure counts only in the branches that it does not end.
+        for frame in event.ctx.lineage():
+            if counts and self in frame.state:
+                frame.state[self].finished.add(event.ctx.address)
+            counts = counts or frame.catches
 
     def cuts(self) -> dict[str, Cut]:
         with self._changed:
             return {
-                fork.name: Cut(fork.failed or "", sorted(fork.finished), fork.calls) for fork in self._cut
+                progress.name: Cut(by, sorted(progress.finished), progress.calls, expired)
+                for progress, by, expired in self._cancelled
             }
-
-    def interrupted_by(self, error: BaseException) -> bool:
-        """Whether the run's error came from outside its nodes."""
-        return not isinstance(error, Exception) or (self._visit_was_stopped and not self._node_ended_run)
-
-
-def _is_caught(frame: Frame) -> bool:
-    return frame.catches or (frame.parent is not None and _is_caught(frame.parent))
 
 
 class Conductor(_Follower):
     def __init__(self, ending: Ending) -> None:
         super().__init__()
         self._cuts = dict(ending.cuts)
+        """Those that still apply."""
         self._finished = {name: frozenset(cut.finished) for name, cut in ending.cuts.items()}
+        self._started: dict[str, _Progress] = {}
         self._running: set[str] = set()
         self._waiting: list[str] = []
         self._active_at = time.monotonic()
 
     def handle(self, event: Event) -> None:
-        if not isinstance(event, NodeStarted | NodeFinished) or event.ctx.detached:
-            return
+        if isinstance(event, BranchStarted) and (branch := event.branch).name in self._cuts:
+            with self._changed:
+                branch.state[self] = self._started[branch.name] = _Progress(branch.name)
+            self._cancel_if_due(branch)
+        elif isinstance(event, BranchCancelled):
+            self._hold_cancellation(event)
+        elif isinstance(event, NodeStarted) and not event.ctx.detached:
+            with self._changed:
+                self._running.add(event.ctx.address)
+                self._active_at = time.monotonic()
+        elif isinstance(event, NodeFinished) and not event.ctx.detached:
+            self._finish(event.ctx, event.error)
+
+    def visit(self, call: Call, ctx: NodeContext, arguments: dict[str, Any]) -> Any:
+        """A visit layer. A visit that was cancelled in the recorded run may not end before it is again."""
+        try:
+            return call(ctx, arguments)
+        finally:
+            self.hold(ctx, may_enclose=True)
+
+    def _finish(self, ctx: NodeContext, error: BaseException | None) -> None:
+        self.hold(ctx, may_enclose=True)  # One whose inputs did not resolve has passed no layer.
         with self._changed:
-            self._running.add(event.ctx.address)
-            forks = self._forks_above(event.ctx)
-            if isinstance(event, NodeFinished):
-                for fork in forks:
-                    self._arrive(event.ctx, event.error, fork)
-                self._running.discard(event.ctx.address)
+            for branch, progress in self._branches(ctx):
+                if ctx.address in self._finished[branch.name]:
+                    progress.finished.add(ctx.address)
+                elif (
+                    error is None
+                    and (cut := self._cuts.get(branch.name))
+                    and _is_within(cut.failed, ctx.address)
+                ):
+                    del self._cuts[branch.name]  # What failed then has not now.
+            self._running.discard(ctx.address)
             self._active_at = time.monotonic()
             self._changed.notify_all()
+        self._cancel_if_due(ctx)
 
-    def _arrive(self, ctx: NodeContext, error: BaseException | None, fork: _Fork) -> None:
-        if (cut := self._cuts.get(fork.name)) is None:
-            return
-        finished = self._finished[fork.name]
-        if ctx.address in finished:
-            fork.finished.add(ctx.address)
-        elif ctx.address != cut.failed and not _encloses(ctx.address, cut.failed):
-            self._await_cancellation(ctx, fork)
-        elif error is None:
-            del self._cuts[fork.name]
-        elif ctx.address == cut.failed:
-            self._wait(ctx, lambda: fork.calls >= cut.calls and len(fork.finished) == len(finished), _STALL_S)
+    def count_call(self, frame: Frame) -> None:
+        super().count_call(frame)
+        self._cancel_if_due(frame)
 
-    def hold(self, frame: Frame) -> None:
-        """For a call past the end of the recording: if its branch was cancelled there, wait for that again."""
+    def _has_caught_up(self, name: str) -> bool:
+        cut, progress = self._cuts.get(name), self._started[name]
+        return cut is None or (progress.calls >= cut.calls and len(progress.finished) == len(cut.finished))
+
+    def _cancel_if_due(self, frame: Frame) -> None:
+        """Nothing in a replay would repeat a deadline, or any other cause from outside the branch."""
+        for branch, _ in self._branches(frame):
+            cut = self._cuts.get(branch.name)
+            if cut and not cut.failed and self._has_caught_up(branch.name):
+                if cut.expired:
+                    branch.expire()
+                else:
+                    branch.cancel("The recorded run was cancelled here.")
+
+    def _hold_cancellation(self, event: BranchCancelled) -> None:
         with self._changed:
-            for fork in self._forks_above(frame):
-                cut = self._cuts.get(fork.name)
-                if cut and frame.address != cut.failed and frame.address not in self._finished[fork.name]:
-                    self._await_cancellation(frame, fork)
+            # In version 2, the branch that a failure cut may be one inside this.
+            names = [
+                name
+                for name in self._started.keys() & self._cuts.keys()
+                if name == event.branch.name or self._cuts[name].failed == event.by
+            ]
+            address = event.by if event.by and event.by != event.branch.name else event.branch.address
+            self._wait(event.branch, address, lambda: all(map(self._has_caught_up, names)), _STALL_S)
+
+    def hold(self, frame: Frame, *, may_enclose: bool = False) -> None:
+        """If the recorded run was cancelled in this visit, wait for that again."""
+        with self._changed:
+            for branch, _ in () if frame.detached else self._branches(frame):
+                cut = self._cuts.get(branch.name)
+                if cut is None or frame.address in self._finished[branch.name] or frame.address == cut.failed:
+                    continue
+                if may_enclose and _is_within(cut.failed, frame.address):
+                    continue
+                # Longer than the cancellation is held back, so that it gives up first.
+                name = branch.name
+                if not self._wait(frame, frame.address, lambda: name not in self._cuts, 2 * _STALL_S):  # noqa: B023
+                    self._cuts.pop(name, None)
 
     def await_others(self, frame: Frame, done: Callable[[], bool]) -> None:
         with self._changed:
-            self._wait(frame, done, _STALL_S)
+            self._wait(frame, frame.address, done, _STALL_S)
 
-    def _await_cancellation(self, frame: Frame, fork: _Fork) -> None:
-        # Longer than the failure is held back, so that it gives up first and still cancels this branch.
-        if not self._wait(frame, lambda: fork.name not in self._cuts, 2 * _STALL_S):
-            self._cuts.pop(fork.name, None)
-
-    def _wait(self, frame: Frame, done: Callable[[], bool], stall_s: float) -> bool:
+    def _wait(self, frame: Frame, address: str, done: Callable[[], bool], stall_s: float) -> bool:
         """Wait until `done()` or a cancellation, and say whether either came."""
         token, began_at = frame.cancel_token, time.monotonic()
         self._active_at = began_at
-        self._waiting.append(frame.address)
+        self._waiting.append(address)
         try:
             with token.on_cancel(self._wake):
                 while not (token.is_set() or done()):
@@ -167,7 +192,7 @@ class Conductor(_Follower):
                     self._changed.wait(_STALL_S / 10)
             return True
         finally:
-            self._waiting.remove(frame.address)
+            self._waiting.remove(address)
             self._active_at = time.monotonic()
 
     def _wake(self) -> None:
@@ -175,11 +200,8 @@ class Conductor(_Follower):
             self._changed.notify_all()
 
     def _all_wait(self) -> bool:
-        return all(
-            any(address == waiting or _encloses(address, waiting) for waiting in self._waiting)
-            for address in self._running
-        )
+        return all(any(_is_within(each, address) for each in self._waiting) for address in self._running)
 
 
-def _encloses(outer: str, inner: str) -> bool:
-    return inner.startswith(f"{outer}/")
+def _is_within(inner: str, outer: str) -> bool:
+    return inner == outer or inner.startswith(f"{outer}/")

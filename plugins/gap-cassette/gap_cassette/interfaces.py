@@ -9,11 +9,11 @@ from typing import Any, NoReturn
 import attrs
 
 from gap_cassette.records import KWARGS, RETURN, UNKNOWN, Declaration, Header, Interface
+from gap_codec import Manifest
 from gap_core.errors import ToolError
 from gap_core.extensions import Setup
-from gap_core.manifest import NODESET_FILES, Manifest
-from gap_core.secrets import REDACTED, Secrets, is_secret_key
 from gap_core.tools import Tool, ToolPack
+from gap_core.values.secrets import REDACTED, Secrets, is_secret_key
 
 _BUILTIN_HINT = re.compile(r"(str|int|float|bool|None|list\[|\]| \| )+")
 """A hint that a manifest spells as its source does."""
@@ -73,7 +73,7 @@ def _read_sources(setup: Setup, manifests: Mapping[str, Manifest]) -> dict[str, 
     """What the source of the installed packs, and of the nodesets' files, declares for these tools."""
     prefixes = {name.partition(".")[0] for name in manifests}
     packs = [each for _, each in setup.plugins.tools if isinstance(each, ToolPack) and each.name in prefixes]
-    if not packs and NODESET_FILES not in setup.shared:
+    if not packs and not setup.tool_files:
         return {}
     from gap_cassette.sources import Sources, file_of
 
@@ -81,7 +81,7 @@ def _read_sources(setup: Setup, manifests: Mapping[str, Manifest]) -> dict[str, 
     for pack in packs:
         if isinstance(pack.source, str) and (file := file_of(pack.source)):
             found |= sources.tools_in(file, pack.name)
-    for file in setup.shared.get(NODESET_FILES, ()):
+    for file in setup.tool_files:
         found |= sources.tools_in(file)
     # A manifest of `**kwargs` alone is that of a decorator which hides the function's signature.
     return {

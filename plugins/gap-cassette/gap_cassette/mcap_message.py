@@ -11,8 +11,8 @@ from typing import Any
 import msgpack  # type: ignore[import-untyped]
 import zstandard
 
+import gap_codec as codec
 from gap_cassette import limits
-from gap_core import codec
 
 ENCODING = "gap-codec"
 

@@ -16,9 +16,9 @@ from typing import IO, Any
 
 import msgpack  # type: ignore[import-untyped]
 
+import gap_codec as codec
 from gap_cassette import limits
 from gap_cassette.limits import MIB
-from gap_core import codec
 
 _check_inflation = partial(limits.check_inflation, free_bytes=256 * MIB, ratio=100)
 _MAX_KEYS = 16

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import attrs
 
-from gap_core.context import Frame
+from gap_core.context import Branch, Frame
 
 
 class Mark(NamedTuple):
@@ -21,42 +20,35 @@ _NOTHING = Mark()
 
 
 @attrs.define
-class _Branch:
-    """The whole run, or one branch of a fork. Its own calls and its forks follow one another."""
+class _Strand:
+    """The whole run, or one task of a parallel branch. Its own calls and its branches follow one another."""
 
     highest: Mark = _NOTHING
-    fork: weakref.ref[Frame] | None = None
+    fork: str | None = None
+    """The name of the parallel branch that its latest call lay in."""
     highest_before_fork: Mark = _NOTHING
 
 
 class Order:
     """One run's marks. The caller holds a lock."""
 
-    def __init__(self) -> None:
-        self._branches = weakref.WeakKeyDictionary[Frame, _Branch]()
-
     def add(self, frame: Frame, mark: Mark) -> Mark:
         """Leave a mark, and return the highest that the graph, and not timing, puts before it."""
         before = _NOTHING
-        for top, fork in _branches_above(frame):
-            branch = self._branches.get(top) or self._branches.setdefault(top, _Branch())
-            if fork is None or branch.fork is None or branch.fork() is not fork:
-                branch.fork = weakref.ref(fork) if fork else None
-                branch.highest_before_fork = branch.highest
-            before, branch.highest = max(before, branch.highest_before_fork), max(branch.highest, mark)
+        for top, fork in _strands_above(frame):
+            strand = top.state.get(self) or top.state.setdefault(self, _Strand())
+            if fork is None or strand.fork != fork:
+                strand.fork, strand.highest_before_fork = fork, strand.highest
+            before, strand.highest = max(before, strand.highest_before_fork), max(strand.highest, mark)
         return before
 
 
-def is_fork(frame: Frame) -> bool:
-    return frame.parent is not None and frame.cancel_token is not frame.parent.cancel_token
-
-
-def _branches_above(frame: Frame) -> Iterator[tuple[Frame, Frame | None]]:
-    """The top frame of each branch that a place lies in, and the fork of that branch which leads down to it."""
+def _strands_above(frame: Frame) -> Iterator[tuple[Frame, str | None]]:
+    """The top frame of each strand that a place lies in, and the parallel branch of that strand which leads to it."""
     fork = None
-    while parent := frame.parent:
-        if is_fork(parent):
+    for above in frame.lineage():
+        if isinstance(above, Branch) and above.parallel:
             yield frame, fork
-            fork = parent
-        frame = parent
+            fork = above.name
+        frame = above
     yield frame, fork

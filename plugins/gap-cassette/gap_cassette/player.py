@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Hashable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -13,9 +14,9 @@ from gap_cassette.forks import Conductor
 from gap_cassette.interfaces import changed_tools, stand_in
 from gap_cassette.order import Mark, Order
 from gap_cassette.records import Call
-from gap_core import dispatch
-from gap_core.connector import RESERVED_PREFIXES
-from gap_core.context import Frame, NodeContext
+from gap_codec import Raised
+from gap_core.context import Call as ToolCall
+from gap_core.context import Frame, NodeContext, Run
 from gap_core.errors import (
     BadInput,
     GraphValidationError,
@@ -25,16 +26,12 @@ from gap_core.errors import (
     TaskCancelled,
 )
 from gap_core.extensions import Setup
-from gap_core.findings import Finding, JsonPath, error
-from gap_core.manifest import named_tools
-from gap_core.raised import Raised
-from gap_core.registry import prefix_of
-from gap_core.run import Run
+from gap_core.findings import Finding, error
 from gap_core.tools import Tool
 
 _RECORD_AGAIN = "If that is meant, record the cassette again."
 _MAX_WORKERS = 1024
-_NO_TOOL = frozenset({dispatch.CONTACT, dispatch.ABSENT})
+_NO_TOOL = frozenset({Tool.CONTACT, Tool.ABSENT})
 """The tags of what no workflow can name: a stream's read, or a tool that nothing provided."""
 
 
@@ -45,7 +42,7 @@ class Player:
         self.cassette = setup.cleanup.enter_context(Cassette(path, setup.plugins))
         self.manifests, self.ending = self.cassette.header.manifests, self.cassette.header.ending
         self.by_order = setup.options["match"] == "order" or not self.cassette.has_addresses
-        self.optional = {name for name, each in self.manifests.items() if dispatch.OPTIONAL in each.tags}
+        self.optional = {name for name, each in self.manifests.items() if Tool.OPTIONAL in each.tags}
         self._tools = {name: each for name, each in self.manifests.items() if _NO_TOOL.isdisjoint(each.tags)}
         self._setup = setup
         if faults := [*self._give_tools(), *self._unrecorded_tools()]:
@@ -54,12 +51,13 @@ class Player:
         setup.starters.append(lambda run: run.state.setdefault(Replay, Replay(self, run)))
         if self.ending.cuts or self.ending.interrupted:
             setup.sink_openers.append(lambda run: run.state[Replay].conductor)
+            setup.visit_layers.append(lambda node, call: partial(_conducted, call), order=0)
             # The branches that were under way together must be so again.
             setup.max_node_workers = max(setup.max_node_workers, min(self.ending.workers, _MAX_WORKERS))
 
     def _give_tools(self) -> Iterator[Finding]:
         """Stand in for each recorded tool, or compare it with the one that is here."""
-        setup, places = self._setup, dict(named_tools(self._setup.workflow))
+        setup, places = self._setup, dict(self._setup.workflow.named_tools())
         changed = changed_tools(setup, self.cassette.header, typed=self.cassette.has_addresses)
         for name, manifest in self._tools.items():
             if setup.tools.loaded(name) is None:
@@ -69,22 +67,26 @@ class Player:
                 yield error("changed-interface", places.get(name, ()), message, _RECORD_AGAIN)
 
     def _unrecorded_tools(self) -> Iterator[Finding]:
-        outside = {*RESERVED_PREFIXES, *map(prefix_of, self.manifests)}
-        for name, place in named_tools(self._setup.workflow):
+        outside = {name.partition(".")[0] for name in self.manifests}
+        for name, place in self._setup.workflow.named_tools():
             if name in self._tools:
                 continue
             tool = self._setup.tools.find(name)
-            if tool.external if tool else prefix_of(name) in outside:
+            if tool.external if tool else Tool.is_reserved(name) or name.partition(".")[0] in outside:
                 yield self.unrecorded(name, place)
 
-    def unrecorded(self, name: str, place: JsonPath, caller: str = "") -> Finding:
+    def unrecorded(self, name: str, place: tuple[str | int, ...], caller: str = "") -> Finding:
         message = f"The cassette {self.cassette.path} has no tool {name!r}{caller}."
         return error("unrecorded-tool", place, message, _RECORD_AGAIN)
 
-    def _layer(self, tool: Tool, call: dispatch.Call) -> dispatch.Call:
+    def _layer(self, tool: Tool, call: ToolCall) -> ToolCall:
         if not tool.external and tool.name not in self.manifests:
             return call
         return lambda ctx, arguments: ctx.run.state[Replay].answer(ctx, tool, arguments)
+
+
+def _conducted(call: ToolCall, ctx: NodeContext, arguments: dict[str, Any]) -> Any:
+    return ctx.run.state[Replay].conductor.visit(call, ctx, arguments)
 
 
 class Replay:
@@ -105,12 +107,12 @@ class Replay:
         return (address, tool) if tool in self._player.optional else address
 
     def answer(self, ctx: Frame, tool: Tool, arguments: dict[str, Any]) -> Any:
-        if ctx.detached:
-            # What a producer gives its readers is in the cassette, so it has nothing to do until it is ended.
-            ctx.cancel_token.wait()
-        ctx.cancel_token.raise_if_set()
+        optional, known = Tool.OPTIONAL in tool.tags, tool.name in self._player.manifests
+        if not optional:
+            ctx.cancel_token.raise_if_set()
+            if ctx.detached:
+                raise TaskCancelled("A replay does not run background tasks.")
         self._run.secrets.learn(arguments)
-        optional, known = dispatch.OPTIONAL in tool.tags, tool.name in self._player.manifests
         try:
             call = self._take(ctx, tool) if known else None
             if call is None and optional:
@@ -119,10 +121,12 @@ class Replay:
                 self._go_past_the_end(ctx, tool)
             if not self._player.by_order:
                 self._compare(ctx, tool, arguments, call)
+            if not optional:
+                self.conductor.count_call(ctx)
+            if call.cancelled:
+                self._go_past_the_end(ctx, tool)
         except (BadInput, ReplayExhausted, ReplayMismatch) as fault:
             self._halt(fault)
-        if not optional:
-            self.conductor.count_call(ctx)
         if call.error:
             raise call.error.rebuild()
         return call.result
@@ -130,7 +134,7 @@ class Replay:
     def _take(self, ctx: Frame, tool: Tool) -> Call | None:
         with self._lock:
             call = self._queues.take(self._key(tool.name, ctx.address))
-            if call and not self._player.by_order and dispatch.OPTIONAL not in tool.tags:
+            if call and not self._player.by_order and Tool.OPTIONAL not in tool.tags:
                 earlier = self._order.add(ctx, Mark(call.after, call.tool, call.at))
                 if earlier.number >= self._queues.last_taken:
                     raise ReplayMismatch(
@@ -173,7 +177,7 @@ class Replay:
             if self._first_unused() is None:
                 self._halt(_interruption(ending.failure))
         ctx.cancel_token.raise_if_set()
-        if tool.name not in self._player.manifests and dispatch.CONTACT not in tool.tags:
+        if tool.name not in self._player.manifests and Tool.CONTACT not in tool.tags:
             place = ctx.node.path if isinstance(ctx, NodeContext) else ()
             raise GraphValidationError(
                 [self._player.unrecorded(tool.name, place, ", which this node called")]

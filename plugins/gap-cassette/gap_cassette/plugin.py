@@ -93,7 +93,6 @@ def _attach(setup: Setup) -> None:
         from gap_cassette.player import Player
 
         Player(setup, replay)
-    setup.addresses_visits |= bool(record or replay)
 
 
 def _path(setup: Setup, option: str) -> Path | None:

@@ -11,6 +11,7 @@ from typing import Any
 
 import attrs
 
+import gap_codec as codec
 from gap_cassette.arguments import summarise
 from gap_cassette.cassette import transport_for
 from gap_cassette.draft import Draft
@@ -18,14 +19,11 @@ from gap_cassette.forks import Witness
 from gap_cassette.interfaces import manifest_of, source_fields
 from gap_cassette.order import Mark, Order
 from gap_cassette.records import VERSION, Ending
-from gap_core import codec, dispatch
-from gap_core.context import Frame, NodeContext
-from gap_core.errors import NODE_FAULTS, BadInput, PipelineError, describe
+from gap_codec import Raised
+from gap_core.context import Call, Frame, NodeContext, Run
+from gap_core.errors import BadInput, PipelineError, TaskCancelled, describe
 from gap_core.extensions import Setup
-from gap_core.manifest import named_tools
-from gap_core.raised import Raised
 from gap_core.replay import CassetteWriter
-from gap_core.run import Run
 from gap_core.tools import Tool
 
 logger = logging.getLogger("gap")
@@ -50,11 +48,11 @@ class Recorder:
         self.tools: dict[str, Tool] = {}
         setup.layers.append(self._layer)
         # The first to start is the last to finish, and so sees every way in which the run can fail.
-        setup.starters.insert(0, self._start)
+        setup.starters.append(self._start, order=0)
         setup.sink_openers.append(lambda run: run.state[Recording].witness)
 
     def _start(self, run: Run) -> None:
-        for name, _ in named_tools(run.setup.workflow):
+        for name, _ in run.setup.workflow.named_tools():
             if (tool := run.setup.tools.find(name)) and tool.external:
                 self.tools[name] = tool
         try:
@@ -69,22 +67,23 @@ class Recorder:
                 f"Cannot record to {self.path}: {fault.strerror}. Choose another place."
             ) from fault
 
-    def _layer(self, tool: Tool, call: dispatch.Call) -> dispatch.Call:
+    def _layer(self, tool: Tool, call: Call) -> Call:
         if not tool.external:
             return call
         self.tools[tool.name] = tool
+        optional = Tool.OPTIONAL in tool.tags
 
         def record(ctx: NodeContext, arguments: dict[str, Any]) -> Any:
-            if _inside.get() is ctx.run or ctx.detached:
+            if _inside.get() is ctx.run or (not optional and (ctx.detached or ctx.cancel_token.is_set())):
                 return call(ctx, arguments)
             recording: Recording = ctx.run.state[Recording]
             summary = recording.snapshot(tool, arguments)
             outer = _inside.set(ctx.run)
             try:
                 result = call(ctx, arguments)
-            except NODE_FAULTS as error:
-                if not ctx.cancel_token.is_set():
-                    recording.add(ctx, tool, summary, None, error)
+            except (Exception, SystemExit, TaskCancelled) as error:
+                cancelled = ctx.cancel_token.is_set() and not optional
+                recording.add(ctx, tool, summary, None, error, cancelled)
                 raise
             finally:
                 _inside.reset(outer)
@@ -130,13 +129,23 @@ class Recording:
         except Exception as fault:
             self._give_up(f"At the arguments of {tool.name}", fault)
 
-    def add(self, ctx: Frame, tool: Tool, arguments: Any, result: Any, error: BaseException | None) -> None:
+    def add(
+        self,
+        ctx: Frame,
+        tool: Tool,
+        arguments: Any,
+        result: Any,
+        error: BaseException | None,
+        cancelled: bool = False,
+    ) -> None:
         if not self._open:
             return
-        required = dispatch.OPTIONAL not in tool.tags
+        required = Tool.OPTIONAL not in tool.tags
         record = {"tool": tool.name, "at": ctx.address, "arguments": arguments}
         try:
-            if error is None:
+            if cancelled:
+                record["cancelled"] = True
+            elif error is None:
                 codec.encode(result)  # Scrubbing would turn a Counter or a defaultdict into a dict, unseen.
                 record["result"] = self._secrets.redact(result)
             else:
@@ -200,7 +209,7 @@ class Recording:
         ending = Ending(cuts=self.witness.cuts(), workers=self._run.setup.max_node_workers)
         if error:
             failure = Raised(**self._scrubbed(Raised.of(error).to_data()))
-            ending = attrs.evolve(ending, failure=failure, interrupted=self.witness.interrupted_by(error))
+            ending = attrs.evolve(ending, failure=failure, interrupted=not isinstance(error, PipelineError))
         return header | {"ending": attrs.asdict(ending)} if error or ending.cuts else header
 
     def _close(self) -> None:

@@ -6,11 +6,10 @@ from typing import Any
 
 import attrs
 
-from gap_core.manifest import Manifest
-from gap_core.raised import Raised
+from gap_codec import Manifest, Raised
 
-VERSION = 2
-"""Version 1 is AgentCanvas's."""
+VERSION = 3
+"""Version 1 is AgentCanvas's. Version 2 lacks some fields, which have defaults."""
 
 
 @attrs.frozen
@@ -24,16 +23,20 @@ class Call:
     error: Raised | None = None
     after: int = -1
     """The number of the last call that the graph, and not timing, put before this one."""
+    cancelled: bool = False
+    """Whether a cancellation cut it short. It has no result then."""
 
 
 @attrs.frozen
 class Cut:
-    """How far the branches of one fork had come when a failure cancelled them."""
+    """How far a branch had come when it was cancelled."""
 
     failed: str
-    """The address of the visit that failed first."""
+    """The address of the visit whose failure or result cancelled it. It is empty for a cause outside the branch."""
     finished: list[str]
     calls: int
+    expired: bool = False
+    """Whether that cause was its deadline."""
 
 
 @attrs.frozen
@@ -44,7 +47,7 @@ class Ending:
     interrupted: bool = False
     """Whether the failure came from no node, as Ctrl-C does, so that a replay must bring it about."""
     cuts: dict[str, Cut] = attrs.field(factory=dict)
-    """By the name of the fork."""
+    """By the name of the branch."""
     workers: int = 1
 
 

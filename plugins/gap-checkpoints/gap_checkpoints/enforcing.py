@@ -11,12 +11,11 @@ import attrs
 
 from gap_checkpoints.checkpoint import Checkpoint, CheckpointResult
 from gap_checkpoints.loading import gather
-from gap_core.context import Frame, NodeContext
+from gap_core.context import Frame, NodeContext, Run
 from gap_core.errors import BadInput, VerificationFailed, describe
 from gap_core.events import Note
 from gap_core.extensions import Setup
-from gap_core.plain import to_plain
-from gap_core.run import Run
+from gap_core.values.plain import to_plain
 from gap_subgraph import SubgraphExitEvent, add_exit_check
 
 logger = logging.getLogger("gap")
@@ -113,7 +112,7 @@ def _evaluate(
     from gap_checkpoints.world import World
 
     try:
-        data = ctx.run.setup.dispatcher.contact("checkpoints:world", _snapshot, optional=True)(ctx, {})
+        data = ctx.contact("checkpoints:world", _snapshot, optional=True)
         world = None if data is None else World.from_data(data)
     except Exception as fault:
         return [each.unevaluated(f"The world could not be read: {describe(fault)}") for each in checkpoints]

@@ -216,7 +216,7 @@ class World:
         return self._robot
 
     def to_data(self) -> dict[str, Any]:
-        """Lists, dicts, numbers and text, which suit JSON and `gap_core.codec`."""
+        """Lists, dicts, numbers and text, which suit JSON and `gap_codec`."""
         return {
             "version": FORMAT_VERSION,
             "time_s": self.time_s,

@@ -15,11 +15,10 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
+from gap_core.api import Plugins, stopping_first
 from gap_core.cli.flags import read_flags, run_flags
 from gap_core.cli.output import complain, printable
 from gap_core.errors import BadInput
-from gap_core.interrupts import stopping_first
-from gap_core.plugins import Plugins
 
 if TYPE_CHECKING:
     from gap_context_gate.status import JobResult, JobStatus, Listener, StateChange

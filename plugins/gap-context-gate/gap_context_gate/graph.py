@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-import difflib
 import logging
 import os
 import threading
 from pathlib import Path
 from typing import Any
 
-from gap_context_gate.messages import own_copy
 from gap_context_gate.specs import JobSpec
 from gap_context_gate.traces import JobTraces
-from gap_context_gate.turns import shared
+from gap_core.api import WorkflowExecutor
 from gap_core.connector import Connector
+from gap_core.context import Run
 from gap_core.errors import BadInput, TaskCancelled
-from gap_core.executor import WorkflowExecutor
-from gap_core.findings import listing, suggest
-from gap_core.plain import to_plain
-from gap_core.run import Run
+from gap_core.findings import listing, nearest, suggest
+from gap_core.values.plain import to_plain
 
 logger = logging.getLogger("gap")
 
@@ -53,9 +50,7 @@ class Graph:
         if self.trace_dir:
             options.update(trace_dir=lambda run: at_work.unit.traces.next_folder(), trace_required=False)
         self._constants = set(options.get("inputs") or ())
-        lent = shared(connector) if connector and hasattr(connector, "tools") else connector
-        self.executor = WorkflowExecutor(workflow, lent, **options)
-        self.executor.setup.starters.insert(0, lambda run: at_work.unit.begin(run))
+        self.executor = WorkflowExecutor(workflow, connector, **options)
         self._traces: dict[str, JobTraces] = {}
 
     def __call__(self, job_id: str = "job") -> GraphUnit:
@@ -77,11 +72,11 @@ class Graph:
                 each for binding in spec.context if binding.input == name for each in binding.sources or ()
             ]:
                 fix = f"Its binding is only for the sources {listing(others)}."
-            elif close := difflib.get_close_matches(name, bound - needed.keys(), n=1):
-                fix = f"It binds {close[0]!r}: is that a misspelling?"
+            elif close := nearest(name, bound - needed.keys()):
+                fix = f"It binds {close!r}: is that a misspelling?"
             raise BadInput(f"{about} does not bind in.{name} on {source!r}, and its workflow reads it. {fix}")
         nodes = self.executor.setup.workflow.nodes.values()
-        if any(ref.head == "in" and not ref.parts for node in nodes for ref in node.refs):
+        if any(ref.reads_input and not ref.parts for node in nodes for ref in node.refs):
             return  # It reads all its inputs at once.
         for name in context:
             if name not in needed:
@@ -115,8 +110,7 @@ class GraphUnit:
     def accumulate(self, data: dict[str, Any]) -> None:
         graph = self._graph
         graph.at_work.unit = self
-        # A node that changes its input must change nothing for the next frame, or for another job.
-        result = graph.executor.attempt(own_copy({**self._context, **data}))
+        result = graph.executor.attempt({**self._context, **data}, on_start=self.begin)
         run, self._run = self._run, None
         if self.traces:
             self.traces.keep(result)

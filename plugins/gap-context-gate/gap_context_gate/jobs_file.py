@@ -16,9 +16,9 @@ from gap_context_gate.graph import Graph
 from gap_context_gate.manager import JobManager
 from gap_context_gate.specs import DEFAULT_MAX_WAIT_S, ContextBinding, JobSpec
 from gap_context_gate.status import Listener
+from gap_core.api import parse, read_json
 from gap_core.errors import BadInput
 from gap_core.findings import Finding
-from gap_core.parsing import parse, read_json
 
 MAX_SPECS = MAX_JOBS = 10_000
 MAX_INPUTS = 200_000

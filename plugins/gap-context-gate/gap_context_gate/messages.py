@@ -89,17 +89,3 @@ def try_decode(decode: Decoder, payload: bytes) -> Decoded:
         return decode(payload)
     except Exception as fault:
         return Decoded(Unreadable(describe(fault)), None)
-
-
-def own_copy(value: Any) -> Any:
-    """A value whose containers and arrays are new. It is several times faster than `copy.deepcopy`."""
-    kind = type(value)
-    if kind is dict:
-        return {key: item if type(item) in _ATOMS else own_copy(item) for key, item in value.items()}
-    if kind is list or kind is tuple:
-        return kind([item if type(item) in _ATOMS else own_copy(item) for item in value])
-    # An array is known by name, to import no numpy.
-    return value.copy() if kind is bytearray or kind.__name__ == "ndarray" else value
-
-
-_ATOMS = frozenset({float, int, str, bool})

@@ -10,8 +10,8 @@ from collections import deque
 from contextlib import suppress
 from pathlib import Path
 
+from gap_core.context import ExecutionResult
 from gap_core.errors import BadInput, TaskCancelled
-from gap_core.run import ExecutionResult
 
 logger = logging.getLogger("gap")
 

@@ -15,12 +15,11 @@ from pathlib import Path
 
 import click
 
+from gap_core.api import Plugins, WorkflowExecutor, load_plugins
 from gap_core.cli.flags import RunRequest, read_flags, run_flags
+from gap_core.context import ExecutionResult
 from gap_core.errors import BadInput, PipelineError, RunHalted
-from gap_core.executor import WorkflowExecutor
-from gap_core.plugins import Plugins, load_plugins
-from gap_core.run import ExecutionResult
-from gap_core.secrets import Secrets
+from gap_core.values.secrets import Secrets
 from gap_eval.messages import FALSE_SUCCESS, Failure, Order, Reply, decode, encode
 from gap_eval.observer import Observer, Warnings
 from gap_eval.process import NODE_FILE, TRACE_FOLDER, read_output

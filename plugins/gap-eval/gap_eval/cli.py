@@ -9,10 +9,10 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
+from gap_core.api import Plugins
 from gap_core.cli.flags import read_flags, run_flags
 from gap_core.cli.output import FAILED, INTERRUPTED, complain, json_option, print_json
 from gap_core.errors import BadInput
-from gap_core.plugins import Plugins
 from gap_eval.evaluation import DEFAULT_TIMEOUT_S, evaluate
 from gap_eval.report import ProgressDisplay, percent, print_report
 from gap_eval.request import REFUSED

@@ -9,10 +9,9 @@ import time
 from typing import Any
 
 from gap_core import hookimpl
-from gap_core.context import NodeContext
+from gap_core.context import ExecutionResult, NodeContext, Run
 from gap_core.errors import NodeExecutionError, RunHalted, VerificationFailed
 from gap_core.events import Event, NodeFinished, NodeStarted, Note, RouteTaken, TraceSink
-from gap_core.run import ExecutionResult, Run
 from gap_eval.messages import Failure, NodeTime
 
 MAX_WARNINGS = 10

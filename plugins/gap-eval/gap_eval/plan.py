@@ -12,10 +12,9 @@ from typing import Any
 
 import attrs
 
+from gap_core.api import load_plugins, read_workflow
 from gap_core.errors import BadInput
-from gap_core.loader import load_workflow
-from gap_core.plugins import Plugin, load_plugins
-from gap_core.secrets import Secrets
+from gap_core.values.secrets import Secrets
 from gap_eval import files, request
 from gap_eval.messages import Episode, Job
 from gap_eval.request import Arguments, Case
@@ -94,7 +93,7 @@ def make_plan(
             raise BadInput(
                 f"A {type(graph).__name__} cannot be sent to other processes. Save the workflow, and give its path."
             )
-        workflow = load_workflow(graph, plugins)
+        workflow = read_workflow(graph, plugins)
         assert workflow.folder and workflow.file
         workflow_files.append(workflow.folder / workflow.file.name)
         secrets.learn([workflow.meta, [node.inputs for g in workflow.graphs for node in g.nodes.values()]])
@@ -173,7 +172,7 @@ def _package_versions() -> dict[str, str]:
     return dict(sorted(found.items()))
 
 
-def _source_digest(plugin: Plugin) -> str:
+def _source_digest(plugin: Any) -> str:
     """A plugin that is installed from its source changes while its version stays the same."""
     package = sys.modules.get(getattr(plugin.module, "__name__", "").partition(".")[0])
     sources = [file for folder in getattr(package, "__path__", ()) for file in Path(folder).rglob("*.py")]

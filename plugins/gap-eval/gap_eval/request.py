@@ -14,11 +14,11 @@ from typing import Any
 
 import attrs
 
+from gap_core.api import Plugins
 from gap_core.errors import BadInput
 from gap_core.findings import suggest
 from gap_core.options import Option
-from gap_core.plugins import Plugins
-from gap_core.secrets import is_secret_key
+from gap_core.values.secrets import is_secret_key
 from gap_eval.files import existing, stamp
 
 MAX_CASES = 1_000_000

@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 from typing import Any
 
-from gap_core.context import NodeContext
-from gap_core.dispatch import CONTACT, Call, Layer
+from gap_core.context import Call, NodeContext
 from gap_core.errors import GuardLimitExceeded
 from gap_core.tools import Tool
 from gap_guard.limits import VARIABLES, Limit, override_of
 
 
-def counting_layer(defaults: dict[str, Limit], ceilings: dict[str, Limit]) -> Layer:
+def counting_layer(defaults: dict[str, Limit], ceilings: dict[str, Limit]) -> Callable[[Tool, Call], Call]:
     """`set_limits` replaces one of the `defaults`, but can only go below one of the `ceilings`."""
     counted = VARIABLES.keys() | ceilings.keys()
 
     def layer(tool: Tool, call: Call) -> Call:
         tags = [tag for tag in dict.fromkeys(tool.tags) if tag in counted]
-        if not tags or CONTACT in tool.tags:
+        if not tags or Tool.CONTACT in tool.tags:
             return call
 
         def guarded(ctx: NodeContext, arguments: dict[str, Any]) -> Any:

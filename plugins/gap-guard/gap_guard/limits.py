@@ -8,11 +8,11 @@ from collections.abc import Mapping
 from types import EllipsisType
 from typing import Any
 
+from gap_core.api import load_plugins
+from gap_core.context import Run, current_run
 from gap_core.errors import BadInput
 from gap_core.findings import nearest
 from gap_core.options import checked_number
-from gap_core.plugins import load_plugins
-from gap_core.run import Run, current_run
 
 VARIABLES = {
     "perception": "GAP_MAX_PERCEPTION_CALLS",
@@ -45,7 +45,7 @@ def set_limits(
         for tag, value in given.items()
         if value is not ...
     }
-    run = current_run.get()
+    run = current_run()
     if any(changes.values()) and (
         advice := (run.setup.plugins if run else load_plugins()).why_absent("guard")
     ):

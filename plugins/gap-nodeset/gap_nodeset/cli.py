@@ -12,9 +12,9 @@ from pathlib import Path
 
 import click
 
+from gap_core.api import Plugins
 from gap_core.cli.output import complain, printable
 from gap_core.errors import BadInput
-from gap_core.plugins import Plugins
 from gap_nodeset import tls
 from gap_nodeset.front import Front
 from gap_nodeset.server import Server

@@ -11,10 +11,9 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol
 
-from gap_core.cancel import CancelToken
-from gap_core.codec import CodecError
+from gap_codec import CodecError
+from gap_core.context import CancelToken, current_run
 from gap_core.errors import BadInput, TaskCancelled, ToolError
-from gap_core.run import current_run
 from gap_nodeset import messages
 from gap_nodeset.local import LocalServer
 from gap_nodeset.messages import Served
@@ -133,7 +132,7 @@ class Client:
 
     def _await_manifest(self) -> None:
         if self._served is None:
-            run = current_run.get()
+            run = current_run()
             self._idle.append(self._connect(run.cancel_token if run else CancelToken()))
 
     def _ask_instance(self, tool: Served, ctx: NodeContext) -> bytes:

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 
 from gap_core.cli.output import complain
 from gap_core.errors import BadInput
-from gap_core.manifest import NODESET_FILES, named_tools
 from gap_core.tools import Tool, ToolPack
 from gap_nodeset.client import Client
 from gap_nodeset.output import TraceRelay
@@ -28,7 +27,7 @@ def attach(setup: Setup) -> None:
         if showing:
             complain(text, label="")
 
-    showing, relay = setup.options["progress"], TraceRelay()
+    showing, relay = setup.options.get("progress"), TraceRelay()
     specs = read_specs(setup.options["nodesets"])
     clients = {Client(spec, relay, show): _prefixes(spec, setup) for spec in specs}
     # Clean-up runs backwards: all are told to exit, and only then waited for.
@@ -53,7 +52,7 @@ def attach(setup: Setup) -> None:
 def share_files(setup: Setup) -> None:
     """List the nodesets' source files, for a cassette to compare. In a replay they may be missing."""
     paths = filter(os.path.exists, paths_in(setup.options["nodesets"]))
-    setup.shared[NODESET_FILES] = [file for path in paths for file in files_of(path)]
+    setup.tool_files += [file for path in paths for file in files_of(path)]
 
 
 def _tools_under(prefix: str, client: Client) -> list[Tool]:
@@ -78,7 +77,7 @@ def _prefixes(spec: Spec, setup: Setup) -> set[str] | None:
 
 def _named_prefixes(setup: Setup) -> Iterator[str]:
     """Those that the workflow or its scripts spell out. Any other server starts at its first call."""
-    yield from (prefix_of(name) for name, _ in named_tools(setup.workflow))
+    yield from (prefix_of(name) for name, _ in setup.workflow.named_tools())
     nodes = (node for graph in setup.workflow.graphs for node in graph.nodes.values())
     for script in {node.fields["script"] for node in nodes if "script" in node.fields}:
         with suppress(OSError, ValueError):  # Validation says what is wrong with it.

@@ -19,12 +19,10 @@ from typing import Any, TypeVar
 
 import attrs
 
-from gap_core.codec import CodecError
+from gap_codec import CodecError, Manifest, Raised
+from gap_core.api import parse
 from gap_core.errors import RunHalted, ToolError, describe
 from gap_core.findings import Finding
-from gap_core.manifest import Manifest
-from gap_core.parsing import parse
-from gap_core.raised import Raised
 from gap_core.tools import Tool
 from gap_nodeset.wire import Packet, ProtocolError, packet
 

@@ -13,10 +13,10 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from gap_core.events import Note
-from gap_core.secrets import Secrets
+from gap_core.values.secrets import Secrets
 
 if TYPE_CHECKING:
-    from gap_core.run import Run
+    from gap_core.context import Run
 
 _CHUNK_BYTES = 1 << 16
 _HELD_CHUNKS = 100

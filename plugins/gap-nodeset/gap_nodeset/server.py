@@ -11,8 +11,8 @@ from contextlib import closing, suppress
 from functools import partial
 from typing import Any
 
-from gap_core.cancel import CancelToken
-from gap_core.codec import CodecError
+from gap_codec import CodecError
+from gap_core.context import CancelToken
 from gap_core.errors import PipelineError, TaskCancelled, ToolError
 from gap_core.tools import Tool
 from gap_nodeset import messages

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from gap_core.codec import CodecError, decode, encode
+from gap_codec import CodecError, decode, encode
 from gap_supervisor import close_in_forks
 
 VERSION = 2

@@ -14,7 +14,7 @@ import attrs
 from gap_core.context import Frame
 from gap_core.errors import ToolError
 from gap_core.options import checked_number
-from gap_core.secrets import Secrets
+from gap_core.values.secrets import Secrets
 
 
 @attrs.define(eq=False)
@@ -67,7 +67,7 @@ class PolicyClient:
         """Does nothing, like that of openpi's client: the protocol has no such message."""
 
     def _contact(self, name: str, **arguments: Any) -> Any:
-        return self._ctx.run.setup.dispatcher.contact(name, _ask)(self._ctx, {"url": self.url, **arguments})
+        return self._ctx.contact(name, _ask, url=self.url, **arguments)
 
 
 def _ask(ctx: Frame, url: str, observation: dict[str, Any] | None = None) -> Any:

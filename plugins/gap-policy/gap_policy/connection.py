@@ -78,7 +78,7 @@ class Connection:
 
         try:
             ctx.cancel_token.raise_if_set()
-            ctx.run.setup.pool.start(work, woken.set)
+            ctx.run.start_thread(work, woken.set)
             with ctx.cancel_token.on_cancel(woken.set):
                 answered = woken.wait(self._server.timeout_s)
             ctx.cancel_token.raise_if_set()

@@ -7,9 +7,8 @@ from typing import Any, TypedDict
 import numpy as np
 
 from gap_core.connector import Connector
-from gap_core.context import NodeContext
+from gap_core.context import NodeContext, current_run
 from gap_core.errors import PlanningFailed
-from gap_core.run import current_run
 from gap_core.tools import tool
 from gap_core.types import ArmState, JointState, Observation, Se3Pose, Trajectory, Vec3
 from gap_robot_connector import planning
@@ -55,8 +54,9 @@ class RobotConnector(Connector):
 
     def begin_run(self) -> None:
         self._driver.resume()
-        if run := current_run.get():
-            run.on_finish(self._driver.end_unattended)
+
+    def end_run(self) -> None:
+        self._driver.end_unattended()
 
     def stop(self) -> None:
         self._driver.stop()
@@ -138,8 +138,9 @@ class RobotConnector(Connector):
             path = planning.through_poses(self.arm, self.arm.joints(), targets, may_curve=True)
             if checked_flag("nonblocking", nonblocking):
                 motion.start(path, max_ticks)
-                if self._moves_between_calls:
-                    self._driver.watch()
+                self._driver.leave_unattended(watch=self._moves_between_calls)
+                if ctx:
+                    ctx.on_halt(self._driver.halt_unattended)
             else:
                 motion.reach(path, max_ticks, self._short_of_pose(target, shortfall_m))
             return self._state()
@@ -225,7 +226,10 @@ class RobotConnector(Connector):
             return self._grip(motion, 0, checked_amount("settle_steps", settle_steps, 60), arm_id)
 
     def _motion(self, name: str, ctx: NodeContext | None) -> AbstractContextManager[Motion]:
-        return self._driver.motion(name, None if ctx is None else ctx.cancel_token)
+        frame = (
+            ctx or current_run()
+        )  # A node may call these methods directly, also after its run has stopped.
+        return self._driver.motion(name, frame.cancel_token if frame else None)
 
     def _state(self, arm_id: int = 0) -> ArmState:
         check_arm_id(arm_id)

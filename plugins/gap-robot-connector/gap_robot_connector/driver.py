@@ -5,18 +5,19 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import attrs
 import numpy as np
 
-from gap_core.cancel import CancelToken
+from gap_core.context import CancelToken
 from gap_core.errors import TaskCancelled, ToolError
 from gap_robot_connector.arm import TICK_S, Arm, Array, Refused
 
 _SETTLE_TICKS = 100
 _GRIP_TICKS = 750
 _AT_REST_RAD_S = 0.05
+_BRAKING_S = 10.0
 
 
 @contextmanager
@@ -41,6 +42,7 @@ class Motion:
     arm: Arm
     check: Callable[[], None]
     """Raises if the arm must stop."""
+    on_new_path: Callable[[], None]
 
     def wait(self, ticks: float) -> None:
         """Let ticks pass, watching any path that the arm is on, though an earlier call began it."""
@@ -63,6 +65,7 @@ class Motion:
         if 0 < max_ticks < len(path):
             raise Refused(f"The motion takes {len(path)} steps, and only {max_ticks:.0f} are allowed.")
         self.check()
+        self.on_new_path()
         self.arm.follow(path)
         # A stop between the two lines above held the arm too early.
         self.check()
@@ -99,6 +102,8 @@ class Driver:
         self._arm = arm
         self._turn = threading.Lock()
         self._stopped = False
+        self._unattended = False
+        """Whether the arm's latest path is that of a nonblocking motion."""
         self._watcher: threading.Thread | None = None
         self._unreported: Refused | None = None
         """What ended a nonblocking motion, until a tool or the run's end has raised it."""
@@ -110,13 +115,35 @@ class Driver:
     def resume(self) -> None:
         self._stopped, self._unreported = False, None
 
-    def watch(self) -> None:
-        """Watch the nonblocking motion just begun, on an arm that moves on while no tool runs."""
-        self._watcher = threading.Thread(target=self._keep_watch, name="gap-arm-watch", daemon=True)
-        self._watcher.start()
+    def leave_unattended(self, *, watch: bool) -> None:
+        """The motion just begun is nonblocking. `watch` it on an arm that moves on while no tool runs."""
+        self._unattended = True
+        if watch:
+            self._watcher = threading.Thread(target=self._keep_watch, name="gap-arm-watch", daemon=True)
+            self._watcher.start()
+
+    def _attend(self) -> None:
+        self._unattended = False
+
+    def halt_unattended(self) -> None:
+        """Bring the arm to rest, if it is still on the path of a nonblocking motion."""
+        if self._unattended and not self._stopped:
+            self._halt()
+
+    def _halt(self) -> None:
+        self._watcher = self._unreported = None  # One failure is enough: a recovery must be free to move.
+        self._arm.hold()
+        deadline = time.monotonic() + _BRAKING_S
+        with suppress(Refused):  # An arm that reports a fault has stopped itself.
+            while (self._arm.following() or self._arm.gripping()) and not self._stopped:
+                if time.monotonic() > deadline:
+                    raise TaskCancelled(
+                        f"The arm was still moving {_BRAKING_S:g} s after it was told to halt."
+                    )
+                time.sleep(TICK_S)
 
     def end_unattended(self) -> None:
-        """End a nonblocking motion. One that a tool is waiting for is that tool's, perhaps in another run."""
+        """End a nonblocking motion, and raise if it had failed. One that a tool is waiting for is that tool's."""
         if self._turn.acquire(blocking=False):
             try:
                 self._watcher = None  # What it found from now on would fail the next run.
@@ -142,10 +169,9 @@ class Driver:
         try:
             check()
             with refusals_of(tool):
-                yield Motion(self._arm, check)
+                yield Motion(self._arm, check, self._attend)
         except BaseException:
-            self._watcher = self._unreported = None  # One failure is enough: a recovery must be free to move.
-            self._arm.hold()
+            self._halt()
             raise
         finally:
             self._turn.release()

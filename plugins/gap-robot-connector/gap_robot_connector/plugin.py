@@ -14,7 +14,7 @@ from gap_robot_connector import example
 if TYPE_CHECKING:
     import click
 
-    from gap_core.plugins import Plugins
+    from gap_core.api import Plugins
 
 _DEMO = "Pack a bin with a simulated Panda."
 _SCENES = {

@@ -9,9 +9,9 @@ from typing import Any, TypeAlias, TypeVar
 
 import attrs
 
+from gap_core.api import InvalidValue, parse, read_json, strict_converter
 from gap_core.errors import BadInput
 from gap_core.findings import Finding
-from gap_core.parsing import Misfit, parse, read_json, strict_converter
 from gap_core.types import pose_to_matrix
 from gap_robot_connector.arm import Array
 
@@ -39,7 +39,7 @@ def read_settings(path: Path, record: type[_T]) -> _T:
         items = typing.get_args(hint)
         _TYPE_CHECKER.structure(value, list[Any])
         if items[-1] is not Ellipsis and len(value) != len(items):
-            raise Misfit(f"This list has a length of {len(value)}.", f"Give {len(items)} items.")
+            raise InvalidValue(f"This list has a length of {len(value)}.", f"Give {len(items)} items.")
         return tuple(converter.structure(value, list[items[0]]))  # type: ignore[valid-type]
 
     converter.register_structure_hook_func(
@@ -54,16 +54,18 @@ def read_settings(path: Path, record: type[_T]) -> _T:
 def _number(value: Any, hint: Any) -> float:
     _TYPE_CHECKER.structure(value, float)
     if not abs(value) <= _MAX_NUMBER:
-        raise Misfit(f"This is {value!r:.40}.", f"Write a finite number, no larger than {_MAX_NUMBER:,.0f}.")
+        raise InvalidValue(
+            f"This is {value!r:.40}.", f"Write a finite number, no larger than {_MAX_NUMBER:,.0f}."
+        )
     return float(value)
 
 
 def _text(value: Any, hint: Any) -> str:
     _TYPE_CHECKER.structure(value, str)
     if len(value) > _MAX_CHARACTERS:
-        raise Misfit(f"This has {len(value):,} characters.", f"Write at most {_MAX_CHARACTERS:,}.")
+        raise InvalidValue(f"This has {len(value):,} characters.", f"Write at most {_MAX_CHARACTERS:,}.")
     if control := re.search(r"[\x00-\x1f\ud800-\udfff]", value):
-        raise Misfit(
+        raise InvalidValue(
             f"This holds the character {control[0]!a}.", "Remove it. In a path, write / for a backslash."
         )
     return str(value)
@@ -74,19 +76,19 @@ def between(low: float, high: float, default: Any = attrs.NOTHING) -> Any:
 
     def check(record: object, field: attrs.Attribute[float], value: float) -> None:
         if not low <= value <= high:
-            raise Misfit(f"{field.name} is {value}.", f"Give a number from {low:g} to {high:g}.")
+            raise InvalidValue(f"{field.name} is {value}.", f"Give a number from {low:g} to {high:g}.")
 
     return attrs.field(default=default, validator=check)
 
 
 def ascending(record: object, field: attrs.Attribute[Any], ranges: tuple[Range, ...]) -> None:
     if any(low >= high for low, high in ranges):
-        raise Misfit(f"A range of {field.name} is empty.", "Write each as [least, most].")
+        raise InvalidValue(f"A range of {field.name} is empty.", "Write each as [least, most].")
 
 
 def named_once(record: object, field: attrs.Attribute[Any], items: tuple[Any, ...]) -> None:
     if len({each.name for each in items}) < len(items):
-        raise Misfit(f"Two of the {field.name} have the same name.", "Rename one, or remove it.")
+        raise InvalidValue(f"Two of the {field.name} have the same name.", "Rename one, or remove it.")
 
 
 @attrs.frozen
@@ -105,7 +107,7 @@ class Rotation:
 
     def __attrs_post_init__(self) -> None:
         if abs(sum(part**2 for part in attrs.astuple(self)) - 1) > 0.02:
-            raise Misfit("This quaternion's length is not 1.", "Normalise it.")
+            raise InvalidValue("This quaternion's length is not 1.", "Normalise it.")
 
 
 @attrs.frozen

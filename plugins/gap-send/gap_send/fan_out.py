@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
+from itertools import takewhile
 from typing import Any
 
 import attrs
 
 from gap_core.compiler import Compiler
-from gap_core.context import Frame, NodeContext, Scope
+from gap_core.context import Frame, NodeContext
 from gap_core.errors import PipelineError
 from gap_core.findings import listing, suggest
 from gap_core.kinds import Action
@@ -59,18 +60,14 @@ def wrap(action: Action, node: Node, graph: Graph, compiler: Compiler) -> Action
             raise ctx.run.failure(ctx.node_id, fault) from fault
         return _send(ctx, entries, declared, senders[0] if senders else None)
 
-    return attrs.evolve(action, run=route_or_send, contains_nodes=True, stands_in=True, copies_only=declared)
+    return attrs.evolve(action, run=route_or_send, contains_nodes=True)
 
 
 def _senders(ctx: NodeContext) -> list[NodeContext]:
     """The visits of this scope that this one is a copy inside of, the nearest first."""
-    found = []
-    frame: Frame | None = ctx.parent
-    while frame and not isinstance(frame, Scope):
-        if isinstance(frame, NodeContext):
-            found.append(frame)
-        frame = frame.parent
-    return found
+    scope = ctx.scope
+    inside = takewhile(lambda frame: frame is not scope, ctx.lineage())
+    return [frame for frame in inside if isinstance(frame, NodeContext) and frame.state is not ctx.state]
 
 
 def _entries(route: Sequence[Any], router: Node, graph: Graph, above: Collection[str]) -> list[_Copy]:
@@ -117,12 +114,9 @@ def _send(
     ctx: NodeContext, entries: list[_Copy], declared: tuple[str, ...], sender: NodeContext | None
 ) -> list[Any]:
     # A copy that sends in its turn reports here, under its index, so that the order is the lists' own.
-    reports: dict[NodeContext | None, dict[int, _Outputs]] = ctx.scope.state.setdefault(_send, {})
-    nested = reports[ctx] = {}
-    try:
-        results = ctx.side_by_side(entries)
-    finally:
-        del reports[ctx]
+    nested: dict[int, _Outputs] = {}
+    ctx.state[_send] = nested
+    results = ctx.side_by_side(entries)
 
     completed: _Outputs = {name: [] for name in declared}
     for entry, result in zip(entries, results, strict=True):
@@ -130,8 +124,8 @@ def _send(
     for index in sorted(nested):
         for name, outputs in nested[index].items():
             completed.setdefault(name, []).extend(outputs)
-    if ctx.copy is not None and sender in reports:
-        reports[sender][ctx.copy] = completed
+    if ctx.copy is not None and sender and _send in sender.state:
+        sender.state[_send][ctx.copy] = completed
     else:
         ctx.stand_in(completed)
     return results

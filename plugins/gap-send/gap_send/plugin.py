@@ -25,6 +25,7 @@ def gap_node_executors() -> list[NodeWrapper]:
             {"sends": Field(list[str], "The nodes that it may send to. They run only as its copies.")},
             hands_to=targets.targets_of,
             summary="Lets a router return a list, and runs a copy of a node for each entry.",
+            copies_only=lambda node: node.fields.get("sends", ()),
         )
     ]
 

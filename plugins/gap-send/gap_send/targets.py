@@ -52,7 +52,7 @@ def _guess(graph: Graph) -> dict[str, list[str]]:
 def objection(
     router: Node, name: str, graph: Graph, suggest: Callable[[str, Iterable[str]], str] = suggest
 ) -> tuple[str, str] | None:
-    """Why `name` cannot run as a copy for this router, and how to mend that."""
+    """Why `name` cannot run as a copy for this router, and how to fix that."""
     target = graph.nodes.get(name)
     if target is None:
         return f"There is no node {name!r} in this scope.", suggest(name, graph.nodes)

@@ -10,9 +10,8 @@ from typing import Any
 
 import click
 
+from gap_core.api import Plugins, Scripts
 from gap_core.cli.output import complain, json_option, print_json, print_table
-from gap_core.plugins import Plugins
-from gap_core.scripts import Scripts
 from gap_skills.bundles import Bundle
 from gap_skills.library import Library
 

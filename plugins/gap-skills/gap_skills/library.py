@@ -13,14 +13,13 @@ from typing import Any
 
 import attrs
 
+from gap_core.api import Scripts
 from gap_core.context import NodeContext
 from gap_core.errors import BadInput, ToolError
 from gap_core.extensions import Setup
 from gap_core.findings import Finding, error, listing
 from gap_core.kinds import NodeFault
-from gap_core.manifest import named_tools
 from gap_core.model import Graph, Subgraph
-from gap_core.scripts import Scripts
 from gap_core.skills import Skill
 from gap_core.tools import Tool, marked_in, tool
 from gap_skills.bundles import Bundle, find_bundles
@@ -87,7 +86,7 @@ class Library:
 
     def unavailable_tools(self, setup: Setup) -> Iterator[Finding]:
         """A finding for each place where the workflow names a tool of a bundle that did not load."""
-        for name, path in named_tools(setup.workflow):
+        for name, path in setup.workflow.named_tools():
             if name in self._unavailable:
                 yield error("bad-bundle", path, f"{name!r} is not available.", self._unavailable[name])
 

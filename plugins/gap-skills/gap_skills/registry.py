@@ -11,10 +11,10 @@ from typing import Any
 
 import attrs
 
+from gap_core.api import Scripts
 from gap_core.errors import BadInput
 from gap_core.findings import suggest
 from gap_core.kinds import NodeFault
-from gap_core.scripts import Scripts
 from gap_skills.bundles import MANIFEST, Bundle
 from gap_skills.library import Library
 

@@ -7,13 +7,12 @@ import os
 import threading
 import time
 from collections.abc import Callable
+from types import EllipsisType
 from typing import TYPE_CHECKING, Any
 
-from gap_core.context import Frame
+from gap_core.context import Frame, Live, Run
 from gap_core.errors import BadInput, StreamUnavailable
 from gap_core.extensions import Setup
-from gap_core.references import Live
-from gap_core.run import Run
 from gap_streaming.reading import Stream
 from gap_streaming.rules import OBSERVATIONS, OBSERVATIONS_TYPE, RATE_KEY, checked_rate
 from gap_streaming.slot import Sample, Slot
@@ -25,7 +24,7 @@ logger = logging.getLogger("gap")
 
 READ_TIMEOUT_S = 2.0
 OVERDUE_S = 5.0
-"""How long after the next poll was due a reference still reads the last one."""
+"""How long after the next poll was due the last one is still read."""
 FIRST_BACKOFF_S, LONGEST_BACKOFF_S = 0.1, 1.0
 _RATE_VARIABLE = "GAP_OBSERVATION_STREAM_HZ"
 
@@ -36,23 +35,31 @@ class ObservationStream(Live):
     def __init__(self, stream: Stream, frame: Frame, period_s: float) -> None:
         self._stream, self._frame, self._period_s = stream, frame, period_s
 
-    def latest(self, timeout: float | None = READ_TIMEOUT_S) -> Observation:
-        """The newest observation. Until there is one it waits `timeout` seconds, then raises `StreamUnavailable`."""
-        return self.latest_with_age(timeout)[0]
+    def latest(
+        self, timeout: float | None = READ_TIMEOUT_S, max_age_s: float | EllipsisType | None = ...
+    ) -> Observation:
+        """The newest observation. Until there is one it waits `timeout` seconds, then raises `StreamUnavailable`.
+
+        It raises too for one that is older than `max_age_s`: by default, once a poll is 5 s overdue.
+        """
+        return self._if_fresh(self._stream.read(self._frame, timeout), max_age_s)
 
     def latest_with_age(self, timeout: float | None = READ_TIMEOUT_S) -> tuple[Observation, float]:
-        """As `latest`, with the seconds since the poll that gave it began."""
+        """The newest observation, however old, with the seconds since the poll that gave it began."""
         sample = self._stream.read(self._frame, timeout)
         return sample["value"], sample["age_s"]
 
     def newest(self, frame: Frame) -> Any:
-        sample = self._stream.read_once(frame, READ_TIMEOUT_S)
-        # The node that gets this value cannot ask its age.
-        if sample["age_s"] > self._period_s + OVERDUE_S:
+        return self._if_fresh(self._stream.read_once(frame, READ_TIMEOUT_S), ...)
+
+    def _if_fresh(self, sample: Sample, max_age_s: float | EllipsisType | None) -> Observation:
+        limit_s = self._period_s + OVERDUE_S if isinstance(max_age_s, EllipsisType) else max_age_s
+        if limit_s is not None and sample["age_s"] > limit_s:
             raise StreamUnavailable(
                 f"The newest observation is {sample['age_s']:.1f} s old, as polls fail or hang. Check the cameras."
             )
-        return sample["value"]
+        observation: Observation = sample["value"]
+        return observation
 
     def whole(self, frame: Frame) -> ObservationStream:
         return ObservationStream(self._stream, frame, self._period_s)
@@ -61,7 +68,7 @@ class ObservationStream(Live):
 def provide(setup: Setup) -> None:
     """Give each run of this executor `in.observation_stream`."""
     # The contact's name cannot be that of a streaming node, since `in` is reserved.
-    stream = Stream(setup, OBSERVATIONS, _sample, contact=f"in.{OBSERVATIONS}")
+    stream = Stream(OBSERVATIONS, _sample, contact=f"in.{OBSERVATIONS}")
     variable = os.environ.get(_RATE_VARIABLE, "").strip()
     fallback_hz = checked_rate(_RATE_VARIABLE, variable) if variable else setup.options["observation_hz"]
 
@@ -90,10 +97,10 @@ def _start_polling(run: Run, observe: Callable[[], Observation], period_s: float
 
     def wait_for_last_poll() -> None:
         # The connector may be closed next, which a poll in progress might not survive.
-        if run.wait_out({OBSERVATIONS: done}):
+        if not done.wait(run.setup.grace_s):
             logger.warning("A poll of the observation stream did not return within the grace time.")
 
-    run.setup.pool.start(lambda: _poll(run, observe, period_s, slot), done.set)
+    run.start_thread(lambda: _poll(run, observe, period_s, slot), done.set)
     run.on_finish(wait_for_last_poll)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from gap_core import hookimpl
@@ -13,6 +14,7 @@ from gap_streaming import rules
 
 if TYPE_CHECKING:
     from gap_core.compiler import Compiler
+    from gap_core.context import Frame, Live
     from gap_core.model import Graph, Node
 
 
@@ -30,15 +32,22 @@ def gap_node_executors() -> list[NodeWrapper]:
                 )
             },
             needs_way_out=False,
-            summary="Runs a node detached. A reference to it reads what it last published.",
+            summary="Runs a node in the background. A reference to it reads what it last published.",
+            launch=_launcher,
         )
     ]
 
 
 def _wrap(action: Action, node: Node, graph: Graph, compiler: Compiler) -> Action:
-    from gap_streaming.producer import detached
+    from gap_streaming.producer import publishing
 
-    return detached(action, node, graph, compiler)
+    return publishing(action, node, graph, compiler)
+
+
+def _launcher(node: Node, graph: Graph, compiler: Compiler) -> Callable[[Frame], Live]:
+    from gap_streaming.producer import launcher
+
+    return launcher(node, graph, compiler)
 
 
 @hookimpl
@@ -65,5 +74,3 @@ def _attach(setup: Setup) -> None:
         from gap_streaming.observations import provide
 
         provide(setup)
-    if observes or any(rules.streaming_nodes(setup.workflow)):
-        setup.addresses_visits = True  # A visit's context is what keeps its references on one snapshot.

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 
 from gap_core.context import Frame, NodeContext
 from gap_core.events import StreamRead
-from gap_core.extensions import Setup
 from gap_streaming.slot import Sample
 
 
@@ -25,14 +24,12 @@ def _visit_of(frame: Frame) -> _Visit:
 class Stream:
     """A stream of one executor. `sample(ctx, timeout_s)` finds the slot of the run that is reading."""
 
-    def __init__(self, setup: Setup, name: str, sample: Callable[..., Sample], contact: str = "") -> None:
-        self._name = name
-        self._setup, self._contact, self._sample = setup, f"stream:{contact or name}", sample
+    def __init__(self, name: str, sample: Callable[..., Sample], contact: str = "") -> None:
+        self._name, self._contact, self._sample = name, f"stream:{contact or name}", sample
 
     def read(self, frame: Frame, timeout_s: float | None) -> Sample:
         frame.cancel_token.raise_if_set()
-        call = self._setup.dispatcher.contact(self._contact, self._sample)
-        sample: Sample = call(frame, {"timeout_s": timeout_s})
+        sample: Sample = frame.contact(self._contact, self._sample, timeout_s=timeout_s)
         # A subgraph binds its outputs from its scope, which lies inside the visit that calls it.
         ctx = frame if isinstance(frame, NodeContext) else frame.parent
         if frame.run.sinks and isinstance(ctx, NodeContext):

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from gap_core.errors import BadInput
-from gap_core.findings import Finding, JsonPath, error
-from gap_core.model import INPUTS, Graph, Node, Workflow
+from gap_core.findings import Finding, error
+from gap_core.model import Node, Workflow
 from gap_core.options import checked_number
 from gap_core.validation import Check, Rule
 
@@ -20,18 +20,14 @@ def is_streaming(node: Node) -> bool:
     return node.fields.get("streaming") is True
 
 
-def streaming_nodes(workflow: Workflow) -> Iterator[tuple[Node, Graph]]:
-    return ((node, graph) for graph in workflow.graphs for node in graph.nodes.values() if is_streaming(node))
-
-
-def first_use_of_observations(workflow: Workflow) -> JsonPath | None:
+def first_use_of_observations(workflow: Workflow) -> tuple[str | int, ...] | None:
     refs = [ref for graph in workflow.graphs for node in graph.nodes.values() for ref in node.refs]
     for subgraph in workflow.subgraphs.values():
         refs += subgraph.outputs.values()
         for name, type_name in subgraph.inputs.items():
             if name == OBSERVATIONS or type_name == OBSERVATIONS_TYPE:
                 return (*subgraph.path, "inputs", name)
-    return next((ref.path for ref in refs if ref.head == INPUTS and ref.parts[:1] == [OBSERVATIONS]), None)
+    return next((ref.path for ref in refs if ref.reads_input and ref.parts[:1] == [OBSERVATIONS]), None)
 
 
 def checked_rate(setting: str, value: Any) -> float:

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
-from types import TracebackType
 from typing import Any, TypedDict
 
-from gap_core.cancel import CancelToken
-from gap_core.context import Frame
+from gap_core.context import CancelToken, Frame
 from gap_core.errors import StreamUnavailable
-from gap_core.references import reader_of
+from gap_core.values.copy import copy_value
 
 
 class Sample(TypedDict):
@@ -22,11 +19,6 @@ class Sample(TypedDict):
     age_s: float
 
 
-def _copier(value: Any) -> Callable[[Any], Any]:
-    """Makes the dicts, lists and arrays of `value` afresh, as the core does with a node's literals."""
-    return reader_of(value) or (lambda frame: value)
-
-
 class Slot:
     """One thread writes it, and any number read it. None of them sees another change a value."""
 
@@ -34,19 +26,17 @@ class Slot:
         self.description = description
         self.excuse = excuse
         """What to tell a reader while there is no value."""
-        self.failure_was_read = False
-        self._newest: tuple[Callable[[Any], Any], float] | None = None
-        self._failure: tuple[BaseException, TracebackType | None] | None = None
+        self._newest: tuple[Any, float] | None = None
         self._settled = CancelToken()  # As an event that can be waited for together with a reader's token.
 
     def publish(self, value: Any, taken_at: float | None = None) -> None:
         """`taken_at` is on the monotonic clock."""
-        self._newest = _copier(_copier(value)(None)), taken_at or time.monotonic()
+        self._newest = copy_value(value), taken_at or time.monotonic()
         self._settled.cancel()
 
-    def fail(self, cause: BaseException) -> None:
-        self._failure = cause, cause.__traceback__
-        self._settled.cancel()
+    def withdraw(self, excuse: str) -> None:
+        """The writer has failed, so its last value is not to be used. Readers wait to be cancelled."""
+        self.excuse, self._settled, self._newest = excuse, CancelToken(), None
 
     def close(self, excuse: str) -> None:
         """No more values will come, so nobody need wait for one."""
@@ -54,17 +44,13 @@ class Slot:
         self._settled.cancel()
 
     def sample(self, reader: Frame, timeout_s: float | None) -> Sample:
-        if not self._settled.is_set():
+        if (newest := self._newest) is None:
             with reader.cancel_token.child() as woken, self._settled.on_cancel(woken.cancel):
                 woken.wait(timeout_s)
             reader.cancel_token.raise_if_set()
-        if self._failure:
-            self.failure_was_read = True
-            cause, traceback = self._failure
-            raise cause.with_traceback(traceback)
-        if self._newest is None:
+        if (newest := newest or self._newest) is None:
             waited = "" if self._settled.is_set() else f" within {timeout_s:g} s"
             raise StreamUnavailable(f"{self.description} gave no value{waited}. {self.excuse}")
-        copy, taken_at = self._newest
+        value, taken_at = newest
         age_s = time.monotonic() - taken_at
-        return {"value": copy(None), "sampled_at": time.time() - age_s, "age_s": age_s}
+        return {"value": copy_value(value), "sampled_at": time.time() - age_s, "age_s": age_s}

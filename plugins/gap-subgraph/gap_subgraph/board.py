@@ -6,7 +6,7 @@ import threading
 from collections import Counter
 from typing import Any
 
-from gap_core.run import Run
+from gap_core.context import Run
 
 
 class Board:
@@ -20,13 +20,13 @@ class Board:
         self._exits: Counter[str] = Counter()
         self._lock = threading.Lock()
 
-    def post(self, subgraph: str, bound: dict[str, Any], whole: bool) -> None:
-        """Replace all that `subgraph` bound before. `whole` says that it has bound every output."""
+    def post(self, subgraph: str, bound: dict[str, Any], complete: bool) -> None:
+        """Replace all that `subgraph` bound before. `complete` says that it has bound every output."""
         with self._lock:
             before = self._bound_by.pop(subgraph, None)
             self._bound_by[subgraph] = bound
             self.latest |= bound
-            if before and not whole:
+            if before and not complete:
                 for name in before.keys() - bound.keys():
                     self._fall_back(name)
 

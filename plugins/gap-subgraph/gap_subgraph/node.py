@@ -7,38 +7,39 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from gap_core.choices import look_up
+from gap_core.api import Scope, run_scope
 from gap_core.compiler import Compiler
-from gap_core.context import Frame, NodeContext, Scope
+from gap_core.context import Frame, NodeContext
 from gap_core.errors import NodeExecutionError, PipelineError
 from gap_core.extensions import Setup
 from gap_core.findings import listing
 from gap_core.kinds import Action
-from gap_core.model import INPUTS, Graph, Node, Subgraph
-from gap_core.references import UnresolvedReference, descend, ref_reader
-from gap_core.scheduler import run_scope
-from gap_core.shapes import ANY, Shape, shape_named
-from gap_core.signature import OPEN, Parameter, Signature
+from gap_core.model import Graph, Node, Subgraph, look_up
+from gap_core.tools import Parameter, Signature
+from gap_core.values.shapes import Shape
 from gap_subgraph.board import Board
 from gap_subgraph.exits import SubgraphExitEvent, exit_checks
+from gap_subgraph.routes import EXIT_KEY, failure_exits, leads_straight_to_success
 
 logger = logging.getLogger("gap")
 
-EXIT_KEY = "_exit"
 _UNBOUND: Any = object()
 
 
 def call_signature(node: Node, graph: Graph, setup: Setup) -> Signature:
     subgraph = setup.workflow.subgraphs.get(node.fields["ref"])
-    return OPEN if subgraph is None else setup.once((Signature, subgraph), lambda: _signature_of(subgraph))
+    if subgraph is None:
+        return Signature(takes_any=True)
+    return setup.once((Signature, subgraph), lambda: _signature_of(subgraph))
 
 
 def _signature_of(subgraph: Subgraph) -> Signature:
     # No input is required of the call site, as it may come from another subgraph or from the run.
     parameters = {
-        name: Parameter(shape_named(kind) or ANY, default="None") for name, kind in subgraph.inputs.items()
+        name: Parameter(Shape.named(kind) or Shape(), default="None")
+        for name, kind in subgraph.inputs.items()
     }
-    outputs = dict.fromkeys([*subgraph.outputs, EXIT_KEY], ANY)
+    outputs = dict.fromkeys([*subgraph.outputs, EXIT_KEY], Shape())
     return Signature(parameters, Shape("record", f"subgraph {subgraph.name!r}", fields=outputs))
 
 
@@ -48,7 +49,7 @@ def input_sources(subgraph: Subgraph, setup: Setup) -> dict[str, str]:
     sources = {name: by_type.get(type_name, name) for name, type_name in subgraph.inputs.items()}
     if setup.provided_inputs:
         refs = [*subgraph.outputs.values(), *(ref for node in subgraph.nodes.values() for ref in node.refs)]
-        read = {ref.parts[0] for ref in refs if ref.head == INPUTS and ref.parts}
+        read = {ref.parts[0] for ref in refs if ref.reads_input and ref.parts}
         sources = {name: name for name in read & setup.provided_inputs.keys()} | sources
     return sources
 
@@ -60,42 +61,47 @@ def compile_call(node: Node, graph: Graph, compiler: Compiler) -> Action:
 
 
 def _compile(subgraph: Subgraph, compiler: Compiler) -> Action:
-    name, on_error, plan = subgraph.name, subgraph.on_error, compiler.plan(subgraph)
-    catches = on_error is not None
-    sources = list(input_sources(subgraph, compiler.setup).items())
-    readers = [(output, ref_reader(ref)) for output, ref in subgraph.outputs.items()]
-    exit_of, announce = _exit_finder(subgraph), _announcer(subgraph, compiler.setup)
+    setup, name, on_error = compiler.setup, subgraph.name, subgraph.on_error
+    plan = compiler.plan(subgraph, failure_exits(subgraph, setup))
+    sources = list(input_sources(subgraph, setup).items())
+    readers = [(output, compiler.reader(ref.head, *ref.parts)) for output, ref in subgraph.outputs.items()]
+    exit_of, announce = _exit_finder(subgraph, compiler), _announcer(subgraph, setup)
 
-    def visit(frame: Any, inputs: dict[str, Any]) -> dict[str, Any]:
+    def visit(ctx: NodeContext, given: dict[str, Any]) -> dict[str, Any]:
         began_at = announce and time.perf_counter()
-        board = frame.run.state[Board]
+        board, inputs = ctx.run.state[Board], given.copy()
         for input_name, source in sources:
             if input_name not in inputs:
                 value = board.latest.get(input_name, _UNBOUND)
-                inputs[input_name] = _run_input(frame, subgraph, source) if value is _UNBOUND else value
+                inputs[input_name] = _run_input(ctx, subgraph, source) if value is _UNBOUND else value
 
-        scope, failed = Scope(frame, plan, inputs, catches), False
+        scope, failure = Scope(ctx, plan, inputs, on_error is not None), None
         try:
             exit_value = exit_of(scope, run_scope(scope).terminals)
         except NodeExecutionError as fault:
-            if on_error is None or frame.cancel_token.is_set():
+            if on_error is None or ctx.run.halted_by:
                 raise
-            frame.run.catch(fault)
-            exit_value, failed = on_error, True
+            exit_value, failure = on_error, fault
 
-        bound, whole = {}, True
+        bound = {}
         for output, read in readers:
             try:
                 bound[output] = read(scope)
             except PipelineError as fault:
-                whole = False
-                logger.debug("%s leaves %r unbound: %s", name, output, frame.run.secrets.scrub(str(fault)))
-        board.post(name, bound, whole)
+                logger.debug("%s leaves %r unbound: %s", name, output, ctx.run.secrets.scrub(str(fault)))
+        result = {**bound, EXIT_KEY: exit_value}
+        if failure:
+            if not failure.declared and leads_straight_to_success(ctx.node, result, setup):
+                raise failure
+            ctx.run.catch(failure)
+        elif exit_value == on_error:
+            scope.halt_motions()
+        board.post(name, bound, len(bound) == len(readers))
         if announce:
-            announce(frame, bound, exit_value, failed, began_at)
-        return {**bound, EXIT_KEY: exit_value}
+            announce(ctx, bound, exit_value, failure is not None, began_at)
+        return result
 
-    return Action(visit, needs_context=announce is not None, contains_nodes=True, reported=False)
+    return Action(visit, contains_nodes=True)
 
 
 def _run_input(frame: Frame, subgraph: Subgraph, name: str) -> Any:
@@ -107,14 +113,15 @@ def _run_input(frame: Frame, subgraph: Subgraph, name: str) -> Any:
     return frame.run.inputs[name]
 
 
-def _exit_finder(subgraph: Subgraph) -> Callable[[Scope, tuple[str, ...]], str]:
+def _exit_finder(subgraph: Subgraph, compiler: Compiler) -> Callable[[Scope, tuple[str, ...]], str]:
     field, successes = subgraph.exit.router_field, subgraph.exit.success_values
     allowed = {value: value for value in (*successes, subgraph.on_error) if value is not None}
+    readers = {name: compiler.reader(name, field) for name in subgraph.nodes} if field is not None else {}
 
     def named_by(scope: Scope, terminal: str) -> Any:
         try:
-            return terminal if field is None else descend(scope.outputs.get(terminal), field, scope, field)
-        except UnresolvedReference:
+            return readers[terminal](scope) if terminal in readers else terminal
+        except PipelineError:
             return _UNBOUND
 
     def exit_of(scope: Scope, terminals: tuple[str, ...]) -> str:

@@ -8,7 +8,7 @@ from gap_core.extensions import Extension, Setup
 from gap_core.kinds import Field, NodeKind
 from gap_core.options import Option
 from gap_core.validation import Rule
-from gap_subgraph import node, rules
+from gap_subgraph import node, routes, rules
 from gap_subgraph.board import Board
 
 
@@ -20,9 +20,10 @@ def gap_node_executors() -> list[NodeKind]:
             node.compile_call,
             {"ref": Field(str, "The name of the subgraph to run.", required=True)},
             node.call_signature,
-            route_fields={"exit": node.EXIT_KEY},
+            route_fields={"exit": routes.EXIT_KEY},
             top_level_only=True,
             summary="Runs a subgraph in a fresh scope, and holds its bound outputs and `_exit`.",
+            reported=False,
         )
     ]
 

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from gap_core.builtin.data_rules import input_faults
-from gap_core.builtin.structure_rules import entry_faults
 from gap_core.findings import Finding, error, listing, suggest, warning
-from gap_core.model import INPUTS, Node, Subgraph
-from gap_core.shapes import ANY, Shape, fits, named_types, shape_named
+from gap_core.model import Node, Subgraph
 from gap_core.validation import Check, Rule
-from gap_subgraph.node import EXIT_KEY, input_sources
+from gap_core.values.shapes import Shape
+from gap_subgraph.node import input_sources
+from gap_subgraph.routes import BY_EXIT, EXIT_KEY
 
 
 def _call_sites(check: Check) -> list[tuple[Node, Subgraph]]:
@@ -28,16 +27,14 @@ def _entries(check: Check) -> Iterator[Finding]:
         elif node.name in workflow.subgraphs and node.type in ("tool", "script", "router"):
             message = f"A subgraph is named {node.name!r} too, and the result's outputs could hold only one of them."
             yield error("name-clash", node.path, message, "Rename one of them.")
-    for subgraph in workflow.subgraphs.values():
-        yield from entry_faults(check, subgraph, "S1", "S2")
 
 
 def _interfaces(check: Check) -> Iterator[Finding]:
     for subgraph in check.workflow.subgraphs.values():
         for name, type_name in subgraph.inputs.items():
-            if shape_named(type_name) is None:
+            if Shape.named(type_name) is None:
                 fix = suggest(
-                    type_name, named_types(), "Use a name from gap_core.types, a plain type, or Any."
+                    type_name, Shape.names(), "Use a name from gap_core.types, a plain type, or Any."
                 )
                 yield error(
                     "unknown-type", (*subgraph.path, "inputs", name), f"Unknown type {type_name!r}.", fix
@@ -47,8 +44,8 @@ def _interfaces(check: Check) -> Iterator[Finding]:
                 yield error(
                     "S6", ref.path, f"{EXIT_KEY!r} is reserved for the exit value.", "Rename the output."
                 )
-            elif ref.head == INPUTS:
-                yield from input_faults(check, subgraph, ref, "S6")
+            elif ref.reads_input:
+                yield from check.input_faults(subgraph, ref, "S6")
             elif ref.head not in subgraph.nodes:
                 message = f"The output {name!r} binds to {ref.head!r}, which is not a node of this subgraph."
                 yield error("S6", ref.path, message, check.suggest(ref.head, subgraph.nodes))
@@ -75,34 +72,20 @@ def _exits(check: Check) -> Iterator[Finding]:
         path = (*subgraph.path, "on_error")
         if on_error in nodes:
             yield error("S9", path, f"{on_error!r} is a node's name.", "Give the failure a name of its own.")
-        if any(on_error in branch.mapping.values() for branch in subgraph.conditional_edges.values()):
+        if any(on_error in edge.mapping.values() for edge in subgraph.conditional_edges.values()):
             fix = "That exit is taken by raising an error, not by an edge."
             yield error("S10", path, f"{on_error!r} is the target of a conditional edge.", fix)
 
 
 def _exit_routes(check: Check) -> Iterator[Finding]:
-    workflow = check.workflow
-    flow = check.setup.flow(workflow)
     for site, subgraph in _call_sites(check):
-        branch, on_error = workflow.conditional_edges.get(site.name), subgraph.on_error
-        after_error = flow.successors[site.name]
-        if branch and branch.router_field in ("exit", EXIT_KEY):
+        edge, on_error = check.workflow.conditional_edges.get(site.name), subgraph.on_error
+        if edge and edge.router_field in BY_EXIT:
             exits = [*subgraph.exit.success_values, *([] if on_error is None else [on_error])]
-            if unmapped := [value for value in exits if value not in branch.mapping]:
+            if unmapped := [value for value in exits if value not in edge.mapping]:
                 path = ("conditional_edges", site.name, "mapping")
                 message = f"{subgraph.name!r} can exit with {listing(unmapped)}, which this mapping lacks."
                 yield error("unmapped-exit", path, message, "Map each exit to a node.")
-            others = {target for value, target in branch.mapping.items() if value != on_error}
-            after_error = [
-                to for to in after_error if to not in others or to == branch.mapping.get(on_error or "")
-            ]
-        for target in after_error if on_error is not None else ():
-            if workflow.nodes[target].type == "end" and workflow.nodes[target].fields["status"] == "success":
-                message = (
-                    f"Any error in {subgraph.name!r} exits with {on_error!r} and ends the run as a success."
-                )
-                fix = "Give the expected case an exit of its own, and route this one to a failure."
-                yield warning("error-is-success", site.path, message, fix)
 
 
 def _wiring(check: Check) -> Iterator[Finding]:
@@ -129,7 +112,7 @@ def _wiring(check: Check) -> Iterator[Finding]:
             else:
                 producer = called[earlier]
                 given = check.follow(producer.outputs[name], producer)
-                if isinstance(given, Shape) and not fits(given, shape_named(type_name) or ANY):
+                if isinstance(given, Shape) and not given.fits(Shape.named(type_name) or Shape()):
                     message = (
                         f"{producer.name!r} binds {name!r} to {given.name}, but {type_name} is declared here."
                     )
@@ -146,7 +129,7 @@ def _wiring(check: Check) -> Iterator[Finding]:
 
 
 RULES = [
-    Rule("W7 S1 S2", _entries),
+    Rule("W7", _entries),
     Rule("W8", _wiring),
     Rule("S6", _interfaces),
     Rule("S7 S9 S10 S11", _exits),

@@ -13,7 +13,7 @@ from gap_trace.journal_file import JournalFile
 from gap_trace.records import Content, Event
 
 if TYPE_CHECKING:
-    from gap_core.run import Run
+    from gap_core.context import Run
 
 MAX_JOURNAL_BYTES = 4 * 2**20
 MAX_ARRAY_BYTES = 256 * 2**20

@@ -9,7 +9,7 @@ from typing import Any
 
 import attrs
 
-from gap_core.secrets import REDACTED
+from gap_core.values.secrets import REDACTED
 from gap_trace.layout import CLASS_KEY, NOT_RECORDED, way_to
 from gap_trace.model import Asset, Value
 from gap_trace.records import Keys

@@ -12,10 +12,10 @@ from typing import Any
 import attrs
 import click
 
+from gap_core.api import Plugins
 from gap_core.cli.output import FAILED, json_option, print_json, print_table, printable
 from gap_core.errors import BadInput
 from gap_core.options import checked_number
-from gap_core.plugins import Plugins
 from gap_trace.diff import Comparer, Difference, TraceDiff, diff_traces
 from gap_trace.reader import open_trace
 

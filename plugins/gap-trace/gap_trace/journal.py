@@ -6,7 +6,7 @@ import threading
 import time
 from typing import Any
 
-from gap_core.secrets import Secrets
+from gap_core.values.secrets import Secrets
 from gap_trace.backlog import Backlog
 from gap_trace.journal_file import JournalFile
 from gap_trace.layout import encode_lines

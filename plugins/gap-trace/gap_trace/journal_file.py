@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from gap_core.secrets import Secrets
+from gap_core.values.secrets import Secrets
 from gap_trace.disk import Disk
 from gap_trace.scrubbing import blot_events
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import orjson
 
-from gap_core.secrets import REDACTED
+from gap_core.values.secrets import REDACTED
 
 FORMAT_VERSION = 2
 

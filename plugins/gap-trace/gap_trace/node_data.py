@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from gap_core.secrets import Secrets
+from gap_core.values.secrets import Secrets
 from gap_trace.disk import Disk
 from gap_trace.layout import ITERS, VALUE_FILES, encode, visit_folder
 from gap_trace.records import Event

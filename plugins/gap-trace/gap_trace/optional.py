@@ -5,9 +5,9 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable
 
+from gap_core.context import ExecutionResult, Run
 from gap_core.errors import BadInput
 from gap_core.events import Event, Sink
-from gap_core.run import ExecutionResult, Run
 
 logger = logging.getLogger("gap")
 

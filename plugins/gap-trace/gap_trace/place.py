@@ -16,8 +16,8 @@ from gap_trace.disk import Disk
 from gap_trace.layout import DAG, EARLIER, JOURNAL, NODE_DATA, SCRIPTS, WORKFLOW
 
 if TYPE_CHECKING:
+    from gap_core.context import Run
     from gap_core.extensions import Setup
-    from gap_core.run import Run
 
 logger = logging.getLogger("gap")
 

@@ -11,8 +11,8 @@ from gap_core.events import Sink, TraceSink
 from gap_core.options import Option
 
 if TYPE_CHECKING:
+    from gap_core.context import Run
     from gap_core.extensions import Setup
-    from gap_core.run import Run
 
 
 @hookimpl

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from gap_core import events
 from gap_core.context import Frame, NodeContext
-from gap_core.errors import BadInput, TaskCancelled
+from gap_core.errors import BadInput
 from gap_core.options import checked_number
-from gap_core.plain import to_plain
+from gap_core.values.plain import to_plain
 from gap_trace.layout import NOT_RECORDED, VALUE_FILES, Names, safe_name, way_to
 from gap_trace.place import Claim, folder_chooser
 from gap_trace.records import Arrays, Copies, Snapshot, Visit
@@ -20,8 +20,8 @@ from gap_trace.sources import Sources
 from gap_trace.writer import Writer
 
 if TYPE_CHECKING:
+    from gap_core.context import ExecutionResult, Run
     from gap_core.extensions import Setup
-    from gap_core.run import ExecutionResult, Run
 
 
 class TraceIncomplete(Exception):
@@ -138,10 +138,8 @@ class Recorder:
             return  # Ctrl-C fell inside `_started`.
         visit.inputs = None
         copies: Copies = {}
-        if error is None:
+        if error is None or event.output is not None:
             self._record("output_recorded", visit, {}, self._snapshot(event.output, copies))
-        elif isinstance(error, TaskCancelled) and ctx.detached and ctx.run.halted_by is None:
-            error = None  # A stream is cancelled as its scope ends, which is how it is meant to stop.
         if not isinstance(ctx.parent, NodeContext):  # Or else a node has run this one, and now goes on.
             self._last_output = ctx.parent, copies
         self._visits.finish(visit, None if error is None else self._error(error))

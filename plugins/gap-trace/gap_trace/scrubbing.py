@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 
-from gap_core.secrets import REDACTED, Secrets
+from gap_core.values.secrets import REDACTED, Secrets
 from gap_trace.layout import BLOT, without_blots
 
 _STRING = rb'"[^"\\]*(?:\\.[^"\\]*)*"'

@@ -10,8 +10,8 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gap_core.plain import to_plain
-from gap_core.secrets import REDACTED, Secrets
+from gap_core.values.plain import to_plain
+from gap_core.values.secrets import REDACTED, Secrets
 from gap_trace.layout import SCRIPTS, WORKFLOW
 from gap_trace.scrubbing import scrub_value
 from gap_trace.topology import Topology

@@ -35,7 +35,7 @@ from gap_trace.sweeper import Sweeper
 from gap_trace.visits import Visits
 
 if TYPE_CHECKING:
-    from gap_core.run import Run
+    from gap_core.context import Run
 
 _TICK_S = 0.05
 _SHOW_LATEST_S = 0.25

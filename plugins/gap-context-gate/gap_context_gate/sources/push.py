@@ -11,9 +11,10 @@ from typing import Any
 import attrs
 
 from gap_context_gate.backlog import Backlog
-from gap_context_gate.messages import Message, Skipped, header_stamp, own_copy
+from gap_context_gate.messages import Message, Skipped, header_stamp
 from gap_context_gate.sources import Wanted
 from gap_core.errors import BadInput
+from gap_core.values.copy import copy_value
 
 MAX_WAITING = 128
 """For a source that is not live."""
@@ -46,7 +47,7 @@ class PushSource:
         for name, seconds in (("time", time), ("stamp", stamp)):
             if seconds is not None and not math.isfinite(seconds):
                 raise BadInput(f"The {name} of a message on {stream!r} is {seconds}. Give it in seconds.")
-        value = own_copy(value)  # A camera's driver fills the same buffer again.
+        value = copy_value(value)  # A camera's driver fills the same buffer again.
         with self._changed:
             if time is None:  # Always later than the last, so that the order of pushing is kept.
                 time = self._last_time = max(wall.time(), math.nextafter(self._last_time, math.inf))

@@ -6,7 +6,7 @@ from typing import Literal
 
 import attrs
 
-from gap_core.parsing import Misfit
+from gap_core.api import InvalidValue
 from gap_robot_connector.limits import Limits
 from gap_robot_connector.settings import Pose, Range, ascending, between, named_once
 
@@ -62,15 +62,17 @@ class Cell:
     def __attrs_post_init__(self) -> None:
         # A file with too low a force still opens, for all but closing the gripper.
         if not 0 < self.grip_force_n <= _MAX_FORCE_N:
-            raise Misfit(
+            raise InvalidValue(
                 f"grip_force_n is {self.grip_force_n:g}.",
                 f"Give a number from {_MIN_FORCE_N:g} to {_MAX_FORCE_N:g}.",
             )
         if self.cameras and not self.zenoh:
-            raise Misfit("The cameras need a Zenoh router.", 'Name it, as in "zenoh": ["tcp/HOST:7447"].')
+            raise InvalidValue(
+                "The cameras need a Zenoh router.", 'Name it, as in "zenoh": ["tcp/HOST:7447"].'
+            )
         for name, (low, high), home in zip(JOINT_NAMES, JOINT_RANGES, self.home or (), strict=False):
             if not low <= home <= high:
-                raise Misfit(f"home has {name} at {home:g}.", f"Give radians, from {low} to {high}.")
+                raise InvalidValue(f"home has {name} at {home:g}.", f"Give radians, from {low} to {high}.")
 
     @property
     def grip_force_problem(self) -> str | None:

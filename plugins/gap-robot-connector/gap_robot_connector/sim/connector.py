@@ -12,9 +12,8 @@ from typing import TYPE_CHECKING, Any, TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
-from gap_core.context import NodeContext
+from gap_core.context import NodeContext, Run, current_run
 from gap_core.errors import BadInput
-from gap_core.run import Run, current_run
 from gap_core.tools import tool
 from gap_core.types import ArmState, Observation
 from gap_robot_connector import planning
@@ -108,7 +107,7 @@ class SimConnector(RobotConnector):
 
     def begin_run(self) -> None:
         super().begin_run()
-        self._run = current_run.get()
+        self._run = current_run()
 
     def close(self) -> None:
         self._close(None)

@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 import attrs
 
+from gap_core.api import InvalidValue
 from gap_core.errors import BadInput
-from gap_core.parsing import Misfit
 from gap_robot_connector.settings import Pose, Range, ascending, between, named_once, read_settings
 
 ARM = "arm/"
@@ -20,7 +20,7 @@ _PACKAGE = "package://"
 
 def _different(record: object, field: attrs.Attribute[Any], pair: tuple[object, object]) -> None:
     if pair[0] == pair[1]:
-        raise Misfit(f"The two {field.name} are the same.", "Give two that differ.")
+        raise InvalidValue(f"The two {field.name} are the same.", "Give two that differ.")
 
 
 @attrs.frozen
@@ -76,9 +76,13 @@ class Task:
 
     def __attrs_post_init__(self) -> None:
         if not self.to_pack:
-            raise Misfit("The task has nothing to pack, so every run would complete it.", "Name a body.")
+            raise InvalidValue(
+                "The task has nothing to pack, so every run would complete it.", "Name a body."
+            )
         if both := set(self.to_pack) & {*self.to_leave, self.bin, self.table}:
-            raise Misfit(f"{min(both)!r} is to be packed, and has another role too.", "Name it only once.")
+            raise InvalidValue(
+                f"{min(both)!r} is to be packed, and has another role too.", "Name it only once."
+            )
 
 
 @attrs.frozen
@@ -113,7 +117,9 @@ class SceneDescription:
 
     def __attrs_post_init__(self) -> None:
         if self.layout and (self.task or self.vary):
-            raise Misfit("A layout has its own task and objects.", "Remove layout, or else task and vary.")
+            raise InvalidValue(
+                "A layout has its own task and objects.", "Remove layout, or else task and vary."
+            )
 
 
 PANDA = SceneDescription(

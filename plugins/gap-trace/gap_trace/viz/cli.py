@@ -11,9 +11,9 @@ from pathlib import Path
 
 import click
 
+from gap_core.api import Plugins
 from gap_core.cli.output import complain, printable
 from gap_core.errors import BadInput
-from gap_core.plugins import Plugins
 from gap_trace.viz.library import Library
 
 

@@ -10,11 +10,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from gap_core.api import read_json, validate
 from gap_core.errors import BadInput, GraphValidationError
-from gap_core.executor import validate
 from gap_core.findings import Finding
-from gap_core.parsing import read_json
-from gap_core.plain import to_plain
+from gap_core.values.plain import to_plain
 from gap_trace.files import TraceFiles
 from gap_trace.layout import NODE_DATA
 from gap_trace.reader import is_trace

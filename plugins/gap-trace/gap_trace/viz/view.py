@@ -9,8 +9,8 @@ from typing import Any
 import attrs
 
 from gap_core.errors import BadInput
-from gap_core.plain import to_plain
-from gap_core.secrets import Secrets
+from gap_core.values.plain import to_plain
+from gap_core.values.secrets import Secrets
 from gap_trace.viz.outline import Box, Outline
 
 Json = dict[str, Any]

@@ -1,0 +1,1 @@
+"""Finding the functions that nodes call, and checking their arguments."""

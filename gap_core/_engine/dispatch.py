@@ -1,0 +1,166 @@
+"""The chain that every tool call passes through: trace, argument matching, the plugins' layers, the function."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import threading
+import traceback
+from collections.abc import AsyncGenerator, Callable, Generator
+from functools import partial
+from typing import Any
+
+from gap_core._calls.arguments import Matcher, accepted, check_strictly
+from gap_core._engine.ownership import Ownership
+from gap_core.context import Call
+from gap_core.errors import TaskCancelled, ToolError
+from gap_core.events import CallFinished, CallStarted
+from gap_core.extensions import Setup
+from gap_core.tools import GENERATOR_ADVICE, Tool
+from gap_core.values.secrets import GLANCE, is_secret_key
+
+
+class Dispatcher(dict[str, Call]):
+    """Maps a tool's name to what `ctx.tool` calls. Each chain is put together on first use."""
+
+    def __init__(self, setup: Setup) -> None:
+        self.setup, self.matcher, self.process = setup, Matcher(), os.getpid()
+        self.ownership = Ownership.of(setup.connector) if setup.connector else None
+        self._chains: dict[str, Call] = {}
+
+    def __missing__(self, name: str) -> Call:
+        tools = self.setup.tools
+        tools.prepare(name)
+        tool = tools.find(name) or _absent(name, tools.advice(name))
+        call, match = self._chain(tool), partial(self.matcher.match, name, accepted(tool), tool.is_strict)
+
+        def matched(ctx: Any, given: dict[str, Any]) -> Any:
+            response = call(ctx, match(given))
+            ctx.run.secrets.learn(response, most=GLANCE)  # The script may put a part of it in an error.
+            return response
+
+        return self.setdefault(name, self._traced(name, matched, own=False))
+
+    def for_node(self, tool: Tool) -> Call:
+        """The call of a tool node, whose arguments are already matched."""
+        return self._traced(tool.name, self._chain(tool), own=True)
+
+    def contact(self, name: str, function: Callable[..., Any], optional: bool) -> Call:
+        tags = (Tool.CONTACT, Tool.OPTIONAL) if optional else (Tool.CONTACT,)
+        return self._chains.get(name) or self._chain(
+            Tool(name, function, tags=tags, external=True, takes_context=True)
+        )
+
+    def _chain(self, tool: Tool) -> Call:
+        if tool.name not in self._chains:
+            call = invoker(tool)
+            if tool.from_connector and self.ownership:
+                call = self.ownership.layer(tool, call)
+            if "sim_step" in tool.tags:
+                call = partial(_as_motion, call)
+            call = self._layered(tool, call)
+            self._chains.setdefault(tool.name, partial(_strictly, tool, call) if tool.is_strict else call)
+        return self._chains[tool.name]
+
+    def _layered(self, tool: Tool, call: Call) -> Call:
+        if tool.external or tool.tags:
+            call = partial(_through_parent, tool, call)
+        for layer in reversed([*self.setup.layers]):
+            call = layer(tool, call)
+        return call
+
+    def _traced(self, name: str, call: Call, *, own: bool) -> Call:
+        def traced(ctx: Any, arguments: dict[str, Any]) -> Any:
+            emit = ctx.run.emit
+            emit(started := CallStarted(ctx, name, arguments, own))
+            try:
+                response = call(ctx, arguments)
+            except BaseException as fault:
+                emit(CallFinished(started, None, fault))
+                raise
+            emit(CallFinished(started, response, None))
+            return response
+
+        return traced if self.setup.sink_openers else call
+
+
+def _absent(name: str, advice: str) -> Tool:
+    def refuse(**arguments: Any) -> Any:
+        raise ToolError(name, f"Nothing provides this tool. {advice}")
+
+    return Tool(name, refuse, tags=(Tool.ABSENT,), external=True)
+
+
+def _strictly(tool: Tool, call: Call, ctx: Any, arguments: dict[str, Any]) -> Any:
+    return call(ctx, check_strictly(tool, arguments))
+
+
+def _through_parent(tool: Tool, call: Call, ctx: Any, arguments: dict[str, Any]) -> Any:
+    """A child run's call passes its parent's layers too, so that the same guards and cassette hold for it."""
+    if tool.external and ctx.run.dispatcher.process != os.getpid():
+        raise ToolError(
+            tool.name, "A forked process cannot call it, as it would share its parent's connection."
+        )
+    if (caller := ctx.run.caller) is None:
+        return call(ctx, arguments)
+    seen_from_parent = caller.moved(
+        parent=caller if caller.detached else ctx,
+        cancel_token=ctx.cancel_token,
+        in_recovery=getattr(ctx, "in_recovery", False),
+        _address=f"{caller.address}/{ctx.address}",
+    )
+    return caller.run.dispatcher._layered(tool, lambda _, given: call(ctx, given))(
+        seen_from_parent, arguments
+    )
+
+
+def _as_motion(call: Call, ctx: Any, arguments: dict[str, Any]) -> Any:
+    """While the call is under way, whatever cancels it must wait for it before another route runs."""
+    returned = threading.Event()
+    ctx.on_halt(wait := partial(ctx.run.wait_for, returned))
+    try:
+        return call(ctx, arguments)
+    finally:
+        returned.set()
+        ctx.run.halts.pop(wait, None)
+
+
+def invoker(tool: Tool) -> Call:
+    """The innermost call of a tool or script. It is the last point at which a stopped run is refused."""
+    function, takes_context = tool.function, tool.takes_context
+    may_get_secrets = tool.signature.takes_any or any(map(is_secret_key, tool.signature.parameters))
+
+    def invoke(ctx: Any, arguments: dict[str, Any]) -> Any:
+        if ctx.cancel_token.reason is not None and Tool.OPTIONAL not in tool.tags:
+            ctx.cancel_token.raise_if_set()
+        if may_get_secrets and any(map(is_secret_key, arguments)):
+            ctx.run.secrets.learn(arguments)
+        try:
+            result = function(ctx=ctx, **arguments) if takes_context else function(**arguments)
+            # Only the result tells: a plain function may hand on a coroutine, or run the one that it wraps.
+            return result if type(result) is dict else _settled(result, tool, ctx)
+        except BaseException as fault:
+            ctx.run.secrets.learn(arguments)
+            if _quits_debugger(fault):
+                stop = TaskCancelled("The debugger was quit.")
+                [*ctx.lineage()][-1].stop(stop)
+                raise stop from fault
+            raise
+
+    return invoke
+
+
+def _settled(result: Any, tool: Tool, ctx: Any) -> Any:
+    while inspect.isawaitable(result):
+        from gap_core._engine.coroutines import result_of
+
+        result = result_of(result, ctx)
+    if isinstance(result, Generator | AsyncGenerator):
+        raise ToolError(tool.name, GENERATOR_ADVICE)
+    return result
+
+
+def _quits_debugger(fault: BaseException) -> bool:
+    """From Python 3.14 on, pdb may quit by `sys.exit`."""
+    modules = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(fault.__traceback__))
+    return type(fault).__name__ == "BdbQuit" or (isinstance(fault, SystemExit) and "pdb" in modules)

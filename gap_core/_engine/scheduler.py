@@ -1,0 +1,130 @@
+"""The loop that runs a scope, one super-step after another."""
+
+from functools import partial
+from typing import Any
+
+from gap_core._engine.frames import Branch, Frame, Scope
+from gap_core._engine.steps import CANCELLED, Plan, Step
+from gap_core._engine.visits import Choice, PlanNode, StoodIn
+from gap_core.context import Live
+from gap_core.errors import PipelineError, StepLimitExceeded, TaskCancelled
+from gap_core.findings import listing
+
+
+def run_scope(scope: Scope) -> Step:
+    """Run a scope until it reaches END or an end node. The last step's `terminals` or `end` says where."""
+    # A background node's failure must be able to cancel the other nodes, and those alone.
+    body = Branch(scope, "body") if scope.plan.launches else None
+    try:
+        try:
+            last = _run_steps(body or scope, scope)
+        except BaseException as fault:
+            (body or scope).escalate(fault)
+            scope.halt_motions()
+            raise
+        finally:
+            if scope.kept:
+                scope.close_kept()
+    except (Exception, TaskCancelled):
+        if not (body and body.failure):
+            raise
+    if body and body.failure:
+        raise body.failure
+    return last
+
+
+def _run_steps(frame: Frame, scope: Scope) -> Step:
+    plan, outputs, token = scope.plan, scope.outputs, frame.cancel_token
+    step, steps_left, progress = plan.first, plan.step_cap, None
+    choices: Any
+    while nodes := step.nodes:
+        if token.reason is not None or not steps_left:
+            token.raise_if_set()
+            raise _too_many_steps(scope)
+        steps_left -= 1
+        if len(nodes) == 1:
+            node = nodes[0]
+            outputs[node.name] = output = node.launch(frame) if node.launch else node.visit(frame)
+            choices = node.choose(frame, output) if node.chooses else None
+            if type(choices) is StoodIn:
+                _collect_copies(scope, node)
+        else:
+            choices = _run_together(frame, scope, step)
+
+        before = step
+        if progress or choices not in step.following:
+            progress = progress or plan.resume(step)
+            plan.remember(before, choices, step := progress.advance(choices))
+        else:
+            step = step.following[choices]
+        if step.failing and not before.failing:
+            scope.halt_motions()
+        for name in step.forget:
+            if isinstance(output := outputs.pop(name, None), Live):
+                output.close()
+    if not (step.terminals or step.end):
+        raise _nothing_left(plan, step)
+    return step
+
+
+def _run_together(frame: Frame, scope: Scope, step: Step) -> tuple[Choice, ...]:
+    """Run the nodes of one step, and return their choices. A choice that leads to failure cancels the others."""
+    completed: dict[PlanNode, tuple[Any, Choice]] = {}
+    slow = [node for node in step.nodes if not node.instant]
+
+    def complete(node: PlanNode, place: Frame) -> None:
+        output = node.launch(place) if node.launch else node.visit(place)
+        choice = node.choose(place, output) if node.chooses else None
+        completed[node] = output, choice
+        if (
+            choice
+            and place is not frame
+            and not step.failing
+            and scope.plan.leads_to_failure(node.name, choice)
+        ):
+            assert isinstance(place, Branch)
+            place.cancel(f"{node.node.id!r} chose a route to failure.", by=node.address(place))
+            scope.halt_motions()
+
+    for node in step.nodes:
+        if node.instant:
+            complete(node, frame)
+            scope.outputs[node.name] = completed[node][0]  # A stream can be read in the step that starts it.
+    try:
+        frame.side_by_side([partial(complete, node) for node in slow])
+    except TaskCancelled:
+        chosen = (scope.plan.leads_to_failure(node.name, choice) for node, (_, choice) in completed.items())
+        if frame.cancel_token.is_set() or step.failing or not any(chosen):
+            raise
+    for node in filter(completed.__contains__, slow):
+        scope.outputs[node.name], choice = completed[node]
+        if type(choice) is StoodIn:
+            _collect_copies(scope, node)
+    return tuple([completed[node][1] if node in completed else CANCELLED for node in step.nodes])
+
+
+def _collect_copies(scope: Scope, node: PlanNode) -> None:
+    """Give each node that `node` stood in for the outputs of its copies, after any that other nodes made."""
+    for name, outputs in scope.state.pop(("stood in", node.name)).items():
+        collected: list[Any] = scope.state.get(("copies of", name), [])
+        earlier = collected if scope.outputs.get(name) is collected else []
+        scope.outputs[name] = scope.state["copies of", name] = [*earlier, *outputs]
+
+
+def _nothing_left(plan: Plan, step: Step) -> PipelineError:
+    goal = "END" if plan.graph.path else "an end node"
+    problem = f"Nothing is left to run in {plan.place}, and it has not reached {goal}."
+    if step.skipped is None:
+        return PipelineError(f"{problem} Give every route a way there.")
+    source, target = step.skipped
+    rule = "Nothing runs twice in a subgraph" if plan.graph.path else "Only a conditional edge can loop"
+    return PipelineError(
+        f"{problem} The edge {source!r} -> {target!r} was skipped, as {target!r} had completed. {rule}."
+    )
+
+
+def _too_many_steps(scope: Scope) -> StepLimitExceeded:
+    cycle = [f"{name} x{scope.visits[name] + 1}" for name in scope.plan.nodes if scope.visits.get(name)]
+    problem = f"More than {scope.plan.step_cap:,} super-steps ran in {scope.plan.place}."
+    advice = f"The cycle and its visits: {listing(cycle)}. Check how it exits, or raise" if cycle else "Raise"
+    return StepLimitExceeded(f"{problem} {advice} node_visit_cap (GAP_ITERATION_CAP).")

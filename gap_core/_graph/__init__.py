@@ -1,0 +1,1 @@
+"""The workflow as data: reading its file, and the shape of its edges."""

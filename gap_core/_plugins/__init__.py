@@ -1,0 +1,1 @@
+"""Finding the installed plugins, and the tables of what they give."""

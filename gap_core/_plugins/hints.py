@@ -1,0 +1,75 @@
+"""Which of gap's own plugins gives each name, so that a run that needs an absent one can say so."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+Need = tuple[str, str]
+
+GIVEN_BY: dict[str, tuple[Need, ...]] = {
+    "authoring": (("command", "new"), ("command", "tools"), ("command", "schema"), ("command", "completion")),
+    "progress": (("option", "progress"),),
+    "subgraph": (("type", "subgraph"), ("option", "subgraph_exit_hook")),
+    "streaming": (
+        ("field", "tool.streaming"),
+        ("field", "script.streaming"),
+        ("input", "observation_stream"),
+        ("option", "observation_hz"),
+    ),
+    "send": (("field", "router.sends"),),
+    "guard": (
+        ("option", "max_calls"),
+        ("variable", "GAP_MAX_PERCEPTION_CALLS"),
+        ("variable", "GAP_MAX_PLANNING_CALLS"),
+        ("variable", "GAP_MAX_SIM_STEPS"),
+    ),
+    "checkpoints": (("option", "checkpoints"),),
+    "cassette": (
+        ("option", "record"),
+        ("option", "replay"),
+        ("option", "match"),
+        ("option", "keep_failed"),
+        ("command", "cassette"),
+    ),
+    "nodeset": (("option", "nodesets"), ("option", "nodeset"), ("command", "nodeset")),
+    "context-gate": (("command", "jobs"),),
+    "trace": (("option", "trace"), ("option", "trace_dir"), ("command", "viz"), ("command", "trace-diff")),
+    "policy": (("service", "policy_executor"), ("tool", "policy")),
+    "robot-connector": (
+        ("tool", "robot"),
+        ("tool", "sim"),
+        ("connector", "tabletop"),
+        ("connector", "ur5e"),
+        ("connector", "franka"),
+        ("option", "seed"),
+        ("option", "video"),
+        ("command", "demo"),
+        ("example", "pack-bin"),
+    ),
+    "skills": (("option", "skills"), ("command", "skills")),
+    "eval": (("command", "eval"),),
+    "geometry": (("tool", "geometry"),),
+    "vision": (("tool", "vision"),),
+}
+
+PLUGIN_FOR: dict[Need, str] = {need: plugin for plugin, needs in GIVEN_BY.items() for need in needs}
+
+
+def how_to_install(plugin: str) -> str:
+    folder = "nodesets" if plugin in ("geometry", "vision") else "plugins"
+    return (
+        f"It comes with gap-{plugin}, which is not installed. That is {folder}/gap-{plugin} in gap's source, "
+        "where docs/installing.md says how to install it."
+    )
+
+
+@contextmanager
+def importing(plugin: str) -> Iterator[None]:
+    """Around the import of a plugin's names, say how to install it if it is not there."""
+    try:
+        yield
+    except ModuleNotFoundError as fault:
+        if fault.name != f"gap_{plugin.replace('-', '_')}":
+            raise
+        raise ModuleNotFoundError(
+            f"This name is a plugin's. {how_to_install(plugin)}", name=fault.name
+        ) from None

@@ -1,0 +1,1 @@
+"""One walker over values, and what is built on it: copying, comparing, redacting, JSON and the codec."""

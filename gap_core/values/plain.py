@@ -1,0 +1,119 @@
+"""Any value as strict JSON for people to read: large arrays are summarised, and secrets left out."""
+
+import enum
+import math
+from collections.abc import Set
+from functools import lru_cache
+from itertools import takewhile
+from typing import Any
+
+from gap_core.errors import NodeExecutionError, describe
+from gap_core.values.secrets import REDACTED, Secrets, hides
+from gap_core.values.walk import Walker
+
+__all__ = ["SMALL_ARRAY", "Arrays", "error_record", "listed_size", "to_plain"]
+
+SMALL_ARRAY = 100
+"""An array with fewer elements is written out as a list."""
+
+Arrays = dict[int, tuple[Any, Any]]
+"""From the `id` of the list or summary that stands for an array, to that stand-in and the array."""
+
+_LONGEST_INT_BITS = 14_000  # Python neither writes nor reads a number of more than 4,300 digits.
+
+
+def to_plain(value: Any, secrets: Secrets, arrays: Arrays | None = None) -> Any:
+    """A copy that shares nothing mutable with `value`. The arrays that it meets are put in `arrays`."""
+    known, walker = secrets.count, _Plain(secrets, arrays)
+    plain = walker.walk(value)
+    # A secret that was learnt on the way may also stand in a part that came before it.
+    return plain if secrets.count == known else walker.walk(value)
+
+
+class _Plain(Walker):
+    max_depth = 101
+    unchanged = frozenset({type(None), bool})
+
+    def __init__(self, secrets: Secrets, arrays: Arrays | None) -> None:
+        super().__init__()
+        self._secrets, self._arrays = secrets, arrays
+
+    def key(self, key: Any) -> str:
+        return self._secrets.scrub(str(key))
+
+    def entry(self, key: Any, item: Any) -> Any:
+        if type(key) is not int and hides(key, item):
+            self._secrets.learn(item, secret=True)
+            return REDACTED
+        return self.walk(item)
+
+    def leaf(self, value: Any) -> Any:
+        if type(value) is float:
+            return value if math.isfinite(value) else str(value)
+        if type(value) is int:
+            return value if value.bit_length() < _LONGEST_INT_BITS else f"<int bits={value.bit_length()}>"
+        if type(value) is str:
+            return self._secrets.scrub(value)
+        if _is_array(value):
+            return self.array(value)
+        if isinstance(value, enum.Enum):
+            return self.walk(value.value)
+        if isinstance(value, int | float):
+            return self.leaf(int(value) if isinstance(value, int) else float(value))
+        if isinstance(value, bytes | bytearray | memoryview):
+            return f"<bytes len={len(value)}>"
+        if isinstance(value, BaseException):
+            return error_record(value, self._secrets)
+        return self.leaf("".join(str(value)))  # `str` may hand back a subclass.
+
+    def array(self, value: Any) -> Any:
+        if not _is_array(value):
+            return self.handle(value)
+        kind = getattr(value.dtype, "kind", "")
+        if not value.shape and kind in ("f", "c") and value.itemsize > 8:
+            return str(value)  # Python has no type for a long double.
+        # Text is always written out, since it could not be redacted in a file of its own.
+        if listed_size(value.shape) < SMALL_ARRAY or (kind in ("S", "U") and value.nbytes):
+            plain = self.walk(value.tolist())
+        else:
+            plain = f"<ndarray shape={tuple(value.shape)} dtype={_dtype_name(value.dtype)}>"
+        if self._arrays is not None and value.shape:
+            self._arrays[id(plain)] = plain, value
+        return plain
+
+    def handle(self, value: Any) -> str:
+        return f"<{type(value).__name__}>"
+
+    def object(self, value: Any) -> Any:
+        return str(value) if type(value).__module__ == "uuid" else self.handle(value)
+
+    def too_deep(self, value: Any) -> str:
+        return "<nested too deep>"
+
+    def mapping(self, value: Any, items: dict[Any, Any]) -> dict[Any, Any]:
+        return items
+
+    def sequence(self, value: Any, items: list[Any]) -> list[Any]:
+        # The order of a set differs from one process to the next.
+        return sorted(items, key=repr) if isinstance(value, Set) else items
+
+
+def listed_size(shape: tuple[int, ...]) -> int:
+    """How many items `tolist` makes at its deepest level. An empty array can still have very many rows."""
+    return math.prod(takewhile(bool, shape))
+
+
+def _is_array(value: Any) -> bool:
+    return hasattr(type(value), "tolist") and hasattr(value, "dtype")
+
+
+@lru_cache(maxsize=256)
+def _dtype_name(dtype: Any) -> str:
+    return str(dtype)  # numpy takes long over it.
+
+
+def error_record(error: BaseException, secrets: Secrets) -> dict[str, Any]:
+    record = {"type": type(error).__name__, "message": secrets.scrub(str(error) or describe(error))}
+    if isinstance(error, NodeExecutionError):
+        record |= {"node": error.node_id, "cause": type(error.cause).__name__}
+    return record

@@ -1,0 +1,271 @@
+"""Writing workflows in Python. A builder holds the JSON document itself, and leaves checking it to the loader."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable, Collection, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from gap_core.api import execute, load_plugins, read_workflow
+from gap_core.connector import Connector
+from gap_core.context import ExecutionResult
+from gap_core.errors import BadInput, WorkflowValidationError
+from gap_core.findings import JsonPath, format_path
+from gap_core.model import END
+
+WORKFLOW_FILE = "workflow.json"
+_MAX_NESTING = 100
+
+
+class Ref(dict[str, str]):
+    """Reads an earlier node's output or an input: `Ref("look.cameras.0")`, `Ref("in.pose")`."""
+
+    def __init__(self, path: str) -> None:
+        # It is the JSON itself, so that it also works in a workflow that is written as a dict.
+        super().__init__({"$ref": path})
+
+    @property
+    def path(self) -> str:
+        return self["$ref"]
+
+
+class _Graph:
+    def __init__(self, document: dict[str, Any]) -> None:
+        self._document = document
+
+    def add_node(self, /, name: str, type: str, **fields: Any) -> None:
+        """Add a node with the keys of its type, such as `tool`, `script`, `ref`, `status` and `inputs`."""
+        self._add("nodes", name, {"type": type, **fields})
+
+    def add_edge(self, source: str, target: str) -> None:
+        self._document.setdefault("edges", []).append([source, target])
+
+    def add_conditional_edges(
+        self, source: str, mapping: Mapping[Any, str], router_field: str | None = None
+    ) -> None:
+        """Go to the node that `mapping` gives for a router's route, or for a field of `source`'s output."""
+        self._add("conditional_edges", source, {"router_field": router_field, "mapping": mapping})
+
+    def to_dict(self) -> dict[str, Any]:
+        """A fresh copy of the JSON."""
+        document: dict[str, Any] = _as_json(self._document, ())
+        return document
+
+    def _add(self, key: str, name: str, entry: Any) -> None:
+        entries = self._document.setdefault(key, {})
+        if name in entries:
+            raise WorkflowValidationError(f"{name!r} is already among the {key}. Add each name once.")
+        # Copied now, so that a dict which a loop changes and passes again is taken as it was.
+        entries[name] = entry if isinstance(entry, _Graph) else _as_json(entry, (key, name))
+
+
+class Subgraph(_Graph):
+    def __init__(self, name: str, skill: str | None = None) -> None:
+        super().__init__({"skill": skill, "nodes": {}} if skill else {"nodes": {}})
+        self.name = name
+        self.checkpoints: list[dict[str, Any]] = []
+        """The arguments of each `Checkpoint`."""
+        self._added_exits: list[str] = []
+
+    def add_input(self, name: str, type_name: str = "Any") -> None:
+        self._add("inputs", name, type_name)
+
+    def add_exit(self, name: str) -> None:
+        """Add a noop node that names a normal exit. It leads to END unless you give it an edge."""
+        self.add_node(name, type="noop")
+        self._added_exits.append(name)
+        exits = self._document.setdefault("exit", {"router_field": None})
+        exits.setdefault("success_values", []).append(name)
+
+    def set_exit_router(self, router_field: str, success_values: Iterable[str]) -> None:
+        """Take the exit value from a field of the last node's output, in place of `add_exit`."""
+        values = [success_values] if isinstance(success_values, str) else list(success_values)
+        self._document["exit"] = {"router_field": router_field, "success_values": values}
+
+    def set_outputs(self, /, **refs: Ref) -> None:
+        self._document.setdefault("outputs", {}).update(refs)
+
+    def set_on_error(self, value: str) -> None:
+        """Leave with this exit value when a node raises."""
+        self._document["on_error"] = value
+
+    def add_checkpoint(
+        self,
+        name: str,
+        predicate: Callable[..., Any],
+        rationale: str = "",
+        validate: bool = True,
+        weight: float = 1.0,
+        diagnostics_fn: Callable[..., Any] | None = None,
+        exits: str | Collection[str] | None = None,
+    ) -> None:
+        """Say what must be true when it exits normally. gap-checkpoints evaluates it."""
+        if any(name == other["name"] for other in self.checkpoints):
+            raise WorkflowValidationError(f"{name!r} is already among the checkpoints. Add each name once.")
+        self.checkpoints.append(
+            {
+                "name": name,
+                "subgraph": self.name,
+                "predicate": predicate,
+                "rationale": rationale,
+                "validate": validate,
+                "weight": weight,
+                "diagnostics_fn": diagnostics_fn,
+                "exits": exits,
+            }
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        document = super().to_dict()
+        led_on = {source for source, _ in document.get("edges", ())} | {
+            *document.get("conditional_edges", ())
+        }
+        for name in self._added_exits:
+            if name not in led_on:
+                document.setdefault("edges", []).append([name, END])
+        return document
+
+
+class Workflow(_Graph):
+    """`folder` is where its scripts and checkpoint files lie; without one, scripts are sought from here."""
+
+    def __init__(
+        self, name: str = "workflow", *, folder: str | os.PathLike[str] | None = None, **meta: Any
+    ) -> None:
+        super().__init__({"version": 3, "meta": {"name": name, **meta}, "nodes": {}})
+        self.folder = None if folder is None else Path(folder).resolve()
+
+    @property
+    def subgraphs(self) -> dict[str, Subgraph]:
+        return dict(self._document.get("subgraphs", {}))
+
+    @property
+    def checkpoints(self) -> list[dict[str, Any]]:
+        return [each for subgraph in self.subgraphs.values() for each in subgraph.checkpoints]
+
+    def add_subgraph(self, subgraph: Subgraph) -> None:
+        """Define a subgraph, for `add_node(name, type="subgraph", ref=subgraph.name)` to call."""
+        self._add("subgraphs", subgraph.name, subgraph)
+
+    def run(self, connector: Connector | None = None, **options: Any) -> ExecutionResult:
+        """`gap.execute` on this workflow."""
+        return execute(self, connector, **options)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Workflow:
+        """Read a workflow's folder or JSON file, to change it or run it."""
+        loaded = read_workflow(path, load_plugins())
+        workflow = cls(folder=loaded.folder)
+        workflow._document = document = loaded.document
+        for name, entry in document.get("subgraphs", {}).items():
+            subgraph = document["subgraphs"][name] = Subgraph(name)
+            subgraph._document = entry
+        return workflow
+
+    def save(self, path: str | os.PathLike[str], *, checkpoints: bool = True) -> Path:
+        """Write a folder, or a `.json` file in one, and return the JSON file.
+
+        The scripts and checkpoints go with it. If one cannot, nothing is written.
+        """
+        file = Path(path) if Path(path).suffix == ".json" else Path(path) / WORKFLOW_FILE
+        try:
+            written = self._checkpoint_files(file.parent) if checkpoints else {}
+            files = self._carried_files(file.parent, skip=written) | written
+            files[file] = self._json_text().encode()
+            for target, content in files.items():
+                _write_whole(target, content)
+        except OSError as fault:
+            raise BadInput(
+                f"Cannot save the workflow: {fault.filename or file}: {fault.strerror}."
+            ) from fault
+        return file
+
+    def _json_text(self) -> str:
+        return json.dumps(self.to_dict(), indent=2, ensure_ascii=False) + "\n"
+
+    def _checkpoint_files(self, destination: Path) -> dict[Path, bytes]:
+        plugins, files = load_plugins(), {}
+        for name, subgraph in self.subgraphs.items():
+            if not subgraph.checkpoints:
+                continue
+            if advice := plugins.why_absent("checkpoints"):
+                raise BadInput(f"Nothing can save the checkpoints of {name!r}. {advice}")
+            if Path(name).name != name or name.startswith("."):
+                raise BadInput(f"{name!r} cannot be the name of a checkpoint file. Rename the subgraph.")
+            _, file_text = plugins.given("gap_checkpoint_writers")[0]
+            places = [
+                folder / "checkpoints" / f"{name}.py" for folder in (destination, self.folder) if folder
+            ]
+            files[places[0]] = file_text(subgraph.checkpoints, places).encode()
+        return files
+
+    def _carried_files(self, destination: Path, skip: Iterable[Path]) -> dict[Path, bytes]:
+        """The files of its own folder that it needs in another."""
+        if self.folder is None:
+            return {}
+        graphs = [self, *self.subgraphs.values()]
+        named = {node.get("script") for graph in graphs for node in graph._document["nodes"].values()}
+        needed = [
+            *self.folder.glob("scripts/**/*"),
+            *self.folder.glob("checkpoints/**/*.py"),
+            # Scripts may import these.
+            *self.folder.glob("*.py"),
+            *(file for first in self.folder.glob("*/__init__.py") for file in first.parent.rglob("*")),
+            *(
+                self.folder / name
+                for name in named
+                if name and ".." not in name and not Path(name).is_absolute()
+            ),
+        ]
+        files = {
+            target: source.read_bytes()
+            for source in needed
+            if source.is_file()
+            and source.suffix != ".pyc"
+            and (target := destination / source.relative_to(self.folder)) not in skip
+        }
+        for target, content in files.items():
+            if target.exists() and target.read_bytes() != content:
+                raise BadInput(
+                    f"{target} differs from the file in {self.folder}. Delete it, or save elsewhere."
+                )
+        return {target: content for target, content in files.items() if not target.exists()}
+
+
+def _write_whole(file: Path, content: bytes) -> None:
+    """A full disk or a crash leaves the file as it was."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    partial = file.with_name(f".{file.name}.{os.urandom(4).hex()}")
+    try:
+        partial.write_bytes(content)
+        partial.replace(file)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _as_json(value: Any, path: JsonPath) -> Any:
+    if len(path) > _MAX_NESTING:
+        raise WorkflowValidationError(
+            f"{format_path(path[:4])} nests more than {_MAX_NESTING} levels. Flatten it."
+        )
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, Mapping):
+        return {
+            key if isinstance(key, str) else json.dumps(_as_json(key, path)): _as_json(item, (*path, key))
+            for key, item in value.items()
+        }
+    if isinstance(value, list | tuple):
+        return [_as_json(item, (*path, index)) for index, item in enumerate(value)]
+    if isinstance(value, _Graph):
+        return value.to_dict()
+    if isinstance(value, Path):
+        return value.as_posix()
+    if hasattr(value, "tolist"):
+        return _as_json(value.tolist(), path)
+    raise WorkflowValidationError(
+        f"{format_path(path)} is a {type(value).__name__}, which JSON cannot hold. "
+        'Give it to the run as an input, and write Ref("in.NAME") here.'
+    )

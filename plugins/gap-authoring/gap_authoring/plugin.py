@@ -1,0 +1,24 @@
+"""The hooks of gap-authoring."""
+
+from pathlib import Path
+
+from gap_core import hookimpl
+from gap_core.commands import Command, Example
+
+
+@hookimpl
+def gap_commands() -> list[Command]:
+    return [
+        Command("tools", "See which tools a workflow can call.", "gap_authoring.tools:tools_command"),
+        Command("new", "Start a workflow, tool pack, plugin or nodeset.", "gap_authoring.new:new_command"),
+        Command("schema", "Print a JSON Schema of workflow.json.", "gap_authoring.editors:schema_command"),
+        Command(
+            "completion", "Print a shell's completion script.", "gap_authoring.editors:completion_command"
+        ),
+    ]
+
+
+@hookimpl
+def gap_examples() -> list[Example]:
+    folder = Path(__file__).with_name("examples") / "count"
+    return [Example("count", "Two scripts and a branch. It needs no robot.", folder, ("--inputs", "limit=3"))]

@@ -1,0 +1,45 @@
+"""Where a subgraph's exits lead, at the places that call it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from gap_core.extensions import Setup
+from gap_core.model import Node, Subgraph, look_up
+
+EXIT_KEY = "_exit"
+BY_EXIT = ("exit", EXIT_KEY)
+"""The values of `router_field` that read it."""
+
+
+def failure_exits(subgraph: Subgraph, setup: Setup) -> set[str]:
+    """The exit nodes after which the run can only fail, at every call site. None count if all would."""
+    workflow, exits = setup.workflow, set(subgraph.exit.success_values)
+    ways = setup.once(failure_exits, setup.flow(workflow).ways_to_failure)
+    failing = exits.copy() if subgraph.exit.router_field is None else set()
+    for site in setup.once(_call_sites, lambda: _call_sites(setup))[subgraph.name]:
+        edge = workflow.conditional_edges.get(site)
+        mapping = edge.mapping if edge and edge.router_field in BY_EXIT else {}
+        failing = {name for name in failing if (site, mapping.get(name)) in ways}
+    return failing if failing != exits else set()
+
+
+def _call_sites(setup: Setup) -> dict[str, list[str]]:
+    sites: dict[str, list[str]] = {}
+    for name, node in setup.workflow.nodes.items():
+        if node.type == "subgraph":
+            sites.setdefault(node.fields["ref"], []).append(name)
+    return sites
+
+
+def leads_straight_to_success(site: Node, result: Mapping[str, Any], setup: Setup) -> bool:
+    """Whether a call site's result takes the run to a success end, with nothing but noops on the way."""
+    workflow, flow = setup.workflow, setup.flow(setup.workflow)
+    onward = [target for source, target in workflow.edges if source == site.name]
+    if edge := workflow.conditional_edges.get(site.name):
+        field = EXIT_KEY if edge.router_field in BY_EXIT else edge.router_field or ""
+        chosen = look_up(edge.mapping, result.get(field))
+        onward = [chosen] if chosen and chosen in workflow.nodes else onward
+    for name in onward:  # It grows as it is read.
+        if name in workflow.nodes and workflow.nodes[name].type == "noop":
+            onward += [target for target in flow.successors[name] if target not in onward]
+    return any(flow.ends.get(name) == "success" for name in onward)
