@@ -237,7 +237,7 @@ def test_one_far_future_timestamp_neither_stalls_nor_expires_anything(epoch, str
     rig.manager.schedule("s", "/later", start=epoch + 20)
     for second in range(10):
         if second == when:
-            rig.tick(epoch + 1e9, **{stream: "wild"})
+            rig.tick(epoch + 1e9, **{stream: "bad"})
         rig.tick(epoch + second, pose=second, cam=second)
     assert rig.outputs() == [{"pose": second, "frame": second} for second in range(8)]
     assert [each.state for each in rig.manager.statuses()] == ["finished", "scheduled"]
@@ -254,7 +254,7 @@ def test_a_stream_on_a_wrong_clock_neither_stalls_nor_expires_the_others(epoch, 
     silent = []
     for second in range(70):
         for part in (0.1, 0.2, 0.3) if second in seconds else ():
-            rig.tick(epoch + offset + second + part, other="wild")
+            rig.tick(epoch + offset + second + part, other="bad")
         rig.tick(epoch + second, pose=second, cam=second)
         silent.append(rig.status("s:/silent").state)
     assert rig.outputs() == [{"pose": second, "frame": second} for second in range(8)]
@@ -293,7 +293,7 @@ def test_other_streams_end_a_silent_job_a_minute_after_its_end():
     assert rig.status().state == "finished"
 
 
-def test_a_real_leap_in_time_is_followed():
+def test_a_real_jump_in_time_is_followed():
     rig = Rig(sources=[])
     rig.manager.schedule("s", "/cam", end=5000)
     for time in (0, 3600, 7200, 10800):

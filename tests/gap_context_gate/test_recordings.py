@@ -125,7 +125,7 @@ def test_a_job_that_is_added_too_late_for_its_stream_to_be_read_is_refused():
         rig.manager.run(open_source("a.mcap"))
 
 
-def test_pace_follows_the_log_time_and_skips_a_wild_gap(monkeypatch):
+def test_pace_follows_the_log_time_and_skips_a_huge_gap(monkeypatch):
     slept = []
     monkeypatch.setattr(recording, "wall", SimpleNamespace(monotonic=lambda: sum(slept), sleep=slept.append))
     write_mcap("a.mcap", [("/cam", at, 0) for at in (10, 10.5, 12, 4e9)])
@@ -196,7 +196,7 @@ def test_a_file_that_cannot_be_read_gets_one_message():
     write_mcap("flat.mcap", [("/cam", 1, b"")], "flatbuffer")
     with_schema("schema.mcap", "cdr", "own/msg/A", "ros2msg", b"int32[ =", b"")
     for name in ("x.bag", "x.db3", "x.mcap"):
-        Path(name).write_text("rubbish")
+        Path(name).write_text("garbage")
     for address, message in {
         "cut.mcap": "mcap recover",
         "flat.mcap": "encoded as 'flatbuffer'",

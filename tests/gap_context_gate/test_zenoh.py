@@ -6,6 +6,7 @@ import socket
 import threading
 from contextlib import closing, contextmanager
 
+import numpy as np
 import pytest
 import zenoh
 import zenoh.ext
@@ -14,7 +15,7 @@ from rosbags.typesys import Stores, get_typestore
 from gap.errors import BadInput
 from gap.jobs import ContextBinding, JobResult, open_source
 from gap_context_gate.zenoh_link import ZenohLink, keys_of, zenoh_config
-from tests.gap_context_gate.helpers import INFO, POSE, Rig
+from tests.gap_context_gate.helpers import INFO, POSE, ROS2, Rig, header, make
 from tests.graphs import WAIT_S
 
 
@@ -88,14 +89,14 @@ def test_joining_late_gets_kept_context_and_frames_keep_their_order(node):
         assert "'/pose' has had no value since" in events.get(timeout=WAIT_S).detail
 
 
-def test_ros_2_messages_are_decoded_and_rubbish_is_survived(node, monkeypatch):
+def test_ros_2_messages_are_decoded_and_bad_bytes_are_survived(node, monkeypatch):
     monkeypatch.setenv("ROS_DOMAIN_ID", "7")
     session, endpoint = node
     store = get_typestore(Stores.LATEST)
     payload = bytes(store.serialize_cdr(store.types["std_msgs/msg/Int32"](5), "std_msgs/msg/Int32"))
     with running(Rig(), endpoint) as events:
         rmw = matched(session, "7/cam/std_msgs::msg::dds_::Int32_/RIHS01_00")
-        rmw.put(b"rubbish")
+        rmw.put(b"garbage")
         assert "Cannot decode '/cam'" in events.get(timeout=WAIT_S).detail
         rmw.put(payload)
         session.put("cam", payload, encoding="application/cdr;std_msgs/msg/Int32")
@@ -128,6 +129,23 @@ def test_a_ros_publisher_can_count_gap_as_a_subscriber_until_it_leaves(node, mon
     assert ros_node[3:8] == ["0", "0", "NN", "%", "%"]
     assert "/".join(early[4:]) == f"1/MS/%/%/{ros_node[8]}/%wrist%color/{image}"
     assert "/".join(late[4:]) == f"2/MS/%/%/{ros_node[8]}/%late/{image}"
+
+
+def test_ros_2_messages_are_paired_by_stamp(node):
+    session, endpoint = node
+
+    def publish(key, second):
+        message = make(
+            ROS2, "sensor_msgs/Image", header(ROS2, (second, 0)), 1, 1, "mono8", 0, 1, np.uint8([second])
+        )
+        payload = bytes(ROS2.serialize_cdr(message, message.__msgtype__))
+        matched(session, key).put(payload, encoding="application/cdr;sensor_msgs/msg/Image")
+
+    with running(Rig(POSE), endpoint) as events:
+        for key, second in ("pose", 1), ("pose", 2), ("cam", 1):
+            publish(key, second)
+        assert events.get(timeout=WAIT_S).state == "active"
+        assert events.get(timeout=WAIT_S).outputs["pose"].item() == 1
 
 
 def test_a_kept_value_of_unknown_age_does_not_pass_for_fresh(node):
