@@ -113,8 +113,9 @@ def test_a_ros_2_bag_that_is_cut_or_has_lost_messages_is_refused(storage):
     if file.suffix == ".db3":
         with closing(sqlite3.connect(file)) as database, database:
             database.execute("DELETE FROM messages WHERE timestamp = 3")
-        with pytest.raises(BadInput, match="lists 5 messages on '/cam', but only 4 could be read"):
-            play("bag")
+        for skip_s in 0, 2e-9:
+            with pytest.raises(BadInput, match="lists 5 messages on '/cam', but only 4 could be read"):
+                play("bag", skip_s=skip_s)
 
 
 def test_a_job_that_is_added_too_late_for_its_stream_to_be_read_is_refused():
@@ -128,8 +129,8 @@ def test_a_job_that_is_added_too_late_for_its_stream_to_be_read_is_refused():
 def test_pace_follows_the_log_time_and_skips_a_huge_gap(monkeypatch):
     slept = []
     monkeypatch.setattr(recording, "wall", SimpleNamespace(monotonic=lambda: sum(slept), sleep=slept.append))
-    write_mcap("a.mcap", [("/cam", at, 0) for at in (10, 10.5, 12, 4e9)])
-    assert len(play("a.mcap", pace=True).results()) == 4
+    write_mcap("a.mcap", [("/pose", 1, 0), ("/pose", 2, 0), *(("/cam", at, 0) for at in (10, 10.5, 12, 4e9))])
+    assert len(play("a.mcap", POSE, pace=True, skip_s=5).results()) == 4
     assert slept == [0, 0.5, 1.5, 0]
 
 

@@ -47,13 +47,13 @@ class Bag(Recording):
         self._files.sort(key=lambda file: file[0])
         return self._files[0][0] if self._files else None
 
-    def records(self, streams: Collection[str], start_ns: int, end_ns: int) -> Iterator[Record]:
+    def records(self, streams: Collection[str]) -> Iterator[Record]:
         def read(path: Path) -> Iterator[Record]:
             with closing(_open_file(path)) as part:
                 if present := part.seen.keys() & streams:
-                    yield from part.records(present, start_ns, end_ns)
+                    yield from part.records(present)
 
-        return merge_by_time((first_ns, read(path)) for first_ns, path in self._files if first_ns < end_ns)
+        return merge_by_time((first_ns, read(path)) for first_ns, path in self._files)
 
 
 class _RosbagsFile(Recording):
@@ -70,14 +70,14 @@ class _RosbagsFile(Recording):
             self.seen[connection.topic] += connection.msgcount
         return self._reader.start_time if self._reader.message_count else None
 
-    def records(self, streams: Collection[str], start_ns: int, end_ns: int) -> Iterator[Record]:
+    def records(self, streams: Collection[str]) -> Iterator[Record]:
         chosen = [connection for connection in self._reader.connections if connection.topic in streams]
         decoders = {}
         for each in chosen:
             idl = each.msgdef.format is MessageDefinitionFormat.IDL
             with self.reading_schema(each.topic):
                 decoders[each.id] = ros_decoder(each.msgtype, each.msgdef.data, idl=idl, ros1=self._ros1)
-        for connection, log_ns, payload in self._reader.messages(chosen, start_ns, end_ns):
+        for connection, log_ns, payload in self._reader.messages(chosen):
             yield Record(log_ns, connection.topic, decoders[connection.id], payload)
 
 

@@ -27,7 +27,6 @@ class _Block(NamedTuple):
     """A stretch of the file that is read at once: a chunk, or as much of a file that has none."""
 
     first_ns: int
-    last_ns: int
     start: int
     end: int
     channels: Collection[int]
@@ -51,16 +50,14 @@ class McapFile(Recording):
             self.seen[channel.topic] += counts.get(channel.id, 0)
         return self._blocks[0].first_ns if self._blocks else None
 
-    def records(self, streams: Collection[str], start_ns: int, end_ns: int) -> Iterator[Record]:
+    def records(self, streams: Collection[str]) -> Iterator[Record]:
         wanted = {number: channel for number, channel in self._channels.items() if channel.topic in streams}
         blocks = (
             block
             for block in self._blocks
-            if start_ns <= block.last_ns and block.first_ns < end_ns
             if not block.channels or not wanted.keys().isdisjoint(block.channels)
         )
-        records = merge_by_time((block.first_ns, self._records_in(block, wanted)) for block in blocks)
-        return (record for record in records if start_ns <= record.log_ns < end_ns)
+        return merge_by_time((block.first_ns, self._records_in(block, wanted)) for block in blocks)
 
     def _records_in(self, block: _Block, channels: dict[int, Channel]) -> Iterator[Record]:
         records = [
@@ -98,7 +95,7 @@ class McapFile(Recording):
                     break
             end = self._file.tell()
             if times := [message.log_time for message in messages]:
-                yield _Block(min(times), max(times), start, end, {each.channel_id for each in messages})
+                yield _Block(min(times), start, end, {each.channel_id for each in messages})
             if ended:
                 return
             start = end
@@ -154,7 +151,6 @@ def _indexed_blocks(summary: Summary) -> list[_Block]:
     return [
         _Block(
             chunk.message_start_time,
-            chunk.message_end_time,
             chunk.chunk_start_offset,
             chunk.chunk_start_offset + chunk.chunk_length,
             chunk.message_index_offsets,

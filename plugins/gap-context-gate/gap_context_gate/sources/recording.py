@@ -18,7 +18,6 @@ from gap_core.errors import BadInput, describe
 from gap_core.options import checked_number
 
 _LARGEST_TICK = 10_000
-_LAST_NS = 2**63 - 1
 _IDLE_S = 1.0
 _MAX_PAUSE_S = 60.0
 
@@ -77,38 +76,37 @@ class Recording(abc.ABC):
         """Fill in `seen`, and return the log time of the first message, if there is one."""
 
     @abc.abstractmethod
-    def records(self, streams: Collection[str], start_ns: int, end_ns: int) -> Iterator[Record]:
-        """The records of some of the streams in `seen`, in order of log time, without those at `end_ns`."""
+    def records(self, streams: Collection[str]) -> Iterator[Record]:
+        """The records of some of the streams in `seen`, in order of log time."""
 
     def batches(self, wanted: Wanted) -> Iterator[list[Message]]:
-        start_ns = (self.first_ns or 0) + self._skip_ns if self._skip_ns else 0
-        if start_ns:
-            for tick in self._ticks(wanted.context, 0, start_ns):
-                yield [ContextOnly(each.stream, each.time, each.value, each.stamp) for each in tick]
-        ticks = self._ticks(wanted.context | wanted.data, start_ns, _LAST_NS)
+        ticks = self._ticks(wanted)
         yield from _paced(ticks) if self._pace else ticks
 
     def close(self) -> None:
         self._stack.close()
 
-    def _ticks(self, streams: frozenset[str], start_ns: int, end_ns: int) -> Iterator[list[Message]]:
+    def _ticks(self, wanted: Wanted) -> Iterator[list[Message]]:
         """One tick for each log time, so that a frame gets context of the same time that was written after it."""
-        if not (counts := dict.fromkeys(streams & self.seen.keys(), 0)):
+        if not (counts := dict.fromkeys((wanted.context | wanted.data) & self.seen.keys(), 0)):
             return
+        start_ns = (self.first_ns or 0) + self._skip_ns if self._skip_ns else 0
         tick: list[Message] = []
         tick_ns = None
         with self._reading():
-            for log_ns, stream, decode, payload in self.records(counts.keys(), start_ns, end_ns):
+            for log_ns, stream, decode, payload in self.records(counts.keys()):
+                counts[stream] += 1
+                if log_ns < start_ns and stream not in wanted.context:
+                    continue
                 if tick and (log_ns != tick_ns or len(tick) == _LARGEST_TICK):
                     yield tick
                     tick = []
-                tick.append(Message(stream, log_ns / 10**9, *try_decode(decode, payload)))
+                kind = ContextOnly if log_ns < start_ns else Message
+                tick.append(kind(stream, log_ns / 10**9, *try_decode(decode, payload)))
                 tick_ns = log_ns
-                counts[stream] += 1
         if tick:
             yield tick
-        if not self._skip_ns:
-            self._check_complete(counts)
+        self._check_complete(counts)
 
     def _check_complete(self, counts: dict[str, int]) -> None:
         """A reader silently skips the messages that a damaged index leaves out."""
@@ -142,8 +140,13 @@ class Recording(abc.ABC):
 
 
 def _paced(ticks: Iterator[list[Message]]) -> Iterator[list[Message]]:
-    due, previous = wall.monotonic(), None
+    due, previous = 0.0, None
     for tick in ticks:
+        if isinstance(tick[0], ContextOnly):  # It is from the skipped part.
+            yield tick
+            continue
+        if previous is None:
+            due = wall.monotonic()
         gap_s = 0.0 if previous is None else tick[0].time - previous
         previous = tick[0].time
         due += gap_s if gap_s <= _MAX_PAUSE_S else 0  # A bad timestamp must not stall the rest.
