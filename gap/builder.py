@@ -4,6 +4,6 @@ from gap_core._plugins.hints import importing
 from gap_core.model import END, START
 
 with importing("authoring"):
-    from gap_authoring.builder import Ref, Subgraph, Workflow
+    from gap_authoring.builder import BuilderError, Ref, Subgraph, Workflow
 
-__all__ = ["END", "START", "Ref", "Subgraph", "Workflow"]
+__all__ = ["END", "START", "BuilderError", "Ref", "Subgraph", "Workflow"]

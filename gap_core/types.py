@@ -1,5 +1,6 @@
 """The values that tools exchange: plain dicts and arrays, in metres and radians, in the world frame."""
 
+from collections.abc import Iterable
 from typing import Any, TypeAlias, TypedDict
 
 import numpy as np
@@ -21,6 +22,7 @@ __all__ = [
     "Trajectory",
     "Vec3",
     "WorldConfig",
+    "make_pose",
     "matrix_to_pose",
     "pose_to_matrix",
 ]
@@ -130,6 +132,12 @@ class GraspCandidates(_Poses, total=False):
     """The best pose comes first."""
 
     scores: list[float]
+
+
+def make_pose(position: Iterable[float], rotation: Iterable[float]) -> Se3Pose:
+    """A pose from x, y, z and the quaternion w, x, y, z."""
+    (px, py, pz), (w, x, y, z) = map(float, position), map(float, rotation)
+    return {"position": {"x": px, "y": py, "z": pz}, "rotation": {"w": w, "x": x, "y": y, "z": z}}
 
 
 def pose_to_matrix(pose: Se3Pose) -> NDArray[np.float64]:

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gap
-from gap.builder import END, START, Ref, Subgraph, Workflow
+from gap.builder import END, START, BuilderError, Ref, Subgraph, Workflow
 from gap.connector import Connector
 from gap.errors import BadInput, VerificationFailed, WorkflowValidationError
 from gap.runtime.verify import Body, World
@@ -162,7 +162,7 @@ def test_scripts_are_found_in_its_folder():
 def test_any_literal_survives_saving_and_loading(value):
     flow = Workflow("w")
     flow.add_node("a", type="tool", tool="t.echo", inputs={"value": value})
-    assert Workflow.load(flow.save("w")).to_dict()["nodes"]["a"]["inputs"] == {"value": value}
+    assert Workflow.load(flow.save("w", validate=False)).to_dict()["nodes"]["a"]["inputs"] == {"value": value}
 
 
 def test_it_shares_nothing_with_its_caller():
@@ -199,6 +199,36 @@ def test_a_path_that_cannot_be_written_is_bad_input():
     Path("file").touch()
     with pytest.raises(BadInput, match="Cannot save"):
         built()[0].save("file/w")
+
+
+def test_an_unfinished_workflow_is_saved_only_on_request():
+    flow, _ = built()
+    flow.add_edge("first", "nowhere")
+    with pytest.raises(BuilderError, match="nowhere"):
+        flow.save("saved")
+    assert not Path("saved").exists()
+    assert flow.save("saved", validate=False).is_file()
+
+
+GENERATED = """
+from gap.builder import Subgraph
+from gap.runtime.verify import Checkpoint
+
+sg = Subgraph(name="echo_sg")
+sg.add_checkpoint("low", predicate=lambda w: w.body("cube").z < 1, diagnostics=lambda w: {"x": w.body("cube").x})
+CHECKPOINTS = [
+    Checkpoint(name=c.name, subgraph="echo_sg", predicate=c.predicate, diagnostics_fn=c.diagnostics)
+    for c in sg._checkpoints
+]
+"""
+
+
+def test_a_checkpoint_file_as_gap_generates_it_loads():
+    built()[0].save("saved")
+    Path("saved/checkpoints").mkdir()
+    Path("saved/checkpoints/echo_sg.py").write_text(GENERATED)
+    (result,) = gap.execute("saved", Still(), tools=TOOLS, trace=False).checkpoint_results
+    assert (result.name, result.passed, result.diagnostics) == ("low", True, {"x": 0})
 
 
 def test_its_checkpoints_are_enforced():

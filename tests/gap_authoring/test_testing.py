@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import gap
 from gap.errors import GraspFailed, TaskCancelled, ToolError
 from gap.testing import FakeContext, assert_graph_valid, make_test_observation
 from gap_geometry import tools as geometry
@@ -90,3 +91,23 @@ def test_assert_graph_valid_lists_every_error():
 def test_it_needs_no_test_runner():
     code = "import sys, gap.testing; assert 'pytest' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_list_of_responses_gives_one_for_each_call():
+    ctx = FakeContext({"a.b": [1, lambda n: [n], GraspFailed("empty")]})
+    assert [ctx.tool("a.b", n=5) for _ in range(2)] == [1, [5]]
+    with pytest.raises(GraspFailed):
+        ctx.tool("a.b")
+    with pytest.raises(ToolError, match="call 4, and its list has 3"):
+        ctx.tool("a.b")
+
+
+def test_an_observations_objects_may_be_given_by_keyword():
+    _, truth = make_test_observation(objects=[("mug", (0.5, 0, 0.03), (0.05, 0.05, 0.06))])
+    assert truth["mug"]["mask"].any()
+
+
+def test_a_pose_is_made_of_plain_floats_with_w_first():
+    pose = gap.types.make_pose(np.array([1, 2, 3], np.float32), [0, 1, 0, 0])
+    assert pose == {"position": {"x": 1, "y": 2, "z": 3}, "rotation": {"w": 0, "x": 1, "y": 0, "z": 0}}
+    assert type(pose["position"]["x"]) is float

@@ -6,17 +6,22 @@ import json
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from gap_core.api import execute, load_plugins, read_workflow
+from gap_core.api import validate as check_workflow
 from gap_core.connector import Connector
 from gap_core.context import ExecutionResult
-from gap_core.errors import BadInput, WorkflowValidationError
+from gap_core.errors import BadInput, GraphValidationError, WorkflowValidationError
 from gap_core.findings import JsonPath, format_path
 from gap_core.model import END
 
 WORKFLOW_FILE = "workflow.json"
 _MAX_NESTING = 100
+
+BuilderError = WorkflowValidationError
+"""GaP's name for a mistake in building, which includes the `GraphValidationError` of `save`."""
 
 
 class Ref(dict[str, str]):
@@ -56,7 +61,7 @@ class _Graph:
     def _add(self, key: str, name: str, entry: Any) -> None:
         entries = self._document.setdefault(key, {})
         if name in entries:
-            raise WorkflowValidationError(f"{name!r} is already among the {key}. Add each name once.")
+            raise BuilderError(f"{name!r} is already among the {key}. Add each name once.")
         # Copied now, so that a dict which a loop changes and passes again is taken as it was.
         entries[name] = entry if isinstance(entry, _Graph) else _as_json(entry, (key, name))
 
@@ -100,10 +105,14 @@ class Subgraph(_Graph):
         weight: float = 1.0,
         diagnostics_fn: Callable[..., Any] | None = None,
         exits: str | Collection[str] | None = None,
+        *,
+        diagnostics: Callable[..., Any] | None = None,
     ) -> None:
-        """Say what must be true when it exits normally. gap-checkpoints evaluates it."""
+        """Say what must be true when it exits normally. `diagnostics` is GaP's name for `diagnostics_fn`."""
+        if diagnostics and diagnostics_fn:
+            raise BuilderError(f"The checkpoint {name!r} has both diagnostics and diagnostics_fn. Give one.")
         if any(name == other["name"] for other in self.checkpoints):
-            raise WorkflowValidationError(f"{name!r} is already among the checkpoints. Add each name once.")
+            raise BuilderError(f"{name!r} is already among the checkpoints. Add each name once.")
         self.checkpoints.append(
             {
                 "name": name,
@@ -112,10 +121,15 @@ class Subgraph(_Graph):
                 "rationale": rationale,
                 "validate": validate,
                 "weight": weight,
-                "diagnostics_fn": diagnostics_fn,
+                "diagnostics_fn": diagnostics_fn or diagnostics,
                 "exits": exits,
             }
         )
+
+    @property
+    def _checkpoints(self) -> list[SimpleNamespace]:
+        """The checkpoint files that GaP generates read this."""
+        return [SimpleNamespace(**each, diagnostics=each["diagnostics_fn"]) for each in self.checkpoints]
 
     def to_dict(self) -> dict[str, Any]:
         document = super().to_dict()
@@ -164,18 +178,21 @@ class Workflow(_Graph):
             subgraph._document = entry
         return workflow
 
-    def save(self, path: str | os.PathLike[str], *, checkpoints: bool = True) -> Path:
+    def save(self, path: str | os.PathLike[str], *, checkpoints: bool = True, validate: bool = True) -> Path:
         """Write a folder, or a `.json` file in one, and return the JSON file.
 
-        The scripts and checkpoints go with it. If one cannot, nothing is written.
+        The scripts and checkpoints go with it. If one cannot, nothing is written. Only the structure is
+        validated, as the tools may be installed elsewhere and the scripts not written yet.
         """
+        if validate and (errors := check_workflow(self.to_dict(), structure_only=True).errors):
+            raise GraphValidationError(errors)
         file = Path(path) if Path(path).suffix == ".json" else Path(path) / WORKFLOW_FILE
         try:
             written = self._checkpoint_files(file.parent) if checkpoints else {}
             files = self._carried_files(file.parent, skip=written) | written
             files[file] = self._json_text().encode()
             for target, content in files.items():
-                _write_whole(target, content)
+                _write_atomically(target, content)
         except OSError as fault:
             raise BadInput(
                 f"Cannot save the workflow: {fault.filename or file}: {fault.strerror}."
@@ -234,7 +251,7 @@ class Workflow(_Graph):
         return {target: content for target, content in files.items() if not target.exists()}
 
 
-def _write_whole(file: Path, content: bytes) -> None:
+def _write_atomically(file: Path, content: bytes) -> None:
     """A full disk or a crash leaves the file as it was."""
     file.parent.mkdir(parents=True, exist_ok=True)
     partial = file.with_name(f".{file.name}.{os.urandom(4).hex()}")
@@ -247,9 +264,7 @@ def _write_whole(file: Path, content: bytes) -> None:
 
 def _as_json(value: Any, path: JsonPath) -> Any:
     if len(path) > _MAX_NESTING:
-        raise WorkflowValidationError(
-            f"{format_path(path[:4])} nests more than {_MAX_NESTING} levels. Flatten it."
-        )
+        raise BuilderError(f"{format_path(path[:4])} nests more than {_MAX_NESTING} levels. Flatten it.")
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, Mapping):
@@ -265,7 +280,7 @@ def _as_json(value: Any, path: JsonPath) -> Any:
         return value.as_posix()
     if hasattr(value, "tolist"):
         return _as_json(value.tolist(), path)
-    raise WorkflowValidationError(
+    raise BuilderError(
         f"{format_path(path)} is a {type(value).__name__}, which JSON cannot hold. "
         'Give it to the run as an input, and write Ref("in.NAME") here.'
     )

@@ -19,7 +19,10 @@ class ToolCall:
 
 
 class FakeContext:
-    """Each tool has a response, a function of the call's keywords, or an exception to raise."""
+    """Each tool has a response, a function of the call's keywords, or an exception to raise.
+
+    A list of these gives one item for each call.
+    """
 
     def __init__(
         self,
@@ -42,6 +45,12 @@ class FakeContext:
             fix = suggest(name, self._responses, "Add one.")
             raise ToolError(name, f"This FakeContext has no response for it. {fix}")
         response = self._responses[name]
+        if isinstance(response, list):
+            if (count := self.call_count(name)) > len(response):
+                raise ToolError(
+                    name, f"This is call {count}, and its list has {len(response)} responses. Add one."
+                )
+            response = response[count - 1]
         if callable(response):
             response = response(**kwargs)
         if isinstance(response, BaseException):

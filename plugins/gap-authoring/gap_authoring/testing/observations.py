@@ -21,14 +21,14 @@ _TABLE_RGB = (150, 150, 150)
 
 
 def make_test_observation(
-    boxes: Iterable[Box] = (("cube", (0.5, 0, 0.02), (0.04, 0.04, 0.04)),),
+    objects: Iterable[Box] = (("cube", (0.5, 0, 0.02), (0.04, 0.04, 0.04)),),
     image_hw: tuple[int, int] = (120, 160),
 ) -> tuple[Observation, dict[str, dict[str, Any]]]:
     """An observation, and each box's `mask`, `center`, `size` and `color`, by its name.
 
     The table is the plane z = 0. The camera stands where it sees every box, and its depth has no noise.
     """
-    boxes = list(boxes)
+    boxes = list(objects)
     names = [name for name, _, _ in boxes]
     centres, sizes = (np.array([box[part] for box in boxes], float).reshape(len(boxes), 3) for part in (1, 2))
     if len(set(names)) < len(names) or not (sizes > 0).all():
