@@ -64,6 +64,13 @@ def test_an_error_that_on_error_routed_to_a_failure_takes_the_blame():
     assert "inner.act" in evaluation.node_times and "go" not in evaluation.node_times
 
 
+def test_a_crash_that_on_error_routed_to_a_success_end_takes_the_blame():
+    inner = subgraph({"act": script("scripts/act.py", seed=0, fates={"0": "raise"})}, on_error="bad")
+    write("game", workflow({"go": use("inner")}, subgraphs={"inner": inner}))
+    (group,) = evaluate("game", sim="dice", seeds=[0], trace=False).failure_groups
+    assert (group.node, group.error, group.message) == ("inner.act", "ValueError", "bad roll 0")
+
+
 def test_an_episode_whose_checkpoint_failed_is_a_failure_or_under_warn_is_reported():
     inner = subgraph({"roll": call("sim.roll")})
     write("game", workflow({"go": use("inner")}, subgraphs={"inner": inner}))

@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -32,10 +33,11 @@ def other_python():
 
 @pytest.fixture(scope="module")
 def environment(other_python, tmp_path_factory):
-    """Only the core, the plugin and numpy 1.26."""
+    """Only what the manual says to install, and numpy 1.26."""
     folder = tmp_path_factory.mktemp("envs") / "old numpy"
     uv("venv", "--no-project", "--python", other_python, folder)
-    sources = ["-e", ROOT, "-e", ROOT / "plugins/gap-supervisor", "-e", ROOT / "plugins/gap-nodeset"]
+    documented = re.search(r"`pip install (\. .*)`", (ROOT / "docs/nodesets.md").read_text())[1].split()
+    sources = [word for path in documented for word in ("-e", ROOT / path)]
     uv("pip", "install", "--no-sources", "--python", folder, "numpy==1.26.*", *sources)
     return folder
 

@@ -51,6 +51,15 @@ def test_a_run_cannot_retry_on_the_server_that_another_run_started(served):
     assert served("p.append", value="next") == ["other", "next"]
 
 
+def test_a_child_run_cannot_call_the_successor_of_its_parents_server(served):
+    def job(ctx):
+        kill_server(ctx)
+        return served("p.append", value="child")
+
+    with pytest.raises(ToolError, match=LOST):
+        served("here.forward", job=job)
+
+
 def test_a_run_cannot_go_on_with_a_new_command_at_the_same_address():
     def job(ctx):
         ctx.tool("p.append", value="offset")

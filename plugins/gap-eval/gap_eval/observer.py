@@ -48,7 +48,7 @@ class Observer:
         self._last_route: RouteTaken | None = None
         self._caught_before_route: NodeExecutionError | None = None
         self._caught_by_then: NodeExecutionError | None = None
-        self._containers: set[NodeContext] = set()
+        self._containers: set[object] = set()
         """The running visits inside which other nodes have run."""
         self._failed_checkpoints: dict[tuple[str, str], str] = {}
         """By subgraph and name, the node at whose exit each failed, until it passes."""
@@ -84,11 +84,7 @@ class Observer:
         pass
 
     def _started(self, ctx: NodeContext) -> None:
-        outer: Any = ctx.parent
-        while outer is not None and outer not in self.running:
-            outer = outer.parent
-        if outer is not None:
-            self._containers.add(outer)
+        self._containers.update(frame for frame in ctx.lineage() if frame in self.running)
         self.running[ctx] = time.perf_counter()
 
     def _finished(self, event: NodeFinished) -> None:

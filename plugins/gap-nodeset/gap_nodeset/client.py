@@ -96,8 +96,9 @@ class Client:
             self._await_manifest()
 
     def call_in_run(self, tool: Served, ctx: NodeContext, arguments: dict[str, Any]) -> Any:
-        """All the calls of one run go to one process, as a call may rely on state that an earlier one set."""
-        state, key = ctx.run.state, (Client, self.spec.address or self._id)
+        """A run and its child runs call one process, as a call may rely on state that an earlier one set."""
+        *_, outermost_run = ctx.lineage()
+        state, key = outermost_run.state, (Client, self.spec.address or self._id)
         if key not in state:
             state.setdefault(key, self._ask_instance(tool, ctx))
         return self.call(tool, ctx, arguments, state[key])

@@ -28,7 +28,8 @@ try:
     from gap_nodeset.child import main
 except ImportError as fault:
     sys.exit("%s cannot be a server (%s). Install gap there, from its source: "
-             "pip install . plugins/gap-supervisor plugins/gap-nodeset" % (sys.executable, fault))
+             "pip install . plugins/gap-codec plugins/gap-supervisor plugins/gap-nodeset"
+             % (sys.executable, fault))
 main(sys.argv[1])
 """
 
