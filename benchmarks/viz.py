@@ -74,7 +74,9 @@ def write_trace(folder: Path) -> None:
             names[-1]: {"router_field": "go", "mapping": {"again": "look", "stop": "done"}}
         },
     }
-    result = gap.execute(graph, tools=[look, act], trace_dir=folder, node_visit_cap=2 * _PASSES * _NODES)
+    result = gap.execute(
+        graph, tools=[look, act], trace_dir=folder, trace_budget_gb=10, node_visit_cap=2 * _PASSES * _NODES
+    )
     assert "The gripper is empty" in str(result.error), result.error
     assert result.trace_error is None, result.trace_error
 

@@ -11,32 +11,32 @@ from gap_core.errors import NodeExecutionError, describe
 from gap_core.values.secrets import REDACTED, Secrets, hides
 from gap_core.values.walk import Walker
 
-__all__ = ["SMALL_ARRAY", "Arrays", "error_record", "listed_size", "to_plain"]
+__all__ = ["PlainWalker", "error_record", "listed_size", "to_plain"]
 
 SMALL_ARRAY = 100
 """An array with fewer elements is written out as a list."""
 
-Arrays = dict[int, tuple[Any, Any]]
-"""From the `id` of the list or summary that stands for an array, to that stand-in and the array."""
-
 _LONGEST_INT_BITS = 14_000  # Python neither writes nor reads a number of more than 4,300 digits.
 
 
-def to_plain(value: Any, secrets: Secrets, arrays: Arrays | None = None) -> Any:
-    """A copy that shares nothing mutable with `value`. The arrays that it meets are put in `arrays`."""
-    known, walker = secrets.count, _Plain(secrets, arrays)
-    plain = walker.walk(value)
-    # A secret that was learnt on the way may also stand in a part that came before it.
-    return plain if secrets.count == known else walker.walk(value)
+def to_plain(value: Any, secrets: Secrets) -> Any:
+    """A copy that shares nothing mutable with `value`."""
+    return PlainWalker(secrets).convert(value)
 
 
-class _Plain(Walker):
+class PlainWalker(Walker):
     max_depth = 101
     unchanged = frozenset({type(None), bool})
 
-    def __init__(self, secrets: Secrets, arrays: Arrays | None) -> None:
+    def __init__(self, secrets: Secrets) -> None:
         super().__init__()
-        self._secrets, self._arrays = secrets, arrays
+        self._secrets = secrets
+
+    def convert(self, value: Any) -> Any:
+        known = self._secrets.count
+        plain = self.walk(value)
+        # A secret that was learnt on the way may also stand in a part that came before it.
+        return plain if self._secrets.count == known else self.walk(value)
 
     def key(self, key: Any) -> str:
         return self._secrets.scrub(str(key))
@@ -45,7 +45,7 @@ class _Plain(Walker):
         if type(key) is not int and hides(key, item):
             self._secrets.learn(item, secret=True)
             return REDACTED
-        return self.walk(item)
+        return self.leaf(item) if type(item) in (str, int, float) else self.walk(item)
 
     def leaf(self, value: Any) -> Any:
         if type(value) is float:
@@ -61,10 +61,13 @@ class _Plain(Walker):
         if isinstance(value, int | float):
             return self.leaf(int(value) if isinstance(value, int) else float(value))
         if isinstance(value, bytes | bytearray | memoryview):
-            return f"<bytes len={len(value)}>"
+            return self.binary(bytes(value))
         if isinstance(value, BaseException):
             return error_record(value, self._secrets)
         return self.leaf("".join(str(value)))  # `str` may hand back a subclass.
+
+    def binary(self, value: bytes) -> Any:
+        return f"<bytes len={len(value)}>"
 
     def array(self, value: Any) -> Any:
         if not _is_array(value):
@@ -74,14 +77,10 @@ class _Plain(Walker):
             return str(value)  # Python has no type for a long double.
         # Text is always written out, since it could not be redacted in a file of its own.
         if listed_size(value.shape) < SMALL_ARRAY or (kind in ("S", "U") and value.nbytes):
-            plain = self.walk(value.tolist())
-        else:
-            plain = f"<ndarray shape={tuple(value.shape)} dtype={_dtype_name(value.dtype)}>"
-        if self._arrays is not None and value.shape:
-            self._arrays[id(plain)] = plain, value
-        return plain
+            return self.walk(value.tolist())
+        return f"<ndarray shape={tuple(value.shape)} dtype={_dtype_name(value.dtype)}>"
 
-    def handle(self, value: Any) -> str:
+    def handle(self, value: Any) -> Any:
         return f"<{type(value).__name__}>"
 
     def object(self, value: Any) -> Any:

@@ -1,14 +1,22 @@
 import json
+import time
 from pathlib import Path
 
 import gap
-from tests.graphs import by, call, tools_of, workflow
+from tests.graphs import WAIT_S, by, call, tools_of, workflow
 
 SAMPLES = Path(__file__).parent / "samples"
 
 
 def traced(graph, folder="trace", /, options=None, **functions):
     return gap.execute(graph, tools=tools_of(**functions), trace_dir=folder, **(options or {}))
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + WAIT_S
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
 
 
 def read(path):

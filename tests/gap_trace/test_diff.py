@@ -1,12 +1,16 @@
 """`gap trace-diff`, and the reader on stored traces."""
 
+import dataclasses
 import json
 import shutil
+import threading
 from pathlib import Path
 
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from PIL import Image
+from scipy.spatial.transform import Rotation
 
 import gap
 from gap_core.cli import cli
@@ -115,14 +119,88 @@ def test_a_value_that_a_trace_has_lost_is_not_taken_for_equal():
     assert not_compared() == ["output"]
 
 
+class Tensor:
+    """As torch's is, when it has a gradient."""
+
+    dtype = "torch.float32"
+
+    def __init__(self, array, is_detached=False):
+        self._array, self.shape, self._is_detached = array, array.shape, is_detached
+
+    def tolist(self):
+        return self._array.tolist()
+
+    def detach(self):
+        return Tensor(self._array, is_detached=True)
+
+    def cpu(self):
+        return self
+
+    def __array__(self, dtype=None, copy=None):
+        assert self._is_detached
+        return self._array
+
+
+class Grasp:
+    def __init__(self, width, cloud=None):
+        self.width, self.cloud = width, cloud
+
+
+class Slotted:
+    __slots__ = ("width",)
+
+    def __init__(self, width):
+        self.width = width
+
+
+COMMANDS = [dataclasses.make_dataclass(name, ["speed"]) for name in ("Open", "Close")]
+KINDS_OF_VALUE = {
+    "a rotation": lambda n: Rotation.from_euler("z", n),
+    "many rotations": lambda n: Rotation.from_rotvec(np.full((50, 3), n / 2)),
+    "bytes": lambda n: [b"OPEN", b"SHUT"][n],
+    "a bytearray": lambda n: bytearray([n] * 500),
+    "a tensor": lambda n: Tensor(np.full((20, 20), n, "f4")),
+    "an image": lambda n: Image.new("RGB", (20, 20), (n, 0, 0)),
+    "a mask": lambda n: np.ma.array(np.ones((20, 20)), mask=bool(n)),
+    "a small array's mask": lambda n: np.ma.array([1.0, 2.0], mask=[n, 0]),
+    "masked or not": lambda n: [np.ones(200), np.ma.array(np.ones(200), mask=True)][n],
+    "a masked cloud": lambda n: {"points": np.ma.array(np.ones((50, 3)), mask=bool(n))},
+    "an array of objects": lambda n: np.array([None] * 200 + [n]),
+    "an array of bytes": lambda n: np.array([b"x"] * 200 + [b"%d" % n]),
+    "records with text": lambda n: np.array([(1, str(n))] * 200, "i4,U8"),
+    "an object": Grasp,
+    "an array in an object": lambda n: Grasp(0, np.full((50, 3), n)),
+    "an object with slots": Slotted,
+    "a dataclass's class": lambda n: COMMANDS[n](speed=1),
+}
+
+
+@pytest.mark.parametrize("make", KINDS_OF_VALUE.values(), ids=KINDS_OF_VALUE)
+def test_every_kind_of_data_is_recorded_and_compared(make):
+    two_outputs({"x": make(0)}, {"x": make(1)})
+    assert [each[2][:8] for each in differences()] == ["output.x"]
+    traced(one_node(), "same", a=lambda: {"x": make(1)})
+    assert differences("b", "same") == []
+
+
+def test_half_turns_that_are_a_hair_apart_agree():
+    two_outputs(*(Rotation.from_rotvec([np.pi + hair, 0, 0]) for hair in (-1e-9, 1e-9)))
+    assert differences() == []
+
+
+def test_a_name_in_angle_brackets_is_text():
+    two_outputs("<EOS>", "<EOS>")
+    assert differences() == []
+
+
 def nested(depth, leaf):
     return [nested(depth - 1, leaf)] if depth else leaf
 
 
 @pytest.mark.parametrize(
     "make",
-    [lambda n: 10**5000 + n, lambda n: nested(120, n)],
-    ids=["a huge number", "deep nesting"],
+    [lambda n: threading.Lock(), lambda n: lambda: n, lambda n: 10**5000 + n, lambda n: nested(120, n)],
+    ids=["a lock", "a function", "a huge number", "deep nesting"],
 )
 def test_what_cannot_be_recorded_is_not_taken_for_equal_and_can_be_ignored(make):
     two_outputs({"x": make(0), "y": 1}, {"x": make(1), "y": 1})
@@ -207,6 +285,23 @@ def test_the_stored_sample_opens_and_agrees_with_a_run_of_today():
     assert trace.details(trace.visit("look@1")).output.assets[0].load().tolist() == [[255, 255], [255, 0]]
     gap.execute(SAMPLES / "version-1", trace_dir="today")
     assert differences(SAMPLES / "version-1", "today") == []
+
+
+def test_the_sample_of_format_2_opens_and_agrees_with_a_run_of_today():
+    trace = open_trace(SAMPLES / "version-2")
+    assert (trace.format_version, trace.outcome.success) == (2, True)
+    mask, code = trace.details(trace.visit("look@1")).output.assets
+    assert (mask.load().tolist(), code.load(), len(code.digest)) == ([[255, 255], [255, 0]], b"SHUT", 32)
+    gap.execute(SAMPLES / "version-2", trace_dir="today")
+    assert differences(SAMPLES / "version-2", "today") == []
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_journal_of_a_killed_run_opens_in_each_format(version):
+    trace = open_trace(SAMPLES / f"killed-{version}")
+    assert (trace.format_version, trace.state, trace.first_failure.address) == (version, "killed", "look@1")
+    output = trace.details(trace.visit("look@0")).output
+    assert (output.data["go"], len(output.assets[0].digest)) == ("again", 32)
 
 
 def as_gap_writes_it(source, target):

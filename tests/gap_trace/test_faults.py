@@ -11,7 +11,6 @@ import shutil
 import subprocess
 import sys
 import threading
-import time
 from pathlib import Path
 
 import numpy as np
@@ -19,18 +18,11 @@ import pytest
 
 from gap_trace import backlog
 from gap_trace.reader import open_trace
-from tests.gap_trace.helpers import counting_to, files_in, loop, nodes_of, one_node, read, traced
+from tests.gap_trace.helpers import counting_to, files_in, loop, nodes_of, one_node, read, traced, wait_until
 from tests.graphs import WAIT_S, call, cli, ref, script, workflow, write
 
 KILLS = os.environ.get("GAP_TEST_KILLS", "50")
 LONG_RUN_VISITS = int(os.environ.get("GAP_TEST_VISITS", "1500"))
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + WAIT_S
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def test_a_killed_recording_run_loses_no_finished_visit_and_harms_nothing_earlier():

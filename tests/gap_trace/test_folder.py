@@ -21,7 +21,7 @@ import gap
 from gap_core.errors import BadInput
 from gap_core.events import Note, StreamRead
 from gap_trace.reader import open_trace
-from tests.gap_trace.helpers import counting_to, files_in, loop, nodes_of, one_node, read, traced
+from tests.gap_trace.helpers import counting_to, files_in, loop, nodes_of, one_node, read, traced, wait_until
 from tests.graphs import (
     ABORT,
     NOOP,
@@ -244,7 +244,7 @@ def test_values_are_strict_json_with_large_arrays_summarised():
                 "<ndarray shape=(100,) dtype=uint8>",
                 "<int bits=16610>",
             ),
-            *({"x": 0.5}, [1, 2], ["<nested too deep>"], "\udc80"),
+            *({"x": 0.5, "__class__": "Point"}, [1, 2], ["<nested too deep>"], "\udc80"),
         ]
     }
 
@@ -403,6 +403,25 @@ def test_a_small_traced_run_imports_no_array_or_image_library():
 def test_a_secret_in_a_large_array_of_text_is_in_no_file():
     traced(one_node(), a=lambda: {"token": "hunter2", "lines": np.array([b"key hunter2"] * 200)})
     assert not [name for name in files_in("trace") if b"hunter2" in Path("trace", name).read_bytes()]
+
+
+def test_bytes_are_kept_but_for_a_secret_that_is_learnt_later():
+    def login():
+        wait_until((DATA / "a/assets/output_bytes.bin").exists)
+        return {"password": "hunter2-9f8e7d"}
+
+    traced(workflow({"a": call("t.a"), "b": call("t.b")}), a=lambda: b"\xff key hunter2-9f8e7d", b=login)
+    trace = open_trace("trace")
+    assert trace.details(trace.visits[0]).output.assets[0].load() == b"\xff key <redacted>"
+
+
+def test_an_object_that_wraps_a_secret_is_not_opened():
+    class SecretStr:
+        def __init__(self):
+            self._value = "hunter2"
+
+    traced(one_node(), a=SecretStr)
+    assert read(DATA / "a/output.json") == "<not recorded: SecretStr>"
 
 
 def test_records_with_a_text_field_get_no_asset_for_a_secret_to_stay_in():

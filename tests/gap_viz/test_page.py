@@ -275,6 +275,14 @@ def test_a_comparison_says_what_it_could_not_compare(view):
     expect(page.locator(".changes")).to_contain_text("outputNot compared: a trace lacks it")
 
 
+def test_a_visit_links_to_the_run_that_it_started(view):
+    inner = {**workflow({"deep": call("t.deep")}), "meta": {"name": "inner"}}
+    traced(one_node(), "trace", a=lambda: gap.execute(inner, tools=tools_of(deep=lambda: 0)).success)
+    page = view("trace", at="#visit=a@0")
+    section(page, "Runs that it started").get_by_role("link", name="inner").click()
+    expect(node(page, "deep, ok")).to_be_attached()
+
+
 def test_a_thinned_picture_says_so(view):
     count = counting_to(3, depth=lambda count: np.full((20, 20), count + 0.5))
     gap.execute(loop(), tools=tools_of(a=count), trace_dir="trace", trace_budget_gb=1e-5)

@@ -96,7 +96,7 @@ class AssetStore:
             if not self._thin_oldest("disk"):
                 raise self._disk.full(path)
         with atomic_file(path) as file:
-            write_content(file, content, compress=compress)
+            write_content(file, content, self._journal.secrets, compress=compress)
             return file.tell() + BLOCK_BYTES
 
     def note_failure(self, visit: int | None) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -17,9 +16,23 @@ _Candidate = tuple[Keys, str, list[NDArray[Any]]]
 """Where an asset is, its suffix, and its live arrays."""
 
 
-def copy_assets(
-    plain: Any, arrays: Arrays, copies: Copies, numbers: Iterator[int]
-) -> list[tuple[Keys, Content]]:
+def as_array(value: Any) -> Any:
+    """A tensor's or an image's numbers, or None if it holds more than those, or they may lie on a disk."""
+    if any(hasattr(type(value), name) for name in ("index", "unit", "units")) and not isinstance(
+        value, np.generic
+    ):
+        return None
+    if isinstance(value, np.ndarray | np.generic):
+        return value
+    if not (hasattr(value, "tolist") or hasattr(type(value), "__array_interface__")):
+        return None
+    try:
+        return np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+    except (TypeError, RuntimeError):  # It is on a GPU, or of a type that numpy lacks.
+        return np.array(value.tolist())
+
+
+def copy_assets(plain: Any, arrays: Arrays, copies: Copies) -> list[tuple[Keys, Content]]:
     """The arrays in `copies` need no second copy, and the others are added to it."""
     candidates: list[_Candidate] = []
     _find(plain, arrays, (), candidates)
@@ -27,15 +40,23 @@ def copy_assets(
     for at, suffix, parts in candidates:
         key = (suffix, *map(id, parts))
         if key not in copies:
-            copies[key] = Content(next(numbers), suffix, [np.array(part, order="C") for part in parts]), parts
+            copies[key] = Content(suffix, list(map(_copy, parts))), parts
         found.append((at, copies[key][0]))
     return found
 
 
+def _copy(array: Any) -> NDArray[Any]:
+    return np.frombuffer(array, np.uint8) if isinstance(array, bytes) else np.array(array, order="C")
+
+
 def _find(plain: Any, arrays: Arrays, at: Keys, found: list[_Candidate]) -> None:
-    if id(plain) in arrays and _is_storable(array := arrays[id(plain)][1]):
+    if id(plain) in arrays:
+        _, array = arrays[id(plain)]
         if suffix := _suffix(array, is_listed=type(plain) is list):
             found.append((at, suffix, [array]))
+            if hasattr(array, "mask"):
+                mask = np.ma.getmaskarray(array)
+                found.append(((*at, "mask"), _suffix(mask, is_listed=False) or "array.npy", [mask]))
     elif type(plain) is dict:
         cloud = _cloud(plain, arrays) if "points" in plain else {}
         if cloud:
@@ -49,24 +70,27 @@ def _find(plain: Any, arrays: Arrays, at: Keys, found: list[_Candidate]) -> None
                 _find(item, arrays, (*at, index), found)
 
 
-def _is_storable(array: Any) -> bool:
-    return isinstance(array, np.ndarray) and array.size > 0 and _holds_only_numbers(array.dtype)
-
-
-def _holds_only_numbers(dtype: np.dtype[Any]) -> bool:
-    """Text belongs in the JSON, where a secret can be taken out, and objects would need pickle."""
+def holds_only_numbers(dtype: np.dtype[Any]) -> bool:
     if dtype.names:
-        return all(_holds_only_numbers(dtype[name].base) for name in dtype.names)
+        return all(holds_only_numbers(dtype[name].base) for name in dtype.names)
     return dtype.kind not in "SUOT"
 
 
 def _cloud(plain: dict[str, Any], arrays: Arrays) -> dict[str, NDArray[Any]]:
     given = {key: arrays[id(plain[key])][1] for key in ("points", "colors") if id(plain.get(key)) in arrays}
-    parts = {key: array for key, array in given.items() if _is_storable(array)}
+    parts = {key: array for key, array in given.items() if _fits_a_cloud(array)}
     return parts if "points" in parts and parts["points"].shape[1:] == (3,) else {}
 
 
-def _suffix(array: NDArray[Any], *, is_listed: bool) -> str | None:
+def _fits_a_cloud(array: Any) -> bool:
+    return isinstance(array, np.ndarray) and array.size > 0 and not hasattr(array, "mask")
+
+
+def _suffix(array: Any, *, is_listed: bool) -> str | None:
+    if isinstance(array, bytes):
+        return "bytes.bin" if array else None
+    if not array.size:
+        return None
     shape, dtype = array.shape, array.dtype
     if max(shape) <= _LONGEST_PNG_SIDE:
         if dtype.char == "B" and shape[2:] == (3,):

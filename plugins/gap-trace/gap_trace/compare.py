@@ -16,7 +16,8 @@ from gap_trace.records import Keys
 
 ABSENT = "<absent>"
 
-_SUMMARY = re.compile(r"<ndarray shape=\(.*>|<bytes len=[1-9]\d*>")
+_SUMMARY = re.compile(r"<ndarray shape=\((?!(\d+, )*0\b).*>|<bytes len=[1-9]\d*>")
+"""What stands for an array or bytes that are not empty."""
 _CUT = re.compile(r"<nested too deep>|<int bits=\d+>")
 _TYPE_NAME = re.compile(r"<(?!absent>|redacted>)[\w.]+( object at \w+)?>")
 

@@ -7,7 +7,7 @@ from array import array
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from gap_trace.layout import encode, split_line, without_blots
+from gap_trace.layout import encode, split_line, without_filler
 from gap_trace.records import Event
 from gap_trace.topology import Registration
 
@@ -81,7 +81,7 @@ class Dag:
         """The file's text, an entry to a line. `journal` gives whole lines, many at a time."""
         yield header[:-1] + b',\n"edges":[\n' + b",\n".join(map(encode, edges)) + b'],\n"events":['
         for number, block in enumerate(journal):
-            events = (self._complete(split_line(line)[0]) for line in without_blots(block).splitlines())
+            events = (self._complete(split_line(line)[0]) for line in without_filler(block).splitlines())
             yield (b",\n" if number else b"\n") + b",\n".join(map(encode, events))
         self._settle_nodes_that_ran_as_copies()
         yield (

@@ -14,7 +14,7 @@ from gap_trace.compare import ABSENT, Comparer, Mismatch, not_compared
 from gap_trace.foreign import UNTRACKED_TYPES
 from gap_trace.layout import NODE_DATA
 from gap_trace.model import Call, Node, Route, Slot, Visit
-from gap_trace.reader import Trace
+from gap_trace.reader import Trace, open_trace
 
 __all__ = ["Comparer", "Difference", "NotCompared", "Pair", "TimeChange", "TraceDiff", "diff_traces"]
 
@@ -105,7 +105,7 @@ def diff_traces(a: Trace, b: Trace, comparer: Comparer | None = Comparer()) -> T
     if not shared:
         raise BadInput(f"{a.folder} and {b.folder} have no node in common. Give two traces of one workflow.")
     timed_pairs = list(_pair_up(a, b))
-    found = [(at, each) for at, pair in timed_pairs for each in _in_course(pair, a, b)]
+    found = [(at, each) for at, pair in timed_pairs for each in _in_route_or_status(pair, a, b)]
     pairs = [pair for _, pair in timed_pairs]
     if not any(trace.format_version or (trace.folder / NODE_DATA).exists() for trace in (a, b)):
         comparer = None  # Two bare JSON files of GaP's, which has only ever compared their statuses.
@@ -113,7 +113,7 @@ def diff_traces(a: Trace, b: Trace, comparer: Comparer | None = Comparer()) -> T
     if search and (value := search.first(pairs)):
         found.insert(0, value)
     differences = [each for _, each in sorted(found, key=lambda timed: timed[0])]
-    differences += _in_the_whole(a, b, {each.node for each in differences if each.kind != "value"})
+    differences += _in_graphs_and_outcomes(a, b, {each.node for each in differences if each.kind != "value"})
     changes = [TimeChange(name, _time_s(a.nodes[name]), _time_s(b.nodes[name])) for name in shared]
     changes = sorted((c for c in changes if c.a_s and c.b_s), key=lambda c: -abs(c.b_s - c.a_s))
     if search is None:
@@ -135,7 +135,7 @@ def _ended_at(visit: Visit) -> float:
 
 
 def _pair_up(a: Trace, b: Trace) -> Iterator[tuple[float, Pair]]:
-    """Each pair, with the time by A's clock at which its course is known."""
+    """Each pair, with the time by A's clock at which its route and status are known."""
 
     def keyed(trace: Trace, other: Trace) -> dict[object, Visit]:
         if not _are_mixed(a, b):
@@ -162,17 +162,17 @@ def _pair_up(a: Trace, b: Trace) -> Iterator[tuple[float, Pair]]:
             yield at, Pair(None, visit)
 
 
-def _course_status(trace: Trace, visit: Visit) -> str:
+def _effective_status(trace: Trace, visit: Visit) -> str:
     """GaP leaves a node that looped as `running`, though it went well."""
     looped = trace.format_version is None and len(trace.nodes[visit.node].visits) > 1
     return "ok" if looped and visit.status == "running" else visit.status
 
 
-def _in_course(pair: Pair, in_a: Trace, in_b: Trace) -> Iterator[Difference]:
+def _in_route_or_status(pair: Pair, in_a: Trace, in_b: Trace) -> Iterator[Difference]:
     (a, b), node, address = pair, pair.either.node, pair.either.address
     if a is None or b is None:
         yield Difference("visit", node, address, *(_status(visit) if visit else "not run" for visit in pair))
-    elif _course_status(in_a, a) != _course_status(in_b, b):
+    elif _effective_status(in_a, a) != _effective_status(in_b, b):
         yield Difference("status", node, address, _status(a), _status(b))
     elif a.route and b.route and _routes_differ(a.route, b.route):
         yield Difference("route", node, address, _route(a.route), _route(b.route))
@@ -190,7 +190,7 @@ def _status(visit: Visit) -> str:
     return f"error ({visit.error})" if visit.error else visit.status
 
 
-def _in_the_whole(a: Trace, b: Trace, told: set[str | None]) -> Iterator[Difference]:
+def _in_graphs_and_outcomes(a: Trace, b: Trace, told: set[str | None]) -> Iterator[Difference]:
     for name in a.nodes | b.nodes:
         if name not in told and not (name in a.nodes and name in b.nodes):
             yield Difference(
@@ -259,9 +259,31 @@ class _ValueSearch:
             yield one.started_at, not_compared("calls", "GaP overwrites the calls of a loop")
         elif made_calls:
             yield from self._in_calls(one, in_a, other, in_b)
+        yield from self._in_child_runs(one, other)
         yield from self._in_slots(in_a.get("output"), in_b.get("output"), "output")
         if one.error and other.error and not self._mixed:
             yield from _in_texts(_ended_at(one), one.error, other.error, "error")
+
+    def _in_child_runs(self, one: Visit, other: Visit) -> Iterator[_Timed]:
+        at = _ended_at(one)
+        for index, (x, y) in enumerate(zip_longest(self._a.child_runs(one), self._b.child_runs(other))):
+            where = f"child_runs.{index}"
+            if not (x and y and x.workflow == y.workflow):
+                yield at, Mismatch(where, *(each.workflow if each else ABSENT for each in (x, y)))
+            elif not (x.folder and y.folder):
+                yield at, not_compared(where, "its trace is not inside this one")
+            else:
+                a, b = open_trace(x.folder), open_trace(y.folder)
+                if a.nodes.keys().isdisjoint(b.nodes):
+                    yield at, Mismatch(where, str(x.folder), str(y.folder), "they have no node in common")
+                    continue
+                inner = diff_traces(a, b, self._comparer)
+                self.has_streams |= inner.has_streams
+                for unknown in inner.not_compared:
+                    yield at, not_compared(f"{where}({unknown.address}).{unknown.where}", unknown.why)
+                for first in inner.differences[:1]:
+                    place = f"{where}({first.address or x.workflow}).{first.where or first.kind}"
+                    yield at, Mismatch(place, first.a, first.b, first.remark)
 
     def _in_calls(self, one: Visit, in_a: _Slots, other: Visit, in_b: _Slots) -> Iterator[_Timed]:
         pairs = zip_longest(self._calls(self._a, one, in_a), self._calls(self._b, other, in_b))

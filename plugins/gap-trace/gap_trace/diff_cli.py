@@ -107,13 +107,13 @@ def _show(diff: TraceDiff) -> None:
         + f" Nodes in common: {diff.matched_nodes:,}. Visits in common: {matched:,} of {len(diff.pairs):,}."
     )
     value = next((each for each in diff.differences if each.kind == "value"), None)
-    course = [each for each in diff.differences if each is not value]
+    others = [each for each in diff.differences if each is not value]
     for each in diff.differences:
         if each is value:
             _show_one(f"First value that differs: {each.where}", each)
-        elif each is course[0]:
-            _show_one(f"First difference in course: {each.kind}", each)
-    if later := course[1:]:
+        elif each is others[0]:
+            _show_one(f"First difference in route or status: {each.kind}", each)
+    if later := others[1:]:
         rows = [(d.kind, _short(d.address or d.node or ""), _short(d.a, 50), _short(d.b, 50)) for d in later]
         _show_table(["Then", "At", "A", "B"], rows)
     if diff.not_compared:

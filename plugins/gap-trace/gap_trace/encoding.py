@@ -8,6 +8,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
+from gap_core.values.secrets import Secrets
 from gap_trace.records import Content
 
 
@@ -19,12 +20,14 @@ def digest_of(arrays: list[NDArray[Any]]) -> str:
     return hasher.hexdigest()
 
 
-def write_content(file: BinaryIO, content: Content, *, compress: bool) -> None:
+def write_content(file: BinaryIO, content: Content, secrets: Secrets, *, compress: bool) -> None:
     first = content.arrays[0]
     if content.suffix == "rgb.png":
         file.write(_png(first, compress=compress))
     elif content.suffix == "mask.png":  # A mask compresses in no time.
         file.write(_png(first * np.uint8(255) if first.dtype == np.bool_ else first, compress=True))
+    elif content.suffix == "bytes.bin":
+        file.write(secrets.redact(first.tobytes()))
     elif content.suffix == "cloud.npz":
         named: dict[str, Any] = dict(zip(("positions", "colors"), content.arrays, strict=False))
         np.savez(file, **named)

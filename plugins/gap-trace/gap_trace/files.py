@@ -12,7 +12,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from gap_trace.layout import ITERS, JOURNAL, NODE_DATA, split_line, visit_folder, without_blots
+from gap_trace.layout import ITERS, JOURNAL, NODE_DATA, split_line, visit_folder, without_filler
 from gap_trace.model import Event, Node, Visit
 
 MAX_DEPTH = 200
@@ -105,7 +105,7 @@ class TraceFiles:
     def journal_value(self, event: Event) -> bytes | None:
         """The value on an event's line, while there is a journal."""
         line = self.read(JOURNAL, *event["line"]) if "line" in event else None
-        return split_line(without_blots(line))[1] if line else None
+        return split_line(without_filler(line))[1] if line else None
 
     def visit_folder(self, node: Node, visit: Visit) -> str:
         """The disk tells whether a first visit has moved to iters/, since it may lag behind the events."""

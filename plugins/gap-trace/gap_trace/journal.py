@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 import time
 from typing import Any
@@ -11,7 +12,7 @@ from gap_trace.backlog import Backlog
 from gap_trace.journal_file import JournalFile
 from gap_trace.layout import encode_lines
 from gap_trace.records import Event, Visit
-from gap_trace.scrubbing import blot_events
+from gap_trace.scrubbing import scrub_events
 
 _NO_SECRETS = Secrets()
 _NO_VISIT: Event = {"visit": None}
@@ -22,15 +23,15 @@ class Journal:
 
     def __init__(self, file: JournalFile, secrets: Secrets, backlog: Backlog) -> None:
         self.file, self._backlog = file, backlog
-        self._secrets, self._secrets_at_start = secrets, secrets.count
+        self.secrets, self._secrets_at_start = secrets, secrets.count
         self._lock = threading.RLock()
         self._unflushed: list[Event] = []
-        self._is_open = True
+        self._is_open, self._pid = True, os.getpid()
 
     @property
     def late_secrets(self) -> Secrets:
         """The run's secrets, once it has learnt one since the start. Until then no value needs a second look."""
-        return _NO_SECRETS if self._secrets.count == self._secrets_at_start else self._secrets
+        return _NO_SECRETS if self.secrets.count == self._secrets_at_start else self.secrets
 
     def add(self, kind: str, visit: Visit | None, **fields: Any) -> None:
         """Of the `fields`, a `value` must come last."""
@@ -38,12 +39,14 @@ class Journal:
         self._unflushed.append({"event_type": kind, "timestamp": time.time(), **whose, **fields})
 
     def flush(self) -> None:
+        if os.getpid() != self._pid:
+            return  # A forked child would write over its parent's lines.
         with self._lock:
             events = self._unflushed[:]
             count = len(events)
             if count and self._is_open:
                 try:
-                    self.file.append(blot_events(encode_lines(events), self.late_secrets))
+                    self.file.append(scrub_events(encode_lines(events), self.late_secrets))
                 except OSError as fault:
                     self._backlog.lose(f"Cannot write {self.file.path}: {fault.strerror}", count)
                     for event in events:
@@ -51,11 +54,11 @@ class Journal:
             # Last, so that Ctrl-C loses none of them. Another thread may have added more.
             del self._unflushed[:count]
 
-    def blot_late_secrets(self) -> bool:
+    def scrub_late_secrets(self) -> bool:
         """Take them out of what has been flushed, and say whether there were any."""
         with self._lock:  # A flush that is under way may not know of the newest.
             size = self.file.size
-        return self.file.blot(self.late_secrets, size)
+        return self.file.scrub(self.late_secrets, size)
 
     def end(self, outcome: dict[str, Any]) -> None:
         """Nothing is written after this."""
@@ -63,7 +66,7 @@ class Journal:
             self.flush()
             self._is_open = False
             self.add("run_finished", None, status="ok" if outcome["success"] else "error", detail=outcome)
-            self.file.append_last(blot_events(encode_lines(self._unflushed), self.late_secrets))
+            self.file.append_last(scrub_events(encode_lines(self._unflushed), self.late_secrets))
 
     def close(self) -> None:
         with self._lock:

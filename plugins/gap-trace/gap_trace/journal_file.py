@@ -11,7 +11,7 @@ from pathlib import Path
 
 from gap_core.values.secrets import Secrets
 from gap_trace.disk import Disk
-from gap_trace.scrubbing import blot_events
+from gap_trace.scrubbing import scrub_events
 
 _BLOCK_BYTES = 2**18
 
@@ -64,12 +64,12 @@ class JournalFile:
             else:
                 size *= 2
 
-    def blot(self, secrets: Secrets, size: int) -> bool:
+    def scrub(self, secrets: Secrets, size: int) -> bool:
         """Overwrite secrets where they lie, so that neither appending nor a reader is disturbed. True if any was."""
         found = False
         for offset, block in self.blocks(0, size):
-            if (blotted := blot_events(block, secrets)) != block:
-                self._write_at(offset, blotted)
+            if (scrubbed := scrub_events(block, secrets)) != block:
+                self._write_at(offset, scrubbed)
                 found = True
         return found
 

@@ -24,11 +24,13 @@ SCRIPTS = "scripts"
 EARLIER = "earlier_traces"
 ITERS = "iters"
 ASSETS = "assets"
+CHILD_RUNS = "child_runs"
+"""In node_data/, it holds the traces of the runs that nodes started."""
 
 START, END = "START", "END"
 """The ends of a graph, as workflow.json spells them."""
 
-BLOT = b"\x7f"
+FILLER = b"\x7f"
 """In the journal, it overwrites each byte of a secret that was learnt late. The JSON has it nowhere else."""
 
 NOT_RECORDED = "<not recorded: "
@@ -55,7 +57,7 @@ _DEVICE = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d) *(\.|$)")
 
 
 def _is_printable_ascii(text: bytes) -> bool:
-    return text.isascii() and ord(BLOT) not in text
+    return text.isascii() and ord(FILLER) not in text
 
 
 def encode(plain: Any) -> bytes:
@@ -113,8 +115,8 @@ def way_to(value: Any, at: Iterable[str | int]) -> Iterator[str]:
         above = key
 
 
-def without_blots(text: bytes) -> bytes:
-    return re.sub(BLOT + b"+", REDACTED.encode(), text) if BLOT in text else text
+def without_filler(text: bytes) -> bytes:
+    return re.sub(FILLER + b"+", REDACTED.encode(), text) if FILLER in text else text
 
 
 def safe_name(name: str) -> str:

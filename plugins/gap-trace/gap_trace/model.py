@@ -41,6 +41,17 @@ class Note:
     at: float
 
 
+@attrs.frozen
+class ChildRun:
+    """A run that a node started."""
+
+    workflow: str
+    trace: str | None
+    """Where it was traced, as the run wrote it down."""
+    folder: Path | None
+    """Its trace's folder, for `open_trace`, if that lies inside this trace."""
+
+
 def is_failed_checkpoint(kind: str, data: Any) -> bool:
     """Whether a note of this kind and data tells of one."""
     is_checkpoint = kind == "checkpoint" and isinstance(data, dict)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fcntl
+import itertools
 import logging
 import os
 import time
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING
 
 from gap_core.errors import BadInput
 from gap_trace.disk import Disk
-from gap_trace.layout import DAG, EARLIER, JOURNAL, NODE_DATA, SCRIPTS, WORKFLOW
+from gap_trace.layout import CHILD_RUNS, DAG, EARLIER, JOURNAL, NODE_DATA, SCRIPTS, WORKFLOW
 
 if TYPE_CHECKING:
     from gap_core.context import Run
@@ -26,6 +27,7 @@ MIN_ROOM_BYTES = 2**20
 _RECORDS = (NODE_DATA, DAG, JOURNAL)
 _COPIES = (WORKFLOW, SCRIPTS)
 _HEAD_BYTES = 256
+_child_numbers = itertools.count()
 
 
 def folder_chooser(setup: Setup) -> Callable[[Run], Path | None]:
@@ -34,10 +36,26 @@ def folder_chooser(setup: Setup) -> Callable[[Run], Path | None]:
     default = _as_path(os.environ.get("GAP_TRACE_DIR", "").strip())
     if default is None and setup.entry != "cli" and own and not _is_installed(own):
         default = own
-    if callable(given):
-        return lambda run: _as_path(given(run)) or default
-    fixed = _as_path(given) or default
-    return lambda run: fixed
+    fixed = None if callable(given) else _as_path(given)
+
+    def choose(run: Run) -> Path | None:
+        named = _as_path(given(run)) if callable(given) else fixed
+        parent = parent_trace(run)
+        if parent is None or (named and named.resolve() != parent.resolve()):
+            return named or default
+        # A folder that is its own for good, so that the link to it stays right.
+        return parent / NODE_DATA / CHILD_RUNS / f"run_{_stamp(time.time_ns())}_{next(_child_numbers)}"
+
+    return choose
+
+
+def parent_trace(run: Run) -> Path | None:
+    """The trace folder of the nearest traced run that this one was started in."""
+    while run.caller:
+        run = run.caller.run
+        if run.result.trace_path:
+            return run.result.trace_path
+    return None
 
 
 def _as_path(value: object) -> Path | None:

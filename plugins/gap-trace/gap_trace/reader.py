@@ -20,11 +20,12 @@ from gap_trace.layout import (
     SCRIPTS,
     WORKFLOW,
     split_line,
-    without_blots,
+    without_filler,
 )
 from gap_trace.model import (
     Asset,
     Call,
+    ChildRun,
     Details,
     Edge,
     Event,
@@ -43,6 +44,7 @@ from gap_trace.values import details_of, holds_asset, slots_of, value_in
 __all__ = [
     "Asset",
     "Call",
+    "ChildRun",
     "Details",
     "Edge",
     "Failure",
@@ -103,7 +105,7 @@ class Trace(History):
         self.folder = dag_file.absolute().parent.resolve()
         self._dag_file = self.folder / dag_file.name
         self._files = TraceFiles(self.folder)
-        self._damage_refused = _DamageRefused(self._dag_file)
+        self._damage_as_bad_input = _DamageAsBadInput(self._dag_file)
         self._reset()
         self.refresh()
 
@@ -120,7 +122,7 @@ class Trace(History):
         """Take in what a run in progress has added, and say whether there was anything."""
         if self.state != "running":
             return False
-        with self._damage_refused:
+        with self._damage_as_bad_input:
             # The journal goes once the run is safely written, so while it is there it has the most.
             if self._dag_file.name == DAG and (file := self._files.find(JOURNAL)):
                 with suppress(FileNotFoundError), file.open("rb") as journal:
@@ -154,7 +156,7 @@ class Trace(History):
         for line in journal:
             if not line.endswith(b"\n"):
                 break  # It is being written, or was cut short by a kill.
-            event, _ = split_line(without_blots(line), lambda text: parse_json(text, JOURNAL))
+            event, _ = split_line(without_filler(line), lambda text: parse_json(text, JOURNAL))
             event["line"] = self._journal_bytes, len(line)
             self._journal_bytes += len(line)
             events.append(event)
@@ -193,15 +195,26 @@ class Trace(History):
     def workflow(self) -> dict[str, Any] | None:
         """The workflow's JSON as it was run, less its secrets."""
         if self._document is None:
-            with self._damage_refused:
+            with self._damage_as_bad_input:
                 self._document = self._files.json(WORKFLOW)
         return self._document if isinstance(self._document, dict) else None
 
     def script(self, node: str) -> str | None:
         """The source of a node's script, if the trace's folder has it."""
         path = self.nodes[node].script
-        with self._damage_refused:
+        with self._damage_as_bad_input:
             return path and (self._files.text(f"{SCRIPTS}/{path}") or self._files.text(path))
+
+    def child_runs(self, visit: Visit) -> list[ChildRun]:
+        """The runs that a visit started, in order."""
+        with self._damage_as_bad_input:
+            return [self._child_run(note.data) for note in visit.notes if note.kind == "child_run"]
+
+    def _child_run(self, noted: dict[str, Any]) -> ChildRun:
+        place = None if noted["trace"] is None else str(noted["trace"])
+        is_inside = place and place.startswith(f"{NODE_DATA}/")
+        file = is_inside and (self._files.find(f"{place}/{DAG}") or self._files.find(f"{place}/{JOURNAL}"))
+        return ChildRun(str(noted["workflow"]), place, file.parent if file else None)
 
     def _value_events(self, visit: Visit) -> tuple[list[Event], str | None]:
         """An event for each of a visit's values, and its folder if finding them took it."""
@@ -211,12 +224,12 @@ class Trace(History):
 
     def slots(self, visit: Visit) -> dict[str, Slot]:
         """Where a visit's values are, in the order that they came. Calls and reads count as in `details`."""
-        with self._damage_refused:
+        with self._damage_as_bad_input:
             return slots_of(visit, *self._value_events(visit))
 
     def slots_with(self, kind: str) -> list[Slot]:
         """Those of the whole run that hold an asset of this kind. It reads no value."""
-        with self._damage_refused:
+        with self._damage_as_bad_input:
             return [
                 slot
                 for visit in self.visits
@@ -226,16 +239,16 @@ class Trace(History):
             ]
 
     def value(self, slot: Slot) -> Value | None:
-        with self._damage_refused:
+        with self._damage_as_bad_input:
             return value_in(slot, self, self._files)
 
     def details(self, visit: Visit, *, values: bool = True) -> Details:
         """Without `values` it reads none of them, and only lists the calls and the stream reads."""
-        with self._damage_refused:
+        with self._damage_as_bad_input:
             return details_of(self.slots(visit), self.value if values else lambda slot: None)
 
 
-class _DamageRefused:
+class _DamageAsBadInput:
     """A context in which whatever a damaged trace makes go wrong becomes `BadInput`."""
 
     def __init__(self, dag_file: Path) -> None:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 import traceback
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import attrs
 
 from gap_core import events
 from gap_core.context import Frame, NodeContext
@@ -14,8 +16,9 @@ from gap_core.errors import BadInput
 from gap_core.options import checked_number
 from gap_core.values.plain import to_plain
 from gap_trace.layout import NOT_RECORDED, VALUE_FILES, Names, safe_name, way_to
-from gap_trace.place import Claim, folder_chooser
-from gap_trace.records import Arrays, Copies, Snapshot, Visit
+from gap_trace.place import Claim, folder_chooser, parent_trace
+from gap_trace.records import Snapshot, Visit
+from gap_trace.snapshot import Snapshotter
 from gap_trace.sources import Sources
 from gap_trace.writer import Writer
 
@@ -28,17 +31,32 @@ class TraceIncomplete(Exception):
     """Something could not be written. The run's `trace_error` says what."""
 
 
-def prepare(setup: Setup) -> Callable[[Run], Recorder]:
+@attrs.frozen
+class _Untraced:
+    """For a child run whose trace cannot be written. To refuse it would fail its parent in mid-task."""
+
+    why: str
+
+    def handle(self, event: events.Event) -> None:
+        pass
+
+    def close(self, result: ExecutionResult) -> None:
+        raise TraceIncomplete(self.why)
+
+
+def prepare(setup: Setup) -> Callable[[Run], events.Sink]:
     choose_folder, sources, sample_every = folder_chooser(setup), Sources(setup), _stream_sampling()
     budget_bytes = checked_number("trace_budget_gb", setup.options["trace_budget_gb"]) * 1e9
 
-    def open_recorder(run: Run) -> Recorder:
+    def open_recorder(run: Run) -> events.Sink:
         wanted = choose_folder(run)
         try:
             claim = Claim(wanted, setup.workflow.folder)
             writer = Writer(claim, sources, run, budget_bytes)
         except OSError as fault:
             reason = "a file has that name" if isinstance(fault, FileExistsError) else fault.strerror
+            if parent_trace(run):
+                return _Untraced(f"Cannot write the trace to {wanted}: {reason}.")
             raise BadInput(
                 f"Cannot write the trace to {wanted or 'outputs/'}: {reason}. "
                 "Choose another folder with --trace-dir (trace_dir), or run with --no-trace (trace=False)."
@@ -62,15 +80,12 @@ class Recorder:
     def __init__(self, run: Run, writer: Writer, sample_every: int) -> None:
         self._secrets, self._writer, self._sample_every = run.secrets, writer, sample_every
         self._journal, self._backlog, self._visits = writer.journal, writer.backlog, writer.visits
-        self._content_numbers = itertools.count()
-        self._pid = os.getpid()
         self._calls: dict[events.CallStarted, dict[str, Any]] = {}
-        self._last_output: tuple[Frame | None, Copies] = None, {}
-        """No user's code runs between a node's output and the next inputs in its frame, so its copies serve both."""
+        self._last_output: tuple[Frame, Snapshotter] | None = None
+        """No user's code runs between a node's output and the next inputs in its frame."""
 
     def handle(self, event: events.Event) -> None:
-        handler = _HANDLERS.get(type(event))
-        if handler and os.getpid() == self._pid:  # A forked child would write over its parent's journal.
+        if handler := _HANDLERS.get(type(event)):
             handler(self, event)
 
     def close(self, result: ExecutionResult) -> None:
@@ -88,15 +103,9 @@ class Recorder:
         self._journal.flush()
         self._backlog.wait_for_room()
 
-    def _snapshot(self, value: Any, copies: Copies) -> Snapshot:
-        arrays: Arrays = {}
+    def _snapshot(self, value: Any, snapshotter: Snapshotter | None = None) -> Snapshot:
         try:
-            plain = to_plain(value, self._secrets, arrays)
-            if not arrays:
-                return plain, ()
-            from gap_trace.assets import copy_assets
-
-            return plain, copy_assets(plain, arrays, copies, self._content_numbers)
+            return (snapshotter or Snapshotter(self._secrets)).take(value)
         except Exception as fault:
             why = f"A value could not be read ({self._secrets.describe(fault)})"
             self._backlog.lose(why)
@@ -124,10 +133,10 @@ class Recorder:
         ctx.state[Visit] = self._visits.start(ctx, _visit_at(ctx.parent))
 
     def _inputs(self, event: events.InputsResolved) -> None:
-        ctx, (frame, copies) = event.ctx, self._last_output
-        self._last_output = None, {}
+        ctx, last = event.ctx, self._last_output
+        self._last_output = None
         visit: Visit = ctx.state[Visit]
-        visit.inputs = self._snapshot(event.inputs, copies if frame is ctx.parent else {})
+        visit.inputs = self._snapshot(event.inputs, last[1] if last and last[0] is ctx.parent else None)
         self._record("inputs_recorded", visit, {}, visit.inputs)
         self._flush()
 
@@ -137,11 +146,11 @@ class Recorder:
         if visit is None:
             return  # Ctrl-C fell inside `_started`.
         visit.inputs = None
-        copies: Copies = {}
         if error is None or event.output is not None:
-            self._record("output_recorded", visit, {}, self._snapshot(event.output, copies))
-        if not isinstance(ctx.parent, NodeContext):  # Or else a node has run this one, and now goes on.
-            self._last_output = ctx.parent, copies
+            snapshotter = Snapshotter(self._secrets)
+            self._record("output_recorded", visit, {}, self._snapshot(event.output, snapshotter))
+            if not isinstance(ctx.parent, NodeContext):  # Or else a node has run this one, and now goes on.
+                self._last_output = ctx.parent, snapshotter
         self._visits.finish(visit, None if error is None else self._error(error))
         if self._visits.running:
             self._flush()
@@ -153,14 +162,14 @@ class Recorder:
         if event.own and visit.inputs:
             snapshot, visit.inputs = visit.inputs, None
             if event.request.keys() != _keys_of(snapshot):
-                snapshot = self._snapshot(event.request, {})
+                snapshot = self._snapshot(event.request)
             self._record("request_recorded", visit, {"tool": event.tool}, snapshot)
             return
         tool, index = self._secrets.scrub(str(event.tool)), next(visit.call_numbers)
         folder = f"calls/{index:03d}_{safe_name(tool.rpartition('.')[2])}"
         call = {"call": index, "tool": tool, "folder": folder, "recovery": event.ctx.in_recovery}
         self._calls[event] = call
-        self._record("subcall_started", visit, call, self._snapshot(event.request, {}))
+        self._record("subcall_started", visit, call, self._snapshot(event.request))
         self._flush()
 
     def _call_finished(self, event: events.CallFinished) -> None:
@@ -168,7 +177,7 @@ class Recorder:
         if call is None or (visit := _visit_at(event.call.ctx)) is None:
             return
         if event.error is None:
-            self._record("subcall_recorded", visit, call, self._snapshot(event.response, {}))
+            self._record("subcall_recorded", visit, call, self._snapshot(event.response))
         else:
             self._journal.add("subcall_recorded", visit, detail={**call, "error": self._error(event.error)})
         self._flush()
@@ -192,11 +201,17 @@ class Recorder:
                 "sampled_at": event.sampled_at,
                 "folder": f"stream_reads/{event.seq:03d}_{safe_name(event.stream)}",
             }
-            self._record("stream_read", visit, to_plain(read, self._secrets), self._snapshot(event.value, {}))
+            self._record("stream_read", visit, to_plain(read, self._secrets), self._snapshot(event.value))
             self._flush()
 
     def _note(self, event: events.Note) -> None:
-        note = {"kind": event.kind, "data": to_plain(event.data, self._secrets)}
+        data, folder = event.data, self._writer.folder
+        if event.kind == "child_run" and data.get("trace") and Path(data["trace"]).is_relative_to(folder):
+            data = {
+                **data,
+                "trace": Path(data["trace"]).relative_to(folder),
+            }  # It holds if the trace is moved.
+        note = {"kind": event.kind, "data": to_plain(data, self._secrets)}
         self._journal.add("note", _visit_at(event.ctx), detail=note)
         self._flush()
 

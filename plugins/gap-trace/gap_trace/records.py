@@ -19,10 +19,10 @@ Keys = tuple[str | int, ...]
 class Content:
     """What an asset's file will hold. The assets of several events may share one."""
 
-    number: int
     suffix: str
     """How the file's name ends: `rgb.png`, `depth.npy` and so on."""
     arrays: list[Any]
+    number: int = attrs.field(factory=itertools.count().__next__)
     digest: str = ""
     is_counted: bool = False
     """Whether the backlog has counted its bytes, which it does for the first event alone."""
@@ -32,7 +32,7 @@ Snapshot = tuple[Any, Sequence[tuple[Keys, Content]]]
 """A value as it was at one moment: its JSON form, and its assets."""
 
 Arrays = dict[int, tuple[Any, Any]]
-"""From the `id` of the list or summary that stands for an array, to that stand-in and the array."""
+"""From the `id` of the list or summary that stands for an array or bytes, to that stand-in and the original."""
 
 Copies = dict[tuple[object, ...], tuple[Content, Any]]
 """Contents by the `id`s of their live arrays, which are held so that no other array can take such an `id`."""

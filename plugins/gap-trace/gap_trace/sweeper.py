@@ -9,7 +9,7 @@ from pathlib import Path
 from gap_trace.backlog import Backlog
 from gap_trace.disk import atomic_file
 from gap_trace.journal import Journal
-from gap_trace.layout import NODE_DATA
+from gap_trace.layout import CHILD_RUNS, NODE_DATA
 from gap_trace.scrubbing import scrub_value
 
 _REST = 4
@@ -35,14 +35,19 @@ class Sweeper:
             self._rest_until = time.monotonic() + _REST * (time.monotonic() - began)
 
     def _sweep_records(self) -> None:
-        # Unless some of it was lost, the journal has all that the files do, and tells whether they need a look.
-        if self._journal.blot_late_secrets() or self._backlog.fault:
-            for file in self._journal.file.path.parent.glob(f"{NODE_DATA}/**/*.json"):
+        # Unless some of it was lost, the journal has all of the run's JSON, and tells whether that needs a look.
+        root = self._journal.file.path.parent / NODE_DATA
+        in_json = self._journal.scrub_late_secrets() or self._backlog.fault or (root / CHILD_RUNS).exists()
+        for file in root.rglob("*"):
+            if file.suffix == ".bin" or (in_json and file.suffix == ".json"):
                 self._backlog.attempt(self._sweep_file, file)
 
     def _sweep_file(self, file: Path) -> None:
-        text = file.read_bytes()
-        if (hidden := scrub_value(text, self._journal.late_secrets)) != text:
+        if not file.is_file():
+            return  # A node's folder may have any name.
+        content, late = file.read_bytes(), self._journal.late_secrets
+        hidden = late.redact(content) if file.suffix == ".bin" else scrub_value(content, late)
+        if hidden != content:
             file.unlink()  # First, so that the secret goes even if the disk has no room for what is left.
             with atomic_file(file) as replacement:
                 replacement.write(hidden)

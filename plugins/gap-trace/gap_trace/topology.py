@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from gap_trace.layout import Names
+from gap_trace.layout import CHILD_RUNS, Names
 
 if TYPE_CHECKING:
     from gap_core.model import Node, Workflow
@@ -27,6 +27,7 @@ class Registration:
 class Topology:
     def __init__(self, workflow: Workflow) -> None:
         self.folders = Names()
+        self.folders.new(CHILD_RUNS)
         nodes = (node for graph in workflow.graphs for node in graph.nodes.values())
         self.nodes = {node.id: Registration(at, node.id, node, self.folders) for at, node in enumerate(nodes)}
         self.edges = [

@@ -23,13 +23,13 @@ from gap_trace.layout import (
     VALUE_FILES,
     encode,
     split_line,
-    without_blots,
+    without_filler,
 )
 from gap_trace.model import is_failed_checkpoint
 from gap_trace.node_data import NodeData
 from gap_trace.place import Claim
 from gap_trace.records import Event
-from gap_trace.scrubbing import blot_events, scrub_value
+from gap_trace.scrubbing import scrub_events, scrub_value
 from gap_trace.sources import Sources
 from gap_trace.sweeper import Sweeper
 from gap_trace.visits import Visits
@@ -45,7 +45,7 @@ class Writer:
     """It takes over `claim`, and releases it when the trace is written or cannot be begun."""
 
     def __init__(self, claim: Claim, sources: Sources, run: Run, budget_bytes: float) -> None:
-        self._folder, self._sources = claim.folder, sources
+        self.folder, self._sources = claim.folder, sources
         self._outcome: dict[str, Any] | None = None
         with ExitStack() as held:
             held.callback(claim.release)
@@ -102,7 +102,7 @@ class Writer:
         compress = True
         for line in self.backlog.lines():
             compress = compress and not self.backlog.is_behind
-            event, value = split_line(without_blots(line))
+            event, value = split_line(without_filler(line))
             self.backlog.attempt(self._write_event, event, value, compress)
             self.backlog.release(event)
         self._tidy()
@@ -138,7 +138,7 @@ class Writer:
         backlog.attempt(self._files.show_latest_visits)
         outcome = {**outcome, "trace_error": backlog.summary()}
         backlog.attempt(journal.end, outcome)
-        backlog.attempt(self._disk.replace, self._folder / DAG, self._dag_parts(outcome))
+        backlog.attempt(self._disk.replace, self.folder / DAG, self._dag_parts(outcome))
         # With files missing, the journal is the only place that has their values.
         if not backlog.fault:
             journal.file.path.unlink()
@@ -150,7 +150,7 @@ class Writer:
         header = encode({**self._header, "outcome": outcome})[:-1] + b',\n"workflow":%b}' % workflow
         blocks = (block for _, block in file.blocks(0, file.size))
         for part in Dag(list(self.visits.nodes.values())).parts(header, self._sources.topology.edges, blocks):
-            yield without_blots(blot_events(part, late))
+            yield without_filler(scrub_events(part, late))
             self.backlog.progress += 1
 
 

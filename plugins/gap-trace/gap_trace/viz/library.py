@@ -13,7 +13,7 @@ from pathlib import Path
 
 from gap_core.errors import BadInput
 from gap_trace.layout import DAG, JOURNAL, WORKFLOW
-from gap_trace.reader import Asset, find_traces, is_trace, open_trace
+from gap_trace.reader import Asset, ChildRun, find_traces, is_trace, open_trace
 from gap_trace.viz.run_view import RunView
 from gap_trace.viz.view import Json, View
 
@@ -81,6 +81,7 @@ class Library:
         self._lock = threading.Lock()
         self._folder: Path | None = None
         self._entries: dict[str, Entry] = {}
+        self._children: dict[str, Entry] = {}
         self._open: dict[str, Entry] = {}
         self.given: list[Entry] = []
         if len(paths) > 2:
@@ -123,10 +124,10 @@ class Library:
         return list(self._entries.values())
 
     def _entry(self, run: str) -> Entry:
-        if run not in self._entries:
+        if run not in self._entries and run not in self._children:
             self.entries()
         self._open.pop(run, None)
-        entry = self._open[run] = self._entries[run]
+        entry = self._open[run] = self._entries.get(run) or self._children[run]
         if len(self._open) > _MOST_OPEN:
             self._open.pop(next(iter(self._open))).close()
         return entry
@@ -136,6 +137,13 @@ class Library:
         if not isinstance(view, RunView):
             raise KeyError(run)
         return view
+
+    def _link(self, parent: str, child: ChildRun) -> Json:
+        """From now on the page may ask about the child's trace, if that lies inside its parent's."""
+        entry = child.folder and Entry(child.folder, f"{self._entry(parent).label} > {child.workflow}")
+        if entry:
+            self._children.setdefault(entry.id, entry)
+        return {"workflow": child.workflow, "trace": child.trace, "run": entry and entry.id}
 
     def answer(self, question: str) -> Json:
         """What there is not raises `LookupError`, and a trace that cannot be read `BadInput`."""
@@ -166,7 +174,9 @@ class Library:
                 return self._entry(run).view().node(_number(number))
             case [run, "visit", visit]:
                 view = self.run_view(run)
-                return view.visit(view.trace.visit(_number(visit)))
+                asked = view.trace.visit(_number(visit))
+                children = [self._link(run, child) for child in view.trace.child_runs(asked)]
+                return {**view.visit(asked), "child_runs": children}
             case [run, "visit", visit, slot]:
                 view = self.run_view(run)
                 return {"value": view.contents.shown(view.trace.visit(_number(visit)), slot)}

@@ -20,8 +20,9 @@ const SECTIONS = [
   ["Request", ({ run, request }) => hasContent(request) && valueOf(run, request), true],
   ["Output", ({ run, output }) => output && valueOf(run, output), true],
   ["Tool calls", callsOf, true],
+  ["Runs that it started", childRunsOf, true],
   ["Stream reads", readsOf, true],
-  ["Notes", ({ notes }) => notesOf(notes.filter((note) => !isCheckpoint(note))), true],
+  ["Notes", ({ notes }) => notesOf(notes.filter((note) => !isCheckpoint(note) && note.kind !== "child_run")), true],
   ["Source", sourceOf, false],
   ["As written", ({ node }) => node.written && tree(node.written, 4), false],
 ];
@@ -149,6 +150,14 @@ function callsOf({ run, visit, calls }) {
   };
   // The call that a visit ended on is the one that matters most, so it is never behind "Show more".
   return calls.length > 0 && [paged(calls.slice(0, -1), row, 20), row(calls.at(-1), calls.length - 1)];
+}
+
+function childRunsOf({ child_runs = [] }) {
+  const row = ({ workflow, trace, run }) =>
+    run && !SAVED
+      ? h("a.row", { href: linkTo({ run }) }, h("span.name", workflow))
+      : h("div.row", h("span.name", workflow), h("span.faint", trace ?? "not traced"));
+  return child_runs.length > 0 && paged(child_runs, row, 20);
 }
 
 function readsOf({ run, visit, reads }) {
