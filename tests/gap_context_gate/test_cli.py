@@ -13,7 +13,7 @@ import pytest
 import gap
 from gap_trace.reader import open_trace
 from tests.gap_context_gate.helpers import command, jobs_file, write_mcap
-from tests.graphs import cli
+from tests.graphs import WAIT_S, cli
 
 RUN = ("jobs", "run", "jobs.json", "--from", "a.mcap")
 
@@ -138,6 +138,39 @@ def test_a_signal_stops_the_runs_before_the_source_has_closed(number):
         assert process.stderr.readline() == b"stopped\n"
         counts = json.loads(process.communicate()[0].splitlines()[-1])
     assert (process.returncode, counts["event"], counts["failed"]) == (130, "counts", 0)
+
+
+STUCK = {
+    "in C": "hashlib.pbkdf2_hmac('sha256', b'a', b'b', 2 * 10**9)",
+    "on a pool": "concurrent.futures.ThreadPoolExecutor().submit(time.sleep, 600).result()",
+}
+GETS_STUCK = """
+import concurrent.futures, hashlib, threading, time
+def run(ctx, x, by):
+    threading.Timer(0.05, print, ["stuck"]).start()
+    {}
+"""
+
+
+@pytest.mark.parametrize("live", [False, True], ids=["recording", "live"])
+@pytest.mark.parametrize("how", STUCK)
+def test_a_signal_ends_the_command_and_its_trace_though_a_node_is_stuck(how, live, monkeypatch):
+    monkeypatch.setenv("GAP_PARALLEL_CANCEL_GRACE_S", "0.05")
+    write_mcap("a.mcap", [("/pose", 0, 10), ("/cam", 1, 1)])
+    Path("shift/scripts/add.py").write_text(GETS_STUCK.format(STUCK[how]))
+    gap_command = [sys.executable, "-c", SLOW_TO_CLOSE] if live else ["gap"]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([*gap_command, *RUN, "--json", "--trace-dir", "traces"], **pipes) as process:
+        try:
+            assert process.stderr.readline() == b"stuck\n"
+            process.terminate()
+            process.wait(WAIT_S)
+        finally:
+            process.kill()
+        events = [json.loads(line)["event"] for line in process.stdout]
+    assert (process.returncode, events.count("counts")) == (130, 1)
+    (trace,) = Path("traces").glob("*/run_*/dag_trace.json")
+    assert "add" in trace.read_text()
 
 
 SWALLOWS = """

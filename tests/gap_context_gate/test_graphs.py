@@ -8,12 +8,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import gap
 from gap.errors import BadInput, TaskCancelled
 from gap.jobs import ContextBinding, Graph, JobFactory, JobManager, JobResult, JobSpec, Message
 from gap_context_gate import traces
 from gap_core.connector import Connector
 from gap_core.tools import tool
-from tests.gap_context_gate.helpers import JOB, POSE
+from tests.gap_context_gate.helpers import JOB, POSE, Probe
 from tests.graphs import WAIT_S, call, ref, tools_of, workflow
 
 
@@ -94,11 +95,11 @@ class Arm(Connector):
 
 
 @contextmanager
-def jobs_on(arm, **steps):
+def jobs_on(arm, max_wait_s=None, **steps):
     """A live job for each function, on a stream of its name. The first is on its way to "far"."""
     graph = workflow({"step": call("t.step", frame=ref("in.frame"))})
     specs = [
-        JobSpec(name, Graph(graph, arm, tools=tools_of(step=f)), "frame", max_wait_s=None)
+        JobSpec(name, Graph(graph, arm, tools=tools_of(step=f)), "frame", max_wait_s=max_wait_s)
         for name, f in steps.items()
     ]
     with JobManager(JobFactory(specs), live=True) as manager:
@@ -145,6 +146,70 @@ def test_jobs_take_turns_with_the_arm_a_whole_run_at_a_time(second_is_stopped):
         manager.drain()
     later = [] if second_is_stopped else ["begin", "near", "back from near"]
     assert arm.log == ["begin", "far", "back from far", *later]
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_frame_that_grows_old_while_it_waits_for_the_arm_never_moves_it(clock, nested):
+    arm, may_ask, started = Arm(), threading.Event(), queue.SimpleQueue()
+
+    def second(ctx, frame):
+        started.put(frame)
+        assert may_ask.wait(WAIT_S)
+        if nested:
+            gap.execute(workflow({"move": call("robot.move", to=frame)}), arm, trace=False)
+        else:
+            ctx.tool("robot.move", to=frame)
+
+    with jobs_on(arm, max_wait_s=100, first=go_and_return, second=second) as manager:
+        nearly_too_old = clock.now - 99.99
+        manager.process([Message("second", 1, "old", received=nearly_too_old)])
+        assert started.get(timeout=WAIT_S) == "old"
+        manager.process([Message("second", 2, "skipped"), Message("second", 3, "newest")])
+        may_ask.set()
+        assert started.get(timeout=WAIT_S) == "newest"
+        arm.arrived.set()
+        manager.drain()
+        status = manager.status("second:second")
+    assert arm.log == ["begin", "far", "back from far", "begin", "newest"]
+    assert (status.state, status.processed, status.failed, status.drops) == ("active", 1, 0, {"behind": 2})
+
+
+def test_a_workflows_own_work_is_not_waiting(clock):
+    arm = Arm()
+
+    def slow(ctx, frame):
+        clock.now += 1000
+        ctx.tool("robot.move", to=frame)
+
+    with jobs_on(arm, max_wait_s=100, slow=slow) as manager:
+        arm.arrived.set()
+        manager.drain()
+        assert (manager.status("slow:slow").processed, arm.log) == (1, ["begin", "far"])
+
+
+def test_a_job_that_waits_for_the_arm_does_not_get_it_from_one_that_is_aborted_first():
+    arm, asking, over = Arm(), threading.Event(), threading.Event()
+
+    class SlowToCancel(Probe):
+        def cancel(self):
+            assert over.wait(WAIT_S)
+
+    def waiting(ctx, frame):
+        asking.set()
+        try:
+            ctx.tool("robot.move", to=frame)
+        finally:
+            over.set()
+
+    with jobs_on(arm, first=go_and_return, last=waiting) as manager:
+        manager.factory.specs["between"] = JobSpec("between", SlowToCancel, "frame")
+        manager.remove("last:last")
+        manager.schedule("between", "between")
+        manager.schedule("last", "last")
+        manager.process([Message("last", 1, "near")])
+        assert asking.wait(WAIT_S)
+        manager.abort()
+    assert over.is_set() and "near" not in arm.log
 
 
 def test_a_node_may_call_the_arm_from_a_thread_of_its_own():

@@ -8,8 +8,9 @@ import runpy
 import shlex
 import shutil
 import sys
+import threading
 import time
-from contextlib import ExitStack, closing, redirect_stdout
+from contextlib import ExitStack, closing, redirect_stdout, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -18,12 +19,17 @@ import click
 from gap_core.api import Plugins, stopping_first
 from gap_core.cli.flags import read_flags, run_flags
 from gap_core.cli.output import complain, printable
+from gap_core.cli.watchdog import Watchdog
 from gap_core.errors import BadInput
 
 if TYPE_CHECKING:
+    from gap_context_gate.graph import Graph
+    from gap_context_gate.manager import JobManager
+    from gap_context_gate.sources import Source
     from gap_context_gate.status import JobResult, JobStatus, Listener, StateChange
 
 EXAMPLE = Path(__file__).with_name("examples") / "locate"
+_INTERRUPTED = 130
 _FOR_ONE_RUN = {"record", "replay", "match", "keep_failed", "progress"}
 
 
@@ -64,6 +70,7 @@ def _run(
     flags: dict[str, Any],
 ) -> int:
     from gap_context_gate.diagnosis import problems
+    from gap_context_gate.graph import Graph
     from gap_context_gate.jobs_file import load_jobs
     from gap_context_gate.sources import open_source
     from gap_context_gate.table import status_table
@@ -75,32 +82,81 @@ def _run(
     if "trace_dir" in plugins.options and options.get("trace", True):
         fresh = Path("outputs", time.strftime("jobs_%Y%m%d_%H%M%S"))
         options.setdefault("trace_dir", os.environ.get("GAP_TRACE_DIR", "").strip() or fresh)
-    with ExitStack() as stack:
-        stdout = sys.stdout
-        on_event = _json_printer(stdout) if as_json else _failure_printer()
-        if as_json:
-            stack.enter_context(redirect_stdout(sys.stderr))  # A script's print must not corrupt the JSON.
-        source = stack.enter_context(closing(open_source(address, **source_options)))
-        if connector := request.open_connector(plugins):
-            stack.enter_context(connector)
-        manager = stack.enter_context(load_jobs(jobs_file, on_event=on_event, connector=connector, **options))
-        stack.enter_context(stopping_first(manager.abort))  # A live source can be slow to close.
-        with ExitStack() as display:
-            display.callback(_print_trace_folder, options.get("trace_dir"))
+    graphs: list[Graph] = []
+    try:
+        with ExitStack() as stack:
+            stdout = sys.stdout
+            on_event = _json_printer(stdout) if as_json else _failure_printer()
             if as_json:
-                display.callback(lambda: _print_counts(manager.statuses(), stdout))
-            else:
-                display.enter_context(status_table(manager.statuses))
-            display.callback(manager.abort)  # Whatever ends this, the arm stops before anything is printed.
-            manager.run(source)
-            statuses = manager.statuses()
-            for status in statuses:
-                if not status.missing:  # A job that never passed its gate stays pending in the report.
-                    manager.stop(status.job)
+                stack.enter_context(
+                    redirect_stdout(sys.stderr)
+                )  # A script's print must not corrupt the JSON.
+            source = stack.enter_context(closing(open_source(address, **source_options)))
+            if connector := request.open_connector(plugins):
+                stack.enter_context(connector)
+            manager = stack.enter_context(
+                load_jobs(jobs_file, on_event=on_event, connector=connector, **options)
+            )
+            graphs += [spec.unit for spec in manager.factory.specs.values() if isinstance(spec.unit, Graph)]
+            report = ExitStack()
+            with stopping_first(manager.abort), _watchdog(manager, graphs, report), report:
+                report.callback(_print_trace_folder, options.get("trace_dir"))
+                if as_json:
+                    report.callback(lambda: _print_counts(manager.statuses(), stdout))
+                else:
+                    report.enter_context(status_table(manager.statuses))
+                report.callback(
+                    manager.abort
+                )  # Whatever ends this, the arm stops before anything is printed.
+                statuses = _run_to_end(manager, source)
+    except KeyboardInterrupt:
+        if _threads_would_delay_exit():
+            Watchdog.exit_now(_interrupted())
+        raise
     found = list(problems(statuses, source.seen))
     for problem in found:
         complain(problem)
-    return 1 if found else 0
+    status = 1 if found else 0
+    if any(graph.executor.has_stuck_threads for graph in graphs) and _threads_would_delay_exit():
+        Watchdog.exit_now(status)
+    return status
+
+
+def _run_to_end(manager: JobManager, source: Source) -> list[JobStatus]:
+    """Returns the statuses as they were when the source ended."""
+    manager.run(source)
+    statuses = manager.statuses()
+    for status in statuses:
+        if not status.missing:  # A job that never passed its gate stays pending in the report.
+            manager.stop(status.job)
+    return statuses
+
+
+def _watchdog(manager: JobManager, graphs: list[Graph], report: ExitStack) -> Watchdog:
+    """Ends the process within the grace time of a signal, with the traces closed and the report printed."""
+
+    def finish_runs() -> None:
+        for run in [run for graph in graphs for run in graph.runs.copy()]:
+            run.finish()
+
+    def give_up() -> int:
+        with suppress(OSError):  # The terminal may be gone.
+            report.close()
+        return _interrupted()
+
+    return Watchdog(lambda interrupt: manager.abort(), give_up, graphs[0].executor.setup.grace_s, finish_runs)
+
+
+def _interrupted() -> int:
+    complain("Interrupted.", label="")
+    return _INTERRUPTED
+
+
+def _threads_would_delay_exit() -> bool:
+    """Python waits for any thread that a script left behind, such as a ThreadPoolExecutor's."""
+    main = threading.main_thread()
+    others = [each for each in threading.enumerate() if not each.daemon and each is not main]
+    return bool(others) and threading.current_thread() is main
 
 
 def _print_trace_folder(folder: str | Path | None) -> None:

@@ -8,6 +8,8 @@ import threading
 from pathlib import Path
 from typing import Any
 
+from gap_context_gate import connector_wait
+from gap_context_gate.connector_wait import ConnectorWait
 from gap_context_gate.specs import JobSpec
 from gap_context_gate.traces import JobTraces
 from gap_core.api import WorkflowExecutor
@@ -44,11 +46,11 @@ class Graph:
         self.trace_dir = (
             Path(trace_dir).absolute() if trace_dir and options.get("trace") is not False else None
         )
-        self.at_work = at_work = threading.local()
-        """Its `unit` is the one whose run this thread is making."""
-        options.update(trace=bool(self.trace_dir))
+        self.runs: set[Run] = set()
+        """Those in progress."""
+        options.update(trace=bool(self.trace_dir), plugins=[*(options.get("plugins") or ()), connector_wait])
         if self.trace_dir:
-            options.update(trace_dir=lambda run: at_work.unit.traces.next_folder(), trace_required=False)
+            options.update(trace_dir=lambda run: run.state[JobTraces].next_folder(), trace_required=False)
         self._constants = set(options.get("inputs") or ())
         self.executor = WorkflowExecutor(workflow, connector, **options)
         self._traces: dict[str, JobTraces] = {}
@@ -97,7 +99,9 @@ class Graph:
 
 class GraphUnit:
     def __init__(self, graph: Graph, traces: JobTraces | None) -> None:
-        self.traces = traces
+        self.connector_wait = ConnectorWait()
+        """For the next frame."""
+        self._traces = traces
         self._graph = graph
         self._context: dict[str, Any] = {}
         self._outputs: Any = None
@@ -109,11 +113,11 @@ class GraphUnit:
 
     def accumulate(self, data: dict[str, Any]) -> None:
         graph = self._graph
-        graph.at_work.unit = self
-        result = graph.executor.attempt({**self._context, **data}, on_start=self.begin)
+        result = graph.executor.attempt({**self._context, **data}, on_start=self._begin)
         run, self._run = self._run, None
-        if self.traces:
-            self.traces.keep(result)
+        graph.runs.discard(run)
+        if self._traces:
+            self._traces.keep(result)
         if result.error is not None:
             raise result.error
         self._outputs = to_plain(result.outputs, run.secrets) if graph.plain and run else result.outputs
@@ -121,8 +125,10 @@ class GraphUnit:
     def finalize(self) -> Any:
         return self._outputs
 
-    def begin(self, run: Run) -> None:
+    def _begin(self, run: Run) -> None:
         self._run = run
+        self._graph.runs.add(run)
+        run.state.update({JobTraces: self._traces, ConnectorWait: self.connector_wait})
         if self._cancelled:
             raise TaskCancelled("The job was stopped.")
 

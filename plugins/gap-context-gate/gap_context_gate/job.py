@@ -9,7 +9,8 @@ from collections import Counter
 from collections.abc import Collection
 
 from gap_context_gate.cache import ContextReader
-from gap_context_gate.graph import Graph
+from gap_context_gate.connector_wait import ConnectorWait
+from gap_context_gate.graph import Graph, GraphUnit
 from gap_context_gate.messages import Message, Unreadable, cannot_decode
 from gap_context_gate.specs import JobSpec
 from gap_context_gate.status import JobResult, JobState, JobStatus
@@ -39,6 +40,8 @@ class Worker:
         """Feed the unit. Dynamic aux gives a result only if it fails."""
         job, unit = self.job, self.unit
         stream, time = message.stream, message.time
+        if isinstance(unit, GraphUnit):
+            unit.connector_wait = ConnectorWait(job.wait_left_s(message), lambda: job.worker is not self)
         try:
             self._give(context)
             unit.accumulate({job.input_of[stream]: message.value})
@@ -123,10 +126,9 @@ class Job:
             return math.inf
         return frame.received + self.spec.max_wait_s - wall.monotonic()
 
-    def cancel_worker(self) -> None:
+    def detach_worker(self) -> Worker | None:
         worker, self.worker = self.worker, None
-        if worker:
-            worker.cancel()
+        return worker
 
     def explain(self) -> str:
         waiting = f"It lacks {listing(self.missing)}.{self._unreadable}" if self.missing else ""

@@ -31,6 +31,11 @@ class JobThread:
             self._wake()
             return len(self._backlog.append(task, value))
 
+    def skip_to_newest(self) -> int:
+        """Drop all of the backlog but its last task, and return how many that was."""
+        with self._changed:
+            return len([self._backlog.popleft() for _ in range(len(self._backlog) - 1)])
+
     def clear(self) -> int:
         """Drop the backlog and return its length. A task in progress may never return, so it loses its thread."""
         with self._changed:

@@ -12,6 +12,7 @@ from functools import partial
 
 from gap_context_gate.cache import ContextCache, ContextReader, ContextStore, ReaderStore
 from gap_context_gate.clock import DataClock
+from gap_context_gate.connector_wait import FrameTooOld
 from gap_context_gate.diagnosis import explain, still_waiting
 from gap_context_gate.factory import JobFactory
 from gap_context_gate.job import UNIT_FAULTS, Context, Job, Worker
@@ -161,13 +162,15 @@ class JobManager:
     def abort(self) -> None:
         """Cancel all work at once, without waiting for a tick to end. Statuses stay as they are until `close`."""
         self._aborted = True
-        for job in self._jobs.copy().values():
-            job.cancel_worker()
+        workers = [job.detach_worker() for job in self._jobs.copy().values()]
+        for worker in filter(None, workers):
+            worker.cancel()
 
     def close(self) -> None:
         """Stop every job, with no more events, and give work in progress a moment to end."""
         with self._lock:
             self.on_event = lambda event: None
+            self.abort()
             for job_id in list(self._jobs):
                 self.stop(job_id)
         self._wait_for_threads(hurry=True)
@@ -252,7 +255,8 @@ class JobManager:
         thread = self._threads.get(job)
         if waiting := self._waiting.discard(job) + (thread.clear() if thread else 0):
             job.drops["stopped"] += waiting
-        job.cancel_worker()
+        if worker := job.detach_worker():
+            worker.cancel()
 
     # From a message to a result.
 
@@ -360,6 +364,10 @@ class JobManager:
         job = worker.job
         if worker is not job.worker:
             job.drops["stopped"] += 1
+        elif result and isinstance(result.error, FrameTooOld):
+            # The next frames are nearly as old, and would lose their place in the connector's queue as quickly.
+            thread = self._threads.get(job)
+            self._count_behind(job, 1 + (thread.skip_to_newest() if thread else 0))
         elif result:
             job.processed += 1
             if result.error is not None:

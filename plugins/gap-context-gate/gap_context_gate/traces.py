@@ -20,7 +20,7 @@ FIRST_FAILURES = LATEST_FAILURES = KINDS_OF_FAILURE = 100
 
 
 class JobTraces:
-    """Keeps the latest successes; and the first failures, the latest, and the first of each kind."""
+    """Keeps the latest successes and stopped runs; and the first failures, the latest, and the first of each kind."""
 
     def __init__(self, root: Path, job_id: str) -> None:
         self._root = root
@@ -31,6 +31,7 @@ class JobTraces:
         self._failure_count = 0
         self._kinds: set[object] = set()
         self._successes: deque[Path] = deque()
+        self._stopped: deque[Path] = deque()
         self._failures: deque[Path] = deque()
 
     def next_folder(self) -> Path:
@@ -46,7 +47,7 @@ class JobTraces:
                     self._latest.rmdir()
             return
         if error is None or isinstance(error, TaskCancelled | KeyboardInterrupt):
-            _rotate(self._successes, path, LATEST_SUCCESSES)
+            _rotate(self._stopped if error else self._successes, path, LATEST_SUCCESSES)
             return
         try:
             path = path.rename(path.with_name(path.name.replace("run_", "failed_")))
