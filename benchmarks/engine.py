@@ -11,17 +11,21 @@ from typing import Any
 import gap
 from benchmarks import engine_graphs as ours
 from benchmarks import engine_peers as peers
-from benchmarks.timing import Row, race, scaled
+from benchmarks.timing import Row, overheads, race, scaled
 
 
-def _running(workflow: dict[str, Any]) -> Callable[[], int]:
-    executor = gap.WorkflowExecutor(workflow, tools=ours.TOOLS, trace=False)
+def _running(workflow: dict[str, Any], folder: str | None = None) -> Callable[[], int]:
+    executor = gap.WorkflowExecutor(workflow, tools=ours.TOOLS, trace=False, folder=folder)
     return lambda: executor.execute({"value": 0}).outputs["last"]["value"]
 
 
-def _side_by_side(shape: str, size: int, answer: int, names: list[str]) -> dict[str, float]:
+def _side_by_side(
+    shape: str, size: int, answer: int, names: list[str], folder: str | None = None
+) -> dict[str, float]:
     contenders = {name: getattr(peers, f"{name.lower()}_{shape}")(size) for name in names}
-    return scaled(race({"gap": _running(getattr(ours, shape)(size)), **contenders}, answer, 0.6), 1e6 / size)
+    return scaled(
+        race({"gap": _running(getattr(ours, shape)(size), folder), **contenders}, answer, 0.6), 1e6 / size
+    )
 
 
 def _loading(file: Path) -> Callable[[], int]:
@@ -47,9 +51,22 @@ def rows() -> Iterator[Row]:
         values = _side_by_side(f"subgraph_{shape}", 100, 200, everyone)
         yield Row(f"Subgraph of two nodes in a {shape}, per visit", "µs", values, "py_trees", 2)
     values = _side_by_side("fan_out", 64, 64, ["Dask", "Burr", "LangGraph"])
-    yield Row("Fan-out of 64 on threads, per node", "µs", values, "Dask", 5)
+    yield Row("Fan-out of 64 trivial bodies, per node", "µs", values, "Dask", 5)
+    contenders = {
+        name: getattr(peers, f"{name.lower()}_fan_out")(64, blocks=True)
+        for name in ("Dask", "Burr", "LangGraph")
+    }
+    values = scaled(
+        overheads({"gap": _running(ours.fan_out(64, "bench.wait_and_add_one")), **contenders}, 64), 1e6 / 64
+    )
+    yield Row(
+        "Fan-out of 64 bodies that block, overhead per node", "µs", values, min(contenders, key=values.get), 2
+    )
 
     with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "step.py").write_text(ours.SCRIPT)
+        values = _side_by_side("script_chain", 100, 100, everyone[1:], folder)
+        yield Row("Chain of 100 scripts that each call a tool, per node", "µs", values, "Burr", 4)
         for size in (1000, 10_000):
             file = Path(folder) / f"{size}.json"
             file.write_text(json.dumps(ours.chain(size)))
@@ -58,4 +75,4 @@ def rows() -> Iterator[Row]:
                 "LangGraph": lambda size=size: len(peers.langgraph_line(size).nodes) - 1,
             }
             values = scaled(race(contenders, size), 1e3)
-            yield Row(f"Load, validate and compile {size:,} nodes", "ms", values, "LangGraph", 4)
+            yield Row(f"Load, validate and compile {size:,} nodes", "ms", values, "LangGraph", 3)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import time
 from itertools import pairwise
 from typing import Any, TypedDict
 
+from benchmarks.timing import BLOCK_S
 from gap_core.tools import tool
 
 Json = dict[str, Any]
@@ -29,7 +31,14 @@ def total(values: list[int]) -> Counted:
     return {"value": sum(values)}
 
 
-TOOLS = [add_one, add_one_until, total]
+@tool(name="bench.wait_and_add_one")
+def wait_and_add_one(value: int, limit: int = 0) -> Counted:
+    time.sleep(BLOCK_S)
+    return {"value": value + 1}
+
+
+TOOLS = [add_one, add_one_until, total, wait_and_add_one]
+SCRIPT = 'def run(ctx, value):\n    return ctx.tool("bench.add_one", value=value)\n'
 
 
 def _node(source: str, name: str = "bench.add_one", **literals: Any) -> Json:
@@ -53,6 +62,15 @@ def chain(length: int) -> Json:
     names = [*(f"n{index}" for index in range(1, length)), "last"]
     nodes = {name: _node(source) for source, name in pairwise(["in", *names])}
     return _workflow(nodes, _line(["START", *names, "done"]))
+
+
+def script_chain(length: int) -> Json:
+    """Each node is `SCRIPT`, saved as step.py."""
+    workflow = chain(length)
+    for node in workflow["nodes"].values():
+        if node.pop("tool", None):
+            node.update(type="script", script="step.py")
+    return workflow
 
 
 def subgraph_line(visits: int) -> Json:
@@ -81,12 +99,12 @@ def subgraph_loop(visits: int) -> Json:
     return _workflow(site, [["START", "pair"]], conditional_edges=branches, subgraphs={"last": pair})
 
 
-def fan_out(width: int) -> Json:
-    nodes = {f"n{index}": _node("in") for index in range(width)}
+def fan_out(width: int, name: str = "bench.add_one") -> Json:
+    nodes = {f"n{index}": _node("in", name) for index in range(width)}
     gather = {
         "type": "tool",
         "tool": "bench.total",
         "inputs": {"values": [{"$ref": f"{n}.value"} for n in nodes]},
     }
-    edges = [edge for name in nodes for edge in _line(["START", name, "last"])]
+    edges = [edge for each in nodes for edge in _line(["START", each, "last"])]
     return _workflow({**nodes, "last": gather}, [*edges, ["last", "done"]])

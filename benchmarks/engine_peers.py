@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
@@ -13,6 +14,8 @@ import py_trees
 from burr.core import ApplicationBuilder, GraphBuilder, State, action, default, expr
 from burr.core.parallelism import MapStates
 from langgraph.graph import END, START, StateGraph
+
+from benchmarks.timing import BLOCK_S, WORKERS
 
 Runner = Callable[[], int]
 
@@ -67,6 +70,21 @@ def _burr_add_one(state: State) -> State:
     return state.update(value=state["value"] + 1)
 
 
+def _add(value: int) -> int:
+    return value + 1
+
+
+def _wait_and_add(value: int) -> int:
+    time.sleep(BLOCK_S)
+    return value + 1
+
+
+def _burr_calling(function: Callable[[int], int]) -> Any:
+    return action(reads=["value"], writes=["value"])(
+        lambda state: state.update(value=function(state["value"]))
+    )
+
+
 def _burr_line(names: list[str], step: Any) -> Any:
     return (
         GraphBuilder().with_actions(**dict.fromkeys(names, step)).with_transitions(*pairwise(names)).build()
@@ -74,9 +92,8 @@ def _burr_line(names: list[str], step: Any) -> Any:
 
 
 def _burr_run(graph: Any, first: str, last: str, value: int = 0) -> int:
-    application = (
-        ApplicationBuilder().with_graph(graph).with_state(value=value).with_entrypoint(first).build()
-    )
+    builder = ApplicationBuilder().with_parallel_executor(lambda: ThreadPoolExecutor(WORKERS))
+    application = builder.with_graph(graph).with_state(value=value).with_entrypoint(first).build()
     return application.run(halt_after=[last])[2]["value"]
 
 
@@ -84,6 +101,10 @@ def burr_chain(length: int, step: Any = _burr_add_one) -> Runner:
     names = _names(length)
     graph = _burr_line(names, step)
     return lambda: _burr_run(graph, names[0], names[-1])
+
+
+def burr_script_chain(length: int) -> Runner:
+    return burr_chain(length, _burr_calling(_add))
 
 
 def _burr_pair() -> Any:
@@ -106,12 +127,14 @@ def burr_subgraph_loop(visits: int) -> Runner:
     return lambda: _burr_run(graph, "pair", "finish")
 
 
-def burr_fan_out(width: int) -> Runner:
+def burr_fan_out(width: int, blocks: bool = False) -> Runner:
+    body = _burr_calling(_wait_and_add) if blocks else _burr_add_one
+
     class Spread(MapStates):
         reads = writes = ["value"]  # noqa: RUF012
 
         def action(self, state: State, inputs: Any) -> Any:
-            return _burr_add_one
+            return body
 
         def states(self, state: State, context: Any, inputs: Any) -> Any:
             return (state for _ in range(width))
@@ -163,16 +186,19 @@ def langgraph_subgraph_loop(visits: int) -> Runner:
     return _invoking(graph.compile())
 
 
-def langgraph_fan_out(width: int) -> Runner:
-    graph = StateGraph(_Sum)
+def langgraph_script_chain(length: int) -> Runner:
+    return _invoking(langgraph_line(length, lambda state: {"value": _add(state["value"])}))
+
+
+def langgraph_fan_out(width: int, blocks: bool = False) -> Runner:
+    graph, body = StateGraph(_Sum), _wait_and_add if blocks else _add
     for name in _names(width):
-        graph.add_node(name, lambda state: {"total": state["value"] + 1}).add_edge(START, name).add_edge(
-            name, END
-        )
+        graph.add_node(name, lambda state: {"total": body(state["value"])})
+        graph.add_edge(START, name).add_edge(name, END)
     return _invoking(graph.compile(), "total")
 
 
-def dask_fan_out(width: int) -> Runner:
-    names, pool = _names(width), ThreadPoolExecutor(8)
-    graph = {"value": 0, **dict.fromkeys(names, (operator.add, "value", 1)), "total": (sum, names)}
+def dask_fan_out(width: int, blocks: bool = False) -> Runner:
+    names, pool, body = _names(width), ThreadPoolExecutor(WORKERS), _wait_and_add if blocks else _add
+    graph = {"value": 0, **dict.fromkeys(names, (body, "value")), "total": (sum, names)}
     return lambda: dask.threaded.get(graph, "total", pool=pool)

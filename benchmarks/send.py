@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import operator
 import tempfile
 from collections.abc import Callable, Iterator
@@ -13,8 +14,8 @@ from langgraph.types import Send
 
 import gap
 from benchmarks.engine_graphs import TOOLS
-from benchmarks.engine_peers import burr_fan_out
-from benchmarks.timing import Row, race, scaled
+from benchmarks.engine_peers import burr_fan_out, dask_fan_out
+from benchmarks.timing import Row, overheads, race, scaled
 
 COPIES = 1000
 
@@ -63,4 +64,16 @@ def rows() -> Iterator[Row]:
                 "LangGraph": _langgraph(),
             }
             seconds = race(contenders, COPIES)
-    yield Row("Send of 1,000, per copy", "µs", scaled(seconds, 1e6 / COPIES), "Burr", 10)
+        yield Row("Send of 1,000 trivial bodies, per copy", "µs", scaled(seconds, 1e6 / COPIES), "Burr", 10)
+
+        blocking = copy.deepcopy(_WORKFLOW)
+        blocking["nodes"]["add"]["tool"] = "bench.wait_and_add_one"
+        with gap.WorkflowExecutor(blocking, folder=folder, tools=TOOLS, trace=False) as executor:
+            contenders = {
+                "gap": lambda: executor.execute({"value": 0}).outputs["gather"]["value"],
+                "Burr": burr_fan_out(COPIES, blocks=True),
+                "Dask": dask_fan_out(COPIES, blocks=True),
+            }
+            values = scaled(overheads(contenders, COPIES), 1e6 / COPIES)
+        peer = min(("Burr", "Dask"), key=values.get)
+        yield Row("Send of 1,000 bodies that block, overhead per copy", "µs", values, peer, 2)

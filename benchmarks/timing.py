@@ -7,12 +7,16 @@ import statistics
 import time
 import tracemalloc
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import attrs
 
 MOST_GROWTH = 13
 """What a job ten times the size may cost: ten times, and the noise between two timings."""
+BLOCK_S = 0.001
+"""How long a body that blocks does so."""
+WORKERS = 8
 
 
 @attrs.frozen
@@ -62,6 +66,20 @@ def race(
             while time.perf_counter() < until:
                 samples[name].append(_timed(name, contender, expected))
     return {name: statistics.median(times) for name, times in samples.items()}
+
+
+def overheads(contenders: Mapping[str, Callable[[], Any]], bodies: int) -> dict[str, float]:
+    """The seconds that each takes beyond what bare threads need for as many bodies that block."""
+
+    def share(_: object) -> int:
+        for _ in range(bodies // WORKERS):
+            time.sleep(BLOCK_S)
+        return bodies // WORKERS
+
+    with ThreadPoolExecutor(WORKERS) as pool:
+        seconds = race({**contenders, "": lambda: sum(pool.map(share, range(WORKERS)))}, bodies, 2.0)
+    bare_s = seconds.pop("")
+    return {name: value - bare_s for name, value in seconds.items()}
 
 
 def _timed(name: str, contender: Callable[[], Any], expected: Any) -> float:
