@@ -99,7 +99,7 @@ class Setup:
         self.layers = Ordered[Callable[[Tool, Call], Call]]()
         """Each wraps the calls of a tool, or returns the call as it is. The first lies outermost."""
         self.visit_layers = Ordered[Callable[[Node, Call], Call]]()
-        """The same for the visits of a node. They are given its inputs, and it gets a copy of what they pass on."""
+        """The same for the visits of a node. One that calls a node twice must copy its arguments."""
         self.starters = Ordered[Callable[[Run], object]]()
         """Called as each run begins. One may raise `BadInput` to refuse it, and use `run.on_finish`."""
         self.sink_openers = Ordered[Callable[[Run], Sink]]()

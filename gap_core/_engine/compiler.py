@@ -1,5 +1,6 @@
 """From a valid workflow to plans: every choice that can be made before a run is made here, once."""
 
+import sys
 from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any
@@ -8,14 +9,15 @@ import attrs
 
 from gap_core import compiler
 from gap_core._engine.dispatch import Dispatcher, invoker
-from gap_core._engine.references import Reference, Template
+from gap_core._engine.references import Reference, readers_of
 from gap_core._engine.steps import Plan
-from gap_core._engine.visits import PlanNode, isolated
+from gap_core._engine.visits import PlanNode
 from gap_core.context import Call, Frame
 from gap_core.kinds import Action, NodeWrapper
 from gap_core.model import Graph, Node, Ref
 from gap_core.tools import Signature, Tool
 from gap_core.validation import Check
+from gap_core.values.walk import SCALARS
 
 
 class Compiler(compiler.Compiler):
@@ -23,7 +25,6 @@ class Compiler(compiler.Compiler):
         self.setup = check.setup
         self._check, self._dispatcher = check, dispatcher
         self._plans: dict[Graph, Plan] = {}
-        self._isolated: dict[Action, Action] = {}
 
     def plan(self, graph: Graph, failures: Collection[str] = ()) -> Plan:
         if graph not in self._plans:
@@ -50,22 +51,21 @@ class Compiler(compiler.Compiler):
         if edge := graph.conditional_edges.get(node.name):
             route = kind.route_fields.get(edge.router_field) or edge.router_field or "", edge.mapping
         return PlanNode(
-            node.name,
+            sys.intern(node.name),
             node,
-            Template(inputs, has_refs=bool(node.refs)),
+            inputs,
+            any(type(value) not in SCALARS and type(value) is not Ref for value in inputs.values()),
+            readers_of(inputs) if node.refs else (),
             partial(self._dispatcher.matcher.match, node.id, signature, self._check.is_strict(node)),
             action.run,
             action.contains_nodes,
             launch,
             instant=kind.instant or launch is not None,
             route=route,
-            chooses=route is not None or node.name in self.setup.flow(graph).handoffs,
+            hands_on=node.name in self.setup.flow(graph).handoffs,
         )
 
     def _layered(self, action: Action, node: Node, graph: Graph, wrappers: list[NodeWrapper]) -> Action:
-        if action not in self._isolated:  # Many nodes share one.
-            self._isolated[action] = attrs.evolve(action, run=isolated(action.run))
-        action = self._isolated[action]
         layers = [*((each.order, each) for each in wrappers), *self.setup.visit_layers.entries]
         for _, layer in sorted(layers, key=lambda entry: entry[0])[::-1]:
             if isinstance(layer, NodeWrapper):

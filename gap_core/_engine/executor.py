@@ -51,8 +51,11 @@ def prepare(graph: GraphSource, connector: Connector | None, options: Mapping[st
 
 def _caller() -> NodeContext | None:
     """The visit that this code is a part of. A forked process is a part of none."""
-    frame = current_frame.get()
-    return frame if isinstance(frame, NodeContext) and frame.run.dispatcher.process == os.getpid() else None
+    frame: Any = current_frame.get()
+    visits = (each for each in frame.lineage() if isinstance(each, NodeContext)) if frame else iter(())
+    if (visit := next(visits, None)) is None or visit.run.dispatcher.process != os.getpid():
+        return None
+    return visit if visit is frame else visit.moved(parent=frame, cancel_token=frame.cancel_token)
 
 
 def validate(

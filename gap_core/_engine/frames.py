@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import copy
 import logging
 import math
@@ -62,7 +63,7 @@ class Frame(context.Frame):
                     self.run.stop(fault)
 
         scope.kept = (*(each for each in scope.kept if not each.done.is_set()), branch)
-        self.run.start_thread(run_task, branch.done.set)
+        branch._inside().run(self.run.start_thread, run_task, branch.done.set)
         return branch
 
     def contact(
@@ -145,6 +146,12 @@ class Branch(Frame, context.Branch):
         origin = next(frame for frame in self.lineage() if isinstance(frame, NodeContext))
         return origin.moved(parent=self, cancel_token=self.cancel_token)
 
+    def _inside(self) -> contextvars.Context:
+        """The context for its threads, in which a run that is started is cancelled with it."""
+        inside = contextvars.copy_context()
+        inside.run(context.current_frame.set, self)
+        return inside
+
     def gather(self, tasks: Sequence[Callable[[Branch], _T]], timeout_s: float | None = None) -> list[_T]:
         deadline = math.inf if timeout_s is None or self.run.setup.offline else time.monotonic() + timeout_s
 
@@ -154,7 +161,7 @@ class Branch(Frame, context.Branch):
             return self.expired
 
         self.parallel = len(tasks) > 1
-        batch = Batch(self.run.worker_limit, tasks, self, self._task_failed)
+        batch = self._inside().run(Batch, self.run.worker_limit, tasks, self, self._task_failed)
         self.run.wait_for(batch.done, is_overdue)
         if self.cancel_token.is_set():
             self.halt_motions()
@@ -213,7 +220,7 @@ class NodeContext(Frame, context.NodeContext):
     parent: Frame
     _address = ""
 
-    def __init__(self, parent: Frame, node: Node, copy: int | None) -> None:
+    def __init__(self, parent: Frame, node: Node, name: str, copy: int | None) -> None:
         self.parent = parent
         self.run = parent.run
         self.cancel_token = parent.cancel_token
@@ -221,7 +228,7 @@ class NodeContext(Frame, context.NodeContext):
         self.state = {}
         self.node = node
         self.copy = copy
-        label, visits = node.name if copy is None else f"{node.name}#{copy}", parent.visits
+        label, visits = name if copy is None else f"{name}#{copy}", parent.visits
         self.visit = visits[label] = visits.get(label, -1) + 1
 
     @property

@@ -1,16 +1,19 @@
 """Reading a node's inputs at run time: its literals, and the values that it refers to."""
 
+from __future__ import annotations
+
 import inspect
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from gap_core.context import Frame, Live
 from gap_core.errors import PipelineError
 from gap_core.findings import suggest
 from gap_core.model import INPUTS, Ref
 from gap_core.values.secrets import is_secret_key
+from gap_core.values.walk import SCALARS
 
 _ABSENT = object()
 
@@ -19,45 +22,13 @@ class UnresolvedReference(PipelineError):
     """A `$ref` or a `router_field` leads to nothing."""
 
 
-class Template:
-    """A dict or list with references in it, at any depth."""
-
-    __slots__ = ("_value", "readers")
-
-    def __init__(self, value: Any, has_refs: bool = True) -> None:
-        items = value.items() if type(value) is dict else enumerate(value)
-        self._value = value
-        self.readers = tuple([(key, read) for key, item in items if has_refs and (read := _reader_of(item))])
-
-    def fill(self, frame: Frame) -> Any:
-        filled = self._value.copy()
-        for key, read in self.readers:
-            filled[key] = read(frame)
-        return filled
-
-    def fill_around(self, frame: Frame, given: Mapping[str, Any]) -> dict[str, Any]:
-        """A dict with the `given` entries in place of its own. Those are not read, since they may not resolve."""
-        filled = {**self._value, **given}
-        for key, read in self.readers:
-            if key not in given:
-                filled[key] = read(frame)
-        return filled
-
-
-def _reader_of(value: Any) -> Callable[[Frame], Any] | None:
-    """A function that resolves the references in `value`, if it has any."""
-    if type(value) is Ref:
-        return Reference(value).read
-    if type(value) is tuple and (items := Template(list(value))).readers:
-        return lambda frame: tuple(items.fill(frame))
-    return template.fill if type(value) in (dict, list) and (template := Template(value)).readers else None
-
-
 class Reference:
-    __slots__ = ("_head", "_is_secret", "_parts", "_ref")
+    """Reads a `$ref`, for the place `key` in the dict or list that holds it."""
 
-    def __init__(self, ref: Ref) -> None:
-        self._ref, self._head, self._parts = ref, ref.head, tuple(map(sys.intern, ref.parts))
+    __slots__ = ("_head", "_is_secret", "_parts", "_ref", "key")
+
+    def __init__(self, ref: Ref, key: Any = None) -> None:
+        self._ref, self._head, self._parts, self.key = ref, sys.intern(ref.head), _interned(*ref.parts), key
         self._is_secret = any(map(is_secret_key, ref.parts))
 
     def read(self, frame: Frame) -> Any:
@@ -68,10 +39,47 @@ class Reference:
                 f"The reference {str(self._ref)!r} has no value, as {self._head!r} has not run on this route."
             ) from None
         for part in self._parts:
-            value = descend(value, part, frame, self._ref)
+            value = (
+                value[part]
+                if type(value) is dict and part in value
+                else descend(value, part, frame, self._ref)
+            )
         if self._is_secret:
             frame.run.secrets.learn(value, secret=True)  # It goes on under another name.
-        return value.whole(frame) if isinstance(value, Live) else value
+        return value if type(value) in SCALARS or not isinstance(value, Live) else value.whole(frame)
+
+
+@lru_cache(maxsize=4096)
+def _interned(*parts: str) -> tuple[str, ...]:
+    return tuple(map(sys.intern, parts))
+
+
+class Template(NamedTuple):
+    """Reads a dict, list or tuple that has references in it."""
+
+    value: Any
+    key: Any
+    readers: Readers
+
+    def read(self, frame: Frame) -> Any:
+        filled = dict(self.value) if type(self.value) is dict else list(self.value)
+        for reader in self.readers:
+            filled[reader.key] = reader.read(frame)
+        return tuple(filled) if type(self.value) is tuple else filled
+
+
+Readers = tuple[Reference | Template, ...]
+
+
+def readers_of(value: Any) -> Readers:
+    """One for each part of a dict, list or tuple that has a reference in it."""
+    readers: list[Reference | Template] = []
+    for key, item in value.items() if type(value) is dict else enumerate(value):
+        if type(item) is Ref:
+            readers.append(Reference(item, key))
+        elif type(item) in (dict, list, tuple) and (inner := readers_of(item)):
+            readers.append(Template(item, key, inner))
+    return tuple(readers)
 
 
 def descend(value: Any, part: str, frame: Frame, wanted: Ref | str) -> Any:

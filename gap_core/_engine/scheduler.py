@@ -5,7 +5,7 @@ from typing import Any
 
 from gap_core._engine.frames import Branch, Frame, Scope
 from gap_core._engine.steps import CANCELLED, Plan, Step
-from gap_core._engine.visits import Choice, PlanNode, StoodIn
+from gap_core._engine.visits import Choice, PlanNode
 from gap_core.context import Live
 from gap_core.errors import PipelineError, StepLimitExceeded, TaskCancelled
 from gap_core.findings import listing
@@ -37,31 +37,32 @@ def _run_steps(frame: Frame, scope: Scope) -> Step:
     plan, outputs, token = scope.plan, scope.outputs, frame.cancel_token
     step, steps_left, progress = plan.first, plan.step_cap, None
     choices: Any
-    while nodes := step.nodes:
+    while step.nodes:
         if token.reason is not None or not steps_left:
             token.raise_if_set()
             raise _too_many_steps(scope)
         steps_left -= 1
-        if len(nodes) == 1:
-            node = nodes[0]
+        if node := step.only:
             outputs[node.name] = output = node.launch(frame) if node.launch else node.visit(frame)
-            choices = node.choose(frame, output) if node.chooses else None
-            if type(choices) is StoodIn:
+            if node.hands_on:
+                choices = node.choose_with_copies(frame, output)
                 _collect_copies(scope, node)
+            else:
+                choices = node.route and node.choose(frame, output)
         else:
             choices = _run_together(frame, scope, step)
 
         before = step
-        if progress or choices not in step.following:
-            progress = progress or plan.resume(step)
+        if progress or not (step := before.following.get(choices)):  # type: ignore[assignment]
+            progress = progress or plan.resume(before)
             plan.remember(before, choices, step := progress.advance(choices))
-        else:
-            step = step.following[choices]
         if step.failing and not before.failing:
             scope.halt_motions()
-        for name in step.forget:
-            if isinstance(output := outputs.pop(name, None), Live):
-                output.close()
+        if step.forget:
+            for name in step.forget:
+                output = outputs.pop(name, None)
+                if plan.launches and isinstance(output, Live):
+                    output.close()
     if not (step.terminals or step.end):
         raise _nothing_left(plan, step)
     return step
@@ -74,7 +75,7 @@ def _run_together(frame: Frame, scope: Scope, step: Step) -> tuple[Choice, ...]:
 
     def complete(node: PlanNode, place: Frame) -> None:
         output = node.launch(place) if node.launch else node.visit(place)
-        choice = node.choose(place, output) if node.chooses else None
+        choice = node.choose_with_copies(place, output) if node.hands_on else node.choose(place, output)
         completed[node] = output, choice
         if (
             choice
@@ -97,15 +98,15 @@ def _run_together(frame: Frame, scope: Scope, step: Step) -> tuple[Choice, ...]:
         if frame.cancel_token.is_set() or step.failing or not any(chosen):
             raise
     for node in filter(completed.__contains__, slow):
-        scope.outputs[node.name], choice = completed[node]
-        if type(choice) is StoodIn:
+        scope.outputs[node.name] = completed[node][0]
+        if node.hands_on:
             _collect_copies(scope, node)
     return tuple([completed[node][1] if node in completed else CANCELLED for node in step.nodes])
 
 
 def _collect_copies(scope: Scope, node: PlanNode) -> None:
     """Give each node that `node` stood in for the outputs of its copies, after any that other nodes made."""
-    for name, outputs in scope.state.pop(("stood in", node.name)).items():
+    for name, outputs in scope.state.pop(("stood in", node.name), {}).items():
         collected: list[Any] = scope.state.get(("copies of", name), [])
         earlier = collected if scope.outputs.get(name) is collected else []
         scope.outputs[name] = scope.state["copies of", name] = [*earlier, *outputs]

@@ -36,6 +36,8 @@ class Step:
     """In the last step, the nodes whose edge has reached END."""
     skipped: Edge | None = None
     """The latest edge that led to a completed node, to explain a scope that has nothing left to run."""
+    only: PlanNode | None = None
+    """Its node, if it has just one."""
     history: tuple[Any, Hashable] | None = None
     """The history of the step before, and the choices that were made in it."""
     following: dict[Hashable, Step] = attrs.field(factory=dict, repr=False)
@@ -216,7 +218,7 @@ class Progress:
                 self._deepest = max(self._deepest, self._depth.get(name, 0))
         self._changed.clear()
         if nodes:
-            return Step(tuple(nodes), forget, self._failing)
+            return Step(tuple(nodes), forget, self._failing, only=nodes[0] if len(nodes) == 1 else None)
         return Step((), forget, self._failing, self._success, tuple(self._terminals), self._skipped)
 
     def _begin_passes(self) -> list[str]:

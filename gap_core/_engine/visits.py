@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import attrs
 
 from gap_core._engine.frames import Frame, NodeContext, visit_address
-from gap_core._engine.references import Template, UnresolvedReference, descend
+from gap_core._engine.references import Readers, UnresolvedReference, descend
 from gap_core.context import Call, current_frame
 from gap_core.errors import NODE_FAULTS, NodeExecutionError, PipelineError, TaskCancelled
 from gap_core.events import InputsResolved, NodeFinished, NodeStarted, RouteTaken
@@ -19,6 +19,7 @@ from gap_core.values.copy import copy_value
 from gap_core.values.walk import SCALARS
 
 logger = logging.getLogger("gap")
+_enter, _leave = current_frame.set, current_frame.reset
 
 Edge = tuple[str, str]
 
@@ -34,28 +35,14 @@ Choice = str | StoodIn | None
 """Usually the target of a node's conditional edge, or None if it has none."""
 
 
-def isolated(run: Call) -> Call:
-    """The innermost layer. The node gets its own copy of its inputs, and a run that it starts is its child."""
-
-    def call(ctx: Any, arguments: dict[str, Any]) -> Any:
-        for value in arguments.values():
-            if type(value) not in SCALARS:
-                arguments = copy_value(arguments)
-                break
-        outer = current_frame.set(ctx)
-        try:
-            return run(ctx, arguments)
-        finally:
-            current_frame.reset(outer)
-
-    return call
-
-
 @attrs.define(eq=False, weakref_slot=False)
 class PlanNode:
     name: str
     node: Node
-    inputs: Template
+    literals: dict[str, Any]
+    has_mutable_literals: bool
+    readers: Readers
+    """For each input that has a reference in it, what reads it."""
     match: Callable[[dict[str, Any]], dict[str, Any]]
     """Fits a copy's inputs, which validation has not seen, to what the node takes."""
     call: Call
@@ -65,25 +52,37 @@ class PlanNode:
     instant: bool
     route: tuple[str, Mapping[str, str]] | None
     """The field that its conditional edge goes by, and the mapping."""
-    chooses: bool
+    hands_on: bool
+    """Whether it may run other nodes as copies, and stand in for them."""
 
     def visit(self, frame: Frame, overrides: Mapping[str, Any] | None = None, copy: int | None = None) -> Any:
-        ctx, arguments = NodeContext(frame, self.node, copy), None
-        run, output = ctx.run, None
+        ctx = NodeContext(frame, self.node, self.name, copy)
+        run, output, began = ctx.run, None, False
+        outer = _enter(ctx)
         try:
             if run.sinks:
                 run.emit(NodeStarted(ctx))
-            if overrides is None:
-                arguments = self.inputs.fill(ctx)
-            else:
-                arguments = self.match(self.inputs.fill_around(ctx, overrides))
+            arguments, needs_copy = self.literals.copy(), self.has_mutable_literals
+            for reader in self.readers:
+                if (
+                    overrides is None or reader.key not in overrides
+                ):  # One that is overridden need not resolve.
+                    arguments[reader.key] = value = reader.read(ctx)
+                    needs_copy = needs_copy or type(value) not in SCALARS
+            if overrides is not None:
+                arguments, needs_copy = self.match({**arguments, **overrides}), True
             if run.sinks:
                 run.emit(InputsResolved(ctx, arguments))
-            output = self.call(ctx, arguments)
+            if needs_copy:
+                arguments = copy_value(arguments)
+            began, call = True, self.call
+            output = call(ctx, arguments)
             if ctx.cancel_token.reason is not None:  # It may have cut its work short.
                 ctx.cancel_token.raise_if_set()
         except BaseException as fault:
-            raise self._failed(ctx, fault, output, began=arguments is not None)  # noqa: B904 - the cause is kept
+            raise self._failed(ctx, fault, output, began)  # noqa: B904 - the cause is kept
+        finally:
+            _leave(outer)
         if run.sinks:
             run.emit(NodeFinished(ctx, output, None))
         return output
@@ -111,20 +110,19 @@ class PlanNode:
         """That of its latest visit."""
         return visit_address(frame, self.name, frame.visits.get(self.name, 0))
 
-    def choose(self, frame: Frame, output: Any) -> Choice:
-        copies = frame.scope.state.get(("stood in", self.name))
-        if copies is None:
-            return self._target(frame, output)
+    def choose_with_copies(self, frame: Frame, output: Any) -> Choice:
+        if (copies := frame.scope.state.get(("stood in", self.name))) is None:
+            return self.choose(frame, output)
         taken: dict[Edge, None] = {}
         plan = frame.scope.plan
         for name, outputs in copies.items():
             # A copy that stood in for others holds a list of their outputs, and takes no conditional edge.
-            routed = (each for each in outputs if not (name in plan.flow.handoffs and isinstance(each, list)))
-            targets = (plan.nodes[name]._target(frame, each) for each in routed)
+            routed = (each for each in outputs if not (plan.nodes[name].hands_on and isinstance(each, list)))
+            targets = (plan.nodes[name].choose(frame, each) for each in routed)
             taken.update(((name, target), None) for target in targets if target)
         return StoodIn(tuple(copies), tuple(taken))
 
-    def _target(self, frame: Frame, output: Any) -> str | None:
+    def choose(self, frame: Frame, output: Any) -> str | None:
         if self.route is None:
             return None
         field, mapping = self.route

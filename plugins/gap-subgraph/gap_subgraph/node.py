@@ -67,9 +67,9 @@ def _compile(subgraph: Subgraph, compiler: Compiler) -> Action:
     readers = [(output, compiler.reader(ref.head, *ref.parts)) for output, ref in subgraph.outputs.items()]
     exit_of, announce = _exit_finder(subgraph, compiler), _announcer(subgraph, setup)
 
-    def visit(ctx: NodeContext, given: dict[str, Any]) -> dict[str, Any]:
+    def visit(ctx: NodeContext, inputs: dict[str, Any]) -> dict[str, Any]:
         began_at = announce and time.perf_counter()
-        board, inputs = ctx.run.state[Board], given.copy()
+        board = ctx.run.state[Board]
         for input_name, source in sources:
             if input_name not in inputs:
                 value = board.latest.get(input_name, _UNBOUND)
@@ -89,7 +89,8 @@ def _compile(subgraph: Subgraph, compiler: Compiler) -> Action:
                 bound[output] = read(scope)
             except PipelineError as fault:
                 logger.debug("%s leaves %r unbound: %s", name, output, ctx.run.secrets.scrub(str(fault)))
-        result = {**bound, EXIT_KEY: exit_value}
+        result = bound.copy()
+        result[EXIT_KEY] = exit_value
         if failure:
             if not failure.declared and leads_straight_to_success(ctx.node, result, setup):
                 raise failure
@@ -116,26 +117,24 @@ def _run_input(frame: Frame, subgraph: Subgraph, name: str) -> Any:
 def _exit_finder(subgraph: Subgraph, compiler: Compiler) -> Callable[[Scope, tuple[str, ...]], str]:
     field, successes = subgraph.exit.router_field, subgraph.exit.success_values
     allowed = {value: value for value in (*successes, subgraph.on_error) if value is not None}
-    readers = {name: compiler.reader(name, field) for name in subgraph.nodes} if field is not None else {}
-
-    def named_by(scope: Scope, terminal: str) -> Any:
-        try:
-            return readers[terminal](scope) if terminal in readers else terminal
-        except PipelineError:
-            return _UNBOUND
+    readers = {name: compiler.reader(name, field) for name in ("START", *subgraph.nodes) if field is not None}
 
     def exit_of(scope: Scope, terminals: tuple[str, ...]) -> str:
-        taken = None
+        taken = value = None
         for terminal in terminals:  # A side branch may reach END too, and name no exit.
-            exit_value = look_up(allowed, named_by(scope, terminal))
-            if exit_value is not None and taken not in (None, exit_value):
+            try:
+                value = readers[terminal](scope) if readers else terminal
+            except PipelineError:
+                value = _UNBOUND
+            exit_value = look_up(allowed, value)
+            if taken is None:
+                taken = exit_value
+            elif exit_value not in (None, taken):
                 raise PipelineError(
                     f"Subgraph {subgraph.name!r} reached both of the exits {taken!r} and {exit_value!r}. "
                     "Join its branches in a node that chooses one."
                 )
-            taken = taken if exit_value is None else exit_value
         if taken is None:
-            value = named_by(scope, terminals[-1])
             found = "nothing" if value is _UNBOUND else scope.run.secrets.scrub(repr(value))
             read = f"the {field!r} of " if field else ""
             raise PipelineError(
