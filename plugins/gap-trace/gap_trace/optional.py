@@ -5,6 +5,8 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable
 
+import attrs
+
 from gap_core.context import ExecutionResult, Run
 from gap_core.errors import BadInput
 from gap_core.events import Event, Sink
@@ -23,14 +25,23 @@ def unless_refused(open_sink: Callable[[Run], Sink]) -> Callable[[Run], Sink]:
             if not warned:
                 logger.warning("Runs go on untraced while this lasts: %s", refusal)
             warned = True
-            return _NoTrace()
+            return Untraced()
 
     return open_or_skip
 
 
-class _NoTrace:
+class TraceIncomplete(Exception):
+    """Something could not be written. The run's `trace_error` says what."""
+
+
+@attrs.frozen
+class Untraced:
+    why: str | None = None
+    """For the run's `trace_error`."""
+
     def handle(self, event: Event) -> None:
         pass
 
     def close(self, result: ExecutionResult) -> None:
-        pass
+        if self.why:
+            raise TraceIncomplete(self.why)

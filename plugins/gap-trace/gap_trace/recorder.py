@@ -8,14 +8,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import attrs
-
 from gap_core import events
 from gap_core.context import Frame, NodeContext
 from gap_core.errors import BadInput
 from gap_core.options import checked_number
 from gap_core.values.plain import to_plain
 from gap_trace.layout import NOT_RECORDED, VALUE_FILES, Names, safe_name, way_to
+from gap_trace.optional import TraceIncomplete, Untraced
 from gap_trace.place import Claim, folder_chooser, parent_trace
 from gap_trace.records import Snapshot, Visit
 from gap_trace.snapshot import Snapshotter
@@ -25,23 +24,6 @@ from gap_trace.writer import Writer
 if TYPE_CHECKING:
     from gap_core.context import ExecutionResult, Run
     from gap_core.extensions import Setup
-
-
-class TraceIncomplete(Exception):
-    """Something could not be written. The run's `trace_error` says what."""
-
-
-@attrs.frozen
-class _Untraced:
-    """For a child run whose trace cannot be written. To refuse it would fail its parent in mid-task."""
-
-    why: str
-
-    def handle(self, event: events.Event) -> None:
-        pass
-
-    def close(self, result: ExecutionResult) -> None:
-        raise TraceIncomplete(self.why)
 
 
 def prepare(setup: Setup) -> Callable[[Run], events.Sink]:
@@ -55,8 +37,8 @@ def prepare(setup: Setup) -> Callable[[Run], events.Sink]:
             writer = Writer(claim, sources, run, budget_bytes)
         except OSError as fault:
             reason = "a file has that name" if isinstance(fault, FileExistsError) else fault.strerror
-            if parent_trace(run):
-                return _Untraced(f"Cannot write the trace to {wanted}: {reason}.")
+            if parent_trace(run):  # To refuse a child would fail its parent in mid-task.
+                return Untraced(f"Cannot write the trace to {wanted}: {reason}.")
             raise BadInput(
                 f"Cannot write the trace to {wanted or 'outputs/'}: {reason}. "
                 "Choose another folder with --trace-dir (trace_dir), or run with --no-trace (trace=False)."
