@@ -25,6 +25,14 @@ _NEVER_RUN = {
 _FLAGS = {"inputs_recorded": "has_inputs", "output_recorded": "has_output"}
 
 
+def _entries(entries: Iterable[Any]) -> bytes:
+    # `join` would hold every piece at once, and orjson gives each several kilobytes.
+    text = bytearray()
+    for entry in entries:
+        text += encode(entry) + b",\n"
+    return bytes(text[:-2])
+
+
 class _Node:
     def __init__(self, registration: Registration) -> None:
         self.registration = registration
@@ -79,14 +87,12 @@ class Dag:
 
     def parts(self, header: bytes, edges: list[Any], journal: Iterable[bytes]) -> Iterator[bytes]:
         """The file's text, an entry to a line. `journal` gives whole lines, many at a time."""
-        yield header[:-1] + b',\n"edges":[\n' + b",\n".join(map(encode, edges)) + b'],\n"events":['
+        yield header[:-1] + b',\n"edges":[\n' + _entries(edges) + b'],\n"events":['
         for number, block in enumerate(journal):
             events = (self._complete(split_line(line)[0]) for line in without_filler(block).splitlines())
-            yield (b",\n" if number else b"\n") + b",\n".join(map(encode, events))
+            yield (b",\n" if number else b"\n") + _entries(events)
         self._settle_nodes_that_ran_as_copies()
-        yield (
-            b'],\n"nodes":[\n' + b",\n".join(encode(node.entry()) for node in self._nodes.values()) + b"]}\n"
-        )
+        yield (b'],\n"nodes":[\n' + _entries(node.entry() for node in self._nodes.values()) + b"]}\n")
 
     def _complete(self, line: Event) -> Event:
         """An event with all of its keys, and without its value."""
