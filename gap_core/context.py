@@ -334,6 +334,8 @@ class Run(Frame):
     sinks: tuple[Sink, ...]
     caller: NodeContext | None
     """The visit that started it, if it is the child of another run."""
+    threads: set[threading.Thread]
+    """Its threads that are at work. Once it has ended, they are the stuck ones."""
     halted_by: BaseException | None
     """What `stop` was given."""
 

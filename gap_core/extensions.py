@@ -152,6 +152,11 @@ class Setup:
         made: _T = self.shared[key]
         return made
 
+    def script(self, path: str, graph: Graph) -> Any:
+        """The module of a script that a node in `graph` names. It raises `NodeFault`."""
+        found = filter(None, (find(path, graph) for find in self.script_finders))
+        return next(found, None) or self.scripts.load(path)
+
     def wrappers_of(self, node: Node) -> list[NodeWrapper]:
         return [wrapper for wrapper in self._wrappers.get(node.type, ()) if wrapper.applies(node)]
 
@@ -177,14 +182,9 @@ class Setup:
         return {node.name: status(node) for node, status in statuses if status}
 
     @cached_property
-    def literal_secrets(self) -> tuple[str, ...]:
-        """The secrets that are written in the workflow itself."""
-        secrets = Secrets()
-        secrets.learn(self.workflow.meta)
-        for graph in self.workflow.graphs:
-            for node in graph.nodes.values():
-                secrets.learn([node.inputs, node.fields.get("recovery")])
-        return secrets.texts
+    def secrets(self) -> Secrets:
+        """Those of the environment and of the workflow itself."""
+        return Secrets(self.workflow.literals())
 
 
 def _resolve_options(plugins: Plugins, given: Mapping[str, Any], entry: str) -> dict[str, Any]:

@@ -116,6 +116,11 @@ class Workflow(Graph):
     def name(self) -> str:
         return str(self.meta.get("name") or (self.folder.name if self.folder else "workflow"))
 
+    def literals(self) -> list[Any]:
+        """The values that are written in it."""
+        nodes = (node for graph in self.graphs for node in graph.nodes.values())
+        return [self.meta, *([node.inputs, node.fields.get("recovery")] for node in nodes)]
+
     def named_tools(self) -> Iterator[tuple[str, JsonPath]]:
         """Each tool that it names, and where."""
         for index, name in enumerate(self.required_tools):

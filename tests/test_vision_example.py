@@ -49,7 +49,7 @@ def test_the_named_object_is_lifted_and_the_recording_replays():
 def test_the_cassette_replays_without_torch_mujoco_or_a_server():
     for name in ("torch", "mujoco", "transformers"):
         Path(f"{name}.py").write_text("import os; os._exit(99)")
-    flags = ["--sim", "tabletop", "--nodeset", "vision,python=nowhere", "--inputs", "query=blue ball"]
+    flags = ["--nodeset", "vision,python=nowhere", "--inputs", "query=blue ball"]
     environment = {**os.environ, "PYTHONPATH": str(Path.cwd())}
     done = cli("run", EXAMPLE, *flags, "--replay", CASSETTE, "--no-trace", "--json", env=environment)
     assert done.returncode == 0, done.stderr

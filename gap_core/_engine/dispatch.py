@@ -1,7 +1,5 @@
 """The chain that every tool call passes through: trace, argument matching, the plugins' layers, the function."""
 
-from __future__ import annotations
-
 import inspect
 import os
 import threading
@@ -17,7 +15,9 @@ from gap_core.errors import TaskCancelled, ToolError
 from gap_core.events import CallFinished, CallStarted
 from gap_core.extensions import Setup
 from gap_core.tools import GENERATOR_ADVICE, Tool
-from gap_core.values.secrets import GLANCE, is_secret_key
+
+_GLANCE = 500
+"""How many entries are searched for credentials, where nothing else has to read them all."""
 
 
 class Dispatcher(dict[str, Call]):
@@ -34,12 +34,15 @@ class Dispatcher(dict[str, Call]):
         tool = tools.find(name) or _absent(name, tools.advice(name))
         call, match = self._chain(tool), partial(self.matcher.match, name, accepted(tool), tool.is_strict)
 
-        def matched(ctx: Any, given: dict[str, Any]) -> Any:
-            response = call(ctx, match(given))
-            ctx.run.secrets.learn(response, most=GLANCE)  # The script may put a part of it in an error.
+        traced = self._traced(name, lambda ctx, given: call(ctx, match(given)), own=False)
+
+        def call_by_name(ctx: Any, arguments: dict[str, Any]) -> Any:
+            # The script may put a part of either in an error.
+            ctx.run.secrets.learn(arguments, given=True, most=_GLANCE)
+            ctx.run.secrets.learn(response := traced(ctx, arguments), most=_GLANCE)
             return response
 
-        return self.setdefault(name, self._traced(name, matched, own=False))
+        return self.setdefault(name, call_by_name)
 
     def for_node(self, tool: Tool) -> Call:
         """The call of a tool node, whose arguments are already matched."""
@@ -128,19 +131,15 @@ def _as_motion(call: Call, ctx: Any, arguments: dict[str, Any]) -> Any:
 def invoker(tool: Tool) -> Call:
     """The innermost call of a tool or script. It is the last point at which a stopped run is refused."""
     function, takes_context = tool.function, tool.takes_context
-    may_get_secrets = tool.signature.takes_any or any(map(is_secret_key, tool.signature.parameters))
 
     def invoke(ctx: Any, arguments: dict[str, Any]) -> Any:
         if ctx.cancel_token.reason is not None and Tool.OPTIONAL not in tool.tags:
             ctx.cancel_token.raise_if_set()
-        if may_get_secrets and any(map(is_secret_key, arguments)):
-            ctx.run.secrets.learn(arguments)
         try:
             result = function(ctx=ctx, **arguments) if takes_context else function(**arguments)
             # Only the result tells: a plain function may hand on a coroutine, or run the one that it wraps.
             return result if type(result) is dict else _settled(result, tool, ctx)
         except BaseException as fault:
-            ctx.run.secrets.learn(arguments)
             if _quits_debugger(fault):
                 stop = TaskCancelled("The debugger was quit.")
                 [*ctx.lineage()][-1].stop(stop)

@@ -17,7 +17,6 @@ from gap_core._engine.frames import NodeContext, Scope
 from gap_core._engine.run import Run
 from gap_core._engine.scheduler import run_scope
 from gap_core._engine.signals import Interrupts
-from gap_core._engine.workers import Pool
 from gap_core._graph.loader import GraphSource, read_workflow
 from gap_core._plugins.discovery import discover
 from gap_core._plugins.tables import Plugins
@@ -96,8 +95,7 @@ class WorkflowExecutor:
         )
         self.setup = setup = prepare(graph, connector, options, entry)
         self._close = weakref.finalize(self, _clean_up, setup.cleanup, os.getpid())
-        self._inputs, self._running, self._pool = dict(inputs or {}), set[Run](), Pool()
-        setup.cleanup.callback(self._pool.close)
+        self._inputs, self._running = dict(inputs or {}), set[Run]()
         try:
             setup.attach()
             self.check = Check(setup).run()
@@ -117,11 +115,6 @@ class WorkflowExecutor:
         # Taking over signals costs more than a small run does, so it is done where there is something to protect.
         self._guards_signals = bool(setup.connector or setup.sink_openers or entry != "executor")
 
-    @property
-    def has_stuck_threads(self) -> bool:
-        """Between runs: whether a node that ignored a stop is still going."""
-        return self._pool.busy > 0
-
     def execute(self, inputs: Mapping[str, Any] | None = None) -> ExecutionResult:
         """Run once, and raise if the run fails."""
         result = self.attempt(inputs)
@@ -139,7 +132,7 @@ class WorkflowExecutor:
         if self._dispatcher.process != os.getpid():
             refusal = "This executor was made before the process forked. Make a new one in this process."
             return ExecutionResult(error=BadInput(refusal))
-        run = Run(self._dispatcher, self._pool, {**self._inputs, **(inputs or {})}, _caller())
+        run = Run(self._dispatcher, {**self._inputs, **(inputs or {})}, _caller())
         interrupts = Interrupts(run.stop)
         self._running.add(run)
         outer = current_frame.set(run)
@@ -156,7 +149,7 @@ class WorkflowExecutor:
                 interrupts.raising = False
                 run.stop(fault)
                 if isinstance(fault, KeyboardInterrupt):
-                    interrupts.deferred = fault
+                    interrupts.received = fault
             result = run.finish()
         finally:
             interrupts.remove()
@@ -164,8 +157,8 @@ class WorkflowExecutor:
             self._running.discard(run)
         if isinstance(result.error, KeyboardInterrupt):
             raise result.error
-        if interrupts.deferred:
-            raise interrupts.deferred
+        if interrupts.received:
+            raise interrupts.received
         return result
 
     def _begin(self, run: Run) -> None:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from gap_core import context
 from gap_core._engine.workers import Batch
 from gap_core.context import CancelToken
-from gap_core.errors import NodeExecutionError, PipelineError, TaskCancelled
+from gap_core.errors import NodeExecutionError, PipelineError, TaskCancelled, describe
 from gap_core.events import BranchCancelled, BranchStarted
 from gap_core.findings import suggest
 from gap_core.model import INPUTS, Node
@@ -179,7 +179,7 @@ class Branch(Frame, context.Branch):
         if isinstance(fault, NodeExecutionError) or not isinstance(fault, Exception):
             self.escalate(fault)
         if not self.fail(fault):
-            logger.warning("Also: %s", self.run.secrets.describe(fault))
+            logger.warning("Also: %s", describe(fault))
 
     def fail(self, fault: BaseException) -> bool:
         """Cancel it because of `fault`, and say whether that is the first cause."""

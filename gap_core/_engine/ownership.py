@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 logger = logging.getLogger("gap")
 
 _POLL_S = 0.02
+_STUCK_S = 5.0
+"""How long a call may outlast its run before the next run gives up waiting for it."""
 _owners: WeakValueDictionary[tuple[int, int], Ownership] = WeakValueDictionary()
 _making = threading.Lock()
 
@@ -68,8 +70,7 @@ class Ownership:
 
     def take(self, ctx: NodeContext) -> None:
         """Wait until the connector is this run's, and free to move."""
-        run = self._owner(ctx.run)
-        give_up_at = time.monotonic() + run.setup.grace_s
+        run, give_up_at = self._owner(ctx.run), time.monotonic() + _STUCK_S
         with self._changed:
             self._waiting.append(run)
             try:
@@ -82,6 +83,7 @@ class Ownership:
                     elif self._holder is None and self._calls and time.monotonic() > give_up_at:
                         raise PipelineError("An earlier run's call to the connector is stuck. Open it again.")
                     else:
+                        give_up_at = time.monotonic() + _STUCK_S if self._holder else give_up_at
                         self._changed.wait(_POLL_S)
                 ctx.cancel_token.raise_if_set()
             finally:

@@ -12,7 +12,7 @@ from gap_core.context import Frame, Live
 from gap_core.errors import PipelineError
 from gap_core.findings import suggest
 from gap_core.model import INPUTS, Ref
-from gap_core.values.secrets import is_secret_key
+from gap_core.values.secrets import Secrets
 from gap_core.values.walk import SCALARS
 
 _ABSENT = object()
@@ -25,11 +25,11 @@ class UnresolvedReference(PipelineError):
 class Reference:
     """Reads a `$ref`, for the place `key` in the dict or list that holds it."""
 
-    __slots__ = ("_head", "_is_secret", "_parts", "_ref", "key")
+    __slots__ = ("_head", "_parts", "_ref", "_secret_key", "key")
 
     def __init__(self, ref: Ref, key: Any = None) -> None:
         self._ref, self._head, self._parts, self.key = ref, sys.intern(ref.head), _interned(*ref.parts), key
-        self._is_secret = any(map(is_secret_key, ref.parts))
+        self._secret_key = next(filter(Secrets.is_key, (key, *ref.parts)), None)
 
     def read(self, frame: Frame) -> Any:
         try:
@@ -44,8 +44,8 @@ class Reference:
                 if type(value) is dict and part in value
                 else descend(value, part, frame, self._ref)
             )
-        if self._is_secret:
-            frame.run.secrets.learn(value, secret=True)  # It goes on under another name.
+        if self._secret_key:  # It goes on under another name.
+            frame.run.secrets.learn({self._secret_key: value}, given=self._secret_key == self.key)
         return value if type(value) in SCALARS or not isinstance(value, Live) else value.whole(frame)
 
 

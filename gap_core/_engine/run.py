@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import contextvars
 import logging
 import threading
 import time
 import traceback
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from gap_core import context
 from gap_core._engine.frames import Frame, NodeContext
-from gap_core._engine.workers import Pool, WorkerLimit
+from gap_core._engine.workers import WorkerLimit
 from gap_core.context import CancelToken, ExecutionResult
-from gap_core.errors import NodeExecutionError
+from gap_core.errors import NodeExecutionError, describe
 from gap_core.events import Event, Sink
 from gap_core.values.secrets import Secrets
 
@@ -27,12 +29,35 @@ _ERRORS_WITH_VARIABLES = 10
 _POLL_S = 0.01
 
 
+def _without_secrets(record: logging.LogRecord) -> bool:
+    if run := context.current_run():
+        record.msg, record.args = run.secrets.scrub(record.getMessage(), message=True), ()
+    return True
+
+
+logger.addFilter(_without_secrets)
+
+
+def _start_thread(
+    threads: set[threading.Thread], job: Callable[[], object], then: Callable[[], object]
+) -> None:
+    def work() -> None:
+        threads.add(thread)
+        job()
+        threads.discard(thread)
+        then()
+
+    # A daemon, so that a stuck node cannot hold up the exit of the process.
+    thread = threading.Thread(
+        target=contextvars.copy_context().run, args=(work,), name="gap-worker", daemon=True
+    )
+    thread.start()
+
+
 class Run(Frame, context.Run):
     caller: NodeContext | None
 
-    def __init__(
-        self, dispatcher: Dispatcher, pool: Pool, inputs: dict[str, Any], caller: NodeContext | None
-    ) -> None:
+    def __init__(self, dispatcher: Dispatcher, inputs: dict[str, Any], caller: NodeContext | None) -> None:
         self.caller = caller
         self.parent = self.halted_by = None
         self.cancel_token = CancelToken(caller.cancel_token if caller else None)
@@ -43,7 +68,7 @@ class Run(Frame, context.Run):
         """What ends each motion that may be under way, with the visit that began it."""
         self.has_begun = False
         """Whether nothing can refuse it any more."""
-        self._pool = pool
+        self.threads = set()
         self._dropped_sinks: list[Sink] = []
         self._began_at, self._halted_at = time.perf_counter(), 0.0
         self._finishers: list[Callable[[], object]] = []
@@ -60,17 +85,22 @@ class Run(Frame, context.Run):
         return self.shared(Secrets, self._given_secrets)
 
     def _given_secrets(self) -> Secrets:
-        secrets = self.caller.run.secrets if self.caller else Secrets()
-        secrets.learn(self.setup.literal_secrets, secret=True)
-        secrets.learn(self.inputs)
-        return secrets
+        own = Secrets(self.inputs)
+        own.include(self.setup.secrets)
+        if self.caller is None:
+            return own
+        self.caller.run.secrets.include(own)
+        return self.caller.run.secrets
 
     @property
     def worker_limit(self) -> WorkerLimit:
-        return self.shared(WorkerLimit, lambda: WorkerLimit(self._pool, self.setup.max_node_workers))
+        return self.shared(
+            WorkerLimit,
+            lambda: WorkerLimit(partial(_start_thread, self.threads), self.setup.max_node_workers),
+        )
 
     def start_thread(self, job: Callable[[], object], then: Callable[[], object]) -> None:
-        self._pool.start(job, then)
+        _start_thread(self.threads, job, then)
 
     def emit(self, event: Event) -> None:
         for sink in self.sinks:
@@ -140,7 +170,7 @@ class Run(Frame, context.Run):
                     self._finishers.pop()()
                 except BaseException as fault:
                     if result.error:
-                        logger.warning("While the run ended: %s", self.secrets.describe(fault))
+                        logger.warning("While the run ended: %s", describe(fault))
                     result.success, result.error = False, result.error or fault
             sinks, self.sinks, self.halts = (*self.sinks, *self._dropped_sinks), (), {}
             for sink in {id(each): each for each in sinks}.values():

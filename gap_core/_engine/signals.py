@@ -1,12 +1,9 @@
 """Turning Ctrl-C, SIGTERM and SIGHUP into a stop of the run, even when a script swallows the exception."""
 
-from __future__ import annotations
-
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from types import FrameType
 from typing import Any
 
@@ -26,7 +23,7 @@ class Interrupts:
 
     raising = True
     """Switched off while the run finishes, so that an impatient Ctrl-C does not cost the trace."""
-    deferred: KeyboardInterrupt | None = None
+    received: KeyboardInterrupt | None = None
     _taken: Sequence[signal.Signals] = ()
 
     def __init__(self, stop: Callable[[KeyboardInterrupt], object]) -> None:
@@ -43,34 +40,14 @@ class Interrupts:
             signal.signal(number, _DEFAULTS[number])
 
     def _handle(self, number: int, frame: FrameType | None) -> None:
-        interrupt = interrupt_for(number)
+        self.received = interrupt = interrupt_for(number)
         if not self.raising:
-            self.deferred = interrupt
             return
         # The interrupted code may hold a lock that stopping needs, so the stop has a thread of its own.
         stopper = threading.Thread(target=self._stop, args=(interrupt,), name="gap-stop", daemon=True)
         stopper.start()
         stopper.join(0.1)
         raise interrupt
-
-
-@contextmanager
-def stopping_first(stop: Callable[[], object]) -> Iterator[None]:
-    """For a command with many runs: a signal calls `stop`, and then interrupts even if a script swallows it."""
-    received: list[KeyboardInterrupt] = []
-
-    def note_and_stop(interrupt: KeyboardInterrupt) -> None:
-        received.append(interrupt)
-        stop()
-
-    interrupts = Interrupts(note_and_stop)
-    interrupts.install()
-    try:
-        yield
-    finally:
-        interrupts.remove()
-    if received:
-        raise received[0]
 
 
 def interrupt_for(number: int) -> KeyboardInterrupt:

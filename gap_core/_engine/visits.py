@@ -1,7 +1,5 @@
 """A compiled node: the one path that each of its visits takes, and its choice of a conditional edge."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -11,7 +9,7 @@ import attrs
 from gap_core._engine.frames import Frame, NodeContext, visit_address
 from gap_core._engine.references import Readers, UnresolvedReference, descend
 from gap_core.context import Call, current_frame
-from gap_core.errors import NODE_FAULTS, NodeExecutionError, PipelineError, TaskCancelled
+from gap_core.errors import NODE_FAULTS, NodeExecutionError, PipelineError, TaskCancelled, describe
 from gap_core.events import InputsResolved, NodeFinished, NodeStarted, RouteTaken
 from gap_core.findings import listing
 from gap_core.model import Node, look_up
@@ -94,10 +92,11 @@ class PlanNode:
         if isinstance(fault, NODE_FAULTS) and not from_inside:
             if ctx.cancel_token.is_set() and not isinstance(fault, NodeExecutionError):
                 # An interrupted motion raises, and that must not take the place of what interrupted it.
-                logger.warning("%r raised as it was cancelled: %s", ctx.node_id, run.secrets.describe(fault))
+                logger.warning("%r raised as it was cancelled: %s", ctx.node_id, describe(fault))
                 raised = TaskCancelled(ctx.cancel_token.reason)
                 raised.__cause__, fault = fault, raised
             else:
+                run.secrets.learn(ctx.outputs, most=500)  # Its message may quote an earlier result.
                 raised = run.failure(ctx.node_id, fault)
         if isinstance(raised, NodeExecutionError) and not raised.address:
             raised.address = ctx.address

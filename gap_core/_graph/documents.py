@@ -1,7 +1,5 @@
 """The keys of `workflow.json`, for the loader to parse and `gap schema` to describe."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import attrs
@@ -39,7 +37,7 @@ class SubgraphDocument(GraphDocument):
 class WorkflowDocument(GraphDocument):
     version: Any = None
     meta: dict[str, Any] = attrs.field(factory=dict)
-    subgraphs: Any = attrs.field(factory=dict)
+    subgraphs: Any = attrs.field(factory=dict, metadata={"entry": SubgraphDocument})
     requires: Requires = attrs.field(factory=Requires)
 
 

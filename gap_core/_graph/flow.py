@@ -1,7 +1,5 @@
 """The shape of one scope's edges: what can be reached, in what order, and which edges loop back."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cached_property
 
@@ -110,19 +108,6 @@ class Flow:
             return closure([root], self.successors, lambda name: name != head)
 
         return first in onward(START) and (end == first or end in onward(first))
-
-    def by_earliest_step(self, names: Iterable[str]) -> list[str]:
-        return sorted(names, key=lambda name: self.steps[0].get(name, 0))
-
-    def first_to_run_before(self, names: Iterable[str], second: str) -> str | None:
-        """The first of `names`, which `by_earliest_step` has sorted, that can run before `second`."""
-        earliest, latest = self.steps
-        for name in names:
-            if self.can_run_before(name, second):
-                return name
-            if not self.back_edges and earliest.get(name, 0) >= latest.get(second, len(self._left)):
-                break
-        return None
 
     @cached_property
     def steps(self) -> tuple[dict[str, int], dict[str, int]]:

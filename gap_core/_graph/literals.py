@@ -1,7 +1,5 @@
 """Reading the values that a workflow holds, and the references inside them."""
 
-from __future__ import annotations
-
 import math
 import re
 from typing import Any

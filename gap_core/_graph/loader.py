@@ -1,7 +1,5 @@
 """From a folder, a file, a dict or a builder to a `Workflow`."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Strict reading of the JSON that people write, with each fault reported at its path."""
 
-from __future__ import annotations
-
 import json
 import typing
 import unicodedata

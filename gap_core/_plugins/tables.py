@@ -1,7 +1,5 @@
 """What the loaded plugins give, by type and by name."""
 
-from __future__ import annotations
-
 import importlib.metadata
 import os
 import re

@@ -1,7 +1,5 @@
 """Rules on the data that nodes are given: references, parameters and types."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator, Mapping
 from itertools import chain

@@ -1,7 +1,5 @@
 """The tool, script, router, noop and end nodes."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 import logging
@@ -66,8 +64,7 @@ def _script(node: Node, graph: Graph, setup: Setup) -> tuple[Callable[..., Any],
 
 def _load_script(node: Node, graph: Graph, setup: Setup) -> tuple[Callable[..., Any], Signature]:
     path = node.fields["script"]
-    module = next(filter(None, (find(path, graph) for find in setup.script_finders)), None)
-    run: Any = getattr(module or setup.scripts.load(path), "run", None)
+    run: Any = getattr(setup.script(path, graph), "run", None)
     first = next(iter(inspect.signature(run).parameters.values()), None) if callable(run) else None
     if first is None or first.name in node.inputs or first.kind is first.VAR_KEYWORD:
         fix = "Define it, with the context as its first parameter."

@@ -1,7 +1,5 @@
 """The hooks of the core itself."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 
 from gap_core import hookimpl

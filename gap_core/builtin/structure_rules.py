@@ -1,7 +1,5 @@
 """Rules on how nodes are wired together."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import chain
 

@@ -1,7 +1,5 @@
 """The `gap` command: a shell around the commands that plugins give."""
 
-from __future__ import annotations
-
 import errno
 import logging
 import os

@@ -16,7 +16,7 @@ from gap_core.connector import Connector
 from gap_core.errors import BadInput
 from gap_core.options import Option
 
-__all__ = ["RunRequest", "read_flags", "run_flags"]
+__all__ = ["RunRequest"]
 
 # As text these would pass in silence, and "False" is true.
 _NEARLY_JSON = re.compile(r"True|TRUE|False|FALSE|None|[-+]?\.\d+")
@@ -39,6 +39,60 @@ class RunRequest:
     """The kind (`sim` or `real`) and the target. An offline run has none."""
     connector_options: dict[str, Any]
 
+    @staticmethod
+    def flags(plugins: Plugins, *, tools_only: bool = False) -> list[click.Parameter]:
+        """Those of `gap run`; with `tools_only`, those that change which tools there are."""
+        if tools_only:
+            return _flags_of(option for option in plugins.options.records() if option.gives_tools)
+        return [
+            click.Option(
+                ["--sim"],
+                metavar="SCENE",
+                help="Run on a simulator.",
+                shell_complete=_completer(plugins, "sim"),
+            ),
+            click.Option(
+                ["--real"],
+                metavar="ROBOT",
+                help="Run on a real robot.",
+                shell_complete=_completer(plugins, "real"),
+            ),
+            *_flags_of(_connector_options(plugins).values()),
+            click.Option(
+                ["--inputs"], multiple=True, metavar="K=V", help="Set in.K to V, read as JSON if it is JSON."
+            ),
+            *_flags_of(plugins.options.records()),
+            *_flags_of(option for option in _OFF_SWITCHES if option.name not in plugins.options),
+        ]
+
+    @classmethod
+    def read(
+        cls, plugins: Plugins, values: Mapping[str, Any], defaults: Mapping[str, Any] = {}
+    ) -> RunRequest:
+        """Sort the values of `flags`. `defaults` may name a `sim` or a `real`, for when the user gives neither."""
+        source_of = click.get_current_context().get_parameter_source
+        given = {
+            name: value for name, value in values.items() if source_of(name) is not ParameterSource.DEFAULT
+        }
+        known = {option.name: option for option in (*_OFF_SWITCHES, *plugins.options.records())}
+        options = {name: value for name, value in given.items() if name in known}
+        for_connector = {name: value for name, value in given.items() if name in _connector_options(plugins)}
+        named = [(kind, given[kind]) for kind in ("sim", "real") if kind in given]
+        named = named or [(kind, defaults[kind]) for kind in ("sim", "real") if kind in defaults]
+        if len(named) > 1:
+            raise BadInput("Give --sim or --real, not both.")
+        if offline := [known[name].flag for name in options if known[name].offline]:
+            if ignored := [
+                f"--{name.replace('_', '-')}" for name in given if name in ("sim", "real", *for_connector)
+            ]:
+                raise BadInput(f"{offline[0]} opens no simulator or robot. Leave out {', '.join(ignored)}.")
+            named = []
+        elif for_connector and not named:
+            flag = _connector_options(plugins)[next(iter(for_connector))].flag
+            raise BadInput(f"{flag} is an option of a connector. Give --sim or --real with it.")
+        inputs = dict(map(_parse_input, given.get("inputs", ())))
+        return cls(inputs, options, named[0] if named else None, for_connector)
+
     def open_connector(self, plugins: Plugins) -> Connector | None:
         return self.connector and plugins.open_connector(*self.connector, **self.connector_options)
 
@@ -59,49 +113,6 @@ def _completer(plugins: Plugins, kind: str) -> Callable[..., list[Any]]:
         )
 
     return complete
-
-
-def run_flags(plugins: Plugins, *, tools_only: bool = False) -> list[click.Parameter]:
-    """Those of `gap run`; with `tools_only`, those that change which tools there are."""
-    if tools_only:
-        return _flags_of(option for option in plugins.options.records() if option.gives_tools)
-    return [
-        click.Option(
-            ["--sim"], metavar="SCENE", help="Run on a simulator.", shell_complete=_completer(plugins, "sim")
-        ),
-        click.Option(
-            ["--real"],
-            metavar="ROBOT",
-            help="Run on a real robot.",
-            shell_complete=_completer(plugins, "real"),
-        ),
-        *_flags_of(_connector_options(plugins).values()),
-        click.Option(
-            ["--inputs"], multiple=True, metavar="K=V", help="Set in.K to V, read as JSON if it is JSON."
-        ),
-        *_flags_of(plugins.options.records()),
-        *_flags_of(option for option in _OFF_SWITCHES if option.name not in plugins.options),
-    ]
-
-
-def read_flags(plugins: Plugins, values: Mapping[str, Any], defaults: Mapping[str, Any] = {}) -> RunRequest:
-    """Sort the values of `run_flags`. `defaults` may name a `sim` or a `real`, for when the user gives neither."""
-    source_of = click.get_current_context().get_parameter_source
-    given = {name: value for name, value in values.items() if source_of(name) is not ParameterSource.DEFAULT}
-    known = {option.name: option for option in (*_OFF_SWITCHES, *plugins.options.records())}
-    options = {name: value for name, value in given.items() if name in known}
-    for_connector = {name: value for name, value in given.items() if name in _connector_options(plugins)}
-    named = [(kind, given[kind]) for kind in ("sim", "real") if kind in given]
-    named = named or [(kind, defaults[kind]) for kind in ("sim", "real") if kind in defaults]
-    if len(named) > 1:
-        raise BadInput("Give --sim or --real, not both.")
-    if any(known[name].offline for name in options):
-        named = []
-    elif for_connector and not named:
-        flag = _connector_options(plugins)[next(iter(for_connector))].flag
-        raise BadInput(f"{flag} is an option of a connector. Give --sim or --real with it.")
-    inputs = dict(map(_parse_input, given.get("inputs", ())))
-    return RunRequest(inputs, options, named[0] if named else None, for_connector)
 
 
 def _parse_input(pair: str) -> tuple[str, Any]:

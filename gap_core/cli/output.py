@@ -1,7 +1,5 @@
 """Printing for commands. Whatever a user wrote stays text."""
 
-from __future__ import annotations
-
 import json
 import re
 import sys
@@ -12,16 +10,7 @@ from typing import Any
 
 import click
 
-__all__ = [
-    "FAILED",
-    "INTERRUPTED",
-    "complain",
-    "json_option",
-    "print_json",
-    "print_table",
-    "printable",
-    "remark",
-]
+__all__ = ["complain", "json_option", "print_json", "print_table", "printable"]
 
 FAILED = 1
 BAD_INPUT = 2
@@ -44,14 +33,10 @@ def labelled(label: str, message: str) -> str:
 
 
 def complain(message: str, label: str = "error") -> None:
-    remark(labelled(label, message))
-
-
-def remark(line: str) -> None:
     """Write to standard error. If that is full or gone, a run must still go on, and recover."""
     with suppress(OSError):
         # The file is named, so that the line goes above a live display that has taken stderr over.
-        click.echo(line, file=sys.stderr)
+        click.echo(labelled(label, message), file=sys.stderr)
 
 
 def print_json(value: Any) -> None:

@@ -1,7 +1,5 @@
 """`gap plugins`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import click

@@ -1,7 +1,5 @@
 """`gap run`."""
 
-from __future__ import annotations
-
 import os
 import sys
 import threading
@@ -16,7 +14,7 @@ import click
 
 from gap_core._engine import dispatch
 from gap_core.api import Plugins, WorkflowExecutor
-from gap_core.cli.flags import read_flags, run_flags
+from gap_core.cli.flags import RunRequest
 from gap_core.cli.output import BAD_INPUT, FAILED, INTERRUPTED, complain, labelled, print_json, printable
 from gap_core.cli.watchdog import Watchdog
 from gap_core.context import ExecutionResult, Run
@@ -40,7 +38,7 @@ def run_command(
     fixed_graph = graph
 
     def run(as_json: bool, validate_only: bool, graph: Any = fixed_graph, **values: Any) -> None:
-        request = read_flags(plugins, values, defaults)
+        request = RunRequest.read(plugins, values, defaults)
         if validate_only:
             from gap_core.cli.validate import report_validation
 
@@ -57,21 +55,19 @@ def run_command(
                 )
             except BadInput as fault:
                 sys.exit(_report(ExecutionResult(error=fault), Secrets(), as_json, stdout))
-            status, was_stopped = _run_once(executor, request.inputs, as_json, stdout)
+            status, ended = _run_once(executor, request.inputs, as_json, stdout)
         # A thread that a stopped script left behind would hold up a normal exit. So would any
         # ThreadPoolExecutor that a stuck node waits for (as asyncio.to_thread does), daemon or not.
         others = [
             each for each in threading.enumerate() if not each.daemon and each is not threading.main_thread()
         ]
-        if threading.current_thread() not in others and (
-            (was_stopped and others) or executor.has_stuck_threads
-        ):
+        if threading.current_thread() not in others and ((ended.halted_by and others) or ended.threads):
             Watchdog.exit_now(status)
         sys.exit(status)
 
     params: list[click.Parameter] = [
         *([click.Argument(["graph"], type=click.Path())] if graph is None else []),
-        *run_flags(plugins),
+        *RunRequest.flags(plugins),
         click.Option(["--validate-only"], is_flag=True, help="Check the workflow, and run nothing."),
         click.Option(["--json", "as_json"], is_flag=True, help="Print the result as one JSON object."),
     ]
@@ -80,8 +76,8 @@ def run_command(
 
 def _run_once(
     executor: WorkflowExecutor, inputs: Mapping[str, Any], as_json: bool, stdout: TextIO
-) -> tuple[int, bool]:
-    """Run under a watchdog and report. Returns the exit status, and whether the run was stopped."""
+) -> tuple[int, Run]:
+    """Run under a watchdog and report. Returns the exit status, and the run."""
     runs: list[Run] = []
 
     def report() -> int:
@@ -96,7 +92,7 @@ def _run_once(
         executor.attempt(inputs, watch)
     if not runs:
         raise KeyboardInterrupt
-    return report(), runs[0].halted_by is not None
+    return report(), runs[0]
 
 
 def _report(result: ExecutionResult, secrets: Secrets, as_json: bool, stdout: TextIO) -> int:
@@ -124,7 +120,7 @@ def _report(result: ExecutionResult, secrets: Secrets, as_json: bool, stdout: Te
 
 def _explain(error: BaseException, secrets: Secrets) -> str:
     if not isinstance(error, PipelineError | RunHalted):
-        return secrets.scrub("".join(traceback.format_exception(error)) or describe(error))
+        return secrets.scrub("".join(traceback.format_exception(error)) or describe(error), message=True)
     message = str(error)
     if isinstance(error, NodeExecutionError) and not isinstance(error.cause, PipelineError):
         # An error that nobody worded is a bug in the user's code, so say where it was raised.
@@ -133,7 +129,7 @@ def _explain(error: BaseException, secrets: Secrets) -> str:
         del frames[: next((i for i, at in enumerate(frames) if at.filename == dispatch.__file__), 0)]
         own = [at for at in frames if not {"gap_core", "site-packages"} & set(Path(at.filename).parts)]
         message += "".join(f"\n  at {_shortest(Path(at.filename))}:{at.lineno}: {at.line}" for at in own[-3:])
-    return secrets.scrub(message)
+    return secrets.scrub(message, message=True)
 
 
 def _shortest(path: Path) -> str:

@@ -1,7 +1,5 @@
 """`gap validate`."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Mapping
 from contextlib import redirect_stdout
@@ -12,20 +10,20 @@ import click
 
 from gap_core._graph.loader import GraphSource
 from gap_core.api import Plugins, validate
-from gap_core.cli.flags import read_flags, run_flags
+from gap_core.cli.flags import RunRequest
 from gap_core.cli.output import BAD_INPUT, json_option, labelled, print_json, printable
 from gap_core.errors import GraphValidationError, WorkflowValidationError
 from gap_core.findings import Finding
 
 
 def validate_command(plugins: Plugins) -> click.Command:
-    @click.command("validate", params=run_flags(plugins, tools_only=True))
+    @click.command("validate", params=RunRequest.flags(plugins, tools_only=True))
     @click.argument("graph", type=click.Path())
     @click.option("--structure-only", is_flag=True, help="Skip the checks that need tools and scripts.")
     @json_option
     def command(graph: str, structure_only: bool, as_json: bool, **values: Any) -> None:
         """Check a workflow, and list the inputs that a run must supply."""
-        options = read_flags(plugins, values).options
+        options = RunRequest.read(plugins, values).options
         sys.exit(report_validation(graph, options, as_json=as_json, structure_only=structure_only))
 
     return command

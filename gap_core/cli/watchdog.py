@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import NoReturn
 
-from gap_core._engine.signals import TERMINATING, interrupt_for
+from gap_core._engine.signals import TERMINATING, Interrupts, interrupt_for
 from gap_core.cli.output import FAILED
 
 __all__ = ["Watchdog"]
@@ -20,7 +20,7 @@ _NO_SIGNAL = 0
 
 
 class Watchdog:
-    """In its block, a signal calls `stop` even while the main thread is inside C code.
+    """In its block, a signal calls `stop` even while the main thread is inside C code, and then interrupts.
 
     If the block is not left within `grace_s` of that, `settle` is called. If it is still not left, the process
     ends with the status that `give_up` returns.
@@ -34,6 +34,7 @@ class Watchdog:
         settle: Callable[[], object] = bool,
     ) -> None:
         self._stop, self._give_up, self._grace_s, self._settle = stop, give_up, grace_s, settle
+        self._interrupts = Interrupts(stop)
         self._left, self._leaving, self._stack = threading.Event(), threading.Lock(), ExitStack()
 
     def __enter__(self) -> Watchdog:
@@ -43,6 +44,8 @@ class Watchdog:
         self._stack.callback(os.close, self._wake)
         if threading.current_thread() is threading.main_thread():
             self._stack.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(self._wake))
+        self._interrupts.install()  # It leaves the handlers of a run alone.
+        self._stack.callback(self._interrupts.remove)
         threading.Thread(target=self._guard, args=(wakes,), name="gap-watchdog", daemon=True).start()
         return self
 
@@ -50,6 +53,8 @@ class Watchdog:
         self._left.set()
         self._leaving.acquire()  # If the watchdog has given up, this waits for the process to end.
         self._stack.close()
+        if self._interrupts.received:  # A script may have swallowed it.
+            raise self._interrupts.received
 
     def count_down(self) -> None:
         """Start the grace time of a stop that no signal caused."""

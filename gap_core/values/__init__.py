@@ -1,1 +1,1 @@
-"""One walker over values, and what is built on it: copying, comparing, redacting, JSON and the codec."""
+"""One walker over values, and what is built on it: copying, comparing, redacting and JSON."""

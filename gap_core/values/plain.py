@@ -4,14 +4,13 @@ import enum
 import math
 from collections.abc import Set
 from functools import lru_cache
-from itertools import takewhile
 from typing import Any
 
 from gap_core.errors import NodeExecutionError, describe
-from gap_core.values.secrets import REDACTED, Secrets, hides
+from gap_core.values.secrets import Secrets
 from gap_core.values.walk import Walker
 
-__all__ = ["PlainWalker", "error_record", "listed_size", "to_plain"]
+__all__ = ["PlainWalker", "to_plain"]
 
 SMALL_ARRAY = 100
 """An array with fewer elements is written out as a list."""
@@ -42,9 +41,8 @@ class PlainWalker(Walker):
         return self._secrets.scrub(str(key))
 
     def entry(self, key: Any, item: Any) -> Any:
-        if type(key) is not int and hides(key, item):
-            self._secrets.learn(item, secret=True)
-            return REDACTED
+        if self._secrets.hides(key, item):
+            return Secrets.REDACTED
         return self.leaf(item) if type(item) in (str, int, float) else self.walk(item)
 
     def leaf(self, value: Any) -> Any:
@@ -63,7 +61,11 @@ class PlainWalker(Walker):
         if isinstance(value, bytes | bytearray | memoryview):
             return self.binary(bytes(value))
         if isinstance(value, BaseException):
-            return error_record(value, self._secrets)
+            message = self._secrets.scrub(str(value) or describe(value), message=True)
+            record = {"type": type(value).__name__, "message": message}
+            if isinstance(value, NodeExecutionError):
+                record |= {"node": value.node_id, "cause": type(value.cause).__name__}
+            return record
         return self.leaf("".join(str(value)))  # `str` may hand back a subclass.
 
     def binary(self, value: bytes) -> Any:
@@ -76,7 +78,7 @@ class PlainWalker(Walker):
         if not value.shape and kind in ("f", "c") and value.itemsize > 8:
             return str(value)  # Python has no type for a long double.
         # Text is always written out, since it could not be redacted in a file of its own.
-        if listed_size(value.shape) < SMALL_ARRAY or (kind in ("S", "U") and value.nbytes):
+        if self.listed_size(value.shape) < SMALL_ARRAY or (kind in ("S", "U") and value.nbytes):
             return self.walk(value.tolist())
         return f"<ndarray shape={tuple(value.shape)} dtype={_dtype_name(value.dtype)}>"
 
@@ -93,13 +95,10 @@ class PlainWalker(Walker):
         return items
 
     def sequence(self, value: Any, items: list[Any]) -> list[Any]:
+        if any(type(item) is str and Secrets.is_key(item) for item in items):
+            self._secrets.learn(value)  # It may be a header's name and value.
         # The order of a set differs from one process to the next.
         return sorted(items, key=repr) if isinstance(value, Set) else items
-
-
-def listed_size(shape: tuple[int, ...]) -> int:
-    """How many items `tolist` makes at its deepest level. An empty array can still have very many rows."""
-    return math.prod(takewhile(bool, shape))
 
 
 def _is_array(value: Any) -> bool:
@@ -109,10 +108,3 @@ def _is_array(value: Any) -> bool:
 @lru_cache(maxsize=256)
 def _dtype_name(dtype: Any) -> str:
     return str(dtype)  # numpy takes long over it.
-
-
-def error_record(error: BaseException, secrets: Secrets) -> dict[str, Any]:
-    record = {"type": type(error).__name__, "message": secrets.scrub(str(error) or describe(error))}
-    if isinstance(error, NodeExecutionError):
-        record |= {"node": error.node_id, "cause": type(error.cause).__name__}
-    return record

@@ -1,186 +1,211 @@
-"""Keeping keys and passwords out of traces, cassettes and logs."""
+"""Keeping credentials out of traces, cassettes and logs, and leaving all else as it is.
+
+A credential is known by its key or its format. A distinctive one is replaced wherever it occurs. One that is a plain
+word or a number could be data anywhere else, so it is replaced only under such a key and in messages, and only if it
+was *given*: by the environment, the inputs, the workflow or a call's arguments, and not by a result.
+"""
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import islice
 from typing import Any
 from urllib.parse import unquote, unquote_plus
 
 from gap_core.errors import describe
+from gap_core.values.credentials import NO_VALUE, RANDOM, SHORTEST, in_text, is_plain, rank
 from gap_core.values.walk import Walker, entries, form_of
 
-__all__ = ["REDACTED", "Secrets", "is_secret_key"]
+__all__ = ["Secrets"]
 
-REDACTED = "<redacted>"
-GLANCE = 500
-"""How many entries of a result are searched where nothing else has to read it whole."""
-
-# Replacing a shorter text everywhere would garble the trace, and hide nothing worth the name.
-_SHORTEST = 4
-_SECRET_KEY = re.compile(
-    r"(^|_)((api|secret|private|access|auth)_?key|token|pass(word|wd|phrase)|secret|authorization|credentials?)$"
-)
-_PLACEHOLDER = re.compile(r"\{[A-Za-z_][\w.]*\}('\W*)?")
-"""Where a script's source will put a secret."""
-_NUMBERS = frozenset({float, int, bool, type(None)})
-
-
-@lru_cache(maxsize=4096)
-def is_secret_key(key: object) -> bool:
-    """Whether a key such as `api_key`, `hfToken` or `X-Api-Key` holds a secret."""
-    if not isinstance(key, str) or len(key) > 100:
-        return False
-    words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|[-. ]", "_", key).lower()
-    return bool(_SECRET_KEY.search(words))
-
-
-def _secrets_in_addresses(text: str) -> list[str]:
-    """The passwords in URLs, and the values of secret keys in their queries: as written, and decoded."""
-    found = re.findall(r"://[^\s/:@]{0,200}:([^\s/]{1,500})@", text)
-    for key, value in re.findall(r"""[?&]([\w%.-]{1,100})=([^\s&#"'<>][^\s&#"<>]*)""", text):
-        if is_secret_key(unquote(key)):
-            found += [value, value.partition("'")[0]]  # An apostrophe may be its own, or close a quotation.
-    found = [each for each in found if not _PLACEHOLDER.fullmatch(each)]
-    return [*found, *map(unquote, found), *map(unquote_plus, found)]
-
-
-def _entries(value: Any, secret: bool, most: int) -> Iterable[tuple[Any, Any]]:
-    """The keys and items of a container that may lead to a secret."""
-    form = form_of(type(value))  # type: ignore[arg-type]
-    if isinstance(value, dict):
-        return () if "$ref" in value else value.items()
-    if form == "mapping":  # Reading one, such as an .npz file, may be slow or may fail.
-        return ((key, value[key]) for key in value if secret or is_secret_key(key))
-    if type(value) is list and not secret and _NUMBERS.issuperset(map(type, islice(value, most))):
-        return ()
-    return entries(value, form) if form in ("sequence", "record") else ()
-
-
-def _secrets_in(value: Any, secret: bool, most: int) -> list[str]:
-    """The text under each secret key among the first `most` entries of `value`, from the top down."""
-    pending, seen, found = [(value, secret)], set(), list[str]()
-    for value, secret in pending:  # It grows as it is read.
-        if isinstance(value, str):
-            found += [value] if secret else _secrets_in_addresses(value) if "://" in value else ()
-        elif isinstance(value, bytes | int):
-            if secret and not isinstance(value, bool):
-                found.append(value.decode(errors="replace") if isinstance(value, bytes) else str(value))
-        elif most > 0 and (id(value), secret) not in seen:
-            seen.add((id(value), secret))
-            # At once, as a thread may be adding to it.
-            entries = tuple(islice(_entries(value, secret, most), most))
-            most -= len(entries)
-            for key, item in entries:
-                hidden = secret or (type(key) is not int and is_secret_key(key))
-                if hidden or type(item) not in _NUMBERS:
-                    pending.append((item, hidden))
-    return found
+_in_short_text = lru_cache(maxsize=4096)(lambda text: tuple(in_text(text)))
 
 
 class Secrets:
-    """The secret texts that one run has seen so far."""
+    """The credentials that one run knows of: those of the environment and of `given`, and those that it meets."""
 
-    def __init__(self) -> None:
+    REDACTED = "<redacted>"
+
+    def __init__(self, *given: Any) -> None:
         self.count = 0
         """How many there are. If it has grown, what was scrubbed before may hold one of the new ones."""
-        self._learnt: list[str] = []
-        self._by_ending: dict[str, set[str]] = {}
+        self._by_ending: dict[bytes, set[bytes]] = {}
+        self._words: set[str] = set()
+        self._data: set[str] = set()
+        """What a result held under a credential's key, and is data also when it is passed on."""
+        self.given: dict[str, str] = {}
+        """Those that were known from the start, by their keys."""
         self._lock = threading.RLock()
+        self._starting = True
+        self.learn([dict(os.environ), *given], given=True)
+        self._starting = False
 
-    @property
-    def texts(self) -> tuple[str, ...]:
-        """All of them, in the order that they were learnt."""
-        return tuple(self._learnt)
+    @staticmethod
+    def is_key(key: object) -> bool:
+        """Whether what lies under this key may be a credential."""
+        return rank(key) is not None
 
-    def learn(self, value: Any, *, secret: bool = False, most: int = sys.maxsize) -> None:
-        """Remember the text under each secret key in `value`, and in its URLs; with `secret`, all of its text."""
-        for text in _secrets_in(value, secret, most):
-            # A message may quote the secret with escapes, or a header's value without its scheme.
-            bare = re.sub(r"(?i)^(bearer|basic|token) +", "", text)
-            for form in {text, text.strip(), repr(text)[1:-1], bare}:
-                if len(form) >= _SHORTEST and form not in ("True", "False", REDACTED):
-                    self._add(form)
-
-    def _add(self, text: str) -> None:
+    def include(self, other: Secrets) -> None:
+        with other._lock:
+            texts = [each for alike in other._by_ending.values() for each in alike]
+            words, names = other._words.copy(), other.given.copy()
         with self._lock:
-            alike = self._by_ending.setdefault(text[-_SHORTEST:], set())
-            if text not in alike:
-                alike.add(text)
-                self._learnt.append(text)
+            self.count += len(words - self._words)
+            self._words |= words
+            self.given = names | self.given
+            for text in texts:
+                self._add(text)
+
+    def learn(self, value: Any, *, given: bool = False, most: int = sys.maxsize) -> None:
+        """Remember the credentials among the first `most` entries of `value`, from the top down."""
+        pending: list[tuple[Any, Any]] = [(None, value)]
+        seen = set()
+        for key, value in pending:  # It grows as it is read.
+            if isinstance(value, str):
+                self._learn_text(value, given)
+            if rank(key) and isinstance(value, str | bytes | int) and not isinstance(value, bool):
+                self._consider(
+                    key, value.decode(errors="replace") if isinstance(value, bytes) else str(value), given
+                )
+            elif most > 0 and (id(value), key) not in seen:
+                seen.add((id(value), key))
+                parts = tuple(islice(_keyed_parts(key, value), most))
+                most -= len(parts)
+                pending += parts
+
+    def _learn_text(self, text: str, given: bool) -> list[tuple[int, int]]:
+        """Returns the spans of the plain words that are credentials there."""
+        spans = []
+        for key, counts_as_given, start, end in (_in_short_text if len(text) < 200 else in_text)(text):
+            value = text[start:end]
+            # An apostrophe may be its own, or close a quotation.
+            for form in {value, value.partition("'")[0], unquote(value), unquote_plus(value)}:
+                self._consider(key, form, given or counts_as_given)
+            if value in self._words:
+                spans.append((start, end))
+        return spans
+
+    def _consider(self, key: str, text: str, given: bool) -> None:
+        if NO_VALUE.fullmatch(text):
+            return
+        is_sure, is_distinctive = rank(key) == "sure", not is_plain(text)
+        if key.lower().endswith("cookie"):
+            texts = re.findall(r"(?:^|=)([^=;\s]*)(?=;|$)", text)
+            is_secret = bool(texts := list(filter(RANDOM.search, texts)))
+        else:
+            is_likely = RANDOM.search(text) or ((key.isupper() or key == "token") and is_distinctive)
+            is_secret = is_distinctive if is_sure else bool(given and is_likely and text not in self._data)
+            # A message may quote it with escapes, or a header's value without its scheme.
+            texts = [text, text.strip(), repr(text)[1:-1], re.sub(r"(?i)^(bearer|basic|token) +", "", text)]
+        with self._lock:
+            if is_secret:
+                for each in filter(lambda each: len(each) >= SHORTEST, texts):
+                    self._add(each.encode(errors="surrogatepass"))
+            elif not given:
+                self._data.add(text)
+            elif is_sure and text not in self._data and text not in self._words and key != "PWD":
+                self._words.add(text)
                 self.count += 1
+            if self._starting and (is_secret or text in self._words):
+                self.given.setdefault(key, text)
 
-    def scrub(self, text: str) -> str:
-        """`text` without the known secrets, and without those in its own URLs."""
-        if "://" in text:
-            self.learn(text)
-        if not self.count:
-            return text
-        with self._lock:
-            # A loop may get a new token in every pass, so look through whichever is smaller.
-            endings: Iterable[str] = self._by_ending
-            if self.count > len(text):
-                endings = self._by_ending.keys() & (text[at : at + _SHORTEST] for at in range(len(text)))
-            present = [each for ending in endings for each in self._by_ending[ending] if each in text]
-        for secret in sorted(present, key=_longest_first):
-            text = text.replace(secret, REDACTED)
+    def _add(self, text: bytes) -> None:
+        alike = self._by_ending.setdefault(text[-SHORTEST:], set())
+        self.count += text not in alike
+        alike.add(text)
+
+    def hides(self, key: object, value: Any) -> bool:
+        """Learn from an entry, and say whether it is replaced whole, as a plain word that is a credential."""
+        if type(key) is not str or not rank(key):
+            return False
+        self.learn({key: value})
+        items = value if isinstance(value, list | tuple) else [value]
+        return any(type(item) in (str, int) and str(item) in self._words for item in items)
+
+    def scrub(self, text: str, *, message: bool = False) -> str:
+        """`text` without its credentials. A `message` is no data, so it loses the plain words among them too."""
+        for start, end in reversed(self._learn_text(text, given=False)):
+            text = text[:start] + self.REDACTED + text[end:]
+        if self._by_ending and len(text) >= SHORTEST:
+            text = self.scrub_bytes(text.encode(errors="surrogatepass")).decode(errors="surrogatepass")
+        for word in sorted(self._words.copy(), key=len, reverse=True) if message else ():
+            text = re.sub(rf"(?<![\w<]){re.escape(word)}(?!\w)", self.REDACTED, text)
         return text
+
+    def scrub_bytes(self, data: bytes) -> bytes:
+        with self._lock:
+            endings: Iterable[bytes] = self._by_ending
+            if len(self._by_ending) > 100:  # A loop may get a new one in every pass.
+                endings = self._by_ending.keys() & (data[at : at + SHORTEST] for at in range(len(data)))
+            present = [
+                each for end in endings if end in data for each in self._by_ending[end] if each in data
+            ]
+        # One may lie inside another, and replacing it first would leave the rest of that one.
+        for secret in sorted(present, key=lambda each: (-len(each), each)):
+            data = data.replace(secret, self.REDACTED.encode())
+        return data
 
     def describe(self, error: BaseException) -> str:
         """An error's class and message, fit to be shown."""
-        return self.scrub(describe(error))
+        return self.scrub(describe(error), message=True)
 
-    def redact(self, value: Any) -> Any:
-        """A copy of `value`'s dicts, lists and tuples with every secret replaced. It learns from it first."""
+    def redact(self, value: Any, *, message: bool = False) -> Any:
+        """A copy of `value` without its credentials."""
         self.learn(value)
-        return _Redactor(self).walk(value)
+        return _Redactor(self, message).walk(value)
+
+
+def _keyed_parts(key: Any, value: Any) -> Iterator[tuple[Any, Any]]:
+    """The parts of a container that may lead to a credential, each with the key that says what it is."""
+    form = form_of(type(value))  # type: ignore[arg-type]
+    if form == "mapping" and not isinstance(value, dict):  # Reading one, such as an .npz file, may be slow.
+        yield from ((name, value[name]) for name in value if rank(name))
+    elif form in ("mapping", "record") or hasattr(value, "_fields"):
+        # Under a credential's key, what looks random is one whatever its own key.
+        for name, item in entries(value, form):
+            is_random = rank(key) == "sure" and isinstance(item, str) and RANDOM.search(item)
+            yield key if is_random else name, item
+    elif form in ("sequence", "set") and (rank(key) or not set(map(type, value)) <= {float, int}):
+        before = None
+        for item in tuple(value):
+            # As in a header's name and value, or a flag and its argument.
+            is_named = (
+                isinstance(before, str) and rank(before) and (len(value) == 2 or before.startswith("--"))
+            )
+            yield before if is_named else key, item
+            before = item
 
 
 class _Redactor(Walker):
-    unchanged = _NUMBERS
+    unchanged = Walker.unchanged - {str}
 
-    def __init__(self, secrets: Secrets) -> None:
+    def __init__(self, secrets: Secrets, message: bool) -> None:
         super().__init__()
-        self._secrets = secrets
+        self._secrets, self._message = secrets, message
 
     def key(self, key: Any) -> Any:
         return self.walk(key)
 
     def entry(self, key: Any, item: Any) -> Any:
-        return REDACTED if type(key) is not int and hides(key, item) else self.walk(item)
+        return Secrets.REDACTED if self._secrets.hides(key, item) else self.walk(item)
 
     def leaf(self, value: Any) -> Any:
         if type(value) is bytes:
-            for secret in sorted(self._secrets.texts, key=_longest_first):
-                value = value.replace(secret.encode(errors="replace"), REDACTED.encode())
-        return self._secrets.scrub(value) if isinstance(value, str) else value
+            return self._secrets.scrub_bytes(value)
+        return self._secrets.scrub(value, message=self._message) if type(value) is str else value
 
     def array(self, value: Any) -> Any:
         if getattr(getattr(value, "dtype", None), "kind", "") in ("S", "U") and value.nbytes:
             import numpy as np
 
-            if (hidden := self.walk(items := value.tolist())) != items:
-                return np.array(hidden)
+            if (changed := self.walk(items := value.tolist())) != items:
+                return np.array(changed)
         return value
 
     def object(self, value: Any) -> Any:
         return value
-
-    def mapping(self, value: Any, items: dict[Any, Any]) -> Any:
-        return items if isinstance(value, Mapping) else super().mapping(value, items)
-
-
-def _longest_first(text: str) -> tuple[int, str]:
-    """One secret may lie inside another, and replacing it first would leave the rest of that one."""
-    return -len(text), text
-
-
-def hides(key: object, value: Any) -> bool:
-    """Whether an entry is replaced whole. An unset secret, a reference to one or a flag (`has_token`) is not."""
-    return is_secret_key(key) and not (
-        value is None or isinstance(value, bool) or (isinstance(value, Mapping) and "$ref" in value)
-    )

@@ -1,16 +1,16 @@
 """What a value consists of. Copying, comparing, redacting and encoding all go by this."""
 
-from __future__ import annotations
-
 import copy
 import dataclasses
 import datetime
 import enum
+import math
 import numbers
 import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Set, ValuesView
 from functools import lru_cache
+from itertools import takewhile
 from typing import Any, Literal
 
 import attrs
@@ -126,6 +126,11 @@ class Walker:
 
     def _walk_fields(self, value: Any, form: Form) -> dict[Any, Any]:
         return {self.key(key): self.entry(key, item) for key, item in entries(value, form)}
+
+    @staticmethod
+    def listed_size(shape: tuple[int, ...]) -> int:
+        """How many items `tolist` makes at its deepest level. An empty array can still have very many rows."""
+        return math.prod(takewhile(bool, shape))
 
     def key(self, key: Any) -> Any:
         return key

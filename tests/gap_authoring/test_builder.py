@@ -186,7 +186,7 @@ def test_it_shares_nothing_with_its_caller():
         ),
         (
             lambda flow, inner: flow.add_node("a", type="noop", inputs={"x": {1}}),
-            r"nodes.a.inputs.x is a set",
+            r"nodes.a.inputs.x: JSON cannot hold a set",
         ),
     ],
 )

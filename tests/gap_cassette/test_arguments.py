@@ -176,7 +176,7 @@ def test_a_secret_is_nowhere_in_the_cassette_and_need_not_match(suffix, fails):
             "body": api_key.encode(),
             "lines": np.array([api_key.encode()]),
             api_key: 1,
-            "token": "fresh-token",
+            "access_token": "fresh-token",
         }
 
     def refuse():

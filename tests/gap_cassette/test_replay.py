@@ -385,7 +385,7 @@ def test_a_streaming_producers_calls_are_exempt_and_its_snapshots_replay():
 
 def test_a_kept_task_reaches_no_live_tool_on_replay():
     def work(ctx):
-        ctx.keep(lambda frame: frame.run.setup.dispatcher["ext.live"](frame, {}), "kept")
+        ctx.keep(lambda branch: branch.ctx.tool("ext.live"), "kept")
 
     record(work, live=lambda **arguments: 0)
     assert run(work, external(live=never), replay="run.mcap").success

@@ -18,6 +18,7 @@ from mcap.writer import Writer
 
 from gap_cassette.cassette import Cassette
 from gap_core.errors import BadInput, PlanningFailed, ReplayExhausted, ReplayMismatch
+from gap_core.tools import tool
 from tests.gap_cassette.helpers import SUFFIXES, echo, echoing, external, files, record, replay, run
 from tests.graphs import WAIT_S
 
@@ -124,12 +125,16 @@ def test_other_readers_can_seek_a_cassettes_messages_by_time_and_through_their_i
         assert indexed == times
 
 
-def test_a_result_that_cannot_be_stored_fails_the_run_only_at_its_end():
+@pytest.mark.parametrize("has_moved", [False, True])
+def test_a_result_that_cannot_be_stored_stops_the_run_unless_the_arm_has_moved(has_moved):
     def work(ctx):
+        if has_moved:
+            ctx.tool("t.move")
         return ctx.tool("ext.odd"), ctx.tool("ext.echo", value=1)
 
-    result = run(work, external(odd=lambda: {"items": {1}}, echo=echo), record="run.mcap")
-    assert result.outputs == {"work": ({"items": {1}}, 1)} and not files()
+    move = tool("t.move", tags=("sim_step",))(lambda: None)
+    result = run(work, [move, *external(odd=lambda: {"items": {1}}, echo=echo)], record="run.mcap")
+    assert result.outputs == ({"work": ({"items": {1}}, 1)} if has_moved else {}) and not files()
     assert "ext.odd" in str(result.error) and "['items']: its type is set" in str(result.error)
 
 

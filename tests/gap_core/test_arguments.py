@@ -238,11 +238,11 @@ def test_a_secret_from_a_result_is_hidden_though_it_goes_on_under_another_name()
         raise OSError(f"cannot fetch {url}")
 
     tools = {
-        "login": lambda: (200, {"session": {"token": "sk-12345678"}}),
+        "login": lambda: (200, {"session": {"access_token": "sk-12345678"}}),
         "fetch": fetch,
-        "both": lambda ctx: fetch("/?k=" + ctx.tool("t.login")[1]["session"]["token"]),
+        "both": lambda ctx: fetch("/?k=" + ctx.tool("t.login")[1]["session"]["access_token"]),
     }
-    by_reference = workflow({"a": call("t.login"), "b": call("t.fetch", url=ref("a.1.session.token"))})
+    by_reference = workflow({"a": call("t.login"), "b": call("t.fetch", url=ref("a.1.session.access_token"))})
     for graph in (by_reference, workflow({"b": call("t.both")})):
         assert str(run(graph, **tools).error).endswith("<redacted>")
 
@@ -310,10 +310,14 @@ def test_a_secret_in_an_address_is_hidden_in_its_decoded_form_too():
     assert secrets.scrub("p@ss@word, a/b cd, a/b+cd, host") == "<redacted>, <redacted>, <redacted>, host"
 
 
-@given(st.lists(st.text("abc", min_size=4, max_size=6), max_size=30), st.text("abc ", max_size=25))
+@given(
+    st.lists(st.text("a1", min_size=6, max_size=8).map("{}b2".format), max_size=150),
+    st.text("a1b2 ", max_size=25),
+)
 def test_scrubbing_leaves_no_secret_however_many_there_are(tokens, text):
     secrets = Secrets()
-    secrets.learn([{"token": token} for token in tokens])
+    secrets.learn([{"api_key": token} for token in tokens])
+    text = text.replace(" ", "".join(tokens[-1:]), 1)
     scrubbed = secrets.scrub(text)
     assert not any(token in part for token in tokens for part in scrubbed.split("<redacted>"))
     assert (scrubbed == text) == all(token not in text for token in tokens)
@@ -328,7 +332,7 @@ Login = namedtuple("Login", "user password")
         "rtsp://admin:hunter22@camera/1",
         {"url": "https://host/?api_key=hunter22"},
         Login("me", "hunter22"),
-        make_dataclass("Settings", ["token"])("hunter22"),
+        make_dataclass("Settings", ["access_token"])("hunter22"),
         {"APIToken": "hunter22"},
         {"AWSSecretKey": "hunter22"},
     ],

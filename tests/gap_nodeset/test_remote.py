@@ -86,10 +86,10 @@ def test_a_client_that_reads_nothing_holds_up_no_other(key_file):
 
 
 def test_a_secret_that_a_pack_asks_its_client_for_stays_out_of_the_output(key_file, capfd):
-    vault = tool("here.vault")(lambda: {"token": "hunter22"})
+    vault = tool("here.vault")(lambda: {"access_token": "hunter22"})
     with serving(key_file) as (_, address), Caller(f"{address},key_file={key_file}", tools=[vault]) as served:
         served("p.show", name="here.vault")
-    assert "{'token': '<redacted>'}" in capfd.readouterr().err
+    assert "{'access_token': '<redacted>'}" in capfd.readouterr().err
 
 
 def test_a_crash_of_the_pack_is_explained_and_the_next_run_is_served(address, key_file):

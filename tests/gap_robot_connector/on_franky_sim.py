@@ -430,7 +430,10 @@ def test_a_recording_replays_where_franky_cannot_be_imported(robot, tmp_path):
     assert live.returncode == 2
     assert "extra `franka`" in live.stderr
     replayed = subprocess.run(
-        [*command, "--replay", "run.mcap"], cwd=tmp_path, capture_output=True, text=True
+        [*command[: command.index("--real")], "--json", "--replay", "run.mcap"],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
     )
     assert replayed.returncode == 0, replayed.stderr
     outputs = json.loads(replayed.stdout)["outputs"]

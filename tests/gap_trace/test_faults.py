@@ -75,7 +75,7 @@ def test_a_move_aside_that_is_cut_short_is_completed_by_the_next_run(monkeypatch
     assert files_in(aside) == before
 
 
-@pytest.mark.parametrize("secret", ["1234", 'long "quoted" \N{SNOWMAN}\npassword'])
+@pytest.mark.parametrize("secret", ["12x456", 'long "quoted" \N{SNOWMAN}\npassword'])
 def test_a_secret_that_is_learnt_late_leaves_the_disk_while_the_run_goes_on(secret):
     spelling = json.dumps(secret)[1:-1].encode()
 
@@ -236,7 +236,7 @@ def test_a_late_secret_leaves_the_workflow_under_keys_that_events_have_too(key):
 
     def login():
         wait_until(lambda: Path("trace/workflow.json").exists())
-        return {"token": "hunter22"}
+        return {"access_token": "hunter22"}
 
     assert traced(workflow(nodes), a=lambda **given: None, b=login).success
     assert not [name for name in files_in("trace") if b"hunter22" in Path("trace", name).read_bytes()]

@@ -382,11 +382,17 @@ def test_no_secret_reaches_the_trace_however_late_it_is_learnt():
 
 @pytest.mark.parametrize("password", ["node", "status", "error", "name", "grasp", "1234", "mask", "acted"])
 def test_a_password_that_is_a_common_word_leaves_the_trace_readable(password):
-    graph = workflow({"grasp": call("t.grasp"), "login": call("t.login")})
-    traced(graph, grasp=lambda: [password, 1234, np.eye(2, dtype=bool)], login=lambda: {"password": password})
+    graph = workflow({"grasp": call("t.grasp"), "login": call("t.login", password=password)})
+    traced(
+        graph,
+        grasp=lambda: [password, 1234, np.eye(2, dtype=bool)],
+        login=lambda password: {"password": password},
+    )
     trace = open_trace("trace")
     output = trace.details(trace.visit("grasp@0")).output
-    assert (output.data[:2], output.assets[0].load().shape) == (["<redacted>", 1234], (2, 2))
+    assert (output.data[:2], output.assets[0].load().shape) == ([password, 1234], (2, 2))
+    login = trace.details(trace.visit("login@0"))
+    assert login.inputs.data == login.output.data == {"password": "<redacted>"}
 
 
 def test_a_small_traced_run_imports_no_array_or_image_library():
@@ -401,7 +407,7 @@ def test_a_small_traced_run_imports_no_array_or_image_library():
 
 
 def test_a_secret_in_a_large_array_of_text_is_in_no_file():
-    traced(one_node(), a=lambda: {"token": "hunter2", "lines": np.array([b"key hunter2"] * 200)})
+    traced(one_node(), a=lambda: {"access_token": "hunter2", "lines": np.array([b"key hunter2"] * 200)})
     assert not [name for name in files_in("trace") if b"hunter2" in Path("trace", name).read_bytes()]
 
 
@@ -427,7 +433,7 @@ def test_an_object_that_wraps_a_secret_is_not_opened():
 def test_records_with_a_text_field_get_no_asset_for_a_secret_to_stay_in():
     records = np.array([(1, b"hunter2")] * 200, "i4,S8")
     nodes = {"a": call("t.a"), "b": call("t.b")}
-    traced(workflow(nodes), a=lambda: records, b=lambda: {"token": "hunter2"})
+    traced(workflow(nodes), a=lambda: records, b=lambda: {"access_token": "hunter2"})
     assert not [name for name in files_in("trace") if b"hunter2" in Path("trace", name).read_bytes()]
 
 

@@ -1,7 +1,8 @@
 """The hooks of gap-rehearsal."""
 
+from collections.abc import Callable
+
 from gap_core import hookimpl
-from gap_core._calls.registry import Offer
 from gap_core.connector import ConnectorFactory
 from gap_core.context import NodeContext
 from gap_core.events import TraceSink
@@ -21,7 +22,7 @@ def wait(ctx: NodeContext, seconds: float) -> None:
 
 
 @hookimpl
-def gap_tools() -> list[Offer]:
+def gap_tools() -> list[Callable[..., None]]:
     return [wait]
 
 

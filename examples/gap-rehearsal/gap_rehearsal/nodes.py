@@ -1,12 +1,11 @@
 """The `retry` and `timeout` nodes."""
 
-import threading
 from collections.abc import Iterator
 from typing import Any
 
 from gap_core.compiler import Compiler
 from gap_core.context import NodeContext
-from gap_core.errors import NodeExecutionError, TaskCancelled
+from gap_core.errors import NodeExecutionError
 from gap_core.findings import Finding, error, suggest
 from gap_core.kinds import Action, Field, NodeKind
 from gap_core.model import Graph, Node
@@ -32,18 +31,8 @@ def _compile_timeout(node: Node, graph: Graph, compiler: Compiler) -> Action:
     target, seconds = node.fields["target"], node.fields["seconds"]
 
     def within_time(ctx: NodeContext, inputs: dict[str, Any]) -> Any:
-        with ctx.cancel_token.child() as token:
-            timer = threading.Timer(seconds, token.cancel)
-            timer.start()
-            try:
-                output = ctx.branch(token).run_copy(target, inputs)
-                token.raise_if_set()
-                return output
-            except TaskCancelled:
-                ctx.cancel_token.raise_if_set()
-                raise TimeoutError(f"{target!r} took more than {seconds:g} s.") from None
-            finally:
-                timer.cancel()
+        (output,) = ctx.branch().gather([lambda branch: branch.run_copy(target, inputs)], seconds)
+        return output
 
     return Action(within_time, contains_nodes=True)
 

@@ -14,8 +14,7 @@ from gap_core.api import validate as check_workflow
 from gap_core.connector import Connector
 from gap_core.context import ExecutionResult
 from gap_core.errors import BadInput, GraphValidationError, WorkflowValidationError
-from gap_core.findings import JsonPath, format_path
-from gap_core.model import END
+from gap_core.findings import error
 
 WORKFLOW_FILE = "workflow.json"
 _MAX_NESTING = 100
@@ -138,7 +137,7 @@ class Subgraph(_Graph):
         }
         for name in self._added_exits:
             if name not in led_on:
-                document.setdefault("edges", []).append([name, END])
+                document.setdefault("edges", []).append([name, "END"])
         return document
 
 
@@ -262,9 +261,11 @@ def _write_atomically(file: Path, content: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
-def _as_json(value: Any, path: JsonPath) -> Any:
+def _as_json(value: Any, path: tuple[str | int, ...]) -> Any:
     if len(path) > _MAX_NESTING:
-        raise BuilderError(f"{format_path(path[:4])} nests more than {_MAX_NESTING} levels. Flatten it.")
+        raise BuilderError(
+            str(error("too-deep", path[:4], f"This nests more than {_MAX_NESTING} levels.", "Flatten it."))
+        )
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, Mapping):
@@ -280,7 +281,5 @@ def _as_json(value: Any, path: JsonPath) -> Any:
         return value.as_posix()
     if hasattr(value, "tolist"):
         return _as_json(value.tolist(), path)
-    raise BuilderError(
-        f"{format_path(path)} is a {type(value).__name__}, which JSON cannot hold. "
-        'Give it to the run as an input, and write Ref("in.NAME") here.'
-    )
+    fix = 'Give it to the run as an input, and write Ref("in.NAME") here.'
+    raise BuilderError(str(error("bad-value", path, f"JSON cannot hold a {type(value).__name__}.", fix)))

@@ -9,9 +9,8 @@ from typing import Any
 import attrs
 
 from gap_authoring.tools import empty_executor
-from gap_core.api import Plugins, SubgraphDocument, WorkflowDocument
+from gap_core.api import Plugins, WorkflowDocument
 from gap_core.kinds import NodeKind
-from gap_core.model import END, START
 from gap_core.tools import Tool
 from gap_core.values.shapes import Shape
 
@@ -30,7 +29,7 @@ def workflow_schema(plugins: Plugins) -> Schema:
     """It accepts all that the loader does. Installed tools are offered as completions, not required."""
     with empty_executor() as executor:
         tools = executor.setup.tools.all()
-    top, subgraph = _of(WorkflowDocument), _of(SubgraphDocument)
+    top, subgraph = _of(WorkflowDocument), _of(attrs.fields(WorkflowDocument).subgraphs.metadata["entry"])
     top["required"].append("version")
     top["properties"] |= {
         "$schema": {"type": "string"},
@@ -66,7 +65,7 @@ def _nodes(kinds: list[str]) -> Schema:
     }
     return {
         "type": "object",
-        "propertyNames": {"not": {"enum": [START, END, "in"]}},
+        "propertyNames": {"not": {"enum": ["START", "END", "in"]}},
         "additionalProperties": node,
     }
 

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from gap_core.api import Plugins, WorkflowExecutor
-from gap_core.cli.flags import read_flags, run_flags
+from gap_core.cli.flags import RunRequest
 from gap_core.cli.output import complain, json_option, print_json, print_table, printable
 from gap_core.errors import BadInput
 from gap_core.extensions import Setup
@@ -28,7 +28,7 @@ def empty_executor(**options: Any) -> WorkflowExecutor:
 
 def tools_command(plugins: Plugins) -> click.Command:
     def setup_for(values: dict[str, Any]) -> Setup:
-        executor = empty_executor(**read_flags(plugins, values).options)
+        executor = empty_executor(**RunRequest.read(plugins, values).options)
         return click.get_current_context().with_resource(executor).setup
 
     def complete(ctx: click.Context, argument: click.Parameter, typed: str) -> list[str]:
@@ -39,7 +39,7 @@ def tools_command(plugins: Plugins) -> click.Command:
     def group() -> None:
         """See which tools a workflow can call."""
 
-    @group.command("list", params=run_flags(plugins, tools_only=True))
+    @group.command("list", params=RunRequest.flags(plugins, tools_only=True))
     @json_option
     def list_tools(as_json: bool, **values: Any) -> None:
         """List the tools of every installed pack and connector."""
@@ -53,7 +53,7 @@ def tools_command(plugins: Plugins) -> click.Command:
             if problem:
                 complain(problem, label="warning")
 
-    @group.command("show", params=run_flags(plugins, tools_only=True))
+    @group.command("show", params=RunRequest.flags(plugins, tools_only=True))
     @click.argument("name", shell_complete=complete)
     @json_option
     def show_tool(name: str, as_json: bool, **values: Any) -> None:

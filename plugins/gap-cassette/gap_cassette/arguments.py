@@ -10,13 +10,16 @@ import reprlib
 from collections.abc import Iterator, Set
 from typing import Any, NamedTuple
 
-from gap_core.values import compare
-from gap_core.values.plain import listed_size
-from gap_core.values.secrets import REDACTED, Secrets, is_secret_key
+from gap_core.values.compare import differences as differing_parts
+from gap_core.values.secrets import Secrets
 from gap_core.values.walk import Walker
 
 ABSOLUTE_TOLERANCE = 1e-5
 RELATIVE_TOLERANCE = 1e-6
+MAX_TOLERANCE = 1e-3
+"""One part in a million of an epoch time would be half an hour."""
+ROUNDING = 1e-12
+"""In proportion, what still passes between very large numbers."""
 MAX_WHOLE = 1024
 """An array of more elements, or a longer bytes value, is kept as a fingerprint."""
 
@@ -63,7 +66,7 @@ class _Summariser(Walker):
         if hasattr(type(value), "filled"):  # A masked array. What lies under its mask is arbitrary.
             return self.walk({"data": value.filled(0), "mask": as_array(value.mask)})
         array = as_array(value)
-        if listed_size(array.shape) > MAX_WHOLE and not array.dtype.hasobject:
+        if self.listed_size(array.shape) > MAX_WHOLE and not array.dtype.hasobject:
             if array.dtype.names:  # So that its floats have their tolerance, and its padding does not count.
                 return {name: self.walk(array[name]) for name in array.dtype.names}
             return fingerprint(array)
@@ -94,7 +97,7 @@ class Difference(NamedTuple):
 
 def differences(recorded: Any, given: Any, secrets: Secrets) -> Iterator[Difference]:
     """Where two summaries differ by more than the tolerance. A secret matches anything."""
-    for keys, old, new in compare.differences(recorded, secrets.redact(given), _matches, _MISSING):
+    for keys, old, new in differing_parts(recorded, secrets.redact(given), _matches, _MISSING):
         steps = (f".{key}" if str(key).isidentifier() else f"[{key!r}]" for key in keys)
         path = "".join(steps).removeprefix(".")
         if type(old) is tuple and type(new) is tuple and old[:2] == new[:2]:
@@ -107,8 +110,8 @@ def differences(recorded: Any, given: Any, secrets: Secrets) -> Iterator[Differe
 
 
 def _matches(keys: tuple[Any, ...], recorded: Any, given: Any) -> bool:
-    if keys and is_secret_key(keys[-1]) and not type(recorded) is type(given) is bool:
-        return True
+    if any(type(each) is str and each == Secrets.REDACTED for each in (recorded, given)):
+        return type(recorded) is not bool and type(given) is not bool
     return bool(recorded == given) if type(recorded) is tuple else _alike(recorded, given)
 
 
@@ -116,12 +119,13 @@ def _alike(recorded: Any, given: Any) -> bool:
     """Whether two scalars count as the same."""
     kinds = {type(recorded), type(given)}
     if float in kinds and kinds <= {int, float}:
-        close = math.isclose(recorded, given, rel_tol=RELATIVE_TOLERANCE, abs_tol=ABSOLUTE_TOLERANCE)
+        allowed = min(max(ABSOLUTE_TOLERANCE, RELATIVE_TOLERANCE * abs(recorded)), MAX_TOLERANCE)
+        close = math.isclose(recorded, given, rel_tol=ROUNDING, abs_tol=allowed if allowed >= 0 else 0)
         return close or (math.isnan(recorded) and math.isnan(given))
     if kinds == {str}:
-        return _fills(recorded.split(REDACTED), given)
+        return _fills(recorded.split(Secrets.REDACTED), given)
     if kinds == {bytes}:
-        return _fills(recorded.split(REDACTED.encode()), given)
+        return _fills(recorded.split(Secrets.REDACTED.encode()), given)
     return len(kinds) == 1 and kinds <= Walker.unchanged and recorded == given
 
 

@@ -14,7 +14,7 @@ from gap_cassette.cassette import Cassette, Queues
 from gap_cassette.interfaces import changes
 from gap_cassette.records import Call
 from gap_core.api import Plugins
-from gap_core.cli.output import FAILED, json_option, print_json, print_table, printable
+from gap_core.cli.output import json_option, print_json, print_table, printable
 from gap_core.errors import BadInput, describe
 from gap_core.values.plain import to_plain
 from gap_core.values.secrets import Secrets
@@ -90,7 +90,7 @@ def cassette_command(plugins: Plugins) -> click.Command:
             _say_left_out(len(found) - len(shown))
         else:
             click.echo("The cassettes hold the same run.")
-        sys.exit(FAILED if found else 0)
+        sys.exit(1 if found else 0)
 
     return group
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gap_cassette.arguments import ABSOLUTE_TOLERANCE, RELATIVE_TOLERANCE, Difference
+from gap_cassette.arguments import ABSOLUTE_TOLERANCE, MAX_TOLERANCE, RELATIVE_TOLERANCE, ROUNDING, Difference
 
 _BLOCK = 1024
 _BLOCKS_AT_ONCE = 64
@@ -52,7 +52,9 @@ def fingerprint(array: NDArray[Any]) -> tuple[str, bytes, bytes]:
 def first_change(recorded: bytes, given: bytes) -> Difference | None:
     """The first block in which two sketches differ by more than errors within the tolerance add up to."""
     old, new = (np.frombuffer(sketch, "<f8").reshape(-1, 2) for sketch in (recorded, given))
-    allowed = 2 * (ABSOLUTE_TOLERANCE * np.sqrt(_BLOCK) + RELATIVE_TOLERANCE * old[:, 1:])
+    norms, spread = old[:, 1:], np.sqrt(_BLOCK)
+    relative = np.minimum(RELATIVE_TOLERANCE * norms, MAX_TOLERANCE * spread) + ROUNDING * norms
+    allowed = 2 * (ABSOLUTE_TOLERANCE * spread + relative)
     changed = np.flatnonzero(~(np.abs(new - old) <= allowed).all(axis=1))
     if not len(changed):
         return None

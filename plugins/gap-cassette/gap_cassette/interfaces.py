@@ -13,7 +13,7 @@ from gap_codec import Manifest
 from gap_core.errors import ToolError
 from gap_core.extensions import Setup
 from gap_core.tools import Tool, ToolPack
-from gap_core.values.secrets import REDACTED, Secrets, is_secret_key
+from gap_core.values.secrets import Secrets
 
 _BUILTIN_HINT = re.compile(r"(str|int|float|bool|None|list\[|\]| \| )+")
 """A hint that a manifest spells as its source does."""
@@ -30,8 +30,8 @@ def manifest_of(tool: Tool, secrets: Secrets) -> Manifest:
 
 def _safe_default(name: str, default: str, secrets: Secrets) -> str:
     # A default is text that may be cut short, so a secret inside a dict cannot be picked out of it.
-    hidden = is_secret_key(name) or any(map(is_secret_key, default.split("'")))
-    return REDACTED if hidden else secrets.scrub(default)
+    hidden = (Secrets.is_key(name) and "'" in default) or any(map(Secrets.is_key, default.split("'")))
+    return Secrets.REDACTED if hidden else secrets.scrub(default)
 
 
 def stand_in(name: str, manifest: Manifest) -> Tool:

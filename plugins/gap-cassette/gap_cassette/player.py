@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 from gap_cassette.arguments import differences, summarise
 from gap_cassette.cassette import Cassette, Queues
+from gap_cassette.credentials import restored
 from gap_cassette.forks import Conductor
 from gap_cassette.interfaces import changed_tools, stand_in
 from gap_cassette.order import Mark, Order
@@ -112,7 +113,6 @@ class Replay:
             ctx.cancel_token.raise_if_set()
             if ctx.detached:
                 raise TaskCancelled("A replay does not run background tasks.")
-        self._run.secrets.learn(arguments)
         try:
             call = self._take(ctx, tool) if known else None
             if call is None and optional:
@@ -129,7 +129,7 @@ class Replay:
             self._halt(fault)
         if call.error:
             raise call.error.rebuild()
-        return call.result
+        return restored(call.result, self._run.secrets)
 
     def _take(self, ctx: Frame, tool: Tool) -> Call | None:
         with self._lock:

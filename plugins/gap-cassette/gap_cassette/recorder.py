@@ -6,6 +6,7 @@ import logging
 import threading
 from contextlib import ExitStack, closing, suppress
 from contextvars import ContextVar
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ import attrs
 import gap_codec as codec
 from gap_cassette.arguments import summarise
 from gap_cassette.cassette import transport_for
+from gap_cassette.credentials import stored
 from gap_cassette.draft import Draft
 from gap_cassette.forks import Witness
 from gap_cassette.interfaces import manifest_of, source_fields
@@ -23,7 +25,6 @@ from gap_codec import Raised
 from gap_core.context import Call, Frame, NodeContext, Run
 from gap_core.errors import BadInput, PipelineError, TaskCancelled, describe
 from gap_core.extensions import Setup
-from gap_core.replay import CassetteWriter
 from gap_core.tools import Tool
 
 logger = logging.getLogger("gap")
@@ -35,6 +36,11 @@ _inside: ContextVar[Run | None] = ContextVar("gap_inside_external_tool", default
 def _says_something(field: object, value: Any) -> bool:
     """An empty field is at its default. Leaving those out halves the time to open a cassette."""
     return value not in ((), [], {})
+
+
+def _moving(call: Call, ctx: NodeContext, arguments: dict[str, Any]) -> Any:
+    ctx.run.state[Recording].has_moved = True
+    return call(ctx, arguments)
 
 
 class Recorder:
@@ -68,6 +74,8 @@ class Recorder:
             ) from fault
 
     def _layer(self, tool: Tool, call: Call) -> Call:
+        if "sim_step" in tool.tags:
+            call = partial(_moving, call)
         if not tool.external:
             return call
         self.tools[tool.name] = tool
@@ -94,10 +102,11 @@ class Recorder:
 
 
 class Recording:
-    """One run's cassette. Trouble with it never disturbs the run, which fails only once it is over."""
+    """One run's cassette. A value that it cannot hold stops a run that has not moved. Other trouble fails it later."""
 
     def __init__(self, recorder: Recorder, run: Run) -> None:
         self.witness = Witness()
+        self.has_moved = False
         self._recorder = recorder
         self._run = run
         self._lock = threading.RLock()
@@ -111,7 +120,7 @@ class Recording:
         self._draft, self._writer = self._new_draft()
         run.on_finish(self._finish)
 
-    def _new_draft(self) -> tuple[Draft, CassetteWriter]:
+    def _new_draft(self) -> tuple[Draft, Any]:
         draft = self._files.enter_context(closing(Draft(self._recorder.path.parent)))
         return draft, self._files.enter_context(closing(self._recorder.transport.writer(draft.path)))
 
@@ -121,6 +130,8 @@ class Recording:
             if self._open:
                 self._trouble = self._secrets.scrub(f"{where}: {reason.rstrip('.')}")
                 self._close()
+        if not (self.has_moved or isinstance(fault, OSError)):
+            self._run.stop(PipelineError(f"{self._recorder.path} cannot be written. {self._trouble}."))
 
     def snapshot(self, tool: Tool, arguments: dict[str, Any]) -> Any:
         """The arguments as they are now, before the tool can change them."""
@@ -147,7 +158,7 @@ class Recording:
                 record["cancelled"] = True
             elif error is None:
                 codec.encode(result)  # Scrubbing would turn a Counter or a defaultdict into a dict, unseen.
-                record["result"] = self._secrets.redact(result)
+                record["result"] = stored(result, self._secrets)
             else:
                 record["error"] = self._scrubbed(Raised.of(error).to_data())
             with self._lock:
@@ -165,7 +176,10 @@ class Recording:
         """A call or an error with no secret in its values, and its own keys and names as they are."""
         scrubbed = dict(record)
         for key in record.keys() - {"tool", "at", "after", "classes"}:
-            scrubbed[key] = (self._scrubbed if key == "error" else self._secrets.redact)(record[key])
+            if key == "error":
+                scrubbed[key] = self._scrubbed(record[key])
+            else:
+                scrubbed[key] = self._secrets.redact(record[key], message="classes" in record)
         return scrubbed
 
     def _finish(self) -> None:
@@ -181,11 +195,11 @@ class Recording:
                 self._give_up("While saving it", fault)
             finally:
                 self._close()
-        if wanted and self._trouble:
+        if wanted and self._trouble and self._trouble not in str(error):
             raise PipelineError(
                 f"The run was not disturbed, but {target} could not be written. {self._trouble}."
             )
-        if wanted and error:
+        if wanted and error and not self._trouble:
             logger.warning("The failed run is recorded in %s.", target)
 
     def _save(self, target: Path, error: BaseException | None) -> None:
@@ -204,8 +218,8 @@ class Recording:
     def _header(self, error: BaseException | None) -> dict[str, Any]:
         tools = sorted(self._recorder.tools.copy().items())
         manifests = {name: manifest_of(tool, self._secrets) for name, tool in tools}
-        stored = {name: attrs.asdict(each, filter=_says_something) for name, each in manifests.items()}
-        header = {"version": VERSION, "manifests": stored, **source_fields(self._run.setup, manifests)}
+        described = {name: attrs.asdict(each, filter=_says_something) for name, each in manifests.items()}
+        header = {"version": VERSION, "manifests": described, **source_fields(self._run.setup, manifests)}
         ending = Ending(cuts=self.witness.cuts(), workers=self._run.setup.max_node_workers)
         if error:
             failure = Raised(**self._scrubbed(Raised.of(error).to_data()))

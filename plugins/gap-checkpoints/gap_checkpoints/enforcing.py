@@ -90,7 +90,9 @@ def _check_exit(checkpoints: list[Checkpoint], ctx: NodeContext, event: Subgraph
     verifier: _Verifier = run.state[_Verifier]
     applying = [each for each in checkpoints if each.applies_to(event.exit_value)]
     for checkpoint, result in zip(applying, _evaluate(applying, ctx, event.bound_outputs), strict=True):
-        result = attrs.evolve(result, eval_error=result.eval_error and run.secrets.scrub(result.eval_error))
+        result = attrs.evolve(
+            result, eval_error=result.eval_error and run.secrets.scrub(result.eval_error, message=True)
+        )
         run.result.checkpoint_results.append(result)
         noted = {**attrs.asdict(result, recurse=False), "rationale": checkpoint.rationale}
         run.emit(Note(ctx, "checkpoint", noted))
@@ -132,4 +134,4 @@ def _explain(checkpoint: Checkpoint, result: CheckpointResult, run: Run) -> str:
         result.eval_error or checkpoint.rationale,
         result.diagnostics and f"{to_plain(result.diagnostics, run.secrets)!s:.500}",
     ]
-    return run.secrets.scrub(" ".join(str(part) for part in parts if part))
+    return run.secrets.scrub(" ".join(str(part) for part in parts if part), message=True)

@@ -16,8 +16,8 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
-from gap_core.api import Plugins, stopping_first
-from gap_core.cli.flags import read_flags, run_flags
+from gap_core.api import Plugins
+from gap_core.cli.flags import RunRequest
 from gap_core.cli.output import complain, printable
 from gap_core.cli.watchdog import Watchdog
 from gap_core.errors import BadInput
@@ -53,7 +53,7 @@ def jobs_command(plugins: Plugins) -> click.Command:
         click.Option(
             ["--json", "as_json"], is_flag=True, help="Print a line for each state change and result."
         ),
-        *(flag for flag in run_flags(plugins) if flag.name not in _FOR_ONE_RUN),
+        *(flag for flag in RunRequest.flags(plugins) if flag.name not in _FOR_ONE_RUN),
     ]
     run_command = click.Command(
         "run", callback=run, params=params, help="Run the jobs of a file on a source."
@@ -77,7 +77,7 @@ def _run(
 
     if address == "push:":
         raise BadInput("Only a Python program can push. Give a recording, or zenoh:.")
-    request = read_flags(plugins, flags)
+    request = RunRequest.read(plugins, flags)
     options = {"inputs": request.inputs, "plain": as_json, **request.options}
     if "trace_dir" in plugins.options and options.get("trace", True):
         fresh = Path("outputs", time.strftime("jobs_%Y%m%d_%H%M%S"))
@@ -99,7 +99,7 @@ def _run(
             )
             graphs += [spec.unit for spec in manager.factory.specs.values() if isinstance(spec.unit, Graph)]
             report = ExitStack()
-            with stopping_first(manager.abort), _watchdog(manager, graphs, report), report:
+            with _watchdog(manager, graphs, report), report:
                 report.callback(_print_trace_folder, options.get("trace_dir"))
                 if as_json:
                     report.callback(lambda: _print_counts(manager.statuses(), stdout))
@@ -117,7 +117,7 @@ def _run(
     for problem in found:
         complain(problem)
     status = 1 if found else 0
-    if any(graph.executor.has_stuck_threads for graph in graphs) and _threads_would_delay_exit():
+    if any(each.name == "gap-worker" for each in threading.enumerate()) and _threads_would_delay_exit():
         Watchdog.exit_now(status)
     return status
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import logging
 import os
 import threading
@@ -16,7 +17,7 @@ from gap_core.api import WorkflowExecutor
 from gap_core.connector import Connector
 from gap_core.context import Run
 from gap_core.errors import BadInput, TaskCancelled
-from gap_core.findings import listing, nearest, suggest
+from gap_core.findings import listing, suggest
 from gap_core.values.plain import to_plain
 
 logger = logging.getLogger("gap")
@@ -74,8 +75,8 @@ class Graph:
                 each for binding in spec.context if binding.input == name for each in binding.sources or ()
             ]:
                 fix = f"Its binding is only for the sources {listing(others)}."
-            elif close := nearest(name, bound - needed.keys()):
-                fix = f"It binds {close!r}: is that a misspelling?"
+            elif close := difflib.get_close_matches(name, bound - needed.keys(), n=1):
+                fix = f"It binds {close[0]!r}: is that a misspelling?"
             raise BadInput(f"{about} does not bind in.{name} on {source!r}, and its workflow reads it. {fix}")
         nodes = self.executor.setup.workflow.nodes.values()
         if any(ref.reads_input and not ref.parts for node in nodes for ref in node.refs):

@@ -9,14 +9,14 @@ import threading
 import time
 import traceback
 from contextlib import ExitStack
-from functools import cache
+from functools import cache, partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 
 import click
 
 from gap_core.api import Plugins, WorkflowExecutor, load_plugins
-from gap_core.cli.flags import RunRequest, read_flags, run_flags
+from gap_core.cli.flags import RunRequest
 from gap_core.context import ExecutionResult
 from gap_core.errors import BadInput, PipelineError, RunHalted
 from gap_core.values.secrets import Secrets
@@ -79,8 +79,8 @@ def _run(graph: str, request: RunRequest, scratch: Path, plugins: Plugins) -> Re
     duration_s = time.perf_counter() - began_at
     left_running = any(not t.daemon for t in threading.enumerate() if t is not threading.main_thread())
     tainted = left_running or bool(observer.running)
-    secrets = observer.run.secrets if observer.run else Secrets()
-    warned = [secrets.scrub(text) for text in warnings.texts]
+    scrub = partial((observer.run.secrets if observer.run else Secrets()).scrub, message=True)
+    warned = [scrub(text) for text in warnings.texts]
     if (error := result.error) is not None:
         if not isinstance(error, PipelineError | RunHalted):
             traceback.print_exception(error)
@@ -92,10 +92,10 @@ def _run(graph: str, request: RunRequest, scratch: Path, plugins: Plugins) -> Re
         return Reply("ran", None, duration_s, observer.node_times, warnings=warned, tainted=tainted)
     return Reply(
         "refused" if isinstance(error, BadInput) and not observer.node_times else "ran",
-        Failure(blamed.node, secrets.scrub(blamed.error), secrets.scrub(blamed.message)),
+        Failure(blamed.node, scrub(blamed.error), scrub(blamed.message)),
         duration_s,
         observer.node_times,
-        secrets.scrub(read_output(2)),
+        scrub(read_output(2)),
         warnings=warned,
         tainted=tainted,
     )
@@ -104,13 +104,13 @@ def _run(graph: str, request: RunRequest, scratch: Path, plugins: Plugins) -> Re
 @cache
 def _command(plugins: Plugins) -> click.Command:
     return click.Command(
-        "run", params=[click.Argument(["graph"]), *run_flags(plugins)], add_help_option=False
+        "run", params=[click.Argument(["graph"]), *RunRequest.flags(plugins)], add_help_option=False
     )
 
 
 def _parse(arguments: list[str], plugins: Plugins) -> tuple[str, RunRequest]:
     try:
         with _command(plugins).make_context("run", list(arguments)) as context:
-            return context.params["graph"], read_flags(plugins, context.params)
+            return context.params["graph"], RunRequest.read(plugins, context.params)
     except click.UsageError as fault:
         raise BadInput(fault.format_message()) from fault

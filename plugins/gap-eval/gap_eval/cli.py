@@ -10,8 +10,8 @@ import click
 from click.core import ParameterSource
 
 from gap_core.api import Plugins
-from gap_core.cli.flags import read_flags, run_flags
-from gap_core.cli.output import FAILED, INTERRUPTED, complain, json_option, print_json
+from gap_core.cli.flags import RunRequest
+from gap_core.cli.output import complain, json_option, print_json
 from gap_core.errors import BadInput
 from gap_eval.evaluation import DEFAULT_TIMEOUT_S, evaluate
 from gap_eval.report import ProgressDisplay, percent, print_report
@@ -65,7 +65,7 @@ def eval_command(plugins: Plugins) -> click.Command:
             raise BadInput(f"Give one workflow. To compare it with {cassettes[0]!r}, use --against.")
         if not 0 <= min_success <= 1:
             raise BadInput(f"--min-success is {min_success:g}. Give a rate from 0 to 1, such as 0.95.")
-        request = read_flags(plugins, values)
+        request = RunRequest.read(plugins, values)
         for number in signal.SIGTERM, signal.SIGHUP:
             if signal.getsignal(number) is signal.SIG_DFL:  # Not under nohup.
                 signal.signal(number, signal.default_int_handler)
@@ -87,7 +87,7 @@ def eval_command(plugins: Plugins) -> click.Command:
                 raise
             saved = f"{progress.done} of {progress.total} results are saved in {progress.folder}"
             complain(f"Interrupted. {saved}, and the same command resumes.", label="")
-            sys.exit(INTERRUPTED)
+            sys.exit(128 + signal.SIGINT)
         if as_json:
             print_json(evaluation.to_dict())
         else:
@@ -95,9 +95,9 @@ def eval_command(plugins: Plugins) -> click.Command:
         if evaluation.success_rate < min_success:
             if min_success < 1:
                 complain(f"{percent(evaluation.success_rate)} is below --min-success {min_success:g}.")
-            sys.exit(FAILED)
+            sys.exit(1)
 
-    flags = [flag for flag in run_flags(plugins) if flag.name != "replay"]
+    flags = [flag for flag in RunRequest.flags(plugins) if flag.name != "replay"]
     of_run = {flag.name for flag in flags}
     for_sims = {o.name for each in plugins.connectors.records() if each.kind == "sim" for o in each.options}
     shown = {"sim", "inputs", *for_sims, *plugins.options} - {"progress", *REFUSED}

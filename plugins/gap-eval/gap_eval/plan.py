@@ -83,7 +83,7 @@ def make_plan(
         }
         arguments.add_options(sim_options, known, plugins)
     arguments.add_options(options, plugins.options, plugins)
-    shown, secrets = Arguments(list(arguments.words)), Secrets()
+    shown, secrets = Arguments(list(arguments.words)), Secrets(inputs)
     arguments.add_inputs(inputs)
     shown.add_inputs(secrets.redact(dict(inputs)))
 
@@ -96,7 +96,7 @@ def make_plan(
         workflow = read_workflow(graph, plugins)
         assert workflow.folder and workflow.file
         workflow_files.append(workflow.folder / workflow.file.name)
-        secrets.learn([workflow.meta, [node.inputs for g in workflow.graphs for node in g.nodes.values()]])
+        secrets.learn(workflow.literals(), given=True)
 
     # A scene or a nodeset that is one file brings its neighbours: meshes, or modules that it imports.
     named = [*workflow_files, *(path for path, _ in arguments.paths.values())]

@@ -18,7 +18,7 @@ from gap_core.api import Plugins
 from gap_core.errors import BadInput
 from gap_core.findings import suggest
 from gap_core.options import Option
-from gap_core.values.secrets import is_secret_key
+from gap_core.values.secrets import Secrets
 from gap_eval.files import existing, stamp
 
 MAX_CASES = 1_000_000
@@ -158,5 +158,5 @@ def settings() -> dict[str, str]:
         for name, value in sorted(os.environ.items())
         if re.fullmatch(r"GAP_\w+", name)
         and not name.endswith(("_DIR", "_FILE", "_KEY"))
-        and not is_secret_key(name)
+        and not Secrets.is_key(name)
     }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import os
 import threading
 from collections.abc import Mapping
@@ -11,7 +12,6 @@ from typing import Any
 from gap_core.api import load_plugins
 from gap_core.context import Run, current_run
 from gap_core.errors import BadInput
-from gap_core.findings import nearest
 from gap_core.options import checked_number
 
 VARIABLES = {
@@ -67,8 +67,12 @@ def override_of(run: Run, tag: str) -> Limit | None:
 
 def from_environment() -> dict[str, Limit]:
     for name in os.environ:
-        meant = nearest(name, VARIABLES.values(), cutoff=0.85) if name.startswith("GAP_MAX_") else None
-        if meant and meant != name:
+        close = (
+            difflib.get_close_matches(name, VARIABLES.values(), 1, 0.85)
+            if name.startswith("GAP_MAX_")
+            else []
+        )
+        if close and (meant := close[0]) != name:
             raise BadInput(f"{name} is set, but would limit nothing. Did you mean {meant}?")
     texts = {tag: os.environ.get(name, "").strip() for tag, name in VARIABLES.items()}
     return {tag: _limit(VARIABLES[tag], text) for tag, text in texts.items() if text}

@@ -108,7 +108,9 @@ class Client:
         if instance and (peer := self._peer) and not peer.alive and not self._closed:
             ending = peer.explain(ConnectionError())
             raise ToolError(tool.name, f"The nodeset {self.spec.name} {ending}\n{messages.STATE_LOST}")
-        self._relay.secrets.learn(arguments)  # The server may print them, now or for another caller.
+        self._relay.secrets.learn(
+            arguments, given=True
+        )  # The server may print them, now or for another caller.
         request = messages.call(tool.name, arguments, ctx.node_id, self._id, instance)
         timeout_s = None if instance and tool.manifest.streaming else self.spec.timeout_s
         try:

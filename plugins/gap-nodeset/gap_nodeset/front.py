@@ -85,7 +85,7 @@ class Front(Relay):
             sender.wait()
 
     def deliver(self, nodeset: str, text: str) -> None:
-        text = self.secrets.scrub(text)
+        text = self.secrets.scrub(text, message=True)
         with suppress(OSError):
             click.echo(text, nl=False, err=True)
         with self._calls_lock:

@@ -94,7 +94,7 @@ class Relay(ABC):
 
     def last_lines(self, output: Output) -> str:
         """The end of a server's output, which may go back to an earlier run than the one that is told it."""
-        text = self.secrets.scrub(output.last())
+        text = self.secrets.scrub(output.last(), message=True)
         return "\n".join(text[-_LAST_CHARACTERS:].splitlines()[-_LAST_LINES:]).strip()
 
 
@@ -136,7 +136,7 @@ class TraceRelay(Relay):
     def _learn(self) -> None:
         for run, learned in self._runs.items():
             if (count := run.secrets.count) > learned:
-                self.secrets.learn(run.secrets.texts, secret=True)
+                self.secrets.include(run.secrets)
                 self._runs[run] = count
 
     def _emit(self) -> None:
@@ -145,4 +145,10 @@ class TraceRelay(Relay):
         while runs and self._held:
             nodeset, text = self._held.popleft()
             for run in runs:
-                run.emit(Note(None, "nodeset_output", {"nodeset": nodeset, "text": self.secrets.scrub(text)}))
+                run.emit(
+                    Note(
+                        None,
+                        "nodeset_output",
+                        {"nodeset": nodeset, "text": self.secrets.scrub(text, message=True)},
+                    )
+                )

@@ -38,7 +38,7 @@ class PolicyExecutor:
         All the nodes of a run share one connection to it, and the last `api_key` and `timeout_s` given.
         """
         run = self._ctx.run
-        run.secrets.learn({"api_key": api_key})
+        run.secrets.learn({"api_key": api_key}, given=True)
         url = _checked_url(url, self._ctx)
         _check_privacy(url, api_key)
         server = run.shared((Server, url), lambda: Server(url))
@@ -83,7 +83,7 @@ def _ask(ctx: Frame, url: str, observation: dict[str, Any] | None = None) -> Any
 
 def _checked_url(url: str, ctx: Frame) -> str:
     full = str(url) if "://" in str(url) else f"ws://{url}"
-    ctx.run.secrets.learn(full)
+    ctx.run.secrets.learn(full, given=True)
     try:
         parts = urlsplit(full)
         usable = isinstance(url, str) and parts.scheme in ("ws", "wss") and parts.hostname and parts.port != 0
@@ -91,14 +91,17 @@ def _checked_url(url: str, ctx: Frame) -> str:
         usable = False
     if not usable:
         detail = f"{url!r} is not the address of a policy server. Write ws://HOST:PORT or wss://HOST:PORT."
-        raise ToolError("policy", ctx.run.secrets.scrub(detail))
+        raise ToolError("policy", ctx.run.secrets.scrub(detail, message=True))
     return full
 
 
 def _check_privacy(url: str, api_key: str | None) -> None:
-    parts, in_url = urlsplit(url), Secrets()
-    in_url.learn(url)
-    if (api_key or in_url.count) and parts.scheme == "ws" and not is_local_host(parts.hostname or ""):
+    parts = urlsplit(url)
+    if (
+        (api_key or Secrets().scrub(url) != url)
+        and parts.scheme == "ws"
+        and not is_local_host(parts.hostname or "")
+    ):
         secret = "the api_key" if api_key else "the secret in the URL"
         raise ToolError("policy", f"ws:// would send {secret} unencrypted. Use wss://, or an SSH tunnel.")
 

@@ -92,7 +92,9 @@ class Connection:
             raise
 
     def _failure(self, ctx: Frame, what: str) -> ToolError:
-        return ToolError("policy", ctx.run.secrets.scrub(f"The server at {self._server.url} {what}"))
+        return ToolError(
+            "policy", ctx.run.secrets.scrub(f"The server at {self._server.url} {what}", message=True)
+        )
 
 
 class _Session:

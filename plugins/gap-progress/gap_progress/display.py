@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from gap_core.cli.output import printable, remark
+from gap_core.cli.output import printable
 from gap_core.context import ExecutionResult, NodeContext, Run
 from gap_core.errors import TaskCancelled
 from gap_core.events import CallStarted, Event, NodeFinished, NodeStarted, Sink
@@ -31,11 +31,11 @@ class _Lines:
             self.running[event.ctx] = time.perf_counter()
         elif isinstance(event, NodeFinished):
             ctx = event.ctx
-            # With no trace, nothing else would see it before an error is shown.
-            ctx.run.secrets.learn(event.output, most=500)
             elapsed_s = time.perf_counter() - self.running.pop(ctx)
             if ctx.copy is None and ctx.node.id == ctx.node.name:
-                remark(_line(event, elapsed_s))
+                # The file is named, so that the line goes above a live display that has taken stderr over.
+                with suppress(OSError):
+                    click.echo(_line(event, elapsed_s), file=sys.stderr)
 
     def close(self, result: ExecutionResult) -> None:
         pass

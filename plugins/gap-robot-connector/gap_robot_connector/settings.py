@@ -9,7 +9,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import attrs
 
-from gap_core.api import InvalidValue, parse, read_json, strict_converter
+from gap_core.api import parse, read_json, strict_converter
 from gap_core.errors import BadInput
 from gap_core.findings import Finding
 from gap_core.types import pose_to_matrix
@@ -39,7 +39,7 @@ def read_settings(path: Path, record: type[_T]) -> _T:
         items = typing.get_args(hint)
         _TYPE_CHECKER.structure(value, list[Any])
         if items[-1] is not Ellipsis and len(value) != len(items):
-            raise InvalidValue(f"This list has a length of {len(value)}.", f"Give {len(items)} items.")
+            raise invalid(f"This list has a length of {len(value)}.", f"Give {len(items)} items.")
         return tuple(converter.structure(value, list[items[0]]))  # type: ignore[valid-type]
 
     converter.register_structure_hook_func(
@@ -47,25 +47,30 @@ def read_settings(path: Path, record: type[_T]) -> _T:
     )
     faults: list[Finding] = []
     if (settings := parse(data, record, (), faults, converter)) is None:
-        raise BadInput("\n".join(f"{path}: {each.path}: {each.message} {each.fix}" for each in faults[:20]))
+        raise BadInput(
+            "\n".join(f"{path}: {each.path}: {each.message} {each.fix}".strip() for each in faults[:20])
+        )
     return settings
+
+
+def invalid(message: str, fix: str) -> BadInput:
+    """What a validator raises. The parser adds the value's place in the file."""
+    return BadInput(f"{message} {fix}")
 
 
 def _number(value: Any, hint: Any) -> float:
     _TYPE_CHECKER.structure(value, float)
     if not abs(value) <= _MAX_NUMBER:
-        raise InvalidValue(
-            f"This is {value!r:.40}.", f"Write a finite number, no larger than {_MAX_NUMBER:,.0f}."
-        )
+        raise invalid(f"This is {value!r:.40}.", f"Write a finite number, no larger than {_MAX_NUMBER:,.0f}.")
     return float(value)
 
 
 def _text(value: Any, hint: Any) -> str:
     _TYPE_CHECKER.structure(value, str)
     if len(value) > _MAX_CHARACTERS:
-        raise InvalidValue(f"This has {len(value):,} characters.", f"Write at most {_MAX_CHARACTERS:,}.")
+        raise invalid(f"This has {len(value):,} characters.", f"Write at most {_MAX_CHARACTERS:,}.")
     if control := re.search(r"[\x00-\x1f\ud800-\udfff]", value):
-        raise InvalidValue(
+        raise invalid(
             f"This holds the character {control[0]!a}.", "Remove it. In a path, write / for a backslash."
         )
     return str(value)
@@ -76,19 +81,19 @@ def between(low: float, high: float, default: Any = attrs.NOTHING) -> Any:
 
     def check(record: object, field: attrs.Attribute[float], value: float) -> None:
         if not low <= value <= high:
-            raise InvalidValue(f"{field.name} is {value}.", f"Give a number from {low:g} to {high:g}.")
+            raise invalid(f"{field.name} is {value}.", f"Give a number from {low:g} to {high:g}.")
 
     return attrs.field(default=default, validator=check)
 
 
 def ascending(record: object, field: attrs.Attribute[Any], ranges: tuple[Range, ...]) -> None:
     if any(low >= high for low, high in ranges):
-        raise InvalidValue(f"A range of {field.name} is empty.", "Write each as [least, most].")
+        raise invalid(f"A range of {field.name} is empty.", "Write each as [least, most].")
 
 
 def named_once(record: object, field: attrs.Attribute[Any], items: tuple[Any, ...]) -> None:
     if len({each.name for each in items}) < len(items):
-        raise InvalidValue(f"Two of the {field.name} have the same name.", "Rename one, or remove it.")
+        raise invalid(f"Two of the {field.name} have the same name.", "Rename one, or remove it.")
 
 
 @attrs.frozen
@@ -107,7 +112,7 @@ class Rotation:
 
     def __attrs_post_init__(self) -> None:
         if abs(sum(part**2 for part in attrs.astuple(self)) - 1) > 0.02:
-            raise InvalidValue("This quaternion's length is not 1.", "Normalise it.")
+            raise invalid("This quaternion's length is not 1.", "Normalise it.")
 
 
 @attrs.frozen

@@ -11,7 +11,7 @@ from types import EllipsisType
 from typing import TYPE_CHECKING, Any
 
 from gap_core.context import Frame, Live, Run
-from gap_core.errors import BadInput, StreamUnavailable
+from gap_core.errors import BadInput, StreamUnavailable, describe
 from gap_core.extensions import Setup
 from gap_streaming.reading import Stream
 from gap_streaming.rules import OBSERVATIONS, OBSERVATIONS_TYPE, RATE_KEY, checked_rate
@@ -111,7 +111,7 @@ def _poll(run: Run, observe: Callable[[], Observation], period_s: float, slot: S
         try:
             slot.publish(observe(), began_at)
         except BaseException as fault:
-            reason = run.secrets.describe(fault)
+            reason = describe(fault)
             slot.excuse = f"The last poll failed: {reason}"
             if not backoff_s and not run.cancel_token.is_set():
                 logger.warning("The observation stream is not being updated, as a poll failed: %s", reason)

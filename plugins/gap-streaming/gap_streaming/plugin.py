@@ -69,7 +69,7 @@ def gap_extensions() -> list[Extension]:
 
 def _attach(setup: Setup) -> None:
     rules.checked_rate("observation_hz", setup.options["observation_hz"])
-    observes = setup.shared[rules.OBSERVATIONS] = rules.first_use_of_observations(setup.workflow)
+    observes = setup.shared[rules.OBSERVATIONS] = rules.first_use_of_observations(setup)
     if observes:
         from gap_streaming.observations import provide
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -13,8 +14,11 @@ from gap_core.errors import NodeExecutionError, PipelineError, TaskCancelled
 from gap_core.kinds import Action
 from gap_core.model import Graph, Node
 from gap_streaming.reading import Stream
-from gap_streaming.rules import is_streaming
+from gap_streaming.rules import OBSERVATIONS, is_streaming
 from gap_streaming.slot import Sample, Slot
+from gap_streaming.source import source_digest
+
+logger = logging.getLogger("gap")
 
 FIRST_VALUE_TIMEOUT_S = 60.0
 
@@ -60,6 +64,20 @@ def launcher(node: Node, graph: Graph, compiler: Compiler) -> Callable[[Frame], 
     heads = (graph.nodes.get(ref.head) for ref in node.refs)
     upstream = [head for head in heads if head and is_streaming(head)]
 
+    # A replay compares these, as it does a call's arguments. What comes from another stream depends on timing.
+    fixed = [ref for ref in node.refs if ref.head not in {each.name for each in upstream}]
+    readers = {
+        str(ref): compiler.reader(ref.head, *ref.parts) for ref in fixed if OBSERVATIONS not in ref.parts[:1]
+    }
+    code = source_digest(node, graph, compiler.setup)
+
+    def given(frame: Frame) -> dict[str, Any]:
+        values = {}
+        for name, read in readers.items():
+            with suppress(PipelineError):  # The visit reports it.
+                values[name] = read(frame)
+        return {"code": code, "inputs": node.inputs, "references": values}
+
     def launch(frame: Frame) -> Live:
         scope = frame.scope
         output = _Output.of(scope, node)
@@ -67,7 +85,7 @@ def launcher(node: Node, graph: Graph, compiler: Compiler) -> Callable[[Frame], 
         # Its inputs resolve later, on its thread. By then a new pass may have cleared the scope's outputs,
         # and a stream that starts in this same step may not be among them yet.
         outputs = frame.outputs | {other.name: _Output.of(scope, other) for other in upstream}
-        branch = frame.keep(partial(_produce, node, outputs, output.slot), node.id)
+        branch = frame.keep(partial(_produce, node, outputs, output.slot, given(frame)), node.id)
 
         def close() -> None:
             branch.close()
@@ -79,13 +97,16 @@ def launcher(node: Node, graph: Graph, compiler: Compiler) -> Callable[[Frame], 
     return launch
 
 
-def _produce(node: Node, outputs: dict[str, Any], slot: Slot, branch: Branch) -> None:
+def _produce(node: Node, outputs: dict[str, Any], slot: Slot, given: dict[str, Any], branch: Branch) -> None:
     branch.outputs, branch.state[Slot] = outputs, slot
     try:
         if branch.run.setup.offline:
             _visit(node, branch)  # Its readers get what was recorded. The trace still shows that it started.
         # As a contact, so that a cassette holds its failure.
-        branch.contact(f"producer:{node.id}", partial(_visit, node), optional=True)
+        if not branch.contact(f"producer:{node.id}", partial(_visit, node), optional=True, **given):
+            logger.warning(
+                "The cassette is too old to tell whether %r has changed. Record it again.", node.id
+            )
     except (Exception, SystemExit) as cause:
         slot.withdraw("It has failed.")
         raise branch.run.failure(node.id, cause) from cause
@@ -93,9 +114,10 @@ def _produce(node: Node, outputs: dict[str, Any], slot: Slot, branch: Branch) ->
         slot.close("It returned without calling ctx.publish.")
 
 
-def _visit(node: Node, ctx: Frame) -> None:
+def _visit(node: Node, ctx: Frame, **compared: Any) -> bool:
     with suppress(TaskCancelled):
         try:
             ctx.run_copy(node.name)
         except NodeExecutionError as failure:
             raise failure.cause from failure.cause.__cause__
+    return True

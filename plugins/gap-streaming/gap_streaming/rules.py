@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from gap_core.errors import BadInput
+from gap_core.extensions import Setup
 from gap_core.findings import Finding, error
-from gap_core.model import Node, Workflow
+from gap_core.model import Node
 from gap_core.options import checked_number
 from gap_core.validation import Check, Rule
 
@@ -20,7 +21,8 @@ def is_streaming(node: Node) -> bool:
     return node.fields.get("streaming") is True
 
 
-def first_use_of_observations(workflow: Workflow) -> tuple[str | int, ...] | None:
+def first_use_of_observations(setup: Setup) -> tuple[str | int, ...] | None:
+    workflow = setup.workflow
     refs = [ref for graph in workflow.graphs for node in graph.nodes.values() for ref in node.refs]
     for subgraph in workflow.subgraphs.values():
         refs += subgraph.outputs.values()

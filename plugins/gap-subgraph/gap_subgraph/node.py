@@ -10,7 +10,7 @@ from typing import Any
 from gap_core.api import Scope, run_scope
 from gap_core.compiler import Compiler
 from gap_core.context import Frame, NodeContext
-from gap_core.errors import NodeExecutionError, PipelineError
+from gap_core.errors import NodeExecutionError, PipelineError, describe
 from gap_core.extensions import Setup
 from gap_core.findings import listing
 from gap_core.kinds import Action
@@ -88,7 +88,7 @@ def _compile(subgraph: Subgraph, compiler: Compiler) -> Action:
             try:
                 bound[output] = read(scope)
             except PipelineError as fault:
-                logger.debug("%s leaves %r unbound: %s", name, output, ctx.run.secrets.scrub(str(fault)))
+                logger.debug("%s leaves %r unbound: %s", name, output, fault)
         result = bound.copy()
         result[EXIT_KEY] = exit_value
         if failure:
@@ -162,6 +162,6 @@ def _announcer(subgraph: Subgraph, setup: Setup) -> Callable[..., None] | None:
             try:
                 hook(event)
             except Exception as fault:
-                logger.warning("The subgraph exit hook failed: %s", ctx.run.secrets.describe(fault))
+                logger.warning("The subgraph exit hook failed: %s", describe(fault))
 
     return announce if checks or hook else None

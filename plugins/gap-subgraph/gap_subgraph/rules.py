@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from gap_core.findings import Finding, error, listing, suggest, warning
 from gap_core.model import Node, Subgraph
@@ -88,12 +88,24 @@ def _exit_routes(check: Check) -> Iterator[Finding]:
                 yield error("unmapped-exit", path, message, "Map each exit to a node.")
 
 
+def _first_before(check: Check, names: Iterable[str], second: str) -> str | None:
+    """The first of `names`, which are sorted by their earliest step, that can run before `second`."""
+    flow = check.setup.flow(check.workflow)
+    earliest, latest = flow.steps
+    for name in names:
+        if flow.can_run_before(name, second):
+            return name
+        if not flow.back_edges and second in latest and earliest.get(name, 0) >= latest[second]:
+            break
+    return None
+
+
 def _wiring(check: Check) -> Iterator[Finding]:
     """Where each input of each call site comes from."""
     sites, flow = _call_sites(check), check.setup.flow(check.workflow)
     called = {site.name: subgraph for site, subgraph in sites}
     producers: dict[str, list[str]] = {}
-    for site_name in flow.by_earliest_step(called):
+    for site_name in sorted(called, key=lambda name: flow.steps[0].get(name, 0)):
         for output in called[site_name].outputs:
             producers.setdefault(output, []).append(site_name)
 
@@ -105,7 +117,7 @@ def _wiring(check: Check) -> Iterator[Finding]:
                 continue
             read_by_name.add(name)
             path = (*subgraph.path, "inputs", name)
-            if (earlier := flow.first_to_run_before(producers.get(name, ()), site.name)) is None:
+            if (earlier := _first_before(check, producers.get(name, ()), site.name)) is None:
                 message = f"At {site.name!r}, nothing gives {subgraph.name!r} its input {name!r}."
                 source = "observation_stream" if type_name == "ObservationStream" else sources[name]
                 check.need_input(source, "W8", path, message)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import weakref
+from collections import deque
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,6 +12,7 @@ from numpy.typing import NDArray
 
 from gap_trace.records import Arrays, Content, Copies, Keys
 
+_FRAME_BYTES = range(2**18, 2**23)
 _LONGEST_PNG_SIDE = 1_000_000
 """libpng refuses more."""
 
@@ -46,7 +50,25 @@ def copy_assets(plain: Any, arrays: Arrays, copies: Copies) -> list[tuple[Keys, 
 
 
 def _copy(array: Any) -> NDArray[Any]:
-    return np.frombuffer(array, np.uint8) if isinstance(array, bytes) else np.array(array, order="C")
+    if isinstance(array, bytes):
+        return np.frombuffer(array, np.uint8)
+    if array.nbytes not in _FRAME_BYTES:
+        return np.array(array, order="C")
+    # A frame takes three times as long to copy into fresh pages as into those of an earlier one.
+    free = _free_buffers(array.nbytes)
+    try:
+        buffer = free.pop()
+    except IndexError:
+        buffer = bytearray(array.nbytes)
+    copy = np.ndarray(array.shape, array.dtype, buffer)
+    copy[...] = np.asarray(array)
+    weakref.finalize(copy, free.append, buffer)
+    return copy
+
+
+@lru_cache(maxsize=4)
+def _free_buffers(size: int) -> deque[bytearray]:
+    return deque(maxlen=4)
 
 
 def _find(plain: Any, arrays: Arrays, at: Keys, found: list[_Candidate]) -> None:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
 import attrs
 
-from gap_core.values.secrets import REDACTED
+from gap_core.values.secrets import Secrets
 from gap_trace.layout import CLASS_KEY, NOT_RECORDED, way_to
 from gap_trace.model import Asset, Value
 from gap_trace.records import Keys
@@ -19,6 +18,9 @@ ABSENT = "<absent>"
 _SUMMARY = re.compile(r"<ndarray shape=\((?!(\d+, )*0\b).*>|<bytes len=[1-9]\d*>")
 """What stands for an array or bytes that are not empty."""
 _CUT = re.compile(r"<nested too deep>|<int bits=\d+>")
+_LARGEST_SCALE = 1000
+"""The tolerance grows with a number's size only this far. One part in a million of an epoch time is half an hour."""
+_ROUNDING = 1e-15
 _TYPE_NAME = re.compile(r"<(?!absent>|redacted>)[\w.]+( object at \w+)?>")
 
 
@@ -66,7 +68,7 @@ class Comparer:
                 yield Mismatch(place, len(x), len(y), "the length")
             elif type(x) is not str or x != y:
                 yield Mismatch(place, x, y)
-            elif REDACTED in x:
+            elif Secrets.REDACTED in x:
                 yield not_compared(place, "it holds a secret")
             elif in_assets.isdisjoint(_asset_places(a, at)):
                 yield not_compared(place, "a trace has only its size")
@@ -83,7 +85,7 @@ class Comparer:
             if len(a) != len(b):
                 yield at, a, b
         elif type(a) is str:
-            if a != b or REDACTED in a or _SUMMARY.fullmatch(a) or self._why_unknown(a):
+            if a != b or Secrets.REDACTED in a or _SUMMARY.fullmatch(a) or self._why_unknown(a):
                 yield at, a, b
         elif not ((type(a) is type(b) and a == b) or self._are_close(a, b)):
             yield at, a, b
@@ -101,7 +103,10 @@ class Comparer:
     def _are_close(self, a: Any, b: Any) -> bool:
         """Two whole numbers never are: they are counts or ids, which are exact."""
         are_measures = {type(a), type(b)} in ({float}, {int, float}) and max(abs(a), abs(b)) < 1e308
-        return are_measures and math.isclose(a, b, rel_tol=self.tolerance, abs_tol=self.tolerance)
+        return are_measures and abs(a - b) <= self._allowed(max(abs(a), abs(b)))
+
+    def _allowed(self, size: float) -> float:
+        return self.tolerance * min(max(size, 1), _LARGEST_SCALE) + _ROUNDING * size
 
     def paired_assets(self, a: Value, b: Value) -> Iterator[tuple[Asset, Asset]]:
         others = {asset.name: asset for asset in b.assets}
@@ -135,7 +140,9 @@ class Comparer:
             return f"{part}the shapes differ"
         numeric = {a.dtype.kind, b.dtype.kind} <= set("biufc")
         if numeric and {a.dtype.kind, b.dtype.kind} & set("fc"):
-            differing = ~np.isclose(a, b, rtol=self.tolerance, atol=self.tolerance, equal_nan=True)
+            sizes = np.nan_to_num(np.abs(b * 1.0), posinf=0)
+            allowed = self.tolerance * np.clip(sizes, 1, _LARGEST_SCALE) + _ROUNDING * sizes
+            differing = ~np.isclose(a, b, rtol=0, atol=allowed, equal_nan=True)
         else:
             differing = a != b if numeric or a.dtype == b.dtype else np.ones(a.shape, bool)
         if not differing.any():

@@ -13,7 +13,7 @@ import attrs
 import click
 
 from gap_core.api import Plugins
-from gap_core.cli.output import FAILED, json_option, print_json, print_table, printable
+from gap_core.cli.output import json_option, print_json, print_table, printable
 from gap_core.errors import BadInput
 from gap_core.options import checked_number
 from gap_trace.diff import Comparer, Difference, TraceDiff, diff_traces
@@ -68,7 +68,7 @@ def _trace_diff(
         print_json(_report(a, b, diff))
     elif not quiet:
         _show(diff)
-    sys.exit(0 if diff.agree else FAILED if diff.differences else _UNDECIDED)
+    sys.exit(0 if diff.agree else 1 if diff.differences else _UNDECIDED)
 
 
 def _report(a: Path, b: Path, diff: TraceDiff) -> dict[str, Any]:

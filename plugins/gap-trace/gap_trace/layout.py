@@ -12,7 +12,7 @@ from typing import Any
 
 import orjson
 
-from gap_core.values.secrets import REDACTED
+from gap_core.values.secrets import Secrets
 
 FORMAT_VERSION = 2
 
@@ -116,7 +116,7 @@ def way_to(value: Any, at: Iterable[str | int]) -> Iterator[str]:
 
 
 def without_filler(text: bytes) -> bytes:
-    return re.sub(FILLER + b"+", REDACTED.encode(), text) if FILLER in text else text
+    return re.sub(FILLER + b"+", Secrets.REDACTED.encode(), text) if FILLER in text else text
 
 
 def safe_name(name: str) -> str:

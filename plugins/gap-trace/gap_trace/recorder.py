@@ -107,7 +107,7 @@ class Recorder:
         self._journal.add(kind, visit, ticket=ticket, detail={**detail, "assets": assets}, value=plain)
 
     def _error(self, error: BaseException) -> dict[str, Any]:
-        text = self._secrets.scrub("".join(traceback.format_exception(error)))
+        text = self._secrets.scrub("".join(traceback.format_exception(error)), message=True)
         return {**to_plain(error, self._secrets), "traceback": text}
 
     def _started(self, event: events.NodeStarted) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 
-from gap_core.values.secrets import REDACTED, Secrets
+from gap_core.values.secrets import Secrets
 from gap_trace.layout import FILLER, without_filler
 
 _STRING = rb'"[^"\\]*(?:\\.[^"\\]*)*"'
@@ -51,7 +51,7 @@ def _scrubbed_strings(text: bytes, secrets: Secrets) -> dict[bytes, bytes]:
         shown = json.loads(without_filler(string))
         if (hidden := secrets.scrub(shown)) != shown:
             # One byte of filler for each secret is shorter than the original. The first is widened to fit.
-            short = json.dumps(hidden).encode().replace(REDACTED.encode(), FILLER)
+            short = json.dumps(hidden).encode().replace(Secrets.REDACTED.encode(), FILLER)
             if len(short) <= len(string):  # Not so if the secret is a part of "<redacted>" itself.
                 scrubbed[string] = short.replace(FILLER, FILLER * (1 + len(string) - len(short)), 1)
     return scrubbed

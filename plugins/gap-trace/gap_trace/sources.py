@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gap_core.values.plain import to_plain
-from gap_core.values.secrets import REDACTED, Secrets
+from gap_core.values.secrets import Secrets
 from gap_trace.layout import SCRIPTS, WORKFLOW
 from gap_trace.scrubbing import scrub_value
 from gap_trace.topology import Topology
@@ -33,9 +33,7 @@ class Sources:
         self._scripts = dict(_read_scripts(setup))
         file = self.workflow.file
         self._file = file.read_bytes() if file and file.is_file() else None  # A pipe cannot be read twice.
-        secrets = Secrets()
-        secrets.learn(setup.literal_secrets, secret=True)
-        self._document = _without_secrets(self.workflow.document, secrets)
+        self._document = _without_secrets(self.workflow.document, setup.secrets)
 
     @cached_property
     def plugin_versions(self) -> dict[str, str]:
@@ -61,7 +59,7 @@ class Sources:
         if claim.in_workflow_folder:
             return
         folder = claim.folder
-        has_secret = REDACTED.encode() in scrub_value(self._readable_json, secrets)
+        has_secret = Secrets.REDACTED.encode() in scrub_value(self._readable_json, secrets)
         as_written = None if has_secret else self._file
         (folder / WORKFLOW).write_bytes(as_written or scrub_value(self._readable_json, secrets))
         for relative, source in self._scripts.items():

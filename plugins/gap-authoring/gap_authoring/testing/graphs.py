@@ -6,7 +6,6 @@ from typing import Any
 
 from gap_core.api import validate
 from gap_core.errors import BadInput, GraphValidationError
-from gap_core.model import START
 
 
 def assert_graph_valid(graph: Any, **options: Any) -> None:
@@ -27,5 +26,5 @@ def calling(tool: str, /, **inputs: Any) -> dict[str, Any]:
             "call": {"type": "tool", "tool": tool, "inputs": inputs},
             "done": {"type": "end", "status": "success"},
         },
-        "edges": [[START, "call"], ["call", "done"]],
+        "edges": [["START", "call"], ["call", "done"]],
     }

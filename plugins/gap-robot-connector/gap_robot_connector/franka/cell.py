@@ -6,9 +6,8 @@ from typing import Literal
 
 import attrs
 
-from gap_core.api import InvalidValue
 from gap_robot_connector.limits import Limits
-from gap_robot_connector.settings import Pose, Range, ascending, between, named_once
+from gap_robot_connector.settings import Pose, Range, ascending, between, invalid, named_once
 
 JOINT_NAMES = tuple(f"panda_joint{number}" for number in range(1, 8))
 JOINT_RANGES = (
@@ -62,17 +61,15 @@ class Cell:
     def __attrs_post_init__(self) -> None:
         # A file with too low a force still opens, for all but closing the gripper.
         if not 0 < self.grip_force_n <= _MAX_FORCE_N:
-            raise InvalidValue(
+            raise invalid(
                 f"grip_force_n is {self.grip_force_n:g}.",
                 f"Give a number from {_MIN_FORCE_N:g} to {_MAX_FORCE_N:g}.",
             )
         if self.cameras and not self.zenoh:
-            raise InvalidValue(
-                "The cameras need a Zenoh router.", 'Name it, as in "zenoh": ["tcp/HOST:7447"].'
-            )
+            raise invalid("The cameras need a Zenoh router.", 'Name it, as in "zenoh": ["tcp/HOST:7447"].')
         for name, (low, high), home in zip(JOINT_NAMES, JOINT_RANGES, self.home or (), strict=False):
             if not low <= home <= high:
-                raise InvalidValue(f"home has {name} at {home:g}.", f"Give radians, from {low} to {high}.")
+                raise invalid(f"home has {name} at {home:g}.", f"Give radians, from {low} to {high}.")
 
     @property
     def grip_force_problem(self) -> str | None:

@@ -9,9 +9,8 @@ from typing import Any, Literal
 
 import attrs
 
-from gap_core.api import InvalidValue
 from gap_core.errors import BadInput
-from gap_robot_connector.settings import Pose, Range, ascending, between, named_once, read_settings
+from gap_robot_connector.settings import Pose, Range, ascending, between, invalid, named_once, read_settings
 
 ARM = "arm/"
 """In a layout, it begins every name that came from the arm's model."""
@@ -20,7 +19,7 @@ _PACKAGE = "package://"
 
 def _different(record: object, field: attrs.Attribute[Any], pair: tuple[object, object]) -> None:
     if pair[0] == pair[1]:
-        raise InvalidValue(f"The two {field.name} are the same.", "Give two that differ.")
+        raise invalid(f"The two {field.name} are the same.", "Give two that differ.")
 
 
 @attrs.frozen
@@ -76,13 +75,9 @@ class Task:
 
     def __attrs_post_init__(self) -> None:
         if not self.to_pack:
-            raise InvalidValue(
-                "The task has nothing to pack, so every run would complete it.", "Name a body."
-            )
+            raise invalid("The task has nothing to pack, so every run would complete it.", "Name a body.")
         if both := set(self.to_pack) & {*self.to_leave, self.bin, self.table}:
-            raise InvalidValue(
-                f"{min(both)!r} is to be packed, and has another role too.", "Name it only once."
-            )
+            raise invalid(f"{min(both)!r} is to be packed, and has another role too.", "Name it only once.")
 
 
 @attrs.frozen
@@ -117,9 +112,7 @@ class SceneDescription:
 
     def __attrs_post_init__(self) -> None:
         if self.layout and (self.task or self.vary):
-            raise InvalidValue(
-                "A layout has its own task and objects.", "Remove layout, or else task and vary."
-            )
+            raise invalid("A layout has its own task and objects.", "Remove layout, or else task and vary.")
 
 
 PANDA = SceneDescription(

@@ -48,9 +48,7 @@ class View(ABC):
     @cached_property
     def _secrets(self) -> Secrets:
         """Those written in the graph. A run takes them out of its trace, but GaP and a graph's own file do not."""
-        secrets = Secrets()
-        to_plain([box.written for box in self.boxes], secrets)
-        return secrets
+        return Secrets([box.written for box in self.boxes])
 
     def _scopes(self) -> list[Json]:
         numbers = iter(range(len(self.boxes)))
