@@ -1,9 +1,10 @@
 """Writing workflows in Python."""
 
-from gap_core._plugins.hints import importing
+from gap._optional import importing
+from gap_core.errors import WorkflowValidationError as BuilderError
 from gap_core.model import END, START
 
 with importing("authoring"):
-    from gap_authoring.builder import BuilderError, Ref, Subgraph, Workflow
+    from gap_authoring.builder import Ref, Subgraph, Workflow
 
 __all__ = ["END", "START", "BuilderError", "Ref", "Subgraph", "Workflow"]

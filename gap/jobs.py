@@ -1,6 +1,6 @@
 """Workflows as long-lived jobs on streams, each held until its context has arrived."""
 
-from gap_core._plugins.hints import importing
+from gap._optional import importing
 
 with importing("context-gate"):
     from gap_context_gate import SourceKind

@@ -1,6 +1,6 @@
 """What the code of a skill bundle, and its tests, import."""
 
-from gap_core._plugins.hints import importing
+from gap._optional import importing
 from gap_core.skills import Param, Skill, SkillMeta
 
 with importing("skills"):

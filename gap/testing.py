@@ -1,6 +1,6 @@
 """For testing scripts, tools, workflows and plugins."""
 
-from gap_core._plugins.hints import importing
+from gap._optional import importing
 
 with importing("authoring"):
     from gap_authoring.testing import *  # noqa: F403

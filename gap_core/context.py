@@ -104,11 +104,6 @@ class CancelToken:
         if self.reason is not None:
             self._fire(key)
 
-    @contextmanager
-    def child(self) -> Iterator[CancelToken]:
-        """A token that can be set alone, and that this one sets too."""
-        yield CancelToken(self)
-
     def _fire(self, key: object) -> None:
         # pop is atomic, so that of two racing threads only one gets the callback.
         if callback := self._callbacks.pop(key, None):

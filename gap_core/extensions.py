@@ -85,7 +85,7 @@ class Setup:
         self.entry = entry
         """How the user came in: `"executor"`, `"execute"`, `"cli"`, or `"validate"` when nothing will run."""
         self.offline: bool = bool(parent and parent.offline) or any(
-            option.offline and self.options[option.name] for option in plugins.options.records()
+            option.offline and self.options[option.name] for option in plugins.options.values()
         )
         """Whether nothing outside may be reached, as in a replay. There is then no connector."""
         inherited = parent.connector if parent else None
@@ -193,7 +193,7 @@ def _resolve_options(plugins: Plugins, given: Mapping[str, Any], entry: str) -> 
             raise BadInput(f"{name} is set, but nothing would enforce it. {advice}")
     options = {
         option.name: option.entry_defaults[entry]() if entry in option.entry_defaults else option.default
-        for option in plugins.options.records()
+        for option in plugins.options.values()
     }
     for name, value in given.items():
         if name in plugins.options:

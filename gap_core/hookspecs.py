@@ -16,6 +16,7 @@ A plugin that raises, or misspells a hook, gives nothing: `gap plugins list` sho
 that need it fail. When two plugins give one name, using that name is an error that names both.
 """
 
+# mypy: disable-error-code="empty-body"
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -41,52 +42,43 @@ def gap_tools() -> Iterable[Callable[..., Any] | Tool | ToolPack]:
 
     Names that begin with `robot.` or `sim.` are for connectors alone.
     """
-    return ()
 
 
 @hookspec
 def gap_node_executors() -> Iterable[NodeKind | NodeWrapper]:
     """Give new types of node, or wrappers that add keys and behaviour to existing types."""
-    return ()
 
 
 @hookspec
 def gap_validators() -> Iterable[Rule]:
     """Give rules that look at a loaded workflow. All of them run, and any error refuses the run."""
-    return ()
 
 
 @hookspec
 def gap_connectors() -> Iterable[ConnectorFactory]:
     """Give the simulators and arms that `--sim`, `--real` and `gap.connector` can open."""
-    return ()
 
 
 @hookspec
 def gap_trace_sinks() -> Iterable[TraceSink]:
     """Give consumers of a run's events. With none switched on, no event is made."""
-    return ()
 
 
 @hookspec
 def gap_replay_transports() -> Iterable[ReplayTransport]:
     """Give containers for cassettes. The suffix of the file's name chooses one."""
-    return ()
 
 
 @hookspec
 def gap_extensions() -> Iterable[Extension]:
     """Give run options, layers around tool calls and visits, and resources that live for a run or an executor."""
-    return ()
 
 
 @hookspec
 def gap_commands() -> Iterable[Command]:
     """Give subcommands of `gap`."""
-    return ()
 
 
 @hookspec
 def gap_examples() -> Iterable[Example]:
     """Give workflows that `gap new workflow` can start from."""
-    return ()

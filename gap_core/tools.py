@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import inspect
 import reprlib
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import lru_cache
 from typing import Any, ClassVar, TypeVar
 
@@ -15,7 +15,7 @@ from gap_core.errors import BadInput
 from gap_core.findings import nearest
 from gap_core.values.shapes import ANY, Shape, hints_of, shape_of
 
-__all__ = ["Parameter", "Signature", "Tool", "ToolPack", "marked_in", "tool"]
+__all__ = ["Parameter", "Signature", "Tool", "ToolPack", "tool"]
 
 RESERVED_PREFIXES = ("robot", "sim")
 """Only connectors may give tools under these names."""
@@ -59,6 +59,11 @@ class Signature:
         }
         takes_any = any(each.kind is each.VAR_KEYWORD for each in declared)
         return cls(parameters, shape_of(hints.get("return", Any)), takes_any)
+
+    @classmethod
+    def optional(cls, parameters: Mapping[str, Shape], returns: Shape) -> Signature:
+        """That of a scope, whose inputs may each come from elsewhere than its caller."""
+        return cls({name: Parameter(shape, default="None") for name, shape in parameters.items()}, returns)
 
     def missing(self, given: Collection[str]) -> list[str]:
         return [name for name, each in self.parameters.items() if each.required and name not in given]
@@ -111,6 +116,14 @@ class Tool:
         """Whether only a connector may give a tool of this name."""
         return name.partition(".")[0] in RESERVED_PREFIXES
 
+    @staticmethod
+    def functions_in(owner: object) -> list[Callable[..., Any]]:
+        """The `@tool` functions of a module or class, or the bound `@tool` methods of an object."""
+        # Static look-ups, so that no property runs.
+        members = ((name, inspect.getattr_static(owner, name, None)) for name in dir(owner))
+        found = (getattr(owner, name) for name, member in members if _MARK in getattr(member, "__dict__", ()))
+        return list(dict.fromkeys(found))
+
     @classmethod
     def of(cls, function: Callable[..., Any] | Tool) -> Tool:
         """The tool of a function or method marked `@tool`. A `Tool` is returned as it is."""
@@ -161,14 +174,6 @@ def check_prefix(name: str, provider: str) -> None:
         )
 
 
-def marked_in(owner: object) -> list[Callable[..., Any]]:
-    """The `@tool` functions of a module or class, or the bound `@tool` methods of an object."""
-    # Static look-ups, so that no property runs.
-    members = ((name, inspect.getattr_static(owner, name, None)) for name in dir(owner))
-    found = (getattr(owner, name) for name, member in members if _MARK in getattr(member, "__dict__", ()))
-    return list(dict.fromkeys(found))
-
-
 @attrs.frozen
 class ToolPack:
     """Tools that load on first use, so that their libraries cost other runs nothing."""
@@ -185,7 +190,7 @@ class ToolPack:
 
     def load(self) -> list[Tool]:
         if isinstance(self.source, str):
-            return list(_read(tuple(marked_in(importlib.import_module(self.source)))))
+            return list(_read(tuple(Tool.functions_in(importlib.import_module(self.source)))))
         return [Tool.of(function) for function in self.source()]
 
 

@@ -14,7 +14,7 @@ import pytest
 import gap
 from gap_core.errors import PerceptionFailed, ReplayMismatch
 from gap_core.tools import tool
-from gap_core.values.plain import to_plain
+from gap_core.values.plain import PlainWalker
 from gap_core.values.secrets import Secrets
 from gap_robot_connector import example
 from tests.graphs import cli
@@ -41,7 +41,7 @@ def test_the_named_object_is_lifted_and_the_recording_replays():
         assert live.success, live.error
         assert lifted(sim) == [BALL]
     replayed = gap.execute(EXAMPLE, inputs=QUERY, replay="pick.mcap", trace=False)
-    assert to_plain(replayed.outputs, Secrets()) == to_plain(live.outputs, Secrets())
+    assert PlainWalker(Secrets()).convert(replayed.outputs) == PlainWalker(Secrets()).convert(live.outputs)
     if os.environ.get("GAP_TEST_RECORD") == "1":
         shutil.copy("pick.mcap", CASSETTE)
 

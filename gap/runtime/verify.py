@@ -1,6 +1,6 @@
 """Checkpoints, and the snapshot of the world that they read."""
 
-from gap_core._plugins.hints import importing
+from gap._optional import importing
 
 with importing("checkpoints"):
     from gap_checkpoints.checkpoint import Checkpoint, CheckpointResult

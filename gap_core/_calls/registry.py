@@ -53,9 +53,7 @@ class Registry:
         """Leave out the installed tools under a prefix, so that nothing falls back on them or imports them."""
         installed = self._installed
         installed.packs.pop(prefix, None)
-        installed.tools = {
-            name: tools for name, tools in installed.tools.items() if prefix_of(name) != prefix
-        }
+        installed.tools = {name: tool for name, tool in installed.tools.items() if prefix_of(name) != prefix}
 
     def add_described_connectors(self) -> None:
         """Give what the installed connectors say that they would, to list or check with none of them open."""
@@ -63,7 +61,7 @@ class Registry:
         @cache
         def described() -> dict[str, Tool]:
             tools = [
-                Tool.of(each) for factory in self._plugins.connectors.records() for each in factory.tools()
+                Tool.of(each) for factory in self._plugins.connectors.values() for each in factory.tools()
             ]
             # Which connector will run is not known, so of two tools with one name the more lenient counts.
             return {
@@ -100,9 +98,7 @@ class Registry:
 
     def loaded(self, name: str) -> Tool | None:
         """The tool of that name, if it is known without loading a pack."""
-        return next(
-            (tier.tools[name][0] for tier in (self._given, self._installed) if name in tier.tools), None
-        )
+        return self._given.tools.get(name) or self._installed.tools.get(name)
 
     def all(self) -> list[Tool]:
         """Every tool, by name, with every pack loaded."""
@@ -110,14 +106,10 @@ class Registry:
             tools = [tool for tier in (self._installed, self._given) for tool in tier.all()]
         return sorted(tools, key=lambda tool: tool.name)
 
-    def clashes(self) -> list[str]:
+    @property
+    def clashes(self) -> dict[str, str]:
         """A message for each loaded name that two providers give."""
-        return [
-            clash
-            for tier in (self._installed, self._given)
-            for name in tier.tools
-            if (clash := tier.clash(name))
-        ]
+        return self._installed.clashes | self._given.clashes
 
     @property
     def failures(self) -> dict[str, str]:
@@ -142,17 +134,23 @@ class Registry:
 
 class _Tier:
     def __init__(self) -> None:
-        self.tools: dict[str, list[Tool]] = {}
+        self.tools: dict[str, Tool] = {}
         self.packs: dict[str, list[tuple[ToolPack, str, bool]]] = {}
         self.failures: dict[str, str] = {}
+        self.clashes: dict[str, str] = {}
+        self._rivals: list[Tool] = []
 
     def add(self, offer: Tool | ToolPack, provider: str, *, external: bool) -> None:
         if isinstance(offer, ToolPack):
             self.packs.setdefault(offer.name, []).append((offer, provider, external))
             return
-        same_name = self.tools.setdefault(offer.name, [])
-        if all(other.function != offer.function for other in same_name):
-            same_name.append(attrs.evolve(offer, provider=provider, external=external or offer.external))
+        tool = attrs.evolve(offer, provider=provider, external=external or offer.external)
+        if (first := self.tools.setdefault(tool.name, tool)).function != tool.function:
+            self._rivals.append(tool)
+            self.clashes[tool.name] = (
+                f"Both {first.provider} and {provider} give the tool {tool.name!r}. Rename one, or leave it out "
+                "(GAP_DISABLE_PLUGINS switches a plugin off)."
+            )
 
     def _load(self, prefix: str) -> None:
         for pack, provider, external in self.packs.pop(prefix, ()):
@@ -168,24 +166,15 @@ class _Tier:
 
     def find(self, name: str) -> Tool | None:
         self._load(prefix_of(name))
-        if clash := self.clash(name):
-            raise BadInput(clash)
-        return self.tools[name][0] if name in self.tools else None
-
-    def clash(self, name: str) -> str | None:
-        if len(self.tools.get(name, ())) < 2:
-            return None
-        first, second, *_ = self.tools[name]
-        return (
-            f"Both {first.provider} and {second.provider} give the tool {name!r}. Rename one, or leave it out "
-            "(GAP_DISABLE_PLUGINS switches a plugin off)."
-        )
+        if name in self.clashes and name in self.tools:
+            raise BadInput(self.clashes[name])
+        return self.tools.get(name)
 
     def rival(self, name: str) -> str | None:
         self._load(prefix_of(name))
-        return self.tools[name][0].provider if name in self.tools else None
+        return self.tools[name].provider if name in self.tools else None
 
     def all(self) -> list[Tool]:
         for prefix in list(self.packs):
             self._load(prefix)
-        return [tool for same_name in self.tools.values() for tool in same_name]
+        return [*self.tools.values(), *self._rivals]

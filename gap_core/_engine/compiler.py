@@ -7,7 +7,7 @@ from typing import Any
 
 import attrs
 
-from gap_core import compiler
+from gap_core import kinds
 from gap_core._engine.dispatch import Dispatcher, invoker
 from gap_core._engine.references import Reference, readers_of
 from gap_core._engine.steps import Plan
@@ -20,7 +20,7 @@ from gap_core.validation import Check
 from gap_core.values.walk import SCALARS
 
 
-class Compiler(compiler.Compiler):
+class Compiler(kinds.Compiler):
     def __init__(self, check: Check, dispatcher: Dispatcher) -> None:
         self.setup = check.setup
         self._check, self._dispatcher = check, dispatcher

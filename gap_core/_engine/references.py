@@ -28,7 +28,7 @@ class Reference:
     __slots__ = ("_head", "_parts", "_ref", "_secret_key", "key")
 
     def __init__(self, ref: Ref, key: Any = None) -> None:
-        self._ref, self._head, self._parts, self.key = ref, sys.intern(ref.head), _interned(*ref.parts), key
+        self._ref, self._head, self._parts, self.key = ref, sys.intern(ref.head), ref.parts, key
         self._secret_key = next(filter(Secrets.is_key, (key, *ref.parts)), None)
 
     def read(self, frame: Frame) -> Any:
@@ -47,11 +47,6 @@ class Reference:
         if self._secret_key:  # It goes on under another name.
             frame.run.secrets.learn({self._secret_key: value}, given=self._secret_key == self.key)
         return value if type(value) in SCALARS or not isinstance(value, Live) else value.whole(frame)
-
-
-@lru_cache(maxsize=4096)
-def _interned(*parts: str) -> tuple[str, ...]:
-    return tuple(map(sys.intern, parts))
 
 
 class Template(NamedTuple):

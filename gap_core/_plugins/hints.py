@@ -1,8 +1,5 @@
 """Which of gap's own plugins gives each name, so that a run that needs an absent one can say so."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 Need = tuple[str, str]
 
 GIVEN_BY: dict[str, tuple[Need, ...]] = {
@@ -60,16 +57,3 @@ def how_to_install(plugin: str) -> str:
         f"It comes with gap-{plugin}, which is not installed. That is {folder}/gap-{plugin} in gap's source, "
         "where docs/installing.md says how to install it."
     )
-
-
-@contextmanager
-def importing(plugin: str) -> Iterator[None]:
-    """Around the import of a plugin's names, say how to install it if it is not there."""
-    try:
-        yield
-    except ModuleNotFoundError as fault:
-        if fault.name != f"gap_{plugin.replace('-', '_')}":
-            raise
-        raise ModuleNotFoundError(
-            f"This name is a plugin's. {how_to_install(plugin)}", name=fault.name
-        ) from None

@@ -3,7 +3,7 @@
 import importlib.metadata
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -40,43 +40,25 @@ class Plugin:
         return gap_core.__version__ if self.name == "core" else ""
 
 
-class Table(Mapping[str, _T]):
-    """Records by name. A name that two plugins give raises when it is looked up, not before."""
+class Table(dict[str, _T]):
+    """Records by name. A name that two plugins give raises when it is looked up, not before or in `values`."""
 
     def __init__(self, what: str, offers: Iterable[tuple[str, Any]]) -> None:
-        self._what = what
-        self._offers: dict[str, list[tuple[str, _T]]] = {}
+        self.clashes: dict[str, str] = {}
+        providers: dict[str, str] = {}
         for provider, record in offers:
-            self._offers.setdefault(record.name, []).append((provider, record))
+            if record.name in self:
+                self.clashes[record.name] = (
+                    f"The plugins {providers[record.name]!r} and {provider!r} both give the {what} {record.name!r}. "
+                    "Uninstall one, or name it in GAP_DISABLE_PLUGINS."
+                )
+            else:
+                self[record.name], providers[record.name] = record, provider
 
     def __getitem__(self, name: str) -> _T:
-        offers = self._offers[name]
-        if len(offers) > 1:
-            raise BadInput(self._clash(name))
-        return offers[0][1]
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._offers
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._offers)
-
-    def __len__(self) -> int:
-        return len(self._offers)
-
-    def records(self) -> list[_T]:
-        """One record for each name, for listings. It never raises."""
-        return [offers[0][1] for offers in self._offers.values()]
-
-    def clashes(self) -> list[str]:
-        return [self._clash(name) for name, offers in self._offers.items() if len(offers) > 1]
-
-    def _clash(self, name: str) -> str:
-        (first, _), (second, _), *_ = self._offers[name]
-        return (
-            f"The plugins {first!r} and {second!r} both give the {self._what} {name!r}. "
-            "Uninstall one, or name it in GAP_DISABLE_PLUGINS."
-        )
+        if name in self.clashes:
+            raise BadInput(self.clashes[name])
+        return super().__getitem__(name)
 
 
 class Plugins:
@@ -136,7 +118,7 @@ class Plugins:
     def open_connector(self, kind: str, target: str | os.PathLike[str], **options: Any) -> Connector:
         """Open the connector that has this name, or that opens files like this one."""
         name = os.fspath(target)
-        offered = [factory for factory in self.connectors.records() if factory.kind == kind]
+        offered = [factory for factory in self.connectors.values() if factory.kind == kind]
         matching = [
             factory for factory in offered if name == factory.name or name.lower().endswith(factory.suffixes)
         ]

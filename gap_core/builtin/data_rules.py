@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from gap_core._calls.arguments import accepted, parameter_advice, unknown_pose_keys
@@ -107,12 +107,9 @@ def _type_faults(check: Check, graph: Graph, value: Any, wanted: Shape, path: Js
             yield from _type_faults(check, graph, item, wanted.fields.get(key, ANY), (*path, key))
     elif wanted.kind == "list" and isinstance(value, list | tuple):
         faults = (
-            f
-            for i, item in enumerate(value)
-            for f in _type_faults(check, graph, item, wanted.items[0], (*path, i))
+            _type_faults(check, graph, item, wanted.items[0], (*path, i)) for i, item in enumerate(value)
         )
-        if first := next(faults, None):
-            yield first
+        yield from islice(chain.from_iterable(faults), 1)
     elif not (given := shape_of_value(value)).fits(wanted):
         message = f"This is {given.name}, but {wanted.name} is needed here."
         yield error("wrong-type", path, message, "Write a value of that type.")

@@ -3,21 +3,20 @@
 import functools
 import inspect
 import logging
-import math
 from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
 import attrs
 
 from gap_core._calls.arguments import accepted
-from gap_core._graph.parsing import CONVERTER, MAX_NESTING, InvalidValue, record_hook
-from gap_core.compiler import Compiler
+from gap_core._graph.literals import Literals
+from gap_core._graph.parsing import CONVERTER, InvalidValue, record_hook
 from gap_core.context import Call, NodeContext
 from gap_core.errors import NODE_FAULTS, BadInput, PipelineError
 from gap_core.extensions import Setup
-from gap_core.findings import listing
-from gap_core.kinds import Action, Field, NodeFault, NodeKind
-from gap_core.model import Graph, Node
+from gap_core.findings import Finding, listing
+from gap_core.kinds import Action, Compiler, Field, NodeFault, NodeKind
+from gap_core.model import Graph, Node, Ref
 from gap_core.tools import GENERATOR_ADVICE, Signature, Tool
 from gap_core.values.copy import copy_value
 from gap_core.values.shapes import ANY
@@ -145,23 +144,15 @@ def _recovery_hook(hint: type[RecoveryCall]) -> Callable[[Any, Any], RecoveryCal
             raise InvalidValue(
                 "This is the spelling of version 2.", 'Write {"tool": "robot.open_gripper", "inputs": {}}.'
             )
-        call = usual(value, hint)
-        _require_literal(call.inputs)
+        call, faults, refs = usual(value, hint), list[Finding](), list[Ref]()
+        Literals(faults).read(call.inputs, (), refs)
+        if refs:
+            raise InvalidValue("A recovery call cannot hold a reference.", "Write the value itself.")
+        if faults:
+            raise InvalidValue(faults[0].message, faults[0].fix)
         return call
 
     return structure
-
-
-def _require_literal(value: Any, depth: int = 0) -> None:
-    if depth > MAX_NESTING:
-        raise InvalidValue(f"This nests more than {MAX_NESTING} levels.", "Flatten it.")
-    if isinstance(value, float) and math.isnan(value):
-        raise InvalidValue("NaN is not a number that JSON has.", "Write one, or null.")
-    if isinstance(value, dict) and "$ref" in value:
-        raise InvalidValue("A recovery call cannot hold a reference.", "Write the value itself.")
-    if isinstance(value, dict | list | tuple):
-        for item in value.values() if isinstance(value, dict) else value:
-            _require_literal(item, depth + 1)
 
 
 CONVERTER.register_structure_hook_factory(lambda hint: hint is RecoveryCall, _recovery_hook)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import chain
 
-from gap_core.findings import Finding, error, warning
+from gap_core.findings import Finding, error
 from gap_core.model import END, START, Graph
 from gap_core.validation import Check, Rule
 
@@ -95,24 +95,9 @@ def _ways_out(check: Check) -> Iterator[Finding]:
                 yield error("W5", node.path, f"{name!r} has no way out.", fix)
 
 
-def _cycles(check: Check) -> Iterator[Finding]:
-    for graph in check.workflow.graphs:
-        for source, target in sorted(check.setup.flow(graph).back_edges):
-            edge = graph.conditional_edges.get(source)
-            if graph.path:
-                fix = "Nothing runs twice in a subgraph: give it an exit, and loop at the top level."
-            elif edge is None or target not in edge.mapping.values():
-                fix = "Only a conditional edge can start a new pass: make this one conditional."
-            else:
-                continue
-            message = f"The cycle that {source!r} -> {target!r} closes can never loop."
-            yield warning("dead-cycle", graph.nodes[source].path, message, fix)
-
-
 RULES = [
     Rule("W2 W4 W9 S1 S2", _top_level),
     Rule("W3", _edges),
     Rule("W5", _ways_out),
     Rule("W6 S8", _conditional_edges),
-    Rule("dead-cycle", _cycles),
 ]

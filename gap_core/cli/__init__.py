@@ -38,7 +38,7 @@ class _Shell(click.Group):
         # From the records, so that the help loads no command.
         with formatter.section("Commands"):
             formatter.write_dl(
-                sorted((each.name, each.summary) for each in load_plugins().table(Command).records())
+                sorted((each.name, each.summary) for each in load_plugins().table(Command).values())
             )
 
     def invoke(self, ctx: click.Context) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import attrs
@@ -43,25 +43,15 @@ class RunRequest:
     def flags(plugins: Plugins, *, tools_only: bool = False) -> list[click.Parameter]:
         """Those of `gap run`; with `tools_only`, those that change which tools there are."""
         if tools_only:
-            return _flags_of(option for option in plugins.options.records() if option.gives_tools)
+            return _flags_of(option for option in plugins.options.values() if option.gives_tools)
         return [
-            click.Option(
-                ["--sim"],
-                metavar="SCENE",
-                help="Run on a simulator.",
-                shell_complete=_completer(plugins, "sim"),
-            ),
-            click.Option(
-                ["--real"],
-                metavar="ROBOT",
-                help="Run on a real robot.",
-                shell_complete=_completer(plugins, "real"),
-            ),
+            _connector_flag(plugins, "sim", "SCENE", "Run on a simulator."),
+            _connector_flag(plugins, "real", "ROBOT", "Run on a real robot."),
             *_flags_of(_connector_options(plugins).values()),
             click.Option(
                 ["--inputs"], multiple=True, metavar="K=V", help="Set in.K to V, read as JSON if it is JSON."
             ),
-            *_flags_of(plugins.options.records()),
+            *_flags_of(plugins.options.values()),
             *_flags_of(option for option in _OFF_SWITCHES if option.name not in plugins.options),
         ]
 
@@ -74,7 +64,7 @@ class RunRequest:
         given = {
             name: value for name, value in values.items() if source_of(name) is not ParameterSource.DEFAULT
         }
-        known = {option.name: option for option in (*_OFF_SWITCHES, *plugins.options.records())}
+        known = {option.name: option for option in (*_OFF_SWITCHES, *plugins.options.values())}
         options = {name: value for name, value in given.items() if name in known}
         for_connector = {name: value for name, value in given.items() if name in _connector_options(plugins)}
         named = [(kind, given[kind]) for kind in ("sim", "real") if kind in given]
@@ -98,21 +88,20 @@ class RunRequest:
 
 
 def _connector_options(plugins: Plugins) -> dict[str, Option]:
-    return {option.name: option for factory in plugins.connectors.records() for option in factory.options}
+    return {option.name: option for factory in plugins.connectors.values() for option in factory.options}
 
 
 def _flags_of(options: Iterable[Option]) -> list[click.Parameter]:
     return [click.Option([o.flag, o.name], **{"help": o.help, **o.click}) for o in options if o.flag]
 
 
-def _completer(plugins: Plugins, kind: str) -> Callable[..., list[Any]]:
+def _connector_flag(plugins: Plugins, kind: str, metavar: str, help: str) -> click.Option:
     def complete(ctx: click.Context, flag: click.Parameter, typed: str) -> list[Any]:
-        names = [each.name for each in plugins.connectors.records() if each.kind == kind]
-        return [name for name in names if name.startswith(typed)] or click.Path().shell_complete(
-            ctx, flag, typed
-        )
+        names = [each.name for each in plugins.connectors.values() if each.kind == kind]
+        matching = [name for name in names if name.startswith(typed)]
+        return matching or click.Path().shell_complete(ctx, flag, typed)
 
-    return complete
+    return click.Option([f"--{kind}"], metavar=metavar, help=help, shell_complete=complete)
 
 
 def _parse_input(pair: str) -> tuple[str, Any]:

@@ -9,7 +9,9 @@ from gap_core._plugins.tables import Plugin
 from gap_core.api import Plugins
 from gap_core.cli.output import complain, json_option, print_json, print_table
 from gap_core.commands import Command
+from gap_core.connector import ConnectorFactory
 from gap_core.kinds import NodeKind
+from gap_core.replay import ReplayTransport
 from gap_core.tools import ToolPack
 
 
@@ -31,17 +33,14 @@ def plugins_command(plugins: Plugins) -> click.Command:
             print_table(
                 ["Plugin", "Version", "Hook", "Provides"], [row for each in records for row in _rows(each)]
             )
-        for table in (
-            plugins.table(NodeKind),
-            plugins.connectors,
-            plugins.transports,
-            plugins.table(Command),
-            plugins.options,
+        kinds: list[type] = [NodeKind, ConnectorFactory, ReplayTransport, Command]
+        for clashes in (
+            *(plugins.table(each).clashes for each in kinds),
+            plugins.options.clashes,
+            registry.clashes,
         ):
-            for clash in table.clashes():
+            for clash in clashes.values():
                 complain(clash, label="warning")
-        for clash in registry.clashes():
-            complain(clash, label="warning")
 
     return group
 

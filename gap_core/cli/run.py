@@ -19,7 +19,7 @@ from gap_core.cli.output import BAD_INPUT, FAILED, INTERRUPTED, complain, labell
 from gap_core.cli.watchdog import Watchdog
 from gap_core.context import ExecutionResult, Run
 from gap_core.errors import BadInput, NodeExecutionError, PipelineError, RunHalted, describe
-from gap_core.values.plain import to_plain
+from gap_core.values.plain import PlainWalker
 from gap_core.values.secrets import Secrets
 
 __all__ = ["run_command"]
@@ -107,7 +107,7 @@ def _report(result: ExecutionResult, secrets: Secrets, as_json: bool, stdout: Te
         if error and not interrupted:
             complain(_explain(error, secrets))
         if as_json:
-            print_json(to_plain(attrs.asdict(result, recurse=False), secrets))
+            print_json(PlainWalker(secrets).convert(attrs.asdict(result, recurse=False)))
         elif not refused:
             outcome = "Succeeded" if result.success else "Interrupted" if interrupted else "Failed"
             colour = "green" if result.success else "red"

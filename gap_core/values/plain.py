@@ -3,24 +3,18 @@
 import enum
 import math
 from collections.abc import Set
-from functools import lru_cache
 from typing import Any
 
 from gap_core.errors import NodeExecutionError, describe
 from gap_core.values.secrets import Secrets
 from gap_core.values.walk import Walker
 
-__all__ = ["PlainWalker", "to_plain"]
+__all__ = ["PlainWalker"]
 
 SMALL_ARRAY = 100
 """An array with fewer elements is written out as a list."""
 
 _LONGEST_INT_BITS = 14_000  # Python neither writes nor reads a number of more than 4,300 digits.
-
-
-def to_plain(value: Any, secrets: Secrets) -> Any:
-    """A copy that shares nothing mutable with `value`."""
-    return PlainWalker(secrets).convert(value)
 
 
 class PlainWalker(Walker):
@@ -32,6 +26,7 @@ class PlainWalker(Walker):
         self._secrets = secrets
 
     def convert(self, value: Any) -> Any:
+        """A copy that shares nothing mutable with `value`."""
         known = self._secrets.count
         plain = self.walk(value)
         # A secret that was learnt on the way may also stand in a part that came before it.
@@ -80,7 +75,7 @@ class PlainWalker(Walker):
         # Text is always written out, since it could not be redacted in a file of its own.
         if self.listed_size(value.shape) < SMALL_ARRAY or (kind in ("S", "U") and value.nbytes):
             return self.walk(value.tolist())
-        return f"<ndarray shape={tuple(value.shape)} dtype={_dtype_name(value.dtype)}>"
+        return f"<ndarray shape={tuple(value.shape)} dtype={value.dtype}>"
 
     def handle(self, value: Any) -> Any:
         return f"<{type(value).__name__}>"
@@ -103,8 +98,3 @@ class PlainWalker(Walker):
 
 def _is_array(value: Any) -> bool:
     return hasattr(type(value), "tolist") and hasattr(value, "dtype")
-
-
-@lru_cache(maxsize=256)
-def _dtype_name(dtype: Any) -> str:
-    return str(dtype)  # numpy takes long over it.

@@ -8,7 +8,7 @@ import pytest
 
 import gap
 from gap_core.errors import ReplayMismatch
-from gap_core.values.plain import to_plain
+from gap_core.values.plain import PlainWalker
 from gap_core.values.secrets import Secrets
 from gap_robot_connector import example
 from tests.graphs import call, workflow
@@ -50,7 +50,7 @@ def test_an_example_replays_to_the_same_outputs_where_no_simulator_can_be_import
     )
     assert done.returncode == 0, done.stderr
     replayed = json.loads(done.stdout)
-    assert replayed["outputs"] == to_plain(live.outputs, Secrets())
+    assert replayed["outputs"] == PlainWalker(Secrets()).convert(live.outputs)
     assert [each["passed"] for each in replayed["checkpoint_results"]] == [True] * len(
         live.checkpoint_results
     )

@@ -228,10 +228,10 @@ def test_a_node_that_is_cancelled_while_it_waits_for_the_arm_never_moves_it():
     arm, asking, gave_up = Arm(), queue.SimpleQueue(), threading.Event()
 
     def second(ctx, frame):
-        with ctx.cancel_token.child() as ctx.cancel_token:  # As a streaming node has.
-            asking.put(ctx.cancel_token)
-            with suppress(TaskCancelled):
-                ctx.tool("robot.move", to=frame)
+        branch = ctx.branch()
+        asking.put(branch.cancel_token)
+        with suppress(TaskCancelled):
+            branch.ctx.tool("robot.move", to=frame)
         gave_up.set()
 
     with jobs_on(arm, first=go_and_return, second=second) as manager:

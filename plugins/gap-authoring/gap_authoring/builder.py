@@ -13,14 +13,11 @@ from gap_core.api import execute, load_plugins, read_workflow
 from gap_core.api import validate as check_workflow
 from gap_core.connector import Connector
 from gap_core.context import ExecutionResult
-from gap_core.errors import BadInput, GraphValidationError, WorkflowValidationError
+from gap_core.errors import BadInput, GraphValidationError
 from gap_core.findings import error
 
 WORKFLOW_FILE = "workflow.json"
 _MAX_NESTING = 100
-
-BuilderError = WorkflowValidationError
-"""GaP's name for a mistake in building, which includes the `GraphValidationError` of `save`."""
 
 
 class Ref(dict[str, str]):
@@ -60,7 +57,7 @@ class _Graph:
     def _add(self, key: str, name: str, entry: Any) -> None:
         entries = self._document.setdefault(key, {})
         if name in entries:
-            raise BuilderError(f"{name!r} is already among the {key}. Add each name once.")
+            raise _repeated(key, name)
         # Copied now, so that a dict which a loop changes and passes again is taken as it was.
         entries[name] = entry if isinstance(entry, _Graph) else _as_json(entry, (key, name))
 
@@ -109,9 +106,11 @@ class Subgraph(_Graph):
     ) -> None:
         """Say what must be true when it exits normally. `diagnostics` is GaP's name for `diagnostics_fn`."""
         if diagnostics and diagnostics_fn:
-            raise BuilderError(f"The checkpoint {name!r} has both diagnostics and diagnostics_fn. Give one.")
+            raise _fault(
+                "bad-value", ("checkpoints", name), "It has both diagnostics and diagnostics_fn.", "Give one."
+            )
         if any(name == other["name"] for other in self.checkpoints):
-            raise BuilderError(f"{name!r} is already among the checkpoints. Add each name once.")
+            raise _repeated("checkpoints", name)
         self.checkpoints.append(
             {
                 "name": name,
@@ -263,9 +262,7 @@ def _write_atomically(file: Path, content: bytes) -> None:
 
 def _as_json(value: Any, path: tuple[str | int, ...]) -> Any:
     if len(path) > _MAX_NESTING:
-        raise BuilderError(
-            str(error("too-deep", path[:4], f"This nests more than {_MAX_NESTING} levels.", "Flatten it."))
-        )
+        raise _fault("too-deep", path[:4], f"This nests more than {_MAX_NESTING} levels.", "Flatten it.")
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, Mapping):
@@ -282,4 +279,12 @@ def _as_json(value: Any, path: tuple[str | int, ...]) -> Any:
     if hasattr(value, "tolist"):
         return _as_json(value.tolist(), path)
     fix = 'Give it to the run as an input, and write Ref("in.NAME") here.'
-    raise BuilderError(str(error("bad-value", path, f"JSON cannot hold a {type(value).__name__}.", fix)))
+    raise _fault("bad-value", path, f"JSON cannot hold a {type(value).__name__}.", fix)
+
+
+def _repeated(key: str, name: str) -> GraphValidationError:
+    return _fault("name-clash", (key, name), f"{name!r} is already among the {key}.", "Add each name once.")
+
+
+def _fault(code: str, path: tuple[str | int, ...], message: str, fix: str) -> GraphValidationError:
+    return GraphValidationError([error(code, path, message, fix)])

@@ -20,7 +20,7 @@ _FIRST_EXAMPLE = "count"
 
 def new_command(plugins: Plugins) -> click.Command:
     examples = plugins.table(Example)
-    listed = "\n".join(f"  {each.name:<18}{each.summary}" for each in examples.records())
+    listed = "\n".join(f"  {each.name:<18}{each.summary}" for each in examples.values())
 
     @click.command("new", epilog=f"\b\nExamples:\n{listed}")
     @click.argument("kind", type=click.Choice(["workflow", "tool-pack", "plugin", "nodeset"]))

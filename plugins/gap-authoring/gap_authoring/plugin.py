@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
+from gap_authoring.advice import dead_cycles
 from gap_core import hookimpl
 from gap_core.commands import Command, Example
+from gap_core.validation import Rule
 
 
 @hookimpl
@@ -22,3 +24,8 @@ def gap_commands() -> list[Command]:
 def gap_examples() -> list[Example]:
     folder = Path(__file__).with_name("examples") / "count"
     return [Example("count", "Two scripts and a branch. It needs no robot.", folder, ("--inputs", "limit=3"))]
+
+
+@hookimpl
+def gap_validators() -> list[Rule]:
+    return [Rule("dead-cycle", dead_cycles)]

@@ -38,7 +38,7 @@ def workflow_schema(plugins: Plugins) -> Schema:
         "subgraphs": {"type": "object", "additionalProperties": subgraph},
     }
     subgraph["properties"] |= {
-        "nodes": _nodes([kind.name for kind in plugins.table(NodeKind).records() if not kind.top_level_only]),
+        "nodes": _nodes([kind.name for kind in plugins.table(NodeKind).values() if not kind.top_level_only]),
         "inputs": {
             "type": "object",
             "additionalProperties": {"type": "string", "examples": Shape.names()},

@@ -49,7 +49,11 @@ def tools_command(plugins: Plugins) -> click.Command:
             print_json([_record(tool) for tool in tools])
         else:
             print_table(["Tool", "Tags", "Summary"], [(t.name, ", ".join(t.tags), t.summary) for t in tools])
-        for problem in (*registry.failures.values(), *registry.clashes(), plugins.failures_note().strip()):
+        for problem in (
+            *registry.failures.values(),
+            *registry.clashes.values(),
+            plugins.failures_note().strip(),
+        ):
             if problem:
                 complain(problem, label="warning")
 

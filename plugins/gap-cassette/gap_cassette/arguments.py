@@ -10,7 +10,6 @@ import reprlib
 from collections.abc import Iterator, Set
 from typing import Any, NamedTuple
 
-from gap_core.values.compare import differences as differing_parts
 from gap_core.values.secrets import Secrets
 from gap_core.values.walk import Walker
 
@@ -97,7 +96,7 @@ class Difference(NamedTuple):
 
 def differences(recorded: Any, given: Any, secrets: Secrets) -> Iterator[Difference]:
     """Where two summaries differ by more than the tolerance. A secret matches anything."""
-    for keys, old, new in differing_parts(recorded, secrets.redact(given), _matches, _MISSING):
+    for keys, old, new in _differing_parts(recorded, secrets.redact(given), ()):
         steps = (f".{key}" if str(key).isidentifier() else f"[{key!r}]" for key in keys)
         path = "".join(steps).removeprefix(".")
         if type(old) is tuple and type(new) is tuple and old[:2] == new[:2]:
@@ -109,7 +108,19 @@ def differences(recorded: Any, given: Any, secrets: Secrets) -> Iterator[Differe
             yield Difference(path, _shown(old, secrets), _shown(new, secrets))
 
 
-def _matches(keys: tuple[Any, ...], recorded: Any, given: Any) -> bool:
+def _differing_parts(a: Any, b: Any, at: tuple[Any, ...]) -> Iterator[tuple[tuple[Any, ...], Any, Any]]:
+    """The keys that lead to each pair of parts that differ, and those parts."""
+    if _matches(a, b):
+        return
+    if type(a) is type(b) and (type(a) is dict or (type(a) is list and len(a) == len(b))):
+        ours, theirs = (each if type(each) is dict else dict(enumerate(each)) for each in (a, b))
+        for key in ours | theirs:
+            yield from _differing_parts(ours.get(key, _MISSING), theirs.get(key, _MISSING), (*at, key))
+    else:
+        yield at, a, b
+
+
+def _matches(recorded: Any, given: Any) -> bool:
     if any(type(each) is str and each == Secrets.REDACTED for each in (recorded, given)):
         return type(recorded) is not bool and type(given) is not bool
     return bool(recorded == given) if type(recorded) is tuple else _alike(recorded, given)

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from gap_cassette import agentcanvas
 from gap_cassette.records import VERSION, Call, Header
+from gap_cassette.transport import CassetteReader
 from gap_core.api import Plugins, load_plugins, parse
 from gap_core.errors import BadInput, describe
 from gap_core.findings import Finding, listing
@@ -41,7 +42,7 @@ class Cassette:
             )
         self._lock = threading.Lock()
         try:
-            self._reader = transport.reader(self.path)
+            self._reader: CassetteReader = transport.reader(self.path)
         except Exception as fault:
             raise self._refusal(fault) from fault
         try:

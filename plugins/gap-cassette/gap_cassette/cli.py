@@ -16,7 +16,7 @@ from gap_cassette.records import Call
 from gap_core.api import Plugins
 from gap_core.cli.output import json_option, print_json, print_table, printable
 from gap_core.errors import BadInput, describe
-from gap_core.values.plain import to_plain
+from gap_core.values.plain import PlainWalker
 from gap_core.values.secrets import Secrets
 
 _MAX_ROWS = 50
@@ -99,8 +99,8 @@ def _plain(call: Call) -> dict[str, Any]:
     return {
         "at": call.at,
         "tool": call.tool,
-        "arguments": to_plain(_described(call.arguments), Secrets()),
-        "result": to_plain(call.result, Secrets()),
+        "arguments": PlainWalker(Secrets()).convert(_described(call.arguments)),
+        "result": PlainWalker(Secrets()).convert(call.result),
         "error": "cancelled" if call.cancelled else call.error and str(call.error),
     }
 

@@ -21,6 +21,7 @@ from gap_cassette.forks import Witness
 from gap_cassette.interfaces import manifest_of, source_fields
 from gap_cassette.order import Mark, Order
 from gap_cassette.records import VERSION, Ending
+from gap_cassette.transport import CassetteWriter
 from gap_codec import Raised
 from gap_core.context import Call, Frame, NodeContext, Run
 from gap_core.errors import BadInput, PipelineError, TaskCancelled, describe
@@ -120,7 +121,7 @@ class Recording:
         self._draft, self._writer = self._new_draft()
         run.on_finish(self._finish)
 
-    def _new_draft(self) -> tuple[Draft, Any]:
+    def _new_draft(self) -> tuple[Draft, CassetteWriter]:
         draft = self._files.enter_context(closing(Draft(self._recorder.path.parent)))
         return draft, self._files.enter_context(closing(self._recorder.transport.writer(draft.path)))
 

@@ -15,7 +15,7 @@ from gap_core.context import Frame, NodeContext, Run
 from gap_core.errors import BadInput, VerificationFailed, describe
 from gap_core.events import Note
 from gap_core.extensions import Setup
-from gap_core.values.plain import to_plain
+from gap_core.values.plain import PlainWalker
 from gap_subgraph import SubgraphExitEvent, add_exit_check
 
 logger = logging.getLogger("gap")
@@ -132,6 +132,6 @@ def _explain(checkpoint: Checkpoint, result: CheckpointResult, run: Run) -> str:
     parts = [
         f"Checkpoint {result.name!r} of {result.subgraph!r} {verdict}.",
         result.eval_error or checkpoint.rationale,
-        result.diagnostics and f"{to_plain(result.diagnostics, run.secrets)!s:.500}",
+        result.diagnostics and f"{PlainWalker(run.secrets).convert(result.diagnostics)!s:.500}",
     ]
     return run.secrets.scrub(" ".join(str(part) for part in parts if part), message=True)

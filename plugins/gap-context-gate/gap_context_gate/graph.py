@@ -18,7 +18,7 @@ from gap_core.connector import Connector
 from gap_core.context import Run
 from gap_core.errors import BadInput, TaskCancelled
 from gap_core.findings import listing, suggest
-from gap_core.values.plain import to_plain
+from gap_core.values.plain import PlainWalker
 
 logger = logging.getLogger("gap")
 
@@ -121,7 +121,9 @@ class GraphUnit:
             self._traces.keep(result)
         if result.error is not None:
             raise result.error
-        self._outputs = to_plain(result.outputs, run.secrets) if graph.plain and run else result.outputs
+        self._outputs = (
+            PlainWalker(run.secrets).convert(result.outputs) if graph.plain and run else result.outputs
+        )
 
     def finalize(self) -> Any:
         return self._outputs

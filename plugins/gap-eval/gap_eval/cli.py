@@ -99,7 +99,7 @@ def eval_command(plugins: Plugins) -> click.Command:
 
     flags = [flag for flag in RunRequest.flags(plugins) if flag.name != "replay"]
     of_run = {flag.name for flag in flags}
-    for_sims = {o.name for each in plugins.connectors.records() if each.kind == "sim" for o in each.options}
+    for_sims = {o.name for each in plugins.connectors.values() if each.kind == "sim" for o in each.options}
     shown = {"sim", "inputs", *for_sims, *plugins.options} - {"progress", *REFUSED}
     for flag in flags:
         assert isinstance(flag, click.Option)

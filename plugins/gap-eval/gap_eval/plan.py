@@ -79,7 +79,7 @@ def make_plan(
         cases = request.seed_cases(request.DEFAULT_SEEDS if seeds is None else seeds)
         arguments.add("--sim", os.fspath(sim), isinstance(sim, os.PathLike))
         known = {
-            o.name: o for each in plugins.connectors.records() if each.kind == "sim" for o in each.options
+            o.name: o for each in plugins.connectors.values() if each.kind == "sim" for o in each.options
         }
         arguments.add_options(sim_options, known, plugins)
     arguments.add_options(options, plugins.options, plugins)

@@ -8,11 +8,10 @@ from typing import Any
 
 import attrs
 
-from gap_core.compiler import Compiler
 from gap_core.context import Frame, NodeContext
 from gap_core.errors import PipelineError
 from gap_core.findings import listing, suggest
-from gap_core.kinds import Action
+from gap_core.kinds import Action, Compiler
 from gap_core.model import Graph, Node
 from gap_send.targets import is_mapped, objection
 

@@ -13,8 +13,8 @@ from gap_core.validation import Rule
 from gap_streaming import rules
 
 if TYPE_CHECKING:
-    from gap_core.compiler import Compiler
     from gap_core.context import Frame, Live
+    from gap_core.kinds import Compiler
     from gap_core.model import Graph, Node
 
 

@@ -8,10 +8,9 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from gap_core.compiler import Compiler
 from gap_core.context import Branch, Frame, Live, NodeContext
 from gap_core.errors import NodeExecutionError, PipelineError, TaskCancelled
-from gap_core.kinds import Action
+from gap_core.kinds import Action, Compiler
 from gap_core.model import Graph, Node
 from gap_streaming.reading import Stream
 from gap_streaming.rules import OBSERVATIONS, is_streaming

@@ -45,7 +45,8 @@ class Slot:
 
     def sample(self, reader: Frame, timeout_s: float | None) -> Sample:
         if (newest := self._newest) is None:
-            with reader.cancel_token.child() as woken, self._settled.on_cancel(woken.cancel):
+            woken = CancelToken(reader.cancel_token)
+            with self._settled.on_cancel(woken.cancel):
                 woken.wait(timeout_s)
             reader.cancel_token.raise_if_set()
         if (newest := newest or self._newest) is None:

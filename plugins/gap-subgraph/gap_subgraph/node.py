@@ -8,14 +8,13 @@ from collections.abc import Callable
 from typing import Any
 
 from gap_core.api import Scope, run_scope
-from gap_core.compiler import Compiler
 from gap_core.context import Frame, NodeContext
 from gap_core.errors import NodeExecutionError, PipelineError, describe
 from gap_core.extensions import Setup
 from gap_core.findings import listing
-from gap_core.kinds import Action
+from gap_core.kinds import Action, Compiler
 from gap_core.model import Graph, Node, Subgraph, look_up
-from gap_core.tools import Parameter, Signature
+from gap_core.tools import Signature
 from gap_core.values.shapes import Shape
 from gap_subgraph.board import Board
 from gap_subgraph.exits import SubgraphExitEvent, exit_checks
@@ -34,13 +33,9 @@ def call_signature(node: Node, graph: Graph, setup: Setup) -> Signature:
 
 
 def _signature_of(subgraph: Subgraph) -> Signature:
-    # No input is required of the call site, as it may come from another subgraph or from the run.
-    parameters = {
-        name: Parameter(Shape.named(kind) or Shape(), default="None")
-        for name, kind in subgraph.inputs.items()
-    }
+    inputs = {name: Shape.named(kind) or Shape() for name, kind in subgraph.inputs.items()}
     outputs = dict.fromkeys([*subgraph.outputs, EXIT_KEY], Shape())
-    return Signature(parameters, Shape("record", f"subgraph {subgraph.name!r}", fields=outputs))
+    return Signature.optional(inputs, Shape("record", f"subgraph {subgraph.name!r}", fields=outputs))
 
 
 def input_sources(subgraph: Subgraph, setup: Setup) -> dict[str, str]:

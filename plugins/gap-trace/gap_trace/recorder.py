@@ -8,11 +8,22 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gap_core import events
 from gap_core.context import Frame, NodeContext
 from gap_core.errors import BadInput
+from gap_core.events import (
+    CallFinished,
+    CallStarted,
+    Event,
+    InputsResolved,
+    NodeFinished,
+    NodeStarted,
+    Note,
+    RouteTaken,
+    Sink,
+    StreamRead,
+)
 from gap_core.options import checked_number
-from gap_core.values.plain import to_plain
+from gap_core.values.plain import PlainWalker
 from gap_trace.layout import NOT_RECORDED, VALUE_FILES, Names, safe_name, way_to
 from gap_trace.optional import TraceIncomplete, Untraced
 from gap_trace.place import Claim, folder_chooser, parent_trace
@@ -26,11 +37,11 @@ if TYPE_CHECKING:
     from gap_core.extensions import Setup
 
 
-def prepare(setup: Setup) -> Callable[[Run], events.Sink]:
+def prepare(setup: Setup) -> Callable[[Run], Sink]:
     choose_folder, sources, sample_every = folder_chooser(setup), Sources(setup), _stream_sampling()
     budget_bytes = checked_number("trace_budget_gb", setup.options["trace_budget_gb"]) * 1e9
 
-    def open_recorder(run: Run) -> events.Sink:
+    def open_recorder(run: Run) -> Sink:
         wanted = choose_folder(run)
         try:
             claim = Claim(wanted, setup.workflow.folder)
@@ -62,11 +73,11 @@ class Recorder:
     def __init__(self, run: Run, writer: Writer, sample_every: int) -> None:
         self._secrets, self._writer, self._sample_every = run.secrets, writer, sample_every
         self._journal, self._backlog, self._visits = writer.journal, writer.backlog, writer.visits
-        self._calls: dict[events.CallStarted, dict[str, Any]] = {}
+        self._calls: dict[CallStarted, dict[str, Any]] = {}
         self._last_output: tuple[Frame, Snapshotter] | None = None
         """No user's code runs between a node's output and the next inputs in its frame."""
 
-    def handle(self, event: events.Event) -> None:
+    def handle(self, event: Event) -> None:
         if handler := _HANDLERS.get(type(event)):
             handler(self, event)
 
@@ -108,13 +119,13 @@ class Recorder:
 
     def _error(self, error: BaseException) -> dict[str, Any]:
         text = self._secrets.scrub("".join(traceback.format_exception(error)), message=True)
-        return {**to_plain(error, self._secrets), "traceback": text}
+        return {**PlainWalker(self._secrets).convert(error), "traceback": text}
 
-    def _started(self, event: events.NodeStarted) -> None:
+    def _started(self, event: NodeStarted) -> None:
         ctx = event.ctx
         ctx.state[Visit] = self._visits.start(ctx, _visit_at(ctx.parent))
 
-    def _inputs(self, event: events.InputsResolved) -> None:
+    def _inputs(self, event: InputsResolved) -> None:
         ctx, last = event.ctx, self._last_output
         self._last_output = None
         visit: Visit = ctx.state[Visit]
@@ -122,7 +133,7 @@ class Recorder:
         self._record("inputs_recorded", visit, {}, visit.inputs)
         self._flush()
 
-    def _finished(self, event: events.NodeFinished) -> None:
+    def _finished(self, event: NodeFinished) -> None:
         ctx, error = event.ctx, event.error
         visit: Visit | None = ctx.state.get(Visit)
         if visit is None:
@@ -137,7 +148,7 @@ class Recorder:
         if self._visits.running:
             self._flush()
 
-    def _call_started(self, event: events.CallStarted) -> None:
+    def _call_started(self, event: CallStarted) -> None:
         visit = _visit_at(event.ctx)
         if visit is None:
             return
@@ -154,7 +165,7 @@ class Recorder:
         self._record("subcall_started", visit, call, self._snapshot(event.request))
         self._flush()
 
-    def _call_finished(self, event: events.CallFinished) -> None:
+    def _call_finished(self, event: CallFinished) -> None:
         call = self._calls.pop(event.call, None)
         if call is None or (visit := _visit_at(event.call.ctx)) is None:
             return
@@ -164,17 +175,17 @@ class Recorder:
             self._journal.add("subcall_recorded", visit, detail={**call, "error": self._error(event.error)})
         self._flush()
 
-    def _routed(self, event: events.RouteTaken) -> None:
+    def _routed(self, event: RouteTaken) -> None:
         route = {
             "address": event.address,
-            "actual": to_plain(event.value, self._secrets),
+            "actual": PlainWalker(self._secrets).convert(event.value),
             "expected": event.expected,
             "met": event.target is not None,
             "target": event.target,
         }
         self._journal.add("condition_evaluated", None, node_name=event.node.id, detail=route)
 
-    def _stream_read(self, event: events.StreamRead) -> None:
+    def _stream_read(self, event: StreamRead) -> None:
         is_sampled = self._sample_every and event.seq % self._sample_every == 0
         if is_sampled and (visit := _visit_at(event.ctx)):
             read = {
@@ -183,17 +194,19 @@ class Recorder:
                 "sampled_at": event.sampled_at,
                 "folder": f"stream_reads/{event.seq:03d}_{safe_name(event.stream)}",
             }
-            self._record("stream_read", visit, to_plain(read, self._secrets), self._snapshot(event.value))
+            self._record(
+                "stream_read", visit, PlainWalker(self._secrets).convert(read), self._snapshot(event.value)
+            )
             self._flush()
 
-    def _note(self, event: events.Note) -> None:
+    def _note(self, event: Note) -> None:
         data, folder = event.data, self._writer.folder
         if event.kind == "child_run" and data.get("trace") and Path(data["trace"]).is_relative_to(folder):
             data = {
                 **data,
                 "trace": Path(data["trace"]).relative_to(folder),
             }  # It holds if the trace is moved.
-        note = {"kind": event.kind, "data": to_plain(data, self._secrets)}
+        note = {"kind": event.kind, "data": PlainWalker(self._secrets).convert(data)}
         self._journal.add("note", _visit_at(event.ctx), detail=note)
         self._flush()
 
@@ -210,12 +223,12 @@ def _visit_at(frame: Frame | None) -> Visit | None:
 
 
 _HANDLERS: dict[type, Callable[[Recorder, Any], None]] = {
-    events.NodeStarted: Recorder._started,
-    events.InputsResolved: Recorder._inputs,
-    events.NodeFinished: Recorder._finished,
-    events.CallStarted: Recorder._call_started,
-    events.CallFinished: Recorder._call_finished,
-    events.RouteTaken: Recorder._routed,
-    events.StreamRead: Recorder._stream_read,
-    events.Note: Recorder._note,
+    NodeStarted: Recorder._started,
+    InputsResolved: Recorder._inputs,
+    NodeFinished: Recorder._finished,
+    CallStarted: Recorder._call_started,
+    CallFinished: Recorder._call_finished,
+    RouteTaken: Recorder._routed,
+    StreamRead: Recorder._stream_read,
+    Note: Recorder._note,
 }

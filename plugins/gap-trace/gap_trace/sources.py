@@ -10,7 +10,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gap_core.values.plain import to_plain
+from gap_core.values.plain import PlainWalker
 from gap_core.values.secrets import Secrets
 from gap_trace.layout import SCRIPTS, WORKFLOW
 from gap_trace.scrubbing import scrub_value
@@ -53,7 +53,7 @@ class Sources:
 
     @cached_property
     def topology(self) -> Topology:
-        return Topology(self.workflow)
+        return Topology(self.workflow.graphs)
 
     def copy_to(self, claim: Claim, secrets: Secrets) -> None:
         if claim.in_workflow_folder:
@@ -76,11 +76,14 @@ def _without_secrets(document: dict[str, Any], secrets: Secrets) -> dict[str, An
     """Only values are hidden: a node, a route or a declared input may well be named `token`."""
 
     def scope(graph: dict[str, Any]) -> dict[str, Any]:
-        return {**graph, "nodes": {name: to_plain(node, secrets) for name, node in graph["nodes"].items()}}
+        return {
+            **graph,
+            "nodes": {name: PlainWalker(secrets).convert(node) for name, node in graph["nodes"].items()},
+        }
 
     hidden = scope(document)
     if "meta" in document:
-        hidden["meta"] = to_plain(document["meta"], secrets)
+        hidden["meta"] = PlainWalker(secrets).convert(document["meta"])
     if document.get("subgraphs"):
         hidden["subgraphs"] = {name: scope(graph) for name, graph in document["subgraphs"].items()}
     return hidden

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from gap_trace.layout import CHILD_RUNS, Names
 
 if TYPE_CHECKING:
-    from gap_core.model import Node, Workflow
+    from gap_core.model import Graph, Node
 
 
 class Registration:
@@ -25,14 +25,14 @@ class Registration:
 
 
 class Topology:
-    def __init__(self, workflow: Workflow) -> None:
+    def __init__(self, graphs: list[Graph]) -> None:
         self.folders = Names()
         self.folders.new(CHILD_RUNS)
-        nodes = (node for graph in workflow.graphs for node in graph.nodes.values())
+        nodes = (node for graph in graphs for node in graph.nodes.values())
         self.nodes = {node.id: Registration(at, node.id, node, self.folders) for at, node in enumerate(nodes)}
         self.edges = [
             self._edge(graph.nodes[source], graph.nodes[target], when)
-            for graph in workflow.graphs
+            for graph in graphs
             for source, target, when in (
                 *((source, target, None) for source, target in graph.edges),
                 *(

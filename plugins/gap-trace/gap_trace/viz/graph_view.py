@@ -13,7 +13,7 @@ from typing import Any
 from gap_core.api import read_json, validate
 from gap_core.errors import BadInput, GraphValidationError
 from gap_core.findings import Finding
-from gap_core.values.plain import to_plain
+from gap_core.values.plain import PlainWalker
 from gap_trace.files import TraceFiles
 from gap_trace.layout import NODE_DATA
 from gap_trace.reader import is_trace
@@ -60,7 +60,8 @@ class GraphView(View):
         findings = sorted(findings, key=lambda finding: finding.severity != "error")
         return {
             "findings": [
-                {**to_plain(each, self._secrets), "node": self._node_at(each.path)} for each in findings
+                {**PlainWalker(self._secrets).convert(each), "node": self._node_at(each.path)}
+                for each in findings
             ],
             "needed_inputs": inputs,
             "structure_only": in_trace,

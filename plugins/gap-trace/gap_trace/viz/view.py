@@ -9,7 +9,7 @@ from typing import Any
 import attrs
 
 from gap_core.errors import BadInput
-from gap_core.values.plain import to_plain
+from gap_core.values.plain import PlainWalker
 from gap_core.values.secrets import Secrets
 from gap_trace.viz.outline import Box, Outline
 
@@ -43,7 +43,7 @@ class View(ABC):
         box = self.boxes[number]
         source = self._script(box)
         listing = None if source is None else listing_of(self._secrets.scrub(source))
-        return {"written": to_plain(box.written, self._secrets), "source": listing}
+        return {"written": PlainWalker(self._secrets).convert(box.written), "source": listing}
 
     @cached_property
     def _secrets(self) -> Secrets:
