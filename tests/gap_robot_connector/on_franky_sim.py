@@ -351,6 +351,26 @@ def test_a_nonblocking_motion_that_is_blocked_stops_while_no_tool_runs_and_is_re
             arm.open_gripper()
 
 
+@pytest.mark.parametrize("name", ["go_to_pose", "move_to_joints"])
+def test_a_motion_that_replaces_a_nonblocking_one_is_planned_from_where_the_arm_came_to_rest(robot, name):
+    start, begun = robot.joints, []
+    with robot.connect() as arm:
+        tip = tip_of(arm)
+        arm.go_to_pose(down(*tip - np.array([0, np.copysign(0.2, tip[1]), 0])), nonblocking=True)
+        robot.wait_until(lambda: abs(robot.joints[0] - start[0]) > 0.01)
+
+        def note(path):
+            begun.append((arm.arm.following(), path[0], robot.joints_at_rest()))
+            arm.stop()
+
+        arm.arm.follow = note
+        with pytest.raises(gap.errors.TaskCancelled):
+            getattr(arm, name)(down(*tip) if name == "go_to_pose" else start.tolist())
+    ((was_moving, planned_from, at_rest),) = begun
+    assert not was_moving
+    assert planned_from == pytest.approx(at_rest, abs=0.005)
+
+
 def test_a_slow_camera_on_a_moving_hand_is_placed_where_it_was_when_it_took_the_image(robot):
     def first_joint_as_depth():
         return image(np.full((6, 8), 10 + robot.joints[0], np.float32), "32FC1")

@@ -135,7 +135,7 @@ class RobotConnector(Connector):
             above = target.copy()
             above[2, 3] += checked_amount("z_approach", z_approach)
             targets = [above, target] if z_approach else [target]
-            path = planning.through_poses(self.arm, self.arm.joints(), targets, may_curve=True)
+            path = planning.through_poses(self.arm, self._start_of(motion), targets, may_curve=True)
             if checked_flag("nonblocking", nonblocking):
                 motion.start(path, max_ticks)
                 self._driver.leave_unattended(watch=self._moves_between_calls)
@@ -153,7 +153,7 @@ class RobotConnector(Connector):
         with self._motion("robot.go_to_pose_cartesian", ctx) as motion:
             check_arm_id(arm_id)
             target = checked_pose(pose)
-            path = planning.through_poses(self.arm, self.arm.joints(), [target], may_curve=False)
+            path = planning.through_poses(self.arm, self._start_of(motion), [target], may_curve=False)
             motion.reach(path, 0, self._short_of_pose(target, _TOLERANCE_M))
             return self._state()
 
@@ -205,7 +205,7 @@ class RobotConnector(Connector):
                 raise Refused('This arm has no home. Set "home" in its cell file.')
             # The step limit guards against a mistaken target, which home is not.
             route = planning.subdivided(
-                np.array([self.arm.joints(), self.arm.home]), self.arm.limits.max_step_rad
+                np.array([self._start_of(motion), self.arm.home]), self.arm.limits.max_step_rad
             )
             return self._pass_through(motion, route[1:], 0, 0)
 
@@ -231,6 +231,12 @@ class RobotConnector(Connector):
         )  # A node may call these methods directly, also after its run has stopped.
         return self._driver.motion(name, frame.cancel_token if frame else None)
 
+    def _start_of(self, motion: Motion) -> Array:
+        """The joints that a new path begins at. A real arm that is under way would leave them during planning."""
+        if self._moves_between_calls and self.arm.following():
+            motion.brake()
+        return self.arm.joints()
+
     def _state(self, arm_id: int = 0) -> ArmState:
         check_arm_id(arm_id)
         return self.arm.kinematics.arm_state(self.arm.joints(), self.arm.gripper_fraction())
@@ -251,7 +257,7 @@ class RobotConnector(Connector):
             off_rad = np.abs(joints - waypoints[-1]).max()
             return None if off_rad <= tolerance_rad else f"a joint is {off_rad:.3g} rad from it"
 
-        path = planning.through_joints(self.arm, np.vstack([self.arm.joints(), waypoints]))
+        path = planning.through_joints(self.arm, np.vstack([self._start_of(motion), waypoints]))
         motion.reach(path, max_ticks, shortfall)
         return self._state()
 

@@ -77,8 +77,17 @@ class Motion:
     def reach(self, path: Array, max_ticks: float, shortfall: Callable[[Array], str | None]) -> None:
         """Follow `path`, and wait until the arm is at rest where `shortfall` finds nothing to say."""
         self.follow(path, max_ticks)
+        self._settle(int(max_ticks - len(path)) if max_ticks else _SETTLE_TICKS, shortfall)
+
+    def brake(self) -> None:
+        """Abandon the path that the arm is on, and wait until it is at rest."""
+        self.arm.hold()
+        self._wait_while(self.arm.following, int(_BRAKING_S / TICK_S), "Braking")
+        self._settle(_SETTLE_TICKS, lambda joints: None)
+
+    def _settle(self, most: int, shortfall: Callable[[Array], str | None]) -> None:
         joints = self.arm.joints()
-        for _ in range(int(max_ticks - len(path)) if max_ticks else _SETTLE_TICKS):
+        for _ in range(most):
             self.wait(1)
             before, joints = joints, self.arm.joints()
             if np.abs(joints - before).max() < _AT_REST_RAD_S * TICK_S and not shortfall(joints):
