@@ -21,6 +21,7 @@ DEPTH = 0.5 + np.random.default_rng(0).random((480, 640), np.float32)
 MASK = DEPTH > 1
 CLOUD = np.dtype([("ring", "u1"), ("x", "f4")], align=True)
 NO_RETURN = np.finfo("f4").max
+EPOCH_S = 1.75e9
 SECRET = "sk-live-4f9a7c1e"
 
 
@@ -105,6 +106,13 @@ def test_arguments_match_to_a_tolerance(recorded, replayed):
         ),
         (np.eye(3), changed(np.eye(3), (1, 2), 1e-4), "value[1][2] = 0.0001"),
         (10**12, 10**12 + 1, "1000000000001"),
+        ({"at": EPOCH_S}, {"at": EPOCH_S + 25 * 60}, "value.at = 1750001500.0"),
+        (np.full(2000, EPOCH_S), np.full(2000, EPOCH_S + 25 * 60), "value.flat[0:1024]"),
+        (np.full(2000, EPOCH_S), changed(np.full(2000, EPOCH_S), 7, EPOCH_S + 25 * 60), "value.flat[0:1024]"),
+        ({"action_token": 31}, {"action_token": 32}, "value.action_token = 32"),
+        ({"action_token": "f3a9c1d7e5"}, {"action_token": "f3a9c1d7e6"}, "'f3a9c1d7e6'"),
+        ({"action_tokens": [31, 4]}, {"action_tokens": [31, 5]}, "value.action_tokens[1] = 5"),
+        ({"token": "red"}, {"token": "green"}, "value.token = 'green'"),
         (True, 1, "value = 1"),
         (1.0, math.nan, "nan"),
         ("left", "right", "'right'"),

@@ -4,10 +4,11 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 from click.testing import CliRunner
 
 from gap_core.cli import cli
-from tests.gap_cassette.helpers import SAMPLES, echo, echoing, record
+from tests.gap_cassette.helpers import SAMPLES, echo, echoing, files, record
 from tests.graphs import call, workflow, write
 
 
@@ -69,6 +70,15 @@ def test_exit_statuses_tell_a_departure_from_a_bad_file():
     assert gap("cassette", "show", "cut.mcap").exit_code == 2
     assert gap("validate", "same", "--replay", "run.mcap").exit_code == 0
     assert "ext.echo" in gap("tools", "list", "--replay", "run.mcap").output
+
+
+@pytest.mark.parametrize("flags", [["--sim", "tabletop"], ["--video", "film.gif"]])
+def test_a_replay_refuses_the_flags_of_a_connector(flags):
+    graph = workflow({"a": call("ext.echo", value=1)})
+    record(None, graph=graph, echo=echo)
+    done = gap("run", write("same", graph), "--replay", "run.mcap", *flags)
+    assert done.exit_code == 2 and f"Leave out {flags[0]}." in done.output
+    assert files() == ["run.mcap", "same"]
 
 
 USERS_TESTS = """

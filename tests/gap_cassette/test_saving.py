@@ -6,6 +6,7 @@ import threading
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -136,6 +137,22 @@ def test_a_result_that_cannot_be_stored_stops_the_run_unless_the_arm_has_moved(h
     result = run(work, [move, *external(odd=lambda: {"items": {1}}, echo=echo)], record="run.mcap")
     assert result.outputs == ({"work": ({"items": {1}}, 1)} if has_moved else {}) and not files()
     assert "ext.odd" in str(result.error) and "['items']: its type is set" in str(result.error)
+
+
+@pytest.mark.parametrize("in_the_motion", [False, True])
+def test_only_a_motion_spares_a_run_whose_result_cannot_be_stored_and_no_except_does(in_the_motion):
+    called = []
+
+    def work(ctx):
+        with suppress(Exception):
+            ctx.tool("ext.odd")
+        ctx.tool("ext.move")
+
+    odd = tool("ext.odd", external=True, tags=("sim_step",) * in_the_motion)(lambda: {1})
+    move = tool("ext.move", external=True, tags=("sim_step",))(lambda: called.append("move"))
+    result = run(work, [odd, move], record="run.mcap")
+    assert called == ["move"] * in_the_motion
+    assert "ext.odd" in str(result.error) and not files()
 
 
 FULL_DISK = """

@@ -86,6 +86,12 @@ def test_numbers_agree_to_a_tolerance_and_keys_can_be_ignored():
     assert [each[2] for each in differences("a", "b", "--tolerance", "0")] == ["output.x"]
 
 
+@pytest.mark.parametrize("shape", [(), (3,), (200,)])
+def test_an_epoch_time_that_moved_by_25_minutes_is_a_difference(shape):
+    two_outputs({"at": np.full(shape, 1.75e9)}, {"at": np.full(shape, 1.75e9 + 25 * 60)})
+    assert differences()[0][2].startswith("output.at")
+
+
 @pytest.mark.parametrize("dtype", ["u1", "f4", "i8"])
 def test_arrays_are_compared_by_their_assets(dtype):
     changed = np.zeros((20, 20), dtype)
