@@ -16,7 +16,7 @@ _DATA_KEY = re.compile(
     r"(page|next|continuation|action|cache|sort|primary|public|object|idempotency)_(token|key)$"
 )
 RANDOM = re.compile(r"(?<![A-Za-z\d])((?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{8}|[A-Za-z]{24})")
-NO_VALUE = re.compile(r"\$?\{[\w.]*\}('\W*)?|<redacted.*>|(?i:none|null|true|false|basic|bearer)|\W*")
+NO_VALUE = re.compile(r"\$?\{[\w.]*\}('\W*)?|(\w+ )?<redacted.*>|(?i:none|null|true|false|basic|bearer)|\W*")
 _IN_TEXT = re.compile(
     r"://[^\s/:@]{0,200}:(?=(?P<password>[^\s/]{1,500})@)"
     r"|\b(?:Bearer +(?=[\w.~+/-]*\d)|(?=eyJ[\w-]{8,}\.eyJ|(?:sk-|hf_|gh[pos]_|AKIA)(?=[\w-]*[A-Z\d])[\w-]{16}))"

@@ -68,6 +68,8 @@ class Secrets:
         for key, value in pending:  # It grows as it is read.
             if isinstance(value, str):
                 self._learn_text(value, given)
+            elif isinstance(value, bytes) and len(value) <= 2**13 and value.isascii():  # As in a request.
+                self._learn_text(value.decode(), given)
             if rank(key) and isinstance(value, str | bytes | int) and not isinstance(value, bool):
                 self._consider(
                     key, value.decode(errors="replace") if isinstance(value, bytes) else str(value), given

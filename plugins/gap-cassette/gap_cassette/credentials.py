@@ -46,7 +46,9 @@ class _Texts(Walker):
         self._change = change
 
     def entry(self, key: Any, item: Any) -> Any:
+        if type(item) is bytes:
+            return self._change(key, item.decode()).encode(errors="replace") if item.isascii() else item
         return self._change(key, item) if type(item) is str else self.walk(item)
 
     def leaf(self, value: Any) -> Any:
-        return self._change(None, value) if type(value) is str else value
+        return self.entry(None, value) if type(value) in (str, bytes) else value
