@@ -184,3 +184,29 @@ def test_a_bad_option_or_variable_is_refused_by_name(options, variables, said, m
         monkeypatch.setenv(name, value)
     refusal = gap.execute(workflow({}), **options).error
     assert isinstance(refusal, BadInput) and said in str(refusal)
+
+
+def test_visit_layers_lie_by_their_order_whichever_plugin_attaches_first():
+    entered = []
+
+    def extension(name, attaches_at, order):
+        def layer(node, visit):
+            return lambda ctx, inputs: entered.append((name, node.name)) or visit(ctx, inputs)
+
+        return Extension(name, lambda setup: setup.visit_layers.append(layer, order), order=attaches_at)
+
+    class Plugin:
+        @hookimpl
+        def gap_extensions(self):
+            return [extension("inner", 1, 90), extension("outer", 2, 10)]
+
+    assert Bench().run(workflow(steps("a")), plugins=[Plugin()]).success
+    assert entered == [("outer", "a"), ("inner", "a"), ("outer", "done"), ("inner", "done")]
+
+
+def test_an_executors_setup_cannot_be_changed_once_it_is_built():
+    with (
+        gap.WorkflowExecutor(workflow({}), trace=False) as executor,
+        pytest.raises(RuntimeError, match="attach"),
+    ):
+        executor.setup.starters.append(print)

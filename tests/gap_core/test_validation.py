@@ -8,6 +8,7 @@ from gap.errors import GraphValidationError
 from gap_core.types import Observation, OrientedBoundingBox, PointCloud, Se3Pose, Vec3
 from tests.graphs import (
     ABORT,
+    DONE,
     NOOP,
     Bench,
     by,
@@ -184,3 +185,31 @@ def test_a_reference_across_branches_is_too_early_only_if_no_edges_lead_from_its
 def test_a_reference_to_a_name_with_a_dot_says_to_rename_it():
     (finding,) = findings(workflow({"a.b": call("t.step"), "c": call("t.step", value=ref("a.b.count"))}))
     assert finding.fix.startswith("Rename 'a.b'")
+
+
+@pytest.mark.parametrize("loop_back_to", ["first", "reader", "later"])
+def test_a_reference_to_a_later_node_is_found_whatever_loops_there_are(loop_back_to):
+    nodes = {**steps("first"), "reader": call("t.step", value=ref("later.count")), **steps("later check")}
+    graph = workflow(nodes, "START first reader later check", {"check": by("go", a=loop_back_to, b="done")})
+    assert codes(graph) == ["too-early"]
+
+
+@pytest.mark.parametrize(("mapped", "found"), [(["true"], ["unmapped-value"]), (["True", "false"], [])])
+def test_each_value_of_a_bool_field_needs_a_route(mapped, found):
+    def look() -> TypedDict("Seen", {"found": bool}):
+        return {"found": True}
+
+    graph = workflow({"a": call("t.look")}, "START a", {"a": by("found", **dict.fromkeys(mapped, "done"))})
+    assert codes(graph, tools=tools_of(look=look)) == found
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        call("t.step", value={"z": [float("nan")]}),
+        {**DONE, "recovery": [{"tool": "t.step", "inputs": {"value": [float("nan")]}}]},
+    ],
+)
+def test_nan_is_refused_on_loading(node):
+    (finding,) = findings(workflow({"a": node}))
+    assert finding.code == "bad-value" and "NaN" in finding.message

@@ -267,3 +267,17 @@ def test_the_trace_folder_keeps_every_nth_read(every, kept, tmp_path, monkeypatc
     result = run(lambda stream: [stream.latest() for _ in range(6)], Camera(), trace=True, trace_dir=tmp_path)
     assert result.success
     assert len(list(tmp_path.glob("node_data/watch/stream_reads/*_observation_stream/value.json"))) == kept
+
+
+def test_latest_refuses_an_overdue_observation_too_unless_any_age_is_allowed(monkeypatch):
+    failed, monotonic = threading.Event(), time.monotonic
+
+    def watch(stream):
+        assert failed.wait(10)
+        monkeypatch.setattr(time, "monotonic", lambda: monotonic() + 60)
+        with pytest.raises(StreamUnavailable, match="s old"):
+            stream.latest()
+        return number(stream.latest(max_age_s=None))
+
+    camera = Camera(fails=lambda number: number > 1 and not failed.set())
+    assert run(watch, camera, observation_hz=500).outputs == {"watch": 1}
