@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import attrs
 
-from gap_core.errors import NodeExecutionError, TaskCancelled
+from gap_core.errors import NodeExecutionError, TaskCancelled, describe
 from gap_core.model import Node
 from gap_core.values.secrets import Secrets
 
@@ -109,8 +109,8 @@ class CancelToken:
         if callback := self._callbacks.pop(key, None):
             try:
                 callback()
-            except Exception:
-                logger.exception("A cancellation callback failed")
+            except Exception as fault:
+                logger.error("A cancellation callback failed: %s", describe(fault))
 
 
 @attrs.define(eq=False)

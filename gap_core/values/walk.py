@@ -10,7 +10,7 @@ import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Set, ValuesView
 from functools import lru_cache
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from typing import Any, Literal
 
 import attrs
@@ -51,7 +51,13 @@ def entries(value: Any, form: Form) -> Iterable[tuple[Any, Any]]:
         return [(field.name, getattr(value, field.name, None)) for field in fields]
     if form == "object":
         return _state(value).items()
-    return zip(value._fields, value, strict=False) if hasattr(value, "_fields") else enumerate(value)
+    if hasattr(value, "_fields"):
+        return zip(value._fields, value, strict=False)
+    # In a command line, the flag before an item says what that is.
+    return [
+        (before if type(before) is str and before.startswith("--") else index, item)
+        for index, (before, item) in enumerate(pairwise([None, *value]))
+    ]
 
 
 def _state(value: Any) -> dict[str, Any]:
