@@ -10,6 +10,7 @@ import stat
 import subprocess
 import sys
 import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import TypedDict
@@ -144,6 +145,18 @@ def wait(ctx, started, stopped):
     Path(started).write_text(ctx.node_id)
     ctx.cancel_token.wait()
     Path(stopped).write_text("cancelled")
+
+
+@tool(name="p.move", tags=("sim_step",))
+def move(ctx, started, halted, how="brakes"):
+    Path(started).write_text("started")
+    if how == "stuck":
+        threading.Event().wait()
+    try:
+        ctx.tool("here.idle") if how == "asks" else ctx.sleep(600)
+    finally:
+        time.sleep(0.1)  # Braking takes a while.
+        Path(halted).touch()
 
 
 @tool(name="p.wait_async")

@@ -19,15 +19,17 @@ from gap_nodeset.local import LocalServer
 from gap_nodeset.messages import Served
 from gap_nodeset.output import Relay
 from gap_nodeset.spec import Spec
-from gap_nodeset.wire import Channel, Packet, ProtocolError
+from gap_nodeset.wire import Channel, Packet, ProtocolError, packet
 
 if TYPE_CHECKING:
-    from gap_core.context import NodeContext
+    from gap_core.context import NodeContext, Run
     from gap_nodeset.server import ServerContext
 
     _Context = NodeContext | ServerContext
 
 logger = logging.getLogger("gap")
+
+_MAY_BE_MOVING = "The run was stopped, as the robot may still be moving."
 
 _Outcome = tuple[Any, BaseException | None]
 """A result or an error. A tool's `OSError` is returned, so that it is not taken for the connection's."""
@@ -113,8 +115,9 @@ class Client:
         )  # The server may print them, now or for another caller.
         request = messages.call(tool.name, arguments, ctx.node_id, self._id, instance)
         timeout_s = None if instance and tool.manifest.streaming else self.spec.timeout_s
+        motion = tool.name if instance and "sim_step" in tool.manifest.tags else None
         try:
-            value, error = self._send(request, ctx, timeout_s)
+            value, error = self._send(request, ctx, timeout_s, motion)
         except (_Unavailable, CodecError) as fault:
             raise ToolError(tool.name, str(fault)) from None
         if error is not None:
@@ -146,13 +149,18 @@ class Client:
             logger.warning("The nodeset %s has started again, without its earlier state.", self.spec.name)
         return instance
 
-    def _send(self, request: Packet, ctx: _Context, timeout_s: float | None) -> _Outcome:
+    def _send(self, request: Packet, ctx: _Context, timeout_s: float | None, motion: str | None) -> _Outcome:
+        """`motion` is the tool's name, if it moves something."""
         token = ctx.cancel_token
         peer, channel = self._take_idle() or self._connect(token)
         reusable = False
         try:
-            with token.on_cancel(channel.abort):
-                outcome = self._exchange(request, ctx, channel, timeout_s)
+            exchange = partial(self._exchange, request, ctx, channel, timeout_s)
+            if motion:
+                outcome = self._supervise_motion(motion, exchange, ctx, peer, channel)
+            else:
+                with token.on_cancel(channel.abort):
+                    outcome = exchange()
             reusable = not token.is_set() and not self._closed
         except OSError as fault:
             token.raise_if_set()
@@ -164,12 +172,64 @@ class Client:
                 channel.close()
         return outcome
 
-    def _exchange(
-        self, request: Packet, ctx: _Context, channel: Channel, timeout_s: float | None
+    def _supervise_motion(
+        self, tool: str, exchange: Callable[..., _Outcome], ctx: _Context, peer: Peer, channel: Channel
     ) -> _Outcome:
+        """However the call ends, either its tool is no longer running or the run has been stopped."""
+        ctx.cancel_token.raise_if_set()
+        # `gap nodeset serve` has no run. It waits for as long as the tool takes, and its client keeps the time.
+        run: Run | None = getattr(ctx, "run", None)
+        halting = CancelToken(ctx.cancel_token)
+        grace = threading.Timer(run.setup.grace_s if run else threading.TIMEOUT_MAX, channel.abort)
+        grace.daemon = True
+        try:
+            with halting.on_cancel(grace.start):
+                try:
+                    return exchange(check=halting.raise_if_set)
+                except BaseException as fault:
+                    if not isinstance(fault, OSError):
+                        halting.cancel()
+                        self._cancel_and_wait(channel)
+                    raise
+        except OSError as fault:
+            if halting.is_set():
+                what = peer.give_up("did not end a cancelled motion within the grace time")
+                failure = _Unavailable(f"The nodeset {self.spec.name} {what}")
+            else:
+                failure = self._failure(peer, fault, "timeout_s")
+            if run and (halting.is_set() or peer.alive):
+                *_, outermost = run.lineage()
+                outermost.run.stop(run.failure(ctx.node_id, ToolError(tool, f"{failure}\n{_MAY_BE_MOVING}")))
+            ctx.cancel_token.raise_if_set()
+            raise failure from None
+        finally:
+            grace.cancel()
+
+    def _cancel_and_wait(self, channel: Channel) -> None:
+        channel.set_timeout(None)
+        channel.send(packet("cancel"))
+        while True:
+            with suppress(CodecError):
+                match channel.receive():
+                    case ["cancelled"]:
+                        return
+                    case ["output", str(text)]:
+                        self._relay.deliver(self.spec.name, text)
+
+    def _exchange(
+        self,
+        request: Packet,
+        ctx: _Context,
+        channel: Channel,
+        timeout_s: float | None,
+        check: Callable[[], object] | None = None,
+    ) -> _Outcome:
+        """`check` is called between messages, and may raise."""
         channel.set_timeout(timeout_s)
         channel.send(request)
         while True:
+            if check:
+                channel.await_message(check)
             match channel.receive():
                 case ["result", value]:
                     return value, None

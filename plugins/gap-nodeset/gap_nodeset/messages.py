@@ -5,6 +5,8 @@ client  ["call", tool, arguments, node_id, caller, instance]
 server  ["publish", value] or ["output", text]  any number of times
 server  ["tool", tool, arguments]               any number of times; the client answers each
 either  ["result", value] or ["error", fault]
+client  ["cancel"]                              in place of closing, to learn when the tool has returned
+server  ["cancelled"]                           once it has, or can no longer begin; the connection then closes
 
 Each process that loads a pack has a random id, its instance, and refuses a call that names another. A call
 that names none runs no tool: its result is the instance. A run asks so once, and names that in all its calls.

@@ -69,6 +69,7 @@ class _Connection:
         self._answers: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._asking = False
         self._jobs: _Jobs = queue.SimpleQueue()
+        self._tool_running = threading.Lock()
         self.hung_up = CancelToken()
 
     def serve(self) -> None:
@@ -76,12 +77,15 @@ class _Connection:
         threading.Thread(target=_run_jobs, args=(self._jobs,), daemon=True).start()
         try:
             self.send(self._server.hello)
-            while self._channel.readable(wait=True):
+            while not self.hung_up.is_set() and self._channel.readable(wait=True):
                 self._take_message()
         finally:
-            self.hung_up.cancel(_HUNG_UP)
-            self._answers.put(TaskCancelled(_HUNG_UP))
+            self._cancel()
             self._jobs.put(None)
+
+    def _cancel(self) -> None:
+        self.hung_up.cancel(_HUNG_UP)
+        self._answers.put(TaskCancelled(_HUNG_UP))
 
     def send(self, parts: Packet) -> None:
         """If the caller has gone, that cancels the call."""
@@ -125,6 +129,10 @@ class _Connection:
                 self._hand_over(value)
             case ["error", fault] if self._asking:
                 self._hand_over(messages.read_error(fault))
+            case ["cancel"]:
+                self._cancel()
+                with self._tool_running:
+                    self.send(packet("cancelled"))
             case _:
                 raise ProtocolError
 
@@ -149,8 +157,9 @@ class _Connection:
 
     def _answer(self, tool: Tool, arguments: dict[str, Any]) -> None:
         try:
-            self.hung_up.raise_if_set()
-            answer = messages.result(self._invoke(tool, arguments), tool.name)
+            with self._tool_running:
+                self.hung_up.raise_if_set()
+                answer = messages.result(self._invoke(tool, arguments), tool.name)
         except BaseException as fault:
             if isinstance(fault, KeyboardInterrupt) and threading.current_thread() is threading.main_thread():
                 raise

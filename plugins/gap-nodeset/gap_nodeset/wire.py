@@ -10,7 +10,7 @@ import select
 import socket
 import struct
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -26,6 +26,7 @@ _MAGIC = b"gap"
 _HEADER = struct.Struct(">3sBII")
 _SIZE = struct.Struct(">Q")
 _CHUNK_BYTES = 1 << 16
+_POLL_MS = 5
 _TOO_LARGE = (
     f"a message may hold {MAX_MESSAGE_BYTES >> 30} GiB, of which {MAX_BODY_BYTES >> 30} GiB outside arrays"
 )
@@ -89,6 +90,13 @@ class Channel:
     def readable(self, *, wait: bool = False) -> bool:
         """Whether the peer has sent something, or hung up. It takes nothing from the connection."""
         return bool(self._ahead or self._poller.poll(None if wait else 0))
+
+    def await_message(self, check: Callable[[], object]) -> None:
+        """Wait until `readable`, calling `check` meanwhile. If that raises, the connection is still usable."""
+        check()
+        while not (self._ahead or self._poller.poll(_POLL_MS)):
+            check()
+            self._check_deadline()
 
     def abort(self) -> None:
         """Make whatever another thread is doing with the connection fail at once."""
