@@ -75,7 +75,7 @@ def test_warn_logs_a_failure_and_the_run_succeeds(caplog):
     assert caplog.messages == ["Checkpoint 'lifted' of 'lift_sg' failed. It must be up."]
 
 
-def lifting(*heights, checkpoint=LIFTED):
+def lifting(*heights, checkpoint=LIFTED, wiring=None, conditional=None):
     """A workflow that calls the subgraph once for each height. It exits `high` above 0.1, or else `low`."""
     lift = subgraph(
         {"up": call("robot.lift", height=ref("in.height"))},
@@ -85,7 +85,7 @@ def lifting(*heights, checkpoint=LIFTED):
         inputs={"height": "Any"},
     )
     nodes = {f"lift{index}": use("lift_sg", height=height) for index, height in enumerate(heights)}
-    return write(folder_with(checkpoint), workflow(nodes, subgraphs={"lift_sg": lift}))
+    return write(folder_with(checkpoint), workflow(nodes, wiring, conditional, subgraphs={"lift_sg": lift}))
 
 
 def test_by_default_the_run_goes_on_and_fails_if_the_latest_evaluation_did():
@@ -95,8 +95,31 @@ def test_by_default_the_run_goes_on_and_fails_if_the_latest_evaluation_did():
     assert str(result.error) == "Checkpoint 'lifted' of 'lift_sg' failed. It must be up."
 
 
-def test_a_retry_that_passes_clears_the_failure():
-    assert run(lifting(0.05, 0.3)).success
+def test_a_fallback_that_passes_clears_the_failure():
+    routes = {"lift0": by("exit", high="done", low="lift1")}
+    result = run(lifting(0.05, 0.3, wiring="START lift0; lift1 done", conditional=routes))
+    assert result.success and verdicts(result) == [("lifted", False), ("lifted", True)]
+
+
+def test_a_loop_that_passes_clears_the_failure():
+    class Slipping(Hoist):
+        @tool(name="robot.lift")
+        def lift(self, height):
+            return super().lift(height if self.snapshots else 0.05)
+
+    routes = {"lift0": by("exit", high="done", low="lift0")}
+    result = run(lifting(0.3, wiring="START lift0", conditional=routes), Slipping())
+    assert result.success and verdicts(result) == [("lifted", False), ("lifted", True)]
+
+
+@pytest.mark.parametrize(
+    ("wiring", "routes"),
+    [(None, None), ("START lift0; lift1 done", {"lift0": by("exit", high="lift1", low="lift1")})],
+)
+def test_a_call_that_runs_anyway_does_not_clear_an_earlier_ones_failure(wiring, routes):
+    result = run(lifting(0.05, 0.3, wiring=wiring, conditional=routes))
+    assert isinstance(result.error, VerificationFailed)
+    assert verdicts(result) == [("lifted", False), ("lifted", True)]
 
 
 def test_a_run_that_fails_anyway_keeps_its_own_error(caplog):

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import logging
 import threading
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import attrs
 
 from gap_checkpoints.checkpoint import Checkpoint, CheckpointResult
 from gap_checkpoints.loading import gather
+from gap_checkpoints.retries import can_retry
 from gap_core.context import Frame, NodeContext, Run
 from gap_core.errors import BadInput, VerificationFailed, describe
 from gap_core.events import Note
@@ -40,12 +41,13 @@ def enforce(setup: Setup, mode: str) -> None:
 
 
 class _Verifier:
-    """One run's failed checkpoints, until a later evaluation passes."""
+    """One run's failed checkpoints, until a retry passes."""
 
     def __init__(self, mode: str, run: Run) -> None:
         self.mode = mode
-        self._failed: dict[tuple[str, str], tuple[Frame, str]] = {}
-        """By subgraph and name: the super-step in which it failed, and the message."""
+        self._failed: dict[tuple[str, str], dict[str, tuple[Frame, str]]] = {}
+        """By subgraph and name, then by calling node: the super-step in which it failed, and the message."""
+        self._can_retry = cache(partial(can_retry, run.setup))
         self._warned: set[str] = set()
         self._lock = threading.Lock()
         self._result = run.result
@@ -56,11 +58,14 @@ class _Verifier:
     def judge(self, ctx: NodeContext, result: CheckpointResult, message: str) -> None:
         key, step = (result.subgraph, result.name), _super_step_of(ctx)
         with self._lock:
+            failed = self._failed.setdefault(key, {})
             if not result.passed:
-                self._failed[key] = step, message
-            # Of visits that run side by side none is the later, or the threads would decide the outcome.
-            elif key in self._failed and self._failed[key][0] is not step:
-                del self._failed[key]
+                failed[ctx.node.id] = step, message
+                return
+            for caller, (failed_in, _) in list(failed.items()):
+                # Of visits that run side by side none is the later, or the threads would decide the outcome.
+                if failed_in is not step and self._can_retry(caller, ctx.node.id):
+                    del failed[caller]
 
     def warn(self, result: CheckpointResult, message: str) -> None:
         # A loop on a real arm would otherwise say "not evaluated" on every pass.
@@ -71,7 +76,7 @@ class _Verifier:
 
     def _finish(self) -> None:
         with self._lock:
-            messages = sorted(message for _, message in self._failed.values())
+            messages = sorted({message for failed in self._failed.values() for _, message in failed.values()})
             self._failed.clear()
         if messages and self._result.error is None:
             raise VerificationFailed("\n".join(messages))
