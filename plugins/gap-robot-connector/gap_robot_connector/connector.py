@@ -16,6 +16,7 @@ from gap_robot_connector.arm import Arm, Array, Refused
 from gap_robot_connector.driver import Driver, Motion, refusals_of
 from gap_robot_connector.limits import (
     check_arm_id,
+    check_keys,
     checked_amount,
     checked_fields,
     checked_flag,
@@ -189,6 +190,7 @@ class RobotConnector(Connector):
             given = given.tolist() if isinstance(given, np.ndarray) else given
             if not isinstance(given, list | tuple) or not given:
                 raise Refused('The trajectory has no waypoints. Give {"waypoints": [JointState, ...]}.')
+            check_keys("trajectory", trajectory, ["waypoints"])
             names = self.arm.kinematics.joint_names
             rows = [checked_joints(f"waypoint {index}", each, names) for index, each in enumerate(given)]
             stride = max(int(checked_amount("subsample", subsample)), 1)

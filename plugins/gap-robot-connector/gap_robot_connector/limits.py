@@ -107,10 +107,21 @@ def checked_flag(name: str, value: Any) -> bool:
     return bool(value)
 
 
+def check_keys(name: str, value: Mapping[Any, Any], known: Sequence[str]) -> None:
+    """An ignored key, such as a frame or a unit, would send the arm somewhere else than was meant."""
+    for key in value:
+        if key not in known:
+            raise Refused(
+                f"{name} has the unknown key {reprlib.repr(key)}. Give only {', '.join(known)}, "
+                "in metres and radians, and in the world's frame."
+            )
+
+
 def checked_fields(name: str, value: Any, keys: str) -> Array:
     """The numbers of a `Vec3` or `Quaternion`."""
     if not isinstance(value, Mapping) or not value.keys() >= set(keys):
         raise Refused(f"{name} is {reprlib.repr(value)}. Give an object with the keys {', '.join(keys)}.")
+    check_keys(name, value, list(keys))
     return checked_vector(name, [value[key] for key in keys], len(keys))
 
 
@@ -120,6 +131,7 @@ def checked_pose(pose: Any) -> Array:
         raise Refused(f"pose is {reprlib.repr(pose)}. Give an object with a position and a rotation.")
     checked_fields("pose.position", pose.get("position"), "xyz")
     length = np.linalg.norm(checked_fields("pose.rotation", pose.get("rotation"), "wxyz"))
+    check_keys("pose", pose, ["position", "rotation"])
     if abs(length - 1) > 0.1:  # Angles in its place would be scaled into some other rotation.
         raise Refused(f"pose.rotation is not a rotation: its length is {length:.3g}. Give a unit quaternion.")
     return pose_to_matrix({"position": pose["position"], "rotation": pose["rotation"]})
@@ -129,6 +141,7 @@ def checked_joints(name: str, value: Any, names: Sequence[str]) -> Array:
     """A `JointState` or a list as joint positions, in the order of `names`."""
     state = value if isinstance(value, Mapping) else {"positions": value}
     positions = checked_vector(name, state.get("positions"), len(names))
+    check_keys(name, state, ["positions", "names"])
     given = np.array(names if state.get("names") is None else state["names"], object).ravel().tolist()
     given = given or list(names)
     if sorted(given, key=str) != sorted(names):
