@@ -104,6 +104,17 @@ def test_data_time_counts_where_either_has_no_stamp():
     assert replay(Rig(POSE), *bare, stamped("/cam", 1, delay=1.1)) == [(1, 2)]
 
 
+@pytest.mark.parametrize(("max_age_s", "pairs", "drops"), [(None, [], {"stale": 1}), (1, [(2, 1.625)], {})])
+def test_context_that_lags_by_more_than_the_wait_is_used_only_within_a_max_age(max_age_s, pairs, drops):
+    rig = Rig(ContextBinding("/pose", "pose", max_age_s=max_age_s))
+    poses = [stamped("/pose", tick / 8, delay=0.5) for tick in range(8, 24)]
+    assert (replay(rig, *poses, stamped("/cam", 2)), rig.status().drops) == (pairs, drops)
+
+
+def test_a_value_that_came_late_but_only_once_is_still_used():
+    assert replay(Rig(POSE), stamped("/pose", 1, delay=0.5), stamped("/cam", 2)) == [(2, 1)]
+
+
 def test_age_is_measured_between_stamps():
     rig = Rig(ContextBinding("/pose", "pose", max_age_s=0.05))
     messages = stamped("/pose", 1), stamped("/cam", 1, 0.5), stamped("/pose", 2, 0.5), stamped("/cam", 2.5)

@@ -31,6 +31,7 @@ def context_of(frame: Message, job: Job, store: ContextStore) -> Context:
         _check_readable(context[name])
     for binding in job.bindings:
         context[binding.input] = _required(frame, binding, store)
+    _check_lag(frame, job, store)
     return context
 
 
@@ -42,12 +43,11 @@ def lagging_context(
         return
     for binding in job.bindings:
         latest = store.read(binding.stream, frame.time + MAX_LAG_S) if binding.use_stamps else None
-        if latest and latest.stamp is not None and latest.stamp < frame.stamp:
-            extra_delay_s = (latest.time - latest.stamp) - (frame.time - frame.stamp)
-            if (
-                extra_delay_s < HISTORY_S
-            ):  # Otherwise it is latched or on another clock, and waiting is no use.
-                yield binding, latest
+        if latest is None or latest.stamp is None or latest.stamp >= frame.stamp:
+            continue
+        # With more lag than this it is latched or on another clock, and waiting is no use.
+        if _lag_s(latest, frame) < HISTORY_S:
+            yield binding, latest
 
 
 def _required(frame: Message, binding: ContextBinding, store: ContextStore) -> Message:
@@ -68,6 +68,24 @@ def _required(frame: Message, binding: ContextBinding, store: ContextStore) -> M
         raise FrameDropped("stale", f"{stream!r} has had no value since {message.time:.3f}.")
     _check_age(frame, message, binding)
     return message
+
+
+def _check_lag(frame: Message, job: Job, store: ContextStore) -> None:
+    """A stream that is still sending, but later than a frame waits, has the frame's own value yet to come."""
+    for binding, latest in lagging_context(frame, job, store):
+        lag_s = _lag_s(latest, frame)
+        if binding.max_age_s is None and latest.time > frame.time and lag_s > MAX_LAG_S:
+            raise FrameDropped(
+                "stale",
+                f"{binding.stream!r} arrives {lag_s:.3g} s behind the frames, which wait only {MAX_LAG_S:g} s. "
+                "If an older value will do, set max_age_s. If their clocks differ, set use_stamps to false.",
+            )
+
+
+def _lag_s(message: Message, frame: Message) -> float:
+    """How much longer than the frame it took to arrive."""
+    assert message.stamp is not None and frame.stamp is not None
+    return (message.time - message.stamp) - (frame.time - frame.stamp)
 
 
 def _by_stamp(frame: Message, stream: str, store: ContextStore) -> Message | None:
