@@ -46,12 +46,12 @@ def test_the_nodes_of_a_super_step_run_at_once_eight_by_default():
 
 def test_no_more_nodes_work_at_once_than_max_node_workers():
     names = [f"n{index}" for index in range(12)]
-    seats, together = threading.Semaphore(3), threading.Barrier(3, timeout=WAIT_S)
+    slots, together = threading.Semaphore(3), threading.Barrier(3, timeout=WAIT_S)
 
     def work():
-        assert seats.acquire(blocking=False)
+        assert slots.acquire(blocking=False)
         together.wait()
-        seats.release()
+        slots.release()
 
     graph = workflow(
         {name: call("t.work") for name in names}, ";".join(f"START {name} done" for name in names)

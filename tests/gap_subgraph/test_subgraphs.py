@@ -179,16 +179,19 @@ def guarded(inner_nodes=None, wiring=None):
         outputs={"early": ref("a.count"), "late": ref("b.count")},
         on_error="failed",
     )
-    branches = {"s": by("exit", ok="done", failed="mend")}
+    branches = {"s": by("exit", ok="done", failed="recover")}
     return workflow(
-        {"s": use("sg"), "mend": call("t.step")}, "START s; mend done", branches, subgraphs={"sg": inner}
+        {"s": use("sg"), "recover": call("t.step")},
+        "START s; recover done",
+        branches,
+        subgraphs={"sg": inner},
     )
 
 
 def test_on_error_routes_a_nodes_exception_and_the_result_lists_it():
     bench = Bench(b=[PerceptionFailed("dark")])
     result = bench.run(guarded())
-    assert result.success and bench.ran[-1] == "mend"
+    assert result.success and bench.ran[-1] == "recover"
     assert [(error.node_id, type(error.cause)) for error in result.caught_errors] == [
         ("sg.b", PerceptionFailed)
     ]
@@ -225,8 +228,10 @@ def test_leaving_through_on_error_first_cancels_and_waits_for_the_other_nodes(mo
         order.append("slow ended")
 
     graph = guarded({"a": call("t.slow"), "b": call("t.fail")}, "START a ok; START b ok")
-    result = run(graph, slow=slow, fail=lambda: started.wait(WAIT_S) / 0, step=lambda: order.append("mend"))
-    assert result.success and order == ["slow ended", "mend"]
+    result = run(
+        graph, slow=slow, fail=lambda: started.wait(WAIT_S) / 0, step=lambda: order.append("recover")
+    )
+    assert result.success and order == ["slow ended", "recover"]
 
 
 def test_the_exit_hook_sees_every_visit_and_its_exceptions_are_only_logged(caplog):
@@ -237,9 +242,9 @@ def test_the_exit_hook_sees_every_visit_and_its_exceptions_are_only_logged(caplo
         raise RuntimeError("harness bug")
 
     graph = guarded()
-    graph["edges"].remove(["mend", "done"])
-    graph["conditional_edges"]["mend"] = by("go", retry="s")
-    assert Bench(a=[ValueError()], mend=["retry"]).run(graph, subgraph_exit_hook=hook).success
+    graph["edges"].remove(["recover", "done"])
+    graph["conditional_edges"]["recover"] = by("go", retry="s")
+    assert Bench(a=[ValueError()], recover=["retry"]).run(graph, subgraph_exit_hook=hook).success
     assert [(e.sg_name, e.visit_index, e.bound_outputs, e.exit_value, e.error_path) for e in events] == [
         ("sg", 0, {}, "failed", True),
         ("sg", 1, {"early": 2, "late": 1}, "ok", False),
