@@ -32,6 +32,9 @@ class Login:
 FORMS = {
     "key": lambda key: {"clientSecret": key},
     "capitals": lambda key: {"env": {"PLANNER_KEY": key}},
+    "bare key": lambda key: {"key": key},
+    "pw": lambda key: {"user": "ada", "pw": key},
+    "pass": lambda key: {"db_pass": key},
     "nested": lambda key: {"cells": [{"vision": ({"api_key": key},)}]},
     "under a key": lambda key: {"credentials": {"user": "ada", "value": key}},
     "list": lambda key: {"api_keys": [key]},
@@ -129,6 +132,39 @@ def test_a_given_credential_is_hidden_under_any_name_in_what_the_cli_prints_and_
         assert "<redacted>" in text and KEY not in text
 
 
+@pytest.mark.parametrize(
+    ("line", "secret"),
+    [
+        (f"ctx.tool('ext.serve', token='{KEY}')", KEY),
+        (f"VENDOR_KEY = '{KEY}'; ctx.tool('ext.serve', words=[VENDOR_KEY])", KEY),
+        ("ctx.tool('ext.serve', password='marmalade')", "marmalade"),
+    ],
+)
+def test_a_credential_that_is_written_in_a_script_is_in_no_file(line, secret, tmp_path_factory):
+    graph = workflow({"work": script("scripts/work.py")})
+    folder = write(tmp_path_factory.mktemp("workflow"), graph, work=f"def run(ctx): {line}")
+    serve = tool("ext.serve", external=True)(lambda **given: 1)
+    assert gap.execute(folder, tools=[serve], trace_dir="trace", record="run.mcap").success
+    assert "def run" in left_behind() and secret not in left_behind()
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("PGPASSWORD", "hunter22"),
+        ("DB_PASS", "hunter22"),
+        ("ROBOT_PW", "hunter22"),
+        ("NAS_PASS", KEY),
+        ("SLACK_WEBHOOK_URL", f"https://hooks.example/services/T01/{KEY}"),
+        ("CELL_TOKEN", "aaaa1111-2222-4333-8444-bbbbbb555555"),
+    ],
+)
+def test_a_credential_in_the_environment_is_known_by_its_usual_names(name, value, monkeypatch):
+    monkeypatch.setenv(name, value)
+    run(lambda ctx: ["ada", value], trace=True, trace_dir="trace")
+    assert traced_output() == ["ada", "<redacted>"]
+
+
 @pytest.mark.parametrize("issued", [f"ghp_{KEY}", f"sk-{KEY}", f"eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.{KEY}"])
 def test_a_credential_in_an_issuers_format_needs_no_key(issued):
     run(lambda ctx: ctx.tool("ext.serve"), lambda: f"use {issued} today", trace=True, record="run.mcap")
@@ -152,6 +188,14 @@ def test_a_given_credential_as_a_dicts_key_names_no_asset():
     assert len(list(result.trace_path.rglob("*.png"))) == 1
 
 
+def test_a_dicts_key_that_is_only_later_known_as_a_credential_names_no_asset():
+    def work(ctx):
+        ctx.tool("ext.serve", api_key=next(iter(ctx.tool("ext.serve"))))
+
+    result = run(work, lambda api_key=None: {KEY: np.zeros((4, 4, 3), "u1")}, trace=True)
+    assert list(result.trace_path.rglob("*.png")) and KEY not in left_behind()
+
+
 @pytest.mark.parametrize("password", ["marmalade", 73914602])
 def test_a_plain_password_is_hidden_under_its_key_and_in_messages(password):
     def refuse(password):
@@ -169,6 +213,7 @@ DATA = {
     "pages": {"next_page_token": "CgVwYWdlMhAB7x", "url": "https://parts.example/?page_token=CgVwYWdlMhAB7x"},
     "other keys": {"action_token": "a81f3c07d2", "sort_key": "b92e4d18c3", "key": "c03f5e29b4"},
     "prose": {"text": "The password is on the label. Bearer of the token: nobody.", "has_secret": True},
+    "status": {"auth": "not_required", "secret": "red_box", "credentials": "not-needed", "item": "red_box"},
     "digest": {"commit": "9fceb02d0ae598e95dc970b74767f19372d61af8", "max_tokens": 256},
 }
 
@@ -192,8 +237,7 @@ def test_a_word_that_is_also_a_password_is_data_elsewhere():
     assert traced_output() == run(work, replay="run.mcap").outputs["work"] == seen
 
 
-# Either part of a user's pair may be the credential, so the pair is replaced whole.
-@pytest.mark.parametrize("form", [form for form in FORMS if form != "basic auth"])
+@pytest.mark.parametrize("form", FORMS)
 def test_a_replay_with_another_credential_gives_what_a_live_run_with_it_would(form, monkeypatch):
     def sending(key):
         monkeypatch.setenv("PLANNER_API_KEY", key)
@@ -203,6 +247,42 @@ def test_a_replay_with_another_credential_gives_what_a_live_run_with_it_would(fo
     assert KEY not in left_behind()
     for key in KEY, OTHER_KEY:
         assert run(sending(key), replay="run.mcap").outputs == {"work": [FORMS[form](key), f"for {key}"]}
+
+
+@pytest.mark.parametrize("password", [KEY, "marmalade"])
+def test_a_login_that_a_result_repeats_replays_with_its_user(password):
+    graph = workflow({"work": call("ext.serve", auth=ref("in.auth"))})
+    serve = tool("ext.serve", external=True)(lambda auth: {"auth": auth, "user": auth[0]})
+    options = {"inputs": {"auth": ("cell_one", password)}, "tools": [serve]}
+    recorded = gap.execute(graph, record="run.mcap", **options)
+    assert "cell_one" in left_behind() and password not in left_behind()
+    assert gap.execute(graph, replay="run.mcap", **options).outputs == recorded.outputs
+
+
+@pytest.mark.parametrize("name", ["blue_cube", "wrist-cam", "camera01", "resnet50v2", "LeftCamera2"])
+@pytest.mark.parametrize("key", ["token", "image_key", "key", "first_pass"])
+def test_a_name_under_a_doubtful_key_is_recorded_and_compared(key, name, monkeypatch):
+    def picking(name):
+        return lambda ctx: ctx.tool("ext.serve", url=f"/pick?token={name}", **{key: name})
+
+    monkeypatch.setenv("CAMERA_KEY", name)
+    run(picking(name), lambda **given: given[key], record="run.mcap")
+    monkeypatch.delenv("CAMERA_KEY")
+    assert "<redacted" not in left_behind()
+    assert run(picking(name), replay="run.mcap").outputs == {"work": name}
+    assert isinstance(run(picking("red_cube"), replay="run.mcap").error, ReplayMismatch)
+
+
+def test_a_tools_default_is_recorded_unless_it_is_a_credential():
+    def serve(key="wrist_cam", token=KEY, password="marmalade"):
+        return 1
+
+    assert run(lambda ctx: ctx.tool("ext.serve"), serve, record="run.mcap").success
+    assert KEY not in left_behind() and "marmalade" not in left_behind()
+    changed = run(
+        lambda ctx: ctx.tool("ext.serve"), lambda key="top_cam", token=KEY, password="": 1, replay="run.mcap"
+    )
+    assert "top_cam" in str(changed.error)
 
 
 def test_a_session_that_a_service_issued_replays_and_the_call_around_it_is_compared():

@@ -14,15 +14,17 @@ import threading
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import islice
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import unquote, unquote_plus
 
 from gap_core.errors import describe
-from gap_core.values.credentials import NO_VALUE, RANDOM, SHORTEST, in_text, is_plain, rank
+from gap_core.values.credentials import NO_VALUE, SHORTEST, UNUSUAL, in_text, is_plain, looks_random, rank
 from gap_core.values.walk import Walker, entries, form_of
 
 __all__ = ["Secrets"]
 
+_Origin = Literal["given", "result", "code", "unknown"]
+_STATUS = re.compile(r"(\w*auth(orization)?|secrets?|credentials?)=([a-z]{1,15}\d{0,2}([_-]|$))+")
 _in_short_text = lru_cache(maxsize=4096)(lambda text: tuple(in_text(text)))
 
 
@@ -30,6 +32,7 @@ class Secrets:
     """The credentials that one run knows of: those of the environment and of `given`, and those that it meets."""
 
     REDACTED = "<redacted>"
+    looks_random = staticmethod(looks_random)
 
     def __init__(self, *given: Any) -> None:
         self.count = 0
@@ -52,74 +55,71 @@ class Secrets:
 
     def include(self, other: Secrets) -> None:
         with other._lock:
-            texts = [each for alike in other._by_ending.values() for each in alike]
-            words, names = other._words.copy(), other.given.copy()
+            texts, words, names = set().union(*other._by_ending.values()), other._words.copy(), other.given
         with self._lock:
             self.count += len(words - self._words)
             self._words |= words
             self.given = names | self.given
-            for text in texts:
-                self._add(text)
+            self._add(texts)
 
     def learn(self, value: Any, *, given: bool = False, most: int = sys.maxsize) -> None:
         """Remember the credentials among the first `most` entries of `value`, from the top down."""
         pending: list[tuple[Any, Any]] = [(None, value)]
         seen = set()
+        origin: _Origin = "given" if given else "result"
         for key, value in pending:  # It grows as it is read.
+            if isinstance(value, bytes) and (rank(key) or (len(value) <= 2**13 and value.isascii())):
+                value = value.decode(errors="replace")
             if isinstance(value, str):
-                self._learn_text(value, given)
-            elif isinstance(value, bytes) and len(value) <= 2**13 and value.isascii():  # As in a request.
-                self._learn_text(value.decode(), given)
-            if rank(key) and isinstance(value, str | bytes | int) and not isinstance(value, bool):
-                self._consider(
-                    key, value.decode(errors="replace") if isinstance(value, bytes) else str(value), given
-                )
+                self._learn_text(value, origin)
+            if rank(key) and isinstance(value, str | int):
+                self._consider(key, str(value), origin)
             elif most > 0 and (id(value), key) not in seen:
                 seen.add((id(value), key))
                 parts = tuple(islice(_keyed_parts(key, value), most))
                 most -= len(parts)
                 pending += parts
 
-    def _learn_text(self, text: str, given: bool) -> list[tuple[int, int]]:
+    def _learn_text(self, text: str, origin: _Origin) -> list[tuple[int, int]]:
         """Returns the spans of the plain words that are credentials there."""
         spans = []
         for key, counts_as_given, start, end in (_in_short_text if len(text) < 200 else in_text)(text):
             value = text[start:end]
             # An apostrophe may be its own, or close a quotation.
             for form in {value, value.partition("'")[0], unquote(value), unquote_plus(value)}:
-                self._consider(key, form, given or counts_as_given)
+                self._consider(key, form, "given" if counts_as_given else origin)
             if value in self._words:
                 spans.append((start, end))
         return spans
 
-    def _consider(self, key: str, text: str, given: bool) -> None:
+    def _consider(self, key: str, text: str, origin: _Origin) -> None:
         if NO_VALUE.fullmatch(text):
             return
-        is_sure, is_distinctive = rank(key) == "sure", not is_plain(text)
+        is_sure, is_own = rank(key) == "sure", origin in ("given", "code") and text not in self._data
+        is_given = is_own and origin == "given"
+        is_status = not is_given and _STATUS.fullmatch(f"{key}={text}")  # Such as {"auth": "not_required"}.
+        # A message may quote it with escapes, or a header's value without its scheme.
+        texts = [text, text.strip(), repr(text)[1:-1], re.sub(r"(?i)^(bearer|basic|token) +", "", text)]
         if key.lower().endswith("cookie"):
-            texts = re.findall(r"(?:^|=)([^=;\s]*)(?=;|$)", text)
-            is_secret = bool(texts := list(filter(RANDOM.search, texts)))
-        else:
-            is_likely = RANDOM.search(text) or ((key.isupper() or key == "token") and is_distinctive)
-            is_secret = is_distinctive if is_sure else bool(given and is_likely and text not in self._data)
-            # A message may quote it with escapes, or a header's value without its scheme.
-            texts = [text, text.strip(), repr(text)[1:-1], re.sub(r"(?i)^(bearer|basic|token) +", "", text)]
+            texts = list(filter(UNUSUAL.search, re.findall(r"(?:^|=)([^=;\s]*)(?=;|$)", text)))
+        elif (is_status or is_plain(text)) if is_sure else not (is_own and looks_random(text)):
+            texts = []
         with self._lock:
-            if is_secret:
-                for each in filter(lambda each: len(each) >= SHORTEST, texts):
-                    self._add(each.encode(errors="surrogatepass"))
-            elif not given:
+            if texts:
+                self._add(each.encode(errors="surrogatepass") for each in texts if len(each) >= SHORTEST)
+            elif origin == "result":
                 self._data.add(text)
-            elif is_sure and text not in self._data and text not in self._words and key != "PWD":
+            elif is_sure and is_given and text not in self._words and key != "PWD":
                 self._words.add(text)
                 self.count += 1
-            if self._starting and (is_secret or text in self._words):
+            if self._starting and (texts or text in self._words):
                 self.given.setdefault(key, text)
 
-    def _add(self, text: bytes) -> None:
-        alike = self._by_ending.setdefault(text[-SHORTEST:], set())
-        self.count += text not in alike
-        alike.add(text)
+    def _add(self, texts: Iterable[bytes]) -> None:
+        for text in texts:
+            alike = self._by_ending.setdefault(text[-SHORTEST:], set())
+            self.count += text not in alike
+            alike.add(text)
 
     def hides(self, key: object, value: Any) -> bool:
         """Learn from an entry, and say whether it is replaced whole, as a plain word that is a credential."""
@@ -129,9 +129,9 @@ class Secrets:
         items = value if isinstance(value, list | tuple) else [value]
         return any(type(item) in (str, int) and str(item) in self._words for item in items)
 
-    def scrub(self, text: str, *, message: bool = False) -> str:
+    def scrub(self, text: str, *, message: bool = False, code: bool = False) -> str:
         """`text` without its credentials. A `message` is no data, so it loses the plain words among them too."""
-        for start, end in reversed(self._learn_text(text, given=False)):
+        for start, end in reversed(self._learn_text(text, "code" if code else "unknown")):
             text = text[:start] + self.REDACTED + text[end:]
         if self._by_ending and len(text) >= SHORTEST:
             text = self.scrub_bytes(text.encode(errors="surrogatepass")).decode(errors="surrogatepass")
@@ -144,11 +144,9 @@ class Secrets:
             endings: Iterable[bytes] = self._by_ending
             if len(self._by_ending) > 100:  # A loop may get a new one in every pass.
                 endings = self._by_ending.keys() & (data[at : at + SHORTEST] for at in range(len(data)))
-            present = [
-                each for end in endings if end in data for each in self._by_ending[end] if each in data
-            ]
+            candidates = [each for end in endings if end in data for each in self._by_ending[end]]
         # One may lie inside another, and replacing it first would leave the rest of that one.
-        for secret in sorted(present, key=lambda each: (-len(each), each)):
+        for secret in sorted(candidates, key=lambda each: (-len(each), each)):
             data = data.replace(secret, self.REDACTED.encode())
         return data
 
@@ -170,17 +168,17 @@ def _keyed_parts(key: Any, value: Any) -> Iterator[tuple[Any, Any]]:
     elif form in ("mapping", "record") or hasattr(value, "_fields"):
         # Under a credential's key, what looks random is one whatever its own key.
         for name, item in entries(value, form):
-            is_random = rank(key) == "sure" and isinstance(item, str) and RANDOM.search(item)
+            is_random = rank(key) == "sure" and isinstance(item, str) and UNUSUAL.search(item)
             yield key if is_random else name, item
     elif form in ("sequence", "set") and (rank(key) or not set(map(type, value)) <= {float, int}):
-        before = None
-        for item in tuple(value):
+        items = tuple(value)
+        is_login = len(items) == 2 and str(key).lower().endswith("auth")  # A user's name, and a password.
+        for before, item in zip((None, *items), items, strict=False):
             # As in a header's name and value, or a flag and its argument.
-            is_named = (
-                isinstance(before, str) and rank(before) and (len(value) == 2 or before.startswith("--"))
-            )
-            yield before if is_named else key, item
-            before = item
+            if isinstance(before, str) and rank(before) and (len(items) == 2 or before.startswith("--")):
+                yield before, item
+            elif not (is_login and before is None and isinstance(item, str) and not looks_random(item)):
+                yield key, item
 
 
 class _Redactor(Walker):

@@ -361,7 +361,7 @@ def test_every_name_gets_its_own_folder_inside_the_trace():
 def test_no_secret_reaches_the_trace_however_late_it_is_learnt():
     source = """
         def run(ctx, api_key, key):
-            ctx.tool("t.login", password="in-the-script", token=key)
+            ctx.tool("t.login", password="in-the-script", access_token=key)
             raise ValueError(f"{api_key} was refused")
     """
     nodes = {
@@ -370,7 +370,9 @@ def test_no_secret_reaches_the_trace_however_late_it_is_learnt():
     }
     folder = write("pick", workflow(nodes), a=source)
     traced(
-        folder, fetch=lambda: {"text": 'was "fetched"'}, login=lambda password, token: f"Hello, {password}"
+        folder,
+        fetch=lambda: {"text": 'was "fetched"'},
+        login=lambda password, access_token: f"Hello, {password}",
     )
     for name in files_in("trace"):
         text = Path("trace", name).read_text()

@@ -46,6 +46,8 @@ class _Texts(Walker):
         self._change = change
 
     def entry(self, key: Any, item: Any) -> Any:
+        if type(item) in (list, tuple) and Secrets.is_key(key):  # Such as a user's name and password.
+            return type(item)(self.entry(key, each) for each in item)
         if type(item) is bytes:
             return self._change(key, item.decode()).encode(errors="replace") if item.isascii() else item
         return self._change(key, item) if type(item) is str else self.walk(item)

@@ -30,8 +30,10 @@ def manifest_of(tool: Tool, secrets: Secrets) -> Manifest:
 
 def _safe_default(name: str, default: str, secrets: Secrets) -> str:
     # A default is text that may be cut short, so a secret inside a dict cannot be picked out of it.
-    hidden = (Secrets.is_key(name) and "'" in default) or any(map(Secrets.is_key, default.split("'")))
-    return Secrets.REDACTED if hidden else secrets.scrub(default)
+    for key in filter(Secrets.is_key, [name, *default.split("'")] if "'" in default else []):
+        if "..." in default or Secrets({key: default}).scrub(default, message=True) != default:
+            return Secrets.REDACTED
+    return secrets.scrub(default)
 
 
 def stand_in(name: str, manifest: Manifest) -> Tool:

@@ -112,7 +112,9 @@ class Recorder:
             return
         names, assets = Names(), []
         for at, content in found:
-            stem = names.new("_".join([VALUE_FILES[kind][1], *way_to(plain, at)]))
+            # A key may turn out to be a credential, and files are not renamed.
+            keys = ("key" if self._secrets.looks_random(key) else key for key in way_to(plain, at))
+            stem = names.new("_".join([VALUE_FILES[kind][1], *keys]))
             assets.append({"name": f"{stem}_{content.suffix}", "at": at, "content": content.number})
         ticket = self._backlog.hold([content for _, content in found])
         self._journal.add(kind, visit, ticket=ticket, detail={**detail, "assets": assets}, value=plain)

@@ -64,7 +64,7 @@ class Sources:
         (folder / WORKFLOW).write_bytes(as_written or scrub_value(self._readable_json, secrets))
         for relative, source in self._scripts.items():
             (folder / relative).parent.mkdir(parents=True, exist_ok=True)
-            (folder / relative).write_bytes(secrets.scrub(source).encode(errors="surrogateescape"))
+            (folder / relative).write_bytes(secrets.scrub(source, code=True).encode(errors="surrogateescape"))
 
 
 @lru_cache(maxsize=256)

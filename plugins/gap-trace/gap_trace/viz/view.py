@@ -42,7 +42,7 @@ class View(ABC):
 
         box = self.boxes[number]
         source = self._script(box)
-        listing = None if source is None else listing_of(self._secrets.scrub(source))
+        listing = None if source is None else listing_of(self._secrets.scrub(source, code=True))
         return {"written": PlainWalker(self._secrets).convert(box.written), "source": listing}
 
     @cached_property
