@@ -69,6 +69,10 @@ def gap_extensions() -> list[Extension]:
 
 def _attach(setup: Setup) -> None:
     rules.checked_rate("observation_hz", setup.options["observation_hz"])
+    if any(rules.is_streaming(node) for graph in setup.workflow.graphs for node in graph.nodes.values()):
+        from gap_streaming.producer import noting_local_tools
+
+        setup.layers.append(noting_local_tools)
     observes = setup.shared[rules.OBSERVATIONS] = rules.first_use_of_observations(setup)
     if observes:
         from gap_streaming.observations import provide

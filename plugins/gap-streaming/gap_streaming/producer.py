@@ -8,18 +8,20 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from gap_core.context import Branch, Frame, Live, NodeContext
+from gap_core.context import Branch, Call, Frame, Live, NodeContext
 from gap_core.errors import NodeExecutionError, PipelineError, TaskCancelled
 from gap_core.kinds import Action, Compiler
 from gap_core.model import Graph, Node
+from gap_core.tools import Tool
 from gap_streaming.reading import Stream
 from gap_streaming.rules import OBSERVATIONS, is_streaming
 from gap_streaming.slot import Sample, Slot
-from gap_streaming.source import source_digest
+from gap_streaming.source import source_digest, tool_digest
 
 logger = logging.getLogger("gap")
 
 FIRST_VALUE_TIMEOUT_S = 60.0
+_CALLED = "the local tools that a producer has called"
 
 
 class _Output(Live):
@@ -57,6 +59,18 @@ def publishing(action: Action, node: Node, graph: Graph, compiler: Compiler) -> 
         return {} if compiler.setup.offline else action.run(ctx, arguments)
 
     return Action(run)
+
+
+def noting_local_tools(tool: Tool, call: Call) -> Call:
+    """A layer. Only running a producer tells which tools it calls."""
+
+    def noted(ctx: NodeContext, arguments: dict[str, Any]) -> Any:
+        for frame in ctx.lineage() if ctx.detached else ():
+            if _CALLED in frame.state:
+                frame.state[_CALLED].add(tool.name)
+        return call(ctx, arguments)
+
+    return call if tool.external else noted
 
 
 def launcher(node: Node, graph: Graph, compiler: Compiler) -> Callable[[Frame], Live]:
@@ -97,7 +111,7 @@ def launcher(node: Node, graph: Graph, compiler: Compiler) -> Callable[[Frame], 
 
 
 def _produce(node: Node, outputs: dict[str, Any], slot: Slot, given: dict[str, Any], branch: Branch) -> None:
-    branch.outputs, branch.state[Slot] = outputs, slot
+    branch.outputs, branch.state[Slot], branch.state[_CALLED] = outputs, slot, set()
     try:
         if branch.run.setup.offline:
             _visit(node, branch)  # Its readers get what was recorded. The trace still shows that it started.
@@ -109,8 +123,20 @@ def _produce(node: Node, outputs: dict[str, Any], slot: Slot, given: dict[str, A
     except (Exception, SystemExit) as cause:
         slot.withdraw("It has failed.")
         raise branch.run.failure(node.id, cause) from cause
+    finally:
+        _compare_tools(node, branch)
     if not branch.cancel_token.is_set():
         slot.close("It returned without calling ctx.publish.")
+
+
+def _compare_tools(node: Node, branch: Branch) -> None:
+    """A replay gets the names from the first contact, and compares the arguments of the second."""
+    called = sorted(branch.state[_CALLED] - {node.fields.get("tool"), node.fields.get("script")})
+    setup = branch.run.setup
+    if called or setup.offline:
+        names = branch.contact(f"producer-tools:{node.id}", lambda ctx: called, optional=True) or ()
+        code = [f"{name} {tool_digest(name, setup) or 'absent'}" for name in names]
+        branch.contact(f"producer-code:{node.id}", lambda ctx, code: None, optional=True, code=code)
 
 
 def _visit(node: Node, ctx: Frame, **compared: Any) -> bool:

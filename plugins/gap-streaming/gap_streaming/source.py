@@ -6,6 +6,7 @@ import inspect
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
+from types import CodeType
 
 from gap_core.extensions import Setup
 from gap_core.model import Graph, Node
@@ -13,18 +14,58 @@ from gap_core.model import Graph, Node
 
 def source_digest(node: Node, graph: Graph, setup: Setup) -> str | None:
     """Comments, docstrings and layout do not count. An external tool has none, as it is outside the workflow."""
-    if node.type == "script":
-        trees = list(
-            _with_helpers(Path(setup.script(node.fields["script"], graph).__file__), setup.scripts.folder)
-        )
-    elif (tool := setup.tools.find(node.fields["tool"])) and not tool.external:
-        try:
-            trees = [ast.parse(textwrap.dedent(inspect.getsource(tool.function)))]
-        except (OSError, TypeError, SyntaxError):  # It was typed at a prompt, or is a part of a line.
-            return None
-    else:
+    if node.type != "script":
+        return tool_digest(node.fields["tool"], setup)
+    script = Path(setup.script(node.fields["script"], graph).__file__)
+    return _digest([list(_words(tree)) for tree in _with_helpers(script, setup.scripts.folder)])
+
+
+def tool_digest(name: str, setup: Setup) -> str | None:
+    """Of a local tool's function, with the functions and the numbers in capitals that it names in its file."""
+    tool = setup.tools.find(name)
+    if tool is None or tool.external:
         return None
-    return hashlib.sha256(ascii([list(_words(tree)) for tree in trees]).encode()).hexdigest()[:16]
+    functions, parts = [inspect.unwrap(tool.function)], []
+    for function in functions:  # It grows as it is read.
+        code, names = getattr(function, "__code__", None), getattr(function, "__globals__", {})
+        try:
+            parts.append(list(_words(ast.parse(textwrap.dedent(inspect.getsource(function))))))
+        except (OSError, TypeError, SyntaxError):  # It was typed at a prompt, or is a part of a line.
+            parts.append(list(_compiled(code)))
+        for word in (word for each in _nested(code) for word in each.co_names if word in names):
+            value = names[word]
+            if inspect.isfunction(value) and value.__globals__ is names and value not in functions:
+                functions.append(value)
+            elif word.isupper() and _is_of(
+                value, int, float
+            ):  # A text may name this machine's file or device.
+                parts.append([word, value])
+    return _digest(parts)
+
+
+def _digest(parts: list[list[object]]) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
+
+
+def _is_of(value: object, *kinds: type) -> bool:
+    """Or a tuple of them. A list or a dict may well be state, which the run changes."""
+    return all(_is_of(each, *kinds) for each in value) if type(value) is tuple else isinstance(value, kinds)
+
+
+def _nested(code: object) -> Iterator[CodeType]:
+    if isinstance(code, CodeType):
+        yield code
+        for constant in code.co_consts:
+            yield from _nested(constant)
+
+
+def _compiled(code: CodeType | None) -> Iterator[object]:
+    for each in _nested(code):
+        yield (
+            each.co_code,
+            each.co_names,
+            [value for value in each.co_consts if _is_of(value, str, int, float)],
+        )
 
 
 def _with_helpers(script: Path, root: Path) -> Iterator[ast.Module]:
