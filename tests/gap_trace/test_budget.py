@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import gap
 from gap_core.errors import BadInput
 from gap_core.events import Note
 from gap_trace import disk
 from gap_trace.reader import open_trace
 from tests.gap_trace.helpers import counting_to, loop, one_node, traced
-from tests.graphs import by, call, ref, subgraph, use, workflow
+from tests.graphs import by, call, ref, subgraph, tools_of, use, workflow
 
 FRAME_BYTES = 100_000
 BUDGET_BYTES = 50 * FRAME_BYTES
@@ -46,6 +47,25 @@ def test_past_its_budget_a_trace_loses_its_oldest_pictures_and_says_so(caplog):
     with pytest.raises(BadInput, match="it was thinned"):
         values[0].assets[0].load()
     assert ["--trace-budget-gb" in message for message in caplog.messages] == [True]
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+def test_child_runs_share_their_parents_budget_and_the_oldest_pictures_go(depth, caplog):
+    folders = []
+
+    def start(count, depth):
+        tools = tools_of(a=lambda: start(count, depth - 1) if depth > 1 else frame(count))
+        folders.append(gap.execute(one_node(), tools=tools).trace_path)
+
+    def start_all():
+        for count in range(20):
+            start(count, depth)
+
+    budget = {"trace_budget_gb": 10 * FRAME_BYTES / 1e9}
+    assert traced(one_node(), options=budget, a=start_all).trace_error is None
+    assert 8 * FRAME_BYTES < asset_bytes() <= 10 * FRAME_BYTES
+    assert kept([outputs(open_trace(folder), "a")[0] for folder in folders[::depth]]) == list(range(11, 20))
+    assert len(caplog.messages) == 1
 
 
 def test_a_small_trace_is_neither_thinned_nor_warned_of(caplog):

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import logging
 import time
-from collections import OrderedDict, defaultdict
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 
 import attrs
 
+from gap_trace.budget import Budget
 from gap_trace.disk import BLOCK_BYTES, Disk, atomic_file
 from gap_trace.journal import Journal
-from gap_trace.layout import ASSETS
+from gap_trace.layout import ASSETS, THINNED
 from gap_trace.node_data import NodeData, Place
 from gap_trace.records import Content, Event
 
@@ -36,17 +39,27 @@ class _File:
     """How many bytes of assets the run had written by then."""
     holds: int = 0
     """How many running visits and failures need it."""
+    trace: Path | None = None
+    paths: list[str] = attrs.field(factory=list)
+    """Once a child run has ended, its trace's folder and these stand in for `places`."""
 
 
 class AssetStore:
-    def __init__(self, files: NodeData, disk: Disk, journal: Journal, budget_bytes: float) -> None:
-        self._node_data, self._disk, self._journal, self._budget = files, disk, journal, budget_bytes
+    """That of a child run shares its parent's budget, and leaves its files to the parent when it ends."""
+
+    def __init__(
+        self, files: NodeData, disk: Disk, journal: Journal, budget_bytes: float, parent: AssetStore | None
+    ) -> None:
+        self._node_data, self._disk, self._journal, self._parent = files, disk, journal, parent
+        self._shared: Budget = parent._shared if parent else Budget(budget_bytes)
+        self._budget: float = min(budget_bytes, parent._budget) if parent else budget_bytes
+        self._bequests: deque[tuple[AssetStore, list[_File]]] = deque()
         self._files: dict[tuple[str, str], _File] = {}
         self._oldest_first: OrderedDict[_File, None] = OrderedDict()
         self._held_by_visit: dict[int | None, list[_File]] = defaultdict(list)
         self._stored_bytes = self._written_bytes = 0
         self._keep_until = -1.0
-        self._began_at, self._has_warned = time.monotonic(), False
+        self._began_at = time.monotonic()
 
     def record_digests(self, contents: Sequence[Content]) -> None:
         """They follow their events in the journal, as the graph would have to wait for them."""
@@ -68,9 +81,34 @@ class AssetStore:
             elif not folder.inside:  # It is the visit's own input or output, and the visit may yet fail.
                 file.holds += 1
                 self._held_by_visit[event["visit"]].append(file)
-        while self._stored_bytes > self._budget and self._thin_oldest("budget"):
-            pass
+        self.make_room()
         self._warn_of_the_rate()
+
+    def make_room(self) -> None:
+        self._take_over_from_children()
+        allowed = min(self._budget, self._shared.allowance(self))
+        while self._stored_bytes > allowed and self._thin_oldest("budget"):
+            pass
+        self._shared.used[self] = self._stored_bytes
+
+    def close(self, folder: Path) -> None:
+        """No file of the trace moves after this."""
+        if self._parent:
+            self._take_over_from_children()
+            for file in self._files.values():
+                file.trace, file.paths = folder, self._paths(file)
+            self._parent._bequests.append((self, list(self._oldest_first)))
+
+    def _take_over_from_children(self) -> None:
+        while self._bequests:
+            child, files = self._bequests.popleft()
+            self._stored_bytes += child._stored_bytes  # With the files that a failure holds for good.
+            self._shared.used.pop(child, None)
+            for file in files:
+                self._written_bytes += file.size
+                file.last_used = self._written_bytes
+                file.holds += self._written_bytes <= self._keep_until
+                self._oldest_first[file] = None
 
     def _store(self, content: Content, place: Place, compress: bool) -> _File:
         key, path = (content.suffix, content.digest), self._node_data.path(place)
@@ -101,6 +139,7 @@ class AssetStore:
 
     def note_failure(self, visit: int | None) -> None:
         """Keep for good a visit's own assets, and all that come shortly before and after."""
+        self._take_over_from_children()
         self._held_by_visit.pop(visit, None)
         near = self._budget * _NEAR
         self._keep_until = self._written_bytes + near
@@ -133,10 +172,18 @@ class AssetStore:
         self._journal.add(
             "asset_thinned", None, detail={"digest": file.digest, "bytes": file.size, "why": why}
         )
-        del self._files[file.suffix, file.digest]
         self._stored_bytes -= file.size
-        for place in file.places:
-            self._node_data.remove(place)
+        for path in file.paths or self._paths(file):
+            Path(path).unlink(missing_ok=True)
+        if file.trace:
+            # The script may have removed its child's trace.
+            with suppress(FileNotFoundError), (file.trace / THINNED).open("a") as notes:
+                print(file.digest, file=notes)
+        else:
+            del self._files[file.suffix, file.digest]
+
+    def _paths(self, file: _File) -> list[str]:
+        return [path for place in file.places for path in self._node_data.paths(place)]
 
     def _warn_of_the_rate(self) -> None:
         per_s = self._written_bytes / (time.monotonic() - self._began_at)
@@ -147,6 +194,6 @@ class AssetStore:
             )
 
     def _warn(self, message: str) -> None:
-        if not self._has_warned:
-            self._has_warned = True
+        if not self._shared.has_warned:
+            self._shared.has_warned = True
             logger.warning("%s Those near a failure stay. --trace-budget-gb sets the budget.", message)

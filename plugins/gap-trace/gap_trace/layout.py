@@ -26,6 +26,8 @@ ITERS = "iters"
 ASSETS = "assets"
 CHILD_RUNS = "child_runs"
 """In node_data/, it holds the traces of the runs that nodes started."""
+THINNED = "thinned.txt"
+"""In a child run's trace: the digests of the assets that its parent deleted after it had ended."""
 
 START, END = "START", "END"
 """The ends of a graph, as workflow.json spells them."""

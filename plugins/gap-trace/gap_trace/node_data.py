@@ -7,7 +7,6 @@ from __future__ import annotations
 import os
 import shutil
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import NamedTuple
 
 from gap_core.values.secrets import Secrets
@@ -88,10 +87,11 @@ class NodeData:
         if len(text) <= _LONGEST_REMEMBERED:
             self._recent[text] = place
 
-    def remove(self, place: Place) -> None:
-        Path(self.path(place)).unlink(missing_ok=True)
+    def paths(self, place: Place) -> Iterator[str]:
+        """A file of the latest visit is in the node's own folder too."""
+        yield self.path(place)
         if self._shown.get(place.top) == place.iteration:
-            Path(place.top + place.inside).unlink(missing_ok=True)
+            yield place.top + place.inside
 
     def show_latest_visits(self) -> None:
         """Put the files of each looping node's last finished visit in the node's own folder."""

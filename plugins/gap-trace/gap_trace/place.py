@@ -49,13 +49,18 @@ def folder_chooser(setup: Setup) -> Callable[[Run], Path | None]:
     return choose
 
 
-def parent_trace(run: Run) -> Path | None:
-    """The trace folder of the nearest traced run that this one was started in."""
+def traced_parent(run: Run) -> Run | None:
+    """The nearest traced run that this one was started in."""
     while run.caller:
         run = run.caller.run
         if run.result.trace_path:
-            return run.result.trace_path
+            return run
     return None
+
+
+def parent_trace(run: Run) -> Path | None:
+    parent = traced_parent(run)
+    return parent.result.trace_path if parent else None
 
 
 def _as_path(value: object) -> Path | None:

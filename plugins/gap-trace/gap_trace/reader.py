@@ -18,6 +18,7 @@ from gap_trace.layout import (
     JOURNAL,
     NODE_DATA,
     SCRIPTS,
+    THINNED,
     WORKFLOW,
     split_line,
     without_filler,
@@ -129,6 +130,7 @@ class Trace(History):
                     return self._follow(journal)
             self._reset()
             self._load(parse_json(self._dag_file.read_bytes(), self._dag_file.name))
+            self.thinned.update((self._files.read(THINNED) or b"").decode().split())
             return True
 
     def _follow(self, journal: BinaryIO) -> bool:

@@ -27,7 +27,7 @@ from gap_trace.layout import (
 )
 from gap_trace.model import is_failed_checkpoint
 from gap_trace.node_data import NodeData
-from gap_trace.place import Claim
+from gap_trace.place import Claim, traced_parent
 from gap_trace.records import Event
 from gap_trace.scrubbing import scrub_events, scrub_value
 from gap_trace.sources import Sources
@@ -68,7 +68,12 @@ class Writer:
             self.backlog.attempt(copy_sources)
             self._sweeper = Sweeper(self.journal, self.backlog, copy_sources)
             self._files = NodeData(f"{claim.folder}/{NODE_DATA}", self._disk, self.visits.nodes)
-            self._assets = AssetStore(self._files, self._disk, self.journal, budget_bytes)
+            parent = traced_parent(run)
+            is_inside = parent and claim.folder.is_relative_to(f"{parent.result.trace_path}/{NODE_DATA}")
+            parents_assets = parent.state.get(AssetStore) if parent and is_inside else None
+            self._assets = AssetStore(self._files, self._disk, self.journal, budget_bytes, parents_assets)
+            run.state[AssetStore] = self._assets
+            held.callback(self._assets.close, claim.folder)
             self._show_latest_at = time.monotonic() + _SHOW_LATEST_S
             self._held = held.pop_all()
         # A daemon, so that a stalled disk cannot keep the process alive.
@@ -105,6 +110,7 @@ class Writer:
             event, value = split_line(without_filler(line))
             self.backlog.attempt(self._write_event, event, value, compress)
             self.backlog.release(event)
+        self.backlog.attempt(self._assets.make_room)  # Child runs may have taken some.
         self._tidy()
 
     def _write_event(self, event: Event, value: bytes | None, compress: bool) -> None:
