@@ -263,7 +263,7 @@ def test_a_login_that_a_result_repeats_replays_with_its_user(password):
 @pytest.mark.parametrize("key", ["token", "image_key", "key", "first_pass"])
 def test_a_name_under_a_doubtful_key_is_recorded_and_compared(key, name, monkeypatch):
     def picking(name):
-        return lambda ctx: ctx.tool("ext.serve", url=f"/pick?token={name}", **{key: name})
+        return lambda ctx: ctx.tool("ext.serve", url=f"/pick?key={name}", **{key: name})
 
     monkeypatch.setenv("CAMERA_KEY", name)
     run(picking(name), lambda **given: given[key], record="run.mcap")

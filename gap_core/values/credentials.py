@@ -60,8 +60,9 @@ def in_text(text: str) -> Iterator[tuple[str, bool, int, int]]:
             yield "password", True, *found.span(where)
             continue
         in_query, is_flag = text[found.start() - 1 : found.start()] in ("?", "&"), key.startswith("--")
+        key = "access_token" if in_query and key == "token" else unquote(key)
         is_assigned = is_flag or "=" in found[0] or ":" in found[0]
         # Elsewhere, what has no quotes may well be prose, or the name of a variable.
         is_value = in_query or is_flag or found["quote"] or UNUSUAL.match(found["bare"])
-        if is_assigned and is_value and rank(key := unquote(key)):
+        if is_assigned and is_value and rank(key):
             yield key, in_query or is_flag, *found.span(where)

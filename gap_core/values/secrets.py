@@ -5,8 +5,6 @@ word or a number could be data anywhere else, so it is replaced only under such 
 was *given*: by the environment, the inputs, the workflow or a call's arguments, and not by a result.
 """
 
-from __future__ import annotations
-
 import os
 import re
 import sys
@@ -53,7 +51,7 @@ class Secrets:
         """Whether what lies under this key may be a credential."""
         return rank(key) is not None
 
-    def include(self, other: Secrets) -> None:
+    def include(self, other: "Secrets") -> None:
         with other._lock:
             texts, words, names = set().union(*other._by_ending.values()), other._words.copy(), other.given
         with self._lock:
