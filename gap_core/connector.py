@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 import attrs
 
 from gap_core.options import Option
-from gap_core.tools import Tool
+from gap_core.tools import marked_in
 
 if TYPE_CHECKING:
     from gap_core.types import Observation
@@ -27,7 +27,7 @@ class Connector:
 
     def tools(self) -> Iterable[Callable[..., Any]]:
         """The `@tool` functions or bound methods that it gives; by default, its own marked methods."""
-        return Tool.functions_in(self)
+        return marked_in(self)
 
     def begin_run(self) -> None:
         """Lift any `stop`. Called as a run takes the connector, and once the calls that a stop ended have returned."""

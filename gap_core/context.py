@@ -196,6 +196,10 @@ class Frame:
         return self.branch().gather(tasks) if len(tasks) > 1 else [task(self) for task in tasks]
 
     @abstractmethod
+    def until_failure(self, tasks: Sequence[Callable[[Frame], _T]]) -> dict[int, _T]:
+        """`side_by_side`, but a copy whose edge can only lead to failure cancels the rest. Results are by index."""
+
+    @abstractmethod
     def keep(self, task: Callable[[Branch], object], name: str) -> Branch:
         """Run `task` in the background until the scope ends, or the branch is closed. Its failure fails the scope."""
 
@@ -210,6 +214,14 @@ class Frame:
         """
 
     @abstractmethod
+    def on_halt(self, halt: Callable[[], object]) -> None:
+        """For a tool that returns while its motion goes on. `halt` must end that motion, and wait until it has.
+
+        It is called if this frame, or anything that it lies in, fails or is cancelled. Given again, it moves
+        to the later frame.
+        """
+
+    @abstractmethod
     def halt_motions(self) -> None:
         """Halt each motion that began in this frame, and wait until it has. The core does so on a failure."""
 
@@ -221,6 +233,8 @@ class Branch(Frame):
     """Like an address, it is the same on every run."""
     parallel = False
     """Whether the frames just inside it run at the same time."""
+    has_returned = False
+    """For that of a task of `until_failure`: whether the task is over."""
     expired = False
     """Whether its deadline has cancelled it."""
 
@@ -306,14 +320,6 @@ class NodeContext(Frame):
     @abstractmethod
     def take_connector(self) -> None:
         """Wait until this run holds the connector, as its first call of a connector's tool does."""
-
-    @abstractmethod
-    def on_halt(self, halt: Callable[[], object]) -> None:
-        """For a tool that returns while its motion goes on. `halt` must end that motion, and wait until it has.
-
-        It is called if this visit, or anything that it lies in, fails or is cancelled. Given again, it moves
-        to the later visit.
-        """
 
     def __repr__(self) -> str:
         return f"<NodeContext {self.address}>"

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
 import attrs
 
-from gap_core.context import Call, Frame, NodeContext
 from gap_core.findings import NodeFault
 from gap_core.model import Field, Graph, Node
-from gap_core.tools import OPEN, Signature, Tool
+from gap_core.tools import OPEN, Signature
 
 if TYPE_CHECKING:
+    from gap_core.compiler import Compiler
+    from gap_core.context import Frame, NodeContext
     from gap_core.extensions import Setup
 
-__all__ = ["Action", "Compiler", "Field", "NodeFault", "NodeKind", "NodeWrapper"]
+__all__ = ["Action", "Field", "NodeFault", "NodeKind", "NodeWrapper"]
 
 
 @attrs.frozen(eq=False)
@@ -27,31 +27,6 @@ class Action:
     """Called as `run(ctx, arguments)`, and returns the node's output."""
     contains_nodes: bool = False
     """It runs other nodes, so a `PipelineError` from it already names its node, and is not wrapped."""
-
-
-class Compiler:
-    """What a node kind can ask for as it compiles a node."""
-
-    setup: Setup
-
-    @abstractmethod
-    def plan(self, graph: Graph, failures: Collection[str] = ()) -> Any:
-        """The compiled form of a scope, for `run_scope(Scope(ctx, plan, inputs))`. It is made once.
-
-        `failures` are the nodes at which the scope fails. A route that can only lead to one cancels the rest.
-        """
-
-    @abstractmethod
-    def reader(self, head: str, *parts: str) -> Callable[[Frame], Any]:
-        """A function that reads the reference `head.part.part` in a scope, or raises a `PipelineError`."""
-
-    @abstractmethod
-    def tool_call(self, tool: Tool) -> Call:
-        """The call that a node consists of, through the layers. Its arguments must already suit the tool."""
-
-    @abstractmethod
-    def function_call(self, name: str, function: Callable[..., Any]) -> Call:
-        """Calls `function(ctx=ctx, **arguments)`, which is users' code, and awaits its result if it must."""
 
 
 @attrs.frozen

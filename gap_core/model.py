@@ -1,7 +1,7 @@
 """A workflow as it was written: version 3 of the format, as plain records."""
 
 import enum
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NewType
 
@@ -9,7 +9,7 @@ import attrs
 
 from gap_core.findings import JsonPath
 
-__all__ = ["END", "START", "Graph", "Node", "Ref", "Subgraph", "Workflow", "look_up"]
+__all__ = ["END", "START", "Graph", "Node", "Ref", "Subgraph", "Workflow"]
 
 FORMAT_VERSION = 3
 START = "START"
@@ -68,6 +68,24 @@ class ConditionalEdge:
     mapping: dict[str, str]
     router_field: str | None = None
 
+    def target(self, value: Any) -> str | None:
+        """Where a value leads: a boolean as `true` or `True`, a number by its digits."""
+        if type(value) is str:
+            return self.mapping.get(value)
+        if isinstance(value, enum.Enum):
+            value = value.value
+        if getattr(value, "ndim", None) == 0:
+            value = value.item()
+        if isinstance(value, str):
+            spellings = [str(value)]
+        elif isinstance(value, bool) or value is None:
+            spellings = [str(value), "null" if value is None else str(value).lower()]
+        elif isinstance(value, int | float):
+            spellings = [str(value), str(value).removesuffix(".0")]
+        else:
+            return None
+        return next((self.mapping[each] for each in spellings if each in self.mapping), None)
+
 
 @attrs.frozen
 class Exit:
@@ -93,6 +111,11 @@ class Subgraph(Graph):
     outputs: dict[str, Ref]
     exit: Exit
     on_error: str | None
+
+    def exits(self) -> ConditionalEdge:
+        """It leads from a value to the exit that this names."""
+        names = (*self.exit.success_values, self.on_error)
+        return ConditionalEdge({name: name for name in names if name is not None}, self.exit.router_field)
 
 
 @attrs.frozen(eq=False)
@@ -131,22 +154,3 @@ class Workflow(Graph):
                     yield node.fields["tool"], (*node.path, "tool")
                 for index, call in enumerate(node.fields.get("recovery", ())):
                     yield call.tool, (*node.path, "recovery", index)
-
-
-def look_up(mapping: Mapping[str, str], value: Any) -> str | None:
-    """The entry that a value matches: a boolean as `true` or `True`, a number by its digits."""
-    if type(value) is str:
-        return mapping.get(value)
-    if isinstance(value, enum.Enum):
-        value = value.value
-    if getattr(value, "ndim", None) == 0:
-        value = value.item()
-    if isinstance(value, str):
-        spellings = [str(value)]
-    elif isinstance(value, bool) or value is None:
-        spellings = [str(value), "null" if value is None else str(value).lower()]
-    elif isinstance(value, int | float):
-        spellings = [str(value), str(value).removesuffix(".0")]
-    else:
-        return None
-    return next((mapping[spelling] for spelling in spellings if spelling in mapping), None)

@@ -15,7 +15,7 @@ from gap_core.errors import BadInput
 from gap_core.findings import nearest
 from gap_core.values.shapes import ANY, Shape, hints_of, shape_of
 
-__all__ = ["Parameter", "Signature", "Tool", "ToolPack", "tool"]
+__all__ = ["Parameter", "Signature", "Tool", "ToolPack", "marked_in", "tool"]
 
 RESERVED_PREFIXES = ("robot", "sim")
 """Only connectors may give tools under these names."""
@@ -116,14 +116,6 @@ class Tool:
         """Whether only a connector may give a tool of this name."""
         return name.partition(".")[0] in RESERVED_PREFIXES
 
-    @staticmethod
-    def functions_in(owner: object) -> list[Callable[..., Any]]:
-        """The `@tool` functions of a module or class, or the bound `@tool` methods of an object."""
-        # Static look-ups, so that no property runs.
-        members = ((name, inspect.getattr_static(owner, name, None)) for name in dir(owner))
-        found = (getattr(owner, name) for name, member in members if _MARK in getattr(member, "__dict__", ()))
-        return list(dict.fromkeys(found))
-
     @classmethod
     def of(cls, function: Callable[..., Any] | Tool) -> Tool:
         """The tool of a function or method marked `@tool`. A `Tool` is returned as it is."""
@@ -174,6 +166,14 @@ def check_prefix(name: str, provider: str) -> None:
         )
 
 
+def marked_in(owner: object) -> list[Callable[..., Any]]:
+    """The `@tool` functions of a module or class, or the bound `@tool` methods of an object."""
+    # Static look-ups, so that no property runs.
+    members = ((name, inspect.getattr_static(owner, name, None)) for name in dir(owner))
+    found = (getattr(owner, name) for name, member in members if _MARK in getattr(member, "__dict__", ()))
+    return list(dict.fromkeys(found))
+
+
 @attrs.frozen
 class ToolPack:
     """Tools that load on first use, so that their libraries cost other runs nothing."""
@@ -190,7 +190,7 @@ class ToolPack:
 
     def load(self) -> list[Tool]:
         if isinstance(self.source, str):
-            return list(_read(tuple(Tool.functions_in(importlib.import_module(self.source)))))
+            return list(_read(tuple(marked_in(importlib.import_module(self.source)))))
         return [Tool.of(function) for function in self.source()]
 
 

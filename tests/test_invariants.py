@@ -17,7 +17,7 @@ from gap_core.tools import tool
 from tests.graphs import ABORT, DONE, NOOP, WAIT_S, by, call, ref, subgraph, use, workflow
 
 KINDS = ["plain", "parallel", "subgraph", "send", "loop", "stream", "child", "deadline", "caught", "check"]
-FAILING = ["bad check", "bad exit", "crash"]
+FAILING = ["bad check", "bad exit", "bad copy", "bad inside", "crash"]
 
 
 def chains(kinds):
@@ -52,6 +52,16 @@ def graph_of(shape, apart=False):
                 fan = {"type": "router", "script": "fan.py", "sends": [inner], "inputs": {"to": inner}}
                 nodes |= {name: fan, inner: act}
                 wiring.append(f"{name} {after}")
+            elif kind == "bad copy":
+                fan = {"type": "router", "script": "fan.py", "sends": [inner], "inputs": {"to": inner}}
+                nodes |= {name: fan, inner: call("t.check", verdict="bad check")}
+                conditional[inner] = by("go", **{"check": after, "bad check": "abort"})
+            elif kind == "bad inside":
+                body = {"a": call("t.check", verdict="bad check"), "retreat": act}
+                routes = {"a": by("go", **{"check": "ok", "bad check": "retreat"})}
+                subgraphs[name] = subgraph(body, "START a; retreat failed", routes, exits=("ok", "failed"))
+                nodes[name] = use(name)
+                conditional[name] = by("exit", ok=after, failed="abort")
             elif kind == "loop":
                 nodes |= {name: act, inner: call("t.again")}
                 wiring.append(f"{name} {inner}")

@@ -7,7 +7,7 @@ from typing import Any
 
 import attrs
 
-from gap_core import kinds
+from gap_core import compiler
 from gap_core._engine.dispatch import Dispatcher, invoker
 from gap_core._engine.references import Reference, readers_of
 from gap_core._engine.steps import Plan
@@ -20,7 +20,7 @@ from gap_core.validation import Check
 from gap_core.values.walk import SCALARS
 
 
-class Compiler(kinds.Compiler):
+class Compiler(compiler.Compiler):
     def __init__(self, check: Check, dispatcher: Dispatcher) -> None:
         self.setup = check.setup
         self._check, self._dispatcher = check, dispatcher
@@ -49,7 +49,7 @@ class Compiler(kinds.Compiler):
         if not signature.takes_any and not inputs.keys() <= signature.parameters.keys():
             inputs = {name: value for name, value in inputs.items() if name in signature.parameters}
         if edge := graph.conditional_edges.get(node.name):
-            route = kind.route_fields.get(edge.router_field) or edge.router_field or "", edge.mapping
+            route = kind.route_fields.get(edge.router_field) or edge.router_field or "", edge
         return PlanNode(
             sys.intern(node.name),
             node,

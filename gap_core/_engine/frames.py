@@ -9,6 +9,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from gap_core import context
@@ -33,6 +34,9 @@ class Frame(context.Frame):
     visits: dict[str, int]
     """The number of the latest visit of each node, and of the latest branch of each kind, that began here."""
 
+    rivals: Sequence[Branch] = ()
+    """For a task of `until_failure`: the branches of all its tasks."""
+
     @property
     def scope(self) -> Scope:
         return cast(Frame, self.parent).scope
@@ -48,7 +52,52 @@ class Frame(context.Frame):
         if name not in plan.nodes or name in plan.flow.ends:
             advice = suggest(name, plan.nodes.keys() - plan.flow.ends)
             raise PipelineError(f"There is no node {name!r} to run in {plan.place}. {advice}")
-        return plan.nodes[name].visit(self, inputs, copy)
+        output = (node := plan.nodes[name]).visit(self, inputs, copy)
+        if self.rivals and not (node.hands_on and isinstance(output, list)):
+            self.pre_empt_if(name, node.choose(self, output, traced=False))
+        return output
+
+    def until_failure(self, tasks: Sequence[Callable[[Any], _T]]) -> dict[int, _T]:
+        if not (self.scope.plan.ways_to_failure or self.run.setup.workflow.subgraphs):
+            return dict(enumerate(self.side_by_side(tasks)))
+        group, results = self.branch(), dict[int, _T]()
+        branches = [Branch(group, "task") for _ in tasks]
+
+        def run_task(index: int, _: Frame) -> None:
+            (branch := branches[index]).rivals = branches
+            try:
+                branch.cancel_token.raise_if_set()
+                results[index] = tasks[index](branch)
+            except (TaskCancelled, NodeExecutionError) as fault:
+                branch.escalate(fault)
+                if group.cancel_token.is_set() or not branch.cancel_token.is_set():
+                    raise
+            branch.has_returned = True
+
+        group.gather([partial(run_task, index) for index in range(len(tasks))])
+        return dict(sorted(results.items()))
+
+    def pre_empt_if(self, name: str, choice: Any) -> None:
+        """If a node here has chosen a route to failure, cancel all else in the run, and wait for its motions."""
+        if self.scope.failing or not self.scope.plan.leads_to_failure(name, choice):
+            return
+        frame = self
+        while frame.parent and not (frame.catches and isinstance(frame, Branch)):
+            if not frame._fails_first(self.address or name):
+                return
+            frame = frame.parent
+        frame.halt_motions()
+
+    def _fails_first(self, by: str) -> bool:
+        """Of rival tasks, the first to fail cancels the others. A later one waits here to be cancelled."""
+        if self.rivals and cast(Frame, self.parent).state.setdefault(Branch, self) is not self:
+            return not self.cancel_token.wait()
+        for rival in (each for each in self.rivals if each is not self):
+            rival.cancel("A node that ran beside this one failed.", by)
+        return True
+
+    def on_halt(self, halt: Callable[[], object]) -> None:
+        self.run.halts[halt] = self
 
     def keep(self, task: Callable[[Branch], object], name: str) -> Branch:
         scope, branch = self.scope, Background(self, name)
@@ -87,6 +136,8 @@ class Frame(context.Frame):
             return
         frame, outermost = self, None
         while frame.parent and not frame.catches:
+            if isinstance(fault, NodeExecutionError) and not frame._fails_first(fault.address):
+                return
             outermost = frame if isinstance(frame, Branch) else outermost
             frame = frame.parent
         too_late = outermost is not None and not outermost.fail(fault)
@@ -103,6 +154,8 @@ class Scope(Frame):
     """
 
     kept: tuple[Background, ...] = ()
+    failing = False
+    """Whether it has chosen a route that can only fail."""
 
     def __init__(
         self, parent: context.Frame, plan: Plan, inputs: dict[str, Any], catches: bool = False
@@ -264,9 +317,6 @@ class NodeContext(Frame, context.NodeContext):
     def take_connector(self) -> None:
         if self.run.ownership:
             self.run.ownership.take(self)
-
-    def on_halt(self, halt: Callable[[], object]) -> None:
-        self.run.halts[halt] = self
 
 
 def visit_address(parent: context.Frame, label: str, visit: int) -> str:

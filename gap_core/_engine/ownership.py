@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
 import os
 import threading
@@ -22,6 +23,11 @@ if TYPE_CHECKING:
 logger = logging.getLogger("gap")
 
 _POLL_S = 0.02
+_POLLS_IN_SILENCE = 500
+_LONG_WAIT = (
+    "This run is waiting for a connector that another run holds. If a script of that run started this one "
+    "on a thread, it would wait for ever: call it there through contextvars.copy_context().run."
+)
 _STUCK_S = 5.0
 """How long a call may outlast its run before the next run gives up waiting for it."""
 _owners: WeakValueDictionary[tuple[int, int], Ownership] = WeakValueDictionary()
@@ -73,6 +79,7 @@ class Ownership:
         run, give_up_at = self._owner(ctx.run), time.monotonic() + _STUCK_S
         with self._changed:
             self._waiting.append(run)
+            polls = itertools.count(1)
             try:
                 while self._holder is not run or self._stopped:
                     ctx.cancel_token.raise_if_set()
@@ -84,7 +91,8 @@ class Ownership:
                         raise PipelineError("An earlier run's call to the connector is stuck. Open it again.")
                     else:
                         give_up_at = time.monotonic() + _STUCK_S if self._holder else give_up_at
-                        self._changed.wait(_POLL_S)
+                        if not self._changed.wait(_POLL_S) and next(polls) == _POLLS_IN_SILENCE:
+                            logger.warning(_LONG_WAIT)
                 ctx.cancel_token.raise_if_set()
             finally:
                 self._waiting.remove(run)

@@ -64,8 +64,8 @@ class Run(Frame, context.Run):
         self.dispatcher, self.setup, self.ownership = dispatcher, dispatcher.setup, dispatcher.ownership
         self.inputs, self.result = inputs, ExecutionResult()
         self.state, self.outputs, self.visits, self.sinks = {}, {}, {}, ()
-        self.halts: dict[Callable[[], object], NodeContext] = caller.run.halts if caller else {}
-        """What ends each motion that may be under way, with the visit that began it."""
+        self.halts: dict[Callable[[], object], Frame] = caller.run.halts if caller else {}
+        """What ends each motion that may be under way, with the frame that began it."""
         self.has_begun = False
         """Whether nothing can refuse it any more."""
         self.threads = set()

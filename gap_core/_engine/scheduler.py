@@ -57,6 +57,9 @@ def _run_steps(frame: Frame, scope: Scope) -> Step:
             progress = progress or plan.resume(before)
             plan.remember(before, choices, step := progress.advance(choices))
         if step.failing and not before.failing:
+            if node:
+                frame.pre_empt_if(node.name, choices)
+            scope.failing = True
             scope.halt_motions()
         if step.forget:
             for name in step.forget:
@@ -77,26 +80,14 @@ def _run_together(frame: Frame, scope: Scope, step: Step) -> tuple[Choice, ...]:
         output = node.launch(place) if node.launch else node.visit(place)
         choice = node.choose_with_copies(place, output) if node.hands_on else node.choose(place, output)
         completed[node] = output, choice
-        if (
-            choice
-            and place is not frame
-            and not step.failing
-            and scope.plan.leads_to_failure(node.name, choice)
-        ):
-            assert isinstance(place, Branch)
-            place.cancel(f"{node.node.id!r} chose a route to failure.", by=node.address(place))
-            scope.halt_motions()
+        place.pre_empt_if(node.name, choice)
 
     for node in step.nodes:
         if node.instant:
             complete(node, frame)
             scope.outputs[node.name] = completed[node][0]  # A stream can be read in the step that starts it.
-    try:
-        frame.side_by_side([partial(complete, node) for node in slow])
-    except TaskCancelled:
-        chosen = (scope.plan.leads_to_failure(node.name, choice) for node, (_, choice) in completed.items())
-        if frame.cancel_token.is_set() or step.failing or not any(chosen):
-            raise
+    tasks = [partial(complete, node) for node in slow]
+    (frame.until_failure if len(tasks) > 1 else frame.side_by_side)(tasks)
     for node in filter(completed.__contains__, slow):
         scope.outputs[node.name] = completed[node][0]
         if node.hands_on:

@@ -12,7 +12,7 @@ from gap_core.context import Call, current_frame
 from gap_core.errors import NODE_FAULTS, NodeExecutionError, PipelineError, TaskCancelled, describe
 from gap_core.events import InputsResolved, NodeFinished, NodeStarted, RouteTaken
 from gap_core.findings import listing
-from gap_core.model import Node, look_up
+from gap_core.model import ConditionalEdge, Node
 from gap_core.values.copy import copy_value
 from gap_core.values.walk import SCALARS
 
@@ -48,8 +48,8 @@ class PlanNode:
     contains_nodes: bool
     launch: Callable[[Frame], Any] | None
     instant: bool
-    route: tuple[str, Mapping[str, str]] | None
-    """The field that its conditional edge goes by, and the mapping."""
+    route: tuple[str, ConditionalEdge] | None
+    """The key of its output that its conditional edge goes by, and that edge."""
     hands_on: bool
     """Whether it may run other nodes as copies, and stand in for them."""
 
@@ -121,22 +121,22 @@ class PlanNode:
             taken.update(((name, target), None) for target in targets if target)
         return StoodIn(tuple(copies), tuple(taken))
 
-    def choose(self, frame: Frame, output: Any) -> str | None:
+    def choose(self, frame: Frame, output: Any, traced: bool = True) -> str | None:
         if self.route is None:
             return None
-        field, mapping = self.route
+        field, edge = self.route
         try:
             value = descend(output, field, frame, field)
         except UnresolvedReference as fault:
             raise PipelineError(
                 f"The conditional edge of {self.node.id!r} has nothing to go by. {fault}"
             ) from None
-        target = look_up(mapping, value)
-        if frame.run.sinks:
-            frame.run.emit(RouteTaken(self.node, self.address(frame), value, list(mapping), target))
+        target = edge.target(value)
+        if frame.run.sinks and traced:
+            frame.run.emit(RouteTaken(self.node, self.address(frame), value, list(edge.mapping), target))
         if target is None:
             raise PipelineError(
                 frame.run.secrets.scrub(f"{self.node.id!r} gave {field} = {value!r}")[:300]
-                + f", but its conditional edge maps only {listing(mapping)}. Add that value to the mapping."
+                + f", but its conditional edge maps only {listing(edge.mapping)}. Add that value to the mapping."
             )
         return target

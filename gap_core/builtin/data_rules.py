@@ -1,17 +1,15 @@
 """Rules on the data that nodes are given: references, parameters and types."""
 
-import json
 from collections.abc import Iterator, Mapping
-from itertools import chain, islice
+from itertools import chain
 from typing import Any, NamedTuple
 
 from gap_core._calls.arguments import accepted, parameter_advice, unknown_pose_keys
 from gap_core.builtin.nodes import find_tool
-from gap_core.findings import Finding, JsonPath, NodeFault, error, listing, suggest, warning
-from gap_core.model import INPUTS, Graph, Node, Ref, look_up
+from gap_core.findings import Finding, JsonPath, NodeFault, error, listing, warning
+from gap_core.model import INPUTS, Node
 from gap_core.tools import Signature
 from gap_core.validation import Check, Rule
-from gap_core.values.shapes import ANY, Shape, shape_of_value
 
 
 def _references(check: Check) -> Iterator[Finding]:
@@ -43,7 +41,7 @@ def _arguments(check: Check) -> Iterator[Finding]:
         for name, node in graph.nodes.items():
             signature = check.signature(node, graph)
             call = _Call(_callee(node), signature, check.is_strict(node), node.inputs, node.path)
-            yield from _call_faults(check, graph, call, more_to_come=name in copied)
+            yield from _call_faults(call, more_to_come=name in copied)
             for ref in node.refs:
                 if isinstance(fault := check.follow(ref, graph), Finding):
                     yield fault
@@ -62,7 +60,7 @@ class _Call(NamedTuple):
     path: JsonPath
 
 
-def _call_faults(check: Check, graph: Graph, call: _Call, more_to_come: bool = False) -> Iterator[Finding]:
+def _call_faults(call: _Call, more_to_come: bool = False) -> Iterator[Finding]:
     callee, signature, is_strict, inputs, path = call
     extra = signature.extra(inputs.keys())
     for name, meant in extra.items():
@@ -78,61 +76,6 @@ def _call_faults(check: Check, graph: Graph, call: _Call, more_to_come: bool = F
         yield error("missing-parameter", path, f"{callee} needs {listing(missing)}.", 'Add that to "inputs".')
     for where, message, fix in unknown_pose_keys(signature, inputs) if is_strict else ():
         yield error("unknown-parameter", (*path, "inputs", *where), message, fix)
-    for key, value in inputs.items():
-        parameter = signature.parameters.get(key)
-        if parameter and (value is not None or parameter.default != "None"):
-            yield from _type_faults(check, graph, value, parameter.shape, (*path, "inputs", key))
-
-
-def _type_faults(check: Check, graph: Graph, value: Any, wanted: Shape, path: JsonPath) -> Iterator[Finding]:
-    """Each place where a literal, or the typed output that a reference reads, cannot be a `wanted`."""
-    if wanted.kind == "any":
-        return
-    if isinstance(value, Ref):
-        given = check.follow(value, graph)
-        if isinstance(given, Shape) and not given.fits(wanted):
-            message = f"{str(value)!r} is {given.name}, but {wanted.name} is needed here."
-            yield error("wrong-type", path, message, "Refer to a value of that type.")
-    elif wanted.kind == "union":
-        if all(any(_type_faults(check, graph, value, member, path)) for member in wanted.items):
-            yield error(
-                "wrong-type", path, f"This does not fit {wanted.name}.", "Write a value of that type."
-            )
-    elif wanted.kind == "record" and isinstance(value, dict):
-        if lacking := [key for key in wanted.required if key not in value]:
-            yield error(
-                "wrong-type", path, f"This lacks {listing(lacking)}, which {wanted.name} needs.", "Add that."
-            )
-        for key, item in value.items():
-            yield from _type_faults(check, graph, item, wanted.fields.get(key, ANY), (*path, key))
-    elif wanted.kind == "list" and isinstance(value, list | tuple):
-        faults = (
-            _type_faults(check, graph, item, wanted.items[0], (*path, i)) for i, item in enumerate(value)
-        )
-        yield from islice(chain.from_iterable(faults), 1)
-    elif not (given := shape_of_value(value)).fits(wanted):
-        message = f"This is {given.name}, but {wanted.name} is needed here."
-        yield error("wrong-type", path, message, "Write a value of that type.")
-
-
-def _router_fields(check: Check) -> Iterator[Finding]:
-    for graph in check.workflow.graphs:
-        for source, edge in graph.conditional_edges.items():
-            node, field = graph.nodes.get(source), edge.router_field
-            if not node or not field or field in check.setup.kinds[node.type].route_fields:
-                continue
-            returns, path = check.signature(node, graph).returns, (*graph.path, "conditional_edges", source)
-            if (shape := returns.part(field)) is None:
-                message = f"{source!r} returns {returns.name}, which has no field {field!r}."
-                yield error("unknown-field", (*path, "router_field"), message, suggest(field, returns.fields))
-                continue
-            kinds = {each.kind for each in (shape.items if shape.kind == "union" else [shape])}
-            values = [True, False, *[None] * ("none" in kinds)] if "bool" in kinds else []
-            if lacking := [json.dumps(value) for value in values if look_up(edge.mapping, value) is None]:
-                message = (
-                    f"{field!r} can be {listing(lacking)}, which this mapping lacks, so the run would fail."
-                )
-                yield warning("unmapped-value", (*path, "mapping"), message, "Map each value to a node.")
 
 
 def _other_calls(check: Check) -> Iterator[Finding]:
@@ -152,14 +95,11 @@ def _other_calls(check: Check) -> Iterator[Finding]:
             yield error(fault.code, path, fault.message, fault.fix)
             continue
         if inputs is not None:
-            yield from _call_faults(
-                check, workflow, _Call(name, accepted(tool), tool.is_strict, inputs, path)
-            )
+            yield from _call_faults(_Call(name, accepted(tool), tool.is_strict, inputs, path))
 
 
 RULES = [
     Rule("S5", _references),
     Rule("arguments", _arguments, needs_code=True),
-    Rule("router-fields", _router_fields, needs_code=True),
     Rule("requires and recovery", _other_calls, needs_code=True),
 ]

@@ -9,7 +9,7 @@ from gap_core.errors import BadInput
 from gap_core.extensions import Extension, Setup
 from gap_core.kinds import NodeKind
 from gap_core.options import Option
-from gap_core.tools import Tool
+from gap_core.tools import marked_in
 from gap_core.validation import Rule
 
 
@@ -51,7 +51,7 @@ def _add_tools(setup: Setup) -> None:
     if not isinstance(tools, Iterable) or isinstance(tools, str | Mapping):
         raise BadInput(f"tools is a {type(tools).__name__}. Give a list, as in tools=[my_tool].")
     for given in tools:
-        held = [] if callable(given) else Tool.functions_in(given)
+        held = [] if callable(given) else marked_in(given)
         setup.tools.add(held or [given], "tools=")
 
 

@@ -9,7 +9,6 @@ import collections.abc as abc
 import sys
 import types
 import typing
-from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
@@ -158,12 +157,3 @@ def _named_types() -> dict[str, Any]:
     }
     arrays = dict.fromkeys(("Mask", "ndarray"), gap_core.types.Mask)
     return {**_BUILTIN_NAMES, **own, **arrays, "ObservationStream": Any}
-
-
-def shape_of_value(value: Any) -> Shape:
-    """The shape of a literal, without its contents."""
-    if type(value) in _SCALARS:
-        return _SCALARS[type(value)]
-    if isinstance(value, list | tuple):
-        return Shape("list", "a list", (ANY,))
-    return Shape("record", "an object") if isinstance(value, Mapping) else ANY

@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import datetime
 import enum
+import inspect
 import math
 import numbers
 import os
@@ -37,7 +38,9 @@ def form_of(kind: Any) -> Form:
         return "sequence"
     if issubclass(kind, Set):
         return "set"
-    if any(hasattr(kind, name) for name in ("close", "__exit__", "__del__", "__next__")):
+    if any(
+        inspect.isroutine(getattr(kind, name, None)) for name in ("close", "__exit__", "__del__", "__next__")
+    ):
         return "handle"
     return "record" if attrs.has(kind) or dataclasses.is_dataclass(kind) else "object"
 

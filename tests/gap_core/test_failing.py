@@ -1,9 +1,13 @@
 """What a failure halts, and that it is never taken for a success."""
 
 import bdb
+import queue
+import threading
+from pathlib import Path
 
 import pytest
 
+import gap
 from gap.errors import (
     GraspFailed,
     PerceptionFailed,
@@ -12,8 +16,23 @@ from gap.errors import (
     ToolError,
     ValidationFailed,
 )
+from gap_core.tools import tool
 from tests.arms import LoggingArm
-from tests.graphs import ABORT, DONE, WAIT_S, Bench, by, call, run, steps, subgraph, use, workflow
+from tests.graphs import (
+    ABORT,
+    DONE,
+    WAIT_S,
+    Bench,
+    by,
+    call,
+    router,
+    run,
+    steps,
+    subgraph,
+    tools_of,
+    use,
+    workflow,
+)
 
 RETREAT = {**ABORT, "recovery": [{"tool": "robot.nudge", "inputs": {"by": "recovery"}}]}
 
@@ -142,3 +161,74 @@ def test_quitting_a_debugger_is_a_stop_that_no_route_handles():
     arm, graph = LoggingArm(), calling(subgraph({"fail": call("t.fail")}, on_error="failed"))
     result = run(graph, arm, fail=raising(bdb.BdbQuit()))
     assert isinstance(result.error, TaskCancelled) and arm.log == ["stop"]
+
+
+def test_a_subgraph_that_can_only_fail_halts_the_motion_outside_it_before_it_goes_on():
+    nodes = {"check": call("t.check"), "retreat": call("robot.nudge", by="retreat")}
+    routes = {"check": by("go", good="ok", bad="retreat")}
+    graph = calling(subgraph(nodes, "START check; retreat failed", routes, exits=("ok", "failed")))
+    graph["nodes"]["move"] = call("robot.travel")
+    graph["edges"] += [["START", "move"], ["move", "done"]]
+    arm = LoggingArm()
+    result = run(graph, arm, check=lambda: {"go": arm.moving.wait(WAIT_S) and "bad"})
+    assert result.exit_status == "failure" and arm.log == ["halted", "retreat", "recovery"]
+
+
+def test_on_error_cannot_lead_a_subgraph_that_has_chosen_failure_back_to_success():
+    nodes = {"check": call("t.check"), "fail": call("t.fail")}
+    routes = {"check": by("go", good="ok", bad="fail")}
+    inner = subgraph(nodes, "START check; fail failed", routes, exits=("ok", "failed"), on_error="slipped")
+    graph = calling(inner)
+    graph["conditional_edges"]["task"]["mapping"]["slipped"] = "done"
+    result = run(graph, LoggingArm(), check=lambda: {"go": "bad"}, fail=raising(GraspFailed()))
+    assert not result.success and isinstance(result.error.cause, GraspFailed)
+
+
+def test_a_copy_that_chooses_failure_halts_the_other_copies_and_the_nodes_beside_its_router():
+    Path("fan.py").write_text("def run(ctx):\n    return {'route': [{'to': 'work'}] * 2}\n")
+    arm, all_began = LoggingArm(), threading.Barrier(3)
+
+    @tool(name="t.work", tags=("sim_step",))
+    def work(ctx):
+        all_began.wait(WAIT_S)
+        if ctx.copy != 1:
+            arm.travel(ctx)
+        return {"go": "bad"}
+
+    nodes = {"fan": {**router("fan.py"), "sends": ["work"]}, "work": call("t.work"), "beside": call("t.work")}
+    routes = {"work": by("go", good="done", bad="abort")}
+    graph = workflow({**nodes, "abort": RETREAT}, "START fan; START beside done", routes)
+    result = gap.execute(graph, arm, tools=[work], trace=False)
+    assert result.outputs == {"fan": [{"go": "bad"}], "work": [{"go": "bad"}]}
+    assert arm.log == ["halted", "halted", "recovery"]
+
+
+def test_on_a_route_to_failure_a_stream_that_moves_ends_and_one_that_watches_goes_on():
+    arm, tokens = LoggingArm(), queue.SimpleQueue()
+
+    @tool(name="t.servo", streaming=True)
+    def servo(ctx):
+        while True:
+            ctx.tool("robot.travel")
+
+    @tool(name="t.watch", streaming=True)
+    def watch(ctx):
+        tokens.put(ctx.cancel_token)
+        ctx.cancel_token.wait(WAIT_S)
+
+    nodes = {name: {**call(f"t.{name}"), "streaming": True} for name in ("servo", "watch")}
+    nodes |= {"check": call("t.check"), "log": call("t.log"), "abort": RETREAT}
+    routes = {"check": by("go", good="done", bad="log")}
+    others = tools_of(
+        check=lambda: {"go": arm.moving.wait(WAIT_S) and "bad"},
+        log=lambda: {"arm": arm.log.copy(), "watching": not tokens.get(timeout=WAIT_S).is_set()},
+    )
+    graph = workflow(nodes, "START servo; START watch; START check; log abort", routes)
+    result = gap.execute(graph, arm, tools=[servo, watch, *others], trace=False)
+    assert result.outputs["log"] == {"arm": ["halted"], "watching": True}
+
+
+def test_a_crash_whose_exit_leads_nowhere_is_not_hidden_by_another_branchs_success():
+    inner = subgraph({"fail": call("t.fail")}, on_error="failed")
+    graph = workflow({"task": use("task")}, "START task END; START done", subgraphs={"task": inner})
+    assert isinstance(run(graph, fail=raising(KeyError("box"))).error.cause, KeyError)

@@ -16,7 +16,7 @@ from tests.graphs import call, codes, ref, run, script, tools_of, workflow, writ
 
 Pair = namedtuple("Pair", "first second")
 Frozen = attrs.make_class("Frozen", ["inside"], frozen=True, slots=True)
-Record = dataclasses.make_dataclass("Record", ["inside"])
+Record = dataclasses.make_dataclass("Record", ["inside", ("close", bool, False)])  # A field, so no handle.
 
 # Each puts a value in a container, and gets it out again.
 CONTAINERS = [

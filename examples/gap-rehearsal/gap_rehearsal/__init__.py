@@ -8,7 +8,7 @@ from gap_core.context import NodeContext
 from gap_core.events import TraceSink
 from gap_core.kinds import NodeKind
 from gap_core.replay import ReplayTransport
-from gap_core.tools import Tool, tool
+from gap_core.tools import marked_in, tool
 from gap_core.validation import Rule
 from gap_rehearsal import nodes, timings
 from gap_rehearsal.paper_arm import PaperArm
@@ -38,9 +38,7 @@ def gap_validators() -> list[Rule]:
 
 @hookimpl
 def gap_connectors() -> list[ConnectorFactory]:
-    return [
-        ConnectorFactory("paper", "sim", lambda target: PaperArm(), tools=lambda: Tool.functions_in(PaperArm))
-    ]
+    return [ConnectorFactory("paper", "sim", lambda target: PaperArm(), tools=lambda: marked_in(PaperArm))]
 
 
 @hookimpl

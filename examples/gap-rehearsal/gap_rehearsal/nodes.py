@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
+from gap_core.compiler import Compiler
 from gap_core.context import NodeContext
 from gap_core.errors import NodeExecutionError
 from gap_core.findings import Finding, error, suggest
-from gap_core.kinds import Action, Compiler, Field, NodeKind
+from gap_core.kinds import Action, Field, NodeKind
 from gap_core.model import Graph, Node
 from gap_core.validation import Check
 

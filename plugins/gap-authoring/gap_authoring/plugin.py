@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from gap_authoring.advice import dead_cycles
+from gap_authoring.type_rules import router_fields, wrong_types
 from gap_core import hookimpl
 from gap_core.commands import Command, Example
 from gap_core.validation import Rule
@@ -28,4 +29,8 @@ def gap_examples() -> list[Example]:
 
 @hookimpl
 def gap_validators() -> list[Rule]:
-    return [Rule("dead-cycle", dead_cycles)]
+    return [
+        Rule("dead-cycle", dead_cycles),
+        Rule("wrong-type", wrong_types, needs_code=True),
+        Rule("router-fields", router_fields, needs_code=True),
+    ]

@@ -54,14 +54,17 @@ class _Follower:
 class Witness(_Follower):
     def __init__(self) -> None:
         super().__init__()
-        self._cancelled: list[tuple[_Progress, str, bool]] = []
+        self._cancelled: list[tuple[_Progress, Cut]] = []
 
     def handle(self, event: Event) -> None:
         with self._changed:
             if isinstance(event, BranchStarted) and not event.branch.detached:
                 event.branch.state[self] = _Progress(event.branch.name)
             elif isinstance(event, BranchCancelled) and self in event.branch.state:
-                self._cancelled.append((event.branch.state[self], event.by or "", event.branch.expired))
+                branch = event.branch
+                self._cancelled.append(
+                    (branch.state[self], Cut(event.by or "", [], 0, branch.expired, branch.has_returned))
+                )
             elif isinstance(event, NodeFinished) and not event.ctx.detached:
                 self._note_finished(event)
 
@@ -77,8 +80,8 @@ class Witness(_Follower):
     def cuts(self) -> dict[str, Cut]:
         with self._changed:
             return {
-                progress.name: Cut(by, sorted(progress.finished), progress.calls, expired)
-                for progress, by, expired in self._cancelled
+                progress.name: attrs.evolve(cut, finished=sorted(progress.finished), calls=progress.calls)
+                for progress, cut in self._cancelled
             }
 
 
@@ -89,6 +92,7 @@ class Conductor(_Follower):
         """Those that still apply."""
         self._finished = {name: frozenset(cut.finished) for name, cut in ending.cuts.items()}
         self._started: dict[str, _Progress] = {}
+        self._awaited: set[tuple[Frame | None, str]] = set()
         self._running: set[str] = set()
         self._waiting: list[str] = []
         self._active_at = time.monotonic()
@@ -129,7 +133,15 @@ class Conductor(_Follower):
             self._running.discard(ctx.address)
             self._active_at = time.monotonic()
             self._changed.notify_all()
+            self._await_rival(ctx)
         self._cancel_if_due(ctx)
+
+    def _await_rival(self, frame: Frame) -> None:
+        """A task that has done all that it did before another cancelled it must not get to fail first."""
+        for branch, _ in self._branches(frame):
+            cut, has_rivals = self._cuts.get(branch.name), getattr(branch.parent, "parallel", False)
+            if cut and cut.failed and has_rivals and not cut.returned and self._has_caught_up(branch.name):
+                self._wait(branch, frame.address, bool, _STALL_S)
 
     def count_call(self, frame: Frame) -> None:
         super().count_call(frame)
@@ -151,6 +163,9 @@ class Conductor(_Follower):
 
     def _hold_cancellation(self, event: BranchCancelled) -> None:
         with self._changed:
+            if self._cuts.get(event.branch.name) and (event.branch.parent, event.by) in self._awaited:
+                return  # One cause cancels its rivals in turn, and the first has waited for them all.
+            self._awaited.add((event.branch.parent, event.by or event.branch.name))
             # In version 2, the branch that a failure cut may be one inside this.
             names = [
                 name
@@ -159,6 +174,8 @@ class Conductor(_Follower):
             ]
             address = event.by if event.by and event.by != event.branch.name else event.branch.address
             self._wait(event.branch, address, lambda: all(map(self._has_caught_up, names)), _STALL_S)
+            if event.by and event.branch.parent:
+                self._await_rival(event.branch.parent)
 
     def hold(self, frame: Frame, *, may_enclose: bool = False) -> None:
         """If the recorded run was cancelled in this visit, wait for that again."""

@@ -37,6 +37,8 @@ class Cut:
     calls: int
     expired: bool = False
     """Whether that cause was its deadline."""
+    returned: bool = False
+    """Whether its work was already over, and its thread free."""
 
 
 @attrs.frozen

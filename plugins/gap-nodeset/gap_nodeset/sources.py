@@ -10,7 +10,7 @@ from gap_core.api import Plugins, Scripts, load_plugins
 from gap_core.errors import BadInput
 from gap_core.findings import listing, suggest
 from gap_core.kinds import NodeFault
-from gap_core.tools import Tool, ToolPack
+from gap_core.tools import Tool, ToolPack, marked_in
 
 # Finds `@tool(...)` and its name's prefix, which is empty for a computed name. It is not parsed as Python,
 # as the file may be written for a newer version.
@@ -83,4 +83,4 @@ def _load_files(path: Path) -> list[Tool]:
         modules = [scripts.load(file.name) for file in files_of(path)]
     except NodeFault as fault:
         raise BadInput(fault.message) from fault
-    return [Tool.of(function) for module in modules for function in Tool.functions_in(module)]
+    return [Tool.of(function) for module in modules for function in marked_in(module)]

@@ -85,10 +85,10 @@ def _open_sim(target: str, **options: Any) -> Connector:
 
 
 def _sim_tools() -> list[Callable[..., Any]]:
-    from gap_core.tools import Tool
+    from gap_core.tools import marked_in
     from gap_robot_connector.sim.connector import SimConnector
 
-    return Tool.functions_in(SimConnector)
+    return marked_in(SimConnector)
 
 
 def _open_franka(target: str, **options: Any) -> Connector:
@@ -98,10 +98,10 @@ def _open_franka(target: str, **options: Any) -> Connector:
 
 
 def _robot_tools() -> list[Callable[..., Any]]:
-    from gap_core.tools import Tool
+    from gap_core.tools import marked_in
     from gap_robot_connector.connector import RobotConnector
 
-    return Tool.functions_in(RobotConnector)
+    return marked_in(RobotConnector)
 
 
 def _demo(plugins: Plugins) -> click.Command:

@@ -8,10 +8,11 @@ from typing import Any
 
 import attrs
 
+from gap_core.compiler import Compiler
 from gap_core.context import Frame, NodeContext
 from gap_core.errors import PipelineError
 from gap_core.findings import listing, suggest
-from gap_core.kinds import Action, Compiler
+from gap_core.kinds import Action
 from gap_core.model import Graph, Node
 from gap_send.targets import is_mapped, objection
 
@@ -115,16 +116,16 @@ def _send(
     # A copy that sends in its turn reports here, under its index, so that the order is the lists' own.
     nested: dict[int, _Outputs] = {}
     ctx.state[_send] = nested
-    results = ctx.side_by_side(entries)
+    results = ctx.until_failure(entries)
 
     completed: _Outputs = {name: [] for name in declared}
-    for entry, result in zip(entries, results, strict=True):
-        completed.setdefault(entry.target, []).append(result)
-    for index in sorted(nested):
+    for index, result in results.items():
+        completed.setdefault(entries[index].target, []).append(result)
+    for index in sorted(nested.keys() & results.keys()):
         for name, outputs in nested[index].items():
             completed.setdefault(name, []).extend(outputs)
     if ctx.copy is not None and sender and _send in sender.state:
         sender.state[_send][ctx.copy] = completed
     else:
         ctx.stand_in(completed)
-    return results
+    return list(results.values())

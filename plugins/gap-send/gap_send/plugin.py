@@ -10,7 +10,7 @@ from gap_core.validation import Rule
 from gap_send import targets
 
 if TYPE_CHECKING:
-    from gap_core.kinds import Compiler
+    from gap_core.compiler import Compiler
     from gap_core.model import Graph, Node
 
 

@@ -21,7 +21,7 @@ from gap_core.findings import Finding, error, listing
 from gap_core.kinds import NodeFault
 from gap_core.model import Graph, Subgraph
 from gap_core.skills import Skill
-from gap_core.tools import Tool, tool
+from gap_core.tools import Tool, marked_in, tool
 from gap_skills.bundles import Bundle, find_bundles
 
 logger = logging.getLogger("gap")
@@ -114,7 +114,7 @@ def _code_of(bundle: Bundle, module: ModuleType) -> BundleCode:
         """A tool that it imports from another bundle, or from a pack, must not register twice."""
         return f"{member.__module__}.".startswith(f"{package}.")
 
-    functions = [Tool.of(function) for function in Tool.functions_in(module) if is_defined_here(function)]
+    functions = [Tool.of(function) for function in marked_in(module) if is_defined_here(function)]
     classes = {each for each in vars(module).values() if inspect.isclass(each) and Skill in each.__mro__}
     runnable = {each for each in classes if is_defined_here(each) and hasattr(each, "run")}
     leaves = runnable - {base for each in runnable for base in each.__mro__[1:]}

@@ -11,10 +11,11 @@ from gap_core.kinds import Action, Field, NodeWrapper
 from gap_core.options import Option
 from gap_core.validation import Rule
 from gap_streaming import rules
+from gap_streaming.brake import braking
 
 if TYPE_CHECKING:
+    from gap_core.compiler import Compiler
     from gap_core.context import Frame, Live
-    from gap_core.kinds import Compiler
     from gap_core.model import Graph, Node
 
 
@@ -73,6 +74,7 @@ def _attach(setup: Setup) -> None:
         from gap_streaming.producer import noting_local_tools
 
         setup.layers.append(noting_local_tools)
+        setup.layers.append(braking)
     observes = setup.shared[rules.OBSERVATIONS] = rules.first_use_of_observations(setup)
     if observes:
         from gap_streaming.observations import provide

@@ -8,11 +8,13 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from gap_core.compiler import Compiler
 from gap_core.context import Branch, Call, Frame, Live, NodeContext
 from gap_core.errors import NodeExecutionError, PipelineError, TaskCancelled
-from gap_core.kinds import Action, Compiler
+from gap_core.kinds import Action
 from gap_core.model import Graph, Node
 from gap_core.tools import Tool
+from gap_streaming.brake import Brake
 from gap_streaming.reading import Stream
 from gap_streaming.rules import OBSERVATIONS, is_streaming
 from gap_streaming.slot import Sample, Slot
@@ -98,7 +100,9 @@ def launcher(node: Node, graph: Graph, compiler: Compiler) -> Callable[[Frame], 
         # Its inputs resolve later, on its thread. By then a new pass may have cleared the scope's outputs,
         # and a stream that starts in this same step may not be among them yet.
         outputs = frame.outputs | {other.name: _Output.of(scope, other) for other in upstream}
-        branch = frame.keep(partial(_produce, node, outputs, output.slot, given(frame)), node.id)
+        brake = Brake()
+        branch = frame.keep(partial(_produce, node, outputs, output.slot, given(frame), brake), node.id)
+        brake.fit(branch)  # The scope may fail before the thread has begun.
 
         def close() -> None:
             branch.close()
@@ -110,7 +114,10 @@ def launcher(node: Node, graph: Graph, compiler: Compiler) -> Callable[[Frame], 
     return launch
 
 
-def _produce(node: Node, outputs: dict[str, Any], slot: Slot, given: dict[str, Any], branch: Branch) -> None:
+def _produce(
+    node: Node, outputs: dict[str, Any], slot: Slot, given: dict[str, Any], brake: Brake, branch: Branch
+) -> None:
+    brake.fit(branch)
     branch.outputs, branch.state[Slot], branch.state[_CALLED] = outputs, slot, set()
     try:
         if branch.run.setup.offline:

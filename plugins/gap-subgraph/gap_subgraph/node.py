@@ -8,17 +8,18 @@ from collections.abc import Callable
 from typing import Any
 
 from gap_core.api import Scope, run_scope
+from gap_core.compiler import Compiler
 from gap_core.context import Frame, NodeContext
 from gap_core.errors import NodeExecutionError, PipelineError, describe
 from gap_core.extensions import Setup
 from gap_core.findings import listing
-from gap_core.kinds import Action, Compiler
-from gap_core.model import Graph, Node, Subgraph, look_up
+from gap_core.kinds import Action
+from gap_core.model import Graph, Node, Subgraph
 from gap_core.tools import Signature
 from gap_core.values.shapes import Shape
 from gap_subgraph.board import Board
 from gap_subgraph.exits import SubgraphExitEvent, exit_checks
-from gap_subgraph.routes import EXIT_KEY, failure_exits, leads_straight_to_success
+from gap_subgraph.routes import EXIT_KEY, fails_the_run, failure_exits, leads_straight_to_success
 
 logger = logging.getLogger("gap")
 
@@ -76,6 +77,8 @@ def _compile(subgraph: Subgraph, compiler: Compiler) -> Action:
         except NodeExecutionError as fault:
             if on_error is None or ctx.run.halted_by:
                 raise
+            if scope.failing and not fails_the_run(on_error, subgraph, setup):
+                raise  # It had chosen to fail, and what ran beside it is cancelled.
             exit_value, failure = on_error, fault
 
         bound = {}
@@ -84,6 +87,7 @@ def _compile(subgraph: Subgraph, compiler: Compiler) -> Action:
                 bound[output] = read(scope)
             except PipelineError as fault:
                 logger.debug("%s leaves %r unbound: %s", name, output, fault)
+        ctx.cancel_token.raise_if_set()  # A cancelled visit binds nothing.
         result = bound.copy()
         result[EXIT_KEY] = exit_value
         if failure:
@@ -110,8 +114,7 @@ def _run_input(frame: Frame, subgraph: Subgraph, name: str) -> Any:
 
 
 def _exit_finder(subgraph: Subgraph, compiler: Compiler) -> Callable[[Scope, tuple[str, ...]], str]:
-    field, successes = subgraph.exit.router_field, subgraph.exit.success_values
-    allowed = {value: value for value in (*successes, subgraph.on_error) if value is not None}
+    field, exits = subgraph.exit.router_field, subgraph.exits()
     readers = {name: compiler.reader(name, field) for name in ("START", *subgraph.nodes) if field is not None}
 
     def exit_of(scope: Scope, terminals: tuple[str, ...]) -> str:
@@ -121,7 +124,7 @@ def _exit_finder(subgraph: Subgraph, compiler: Compiler) -> Callable[[Scope, tup
                 value = readers[terminal](scope) if readers else terminal
             except PipelineError:
                 value = _UNBOUND
-            exit_value = look_up(allowed, value)
+            exit_value = exits.target(value)
             if taken is None:
                 taken = exit_value
             elif exit_value not in (None, taken):
@@ -134,7 +137,7 @@ def _exit_finder(subgraph: Subgraph, compiler: Compiler) -> Callable[[Scope, tup
             read = f"the {field!r} of " if field else ""
             raise PipelineError(
                 f"Subgraph {subgraph.name!r} exits by {read}{terminals[-1]!r}, and got {found:.100}, "
-                f"which is not among its exits: {listing(allowed)}."
+                f"which is not among its exits: {listing(exits.mapping)}."
             )
         return taken
 

@@ -4,23 +4,30 @@ from collections.abc import Mapping
 from typing import Any
 
 from gap_core.extensions import Setup
-from gap_core.model import Node, Subgraph, look_up
+from gap_core.model import Node, Subgraph
 
+END = "END"
 EXIT_KEY = "_exit"
 BY_EXIT = ("exit", EXIT_KEY)
 """The values of `router_field` that read it."""
 
 
 def failure_exits(subgraph: Subgraph, setup: Setup) -> set[str]:
-    """The exit nodes after which the run can only fail, at every call site. None count if all would."""
-    workflow, exits = setup.workflow, set(subgraph.exit.success_values)
+    """The exit nodes after which the run can only fail. None count if all would."""
+    exits = set(subgraph.exit.success_values)
+    failing = {name for name in exits if fails_the_run(name, subgraph, setup)}
+    return failing if failing != exits and subgraph.exit.router_field is None else set()
+
+
+def fails_the_run(exit_value: str, subgraph: Subgraph, setup: Setup) -> bool:
+    """Whether every call site routes an exit where the run can only fail."""
+    workflow = setup.workflow
     ways = setup.once(failure_exits, setup.flow(workflow).ways_to_failure)
-    failing = exits.copy() if subgraph.exit.router_field is None else set()
     for site in setup.once(_call_sites, lambda: _call_sites(setup))[subgraph.name]:
         edge = workflow.conditional_edges.get(site)
-        mapping = edge.mapping if edge and edge.router_field in BY_EXIT else {}
-        failing = {name for name in failing if (site, mapping.get(name)) in ways}
-    return failing if failing != exits else set()
+        if not (edge and edge.router_field in BY_EXIT and (site, edge.target(exit_value)) in ways):
+            return False
+    return True
 
 
 def _call_sites(setup: Setup) -> dict[str, list[str]]:
@@ -37,9 +44,11 @@ def leads_straight_to_success(site: Node, result: Mapping[str, Any], setup: Setu
     onward = [target for source, target in workflow.edges if source == site.name]
     if edge := workflow.conditional_edges.get(site.name):
         field = EXIT_KEY if edge.router_field in BY_EXIT else edge.router_field or ""
-        chosen = look_up(edge.mapping, result.get(field))
-        onward = [chosen] if chosen and chosen in workflow.nodes else onward
+        chosen = edge.target(result.get(field))
+        onward = [chosen] if chosen and chosen != END else onward
     for name in onward:  # It grows as it is read.
         if name in workflow.nodes and workflow.nodes[name].type == "noop":
             onward += [target for target in flow.successors[name] if target not in onward]
-    return any(flow.ends.get(name) == "success" for name in onward)
+    # At END nothing handles it, and another branch may succeed.
+    unhandled = all(name == END or workflow.nodes[name].type == "noop" for name in onward)
+    return unhandled or any(flow.ends.get(name) == "success" for name in onward)
