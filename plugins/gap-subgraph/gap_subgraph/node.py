@@ -87,7 +87,8 @@ def _compile(subgraph: Subgraph, compiler: Compiler) -> Action:
                 bound[output] = read(scope)
             except PipelineError as fault:
                 logger.debug("%s leaves %r unbound: %s", name, output, fault)
-        ctx.cancel_token.raise_if_set()  # A cancelled visit binds nothing.
+        if ctx.cancel_token.reason is not None:  # A cancelled visit binds nothing.
+            ctx.cancel_token.raise_if_set()
         result = bound.copy()
         result[EXIT_KEY] = exit_value
         if failure:
