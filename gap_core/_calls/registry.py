@@ -89,8 +89,10 @@ class Registry:
                 tool = self._given.find(name)
                 if tool is None:
                     tool = self._installed.find(name)
-                elif tool.provider not in self._connectors and (other := self._installed.rival(name)):
-                    logger.warning("%s comes from %s in this run, not from %s.", name, tool.provider, other)
+                elif tool.provider not in self._connectors and (other := self._installed.find(name, True)):
+                    logger.warning(
+                        "%s comes from %s in this run, not from %s.", name, tool.provider, other.provider
+                    )
                 if tool is None:
                     return self.fallback.find(name) if self.fallback else None
                 self._found[name] = tool
@@ -164,15 +166,11 @@ class _Tier:
             for tool in tools:
                 self.add(tool, provider, external=external)
 
-    def find(self, name: str) -> Tool | None:
+    def find(self, name: str, even_if_ambiguous: bool = False) -> Tool | None:
         self._load(prefix_of(name))
-        if name in self.clashes and name in self.tools:
+        if name in self.clashes and name in self.tools and not even_if_ambiguous:
             raise BadInput(self.clashes[name])
         return self.tools.get(name)
-
-    def rival(self, name: str) -> str | None:
-        self._load(prefix_of(name))
-        return self.tools[name].provider if name in self.tools else None
 
     def all(self) -> list[Tool]:
         for prefix in list(self.packs):

@@ -1,6 +1,7 @@
 """Batches of tasks that share a run's limit on threads."""
 
 import threading
+import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -43,6 +44,8 @@ class Batch:
         limit.start(self._work, self._leave)
 
     def _work(self) -> None:
+        if self._workers > 1:
+            time.sleep(0)  # The worker that started this one goes on first, and may do all that is left.
         self._recruiting = False
         pending, frame, token = self._pending, self._frame, self._frame.cancel_token
         while True:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import attrs
 import cattrs
@@ -138,10 +138,6 @@ def _expecting(*types: type, then: _Hook | None = None) -> _Hook:
     return hook
 
 
-def _is_literal(hint: Any) -> bool:
-    return getattr(hint, "__origin__", None) is typing.Literal
-
-
 def _choice(value: Any, hint: Any) -> Any:
     choices = typing.get_args(hint)
     if value not in choices:
@@ -160,7 +156,7 @@ def strict_converter() -> cattrs.Converter:
     for scalar in (str, int, bool):
         made.register_structure_hook(scalar, _expecting(scalar))
     made.register_structure_hook(float, _expecting(float, int))
-    made.register_structure_hook_func(_is_literal, _choice)
+    made.register_structure_hook_func(lambda hint: getattr(hint, "__origin__", None) is Literal, _choice)
     factories: dict[Callable[[Any], bool], Callable[[Any], _Hook]] = {
         lambda hint: typing.get_origin(hint) is list: lambda hint: _expecting(
             list, tuple, then=list_structure_factory(hint, made)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 from gap_core._calls.arguments import accepted, parameter_advice, unknown_pose_keys
 from gap_core.builtin.nodes import find_tool
@@ -39,9 +39,10 @@ def _arguments(check: Check) -> Iterator[Finding]:
     for graph in check.workflow.graphs:
         copied = check.setup.flow(graph).handed_to
         for name, node in graph.nodes.items():
-            signature = check.signature(node, graph)
-            call = _Call(_callee(node), signature, check.is_strict(node), node.inputs, node.path)
-            yield from _call_faults(call, more_to_come=name in copied)
+            signature, is_strict = check.signature(node, graph), check.is_strict(node)
+            yield from _call_faults(
+                _callee(node), signature, is_strict, node.inputs, node.path, name in copied
+            )
             for ref in node.refs:
                 if isinstance(fault := check.follow(ref, graph), Finding):
                     yield fault
@@ -52,16 +53,14 @@ def _callee(node: Node) -> str:
     return next(names, node.name)
 
 
-class _Call(NamedTuple):
-    callee: str
-    signature: Signature
-    is_strict: bool
-    inputs: Mapping[str, Any]
-    path: JsonPath
-
-
-def _call_faults(call: _Call, more_to_come: bool = False) -> Iterator[Finding]:
-    callee, signature, is_strict, inputs, path = call
+def _call_faults(
+    callee: str,
+    signature: Signature,
+    is_strict: bool,
+    inputs: Mapping[str, Any],
+    path: JsonPath,
+    is_copied: bool,
+) -> Iterator[Finding]:
     extra = signature.extra(inputs.keys())
     for name, meant in extra.items():
         where, fix = (*path, "inputs", name), parameter_advice(signature, meant)
@@ -72,7 +71,7 @@ def _call_faults(call: _Call, more_to_come: bool = False) -> Iterator[Finding]:
         else:
             yield warning("unused-input", where, f"{callee} does not take {name!r}, so it is dropped.", fix)
     missing = [name for name in signature.missing(inputs) if name not in extra.values()]
-    if missing and not more_to_come:
+    if missing and not is_copied:
         yield error("missing-parameter", path, f"{callee} needs {listing(missing)}.", 'Add that to "inputs".')
     for where, message, fix in unknown_pose_keys(signature, inputs) if is_strict else ():
         yield error("unknown-parameter", (*path, "inputs", *where), message, fix)
@@ -95,7 +94,7 @@ def _other_calls(check: Check) -> Iterator[Finding]:
             yield error(fault.code, path, fault.message, fault.fix)
             continue
         if inputs is not None:
-            yield from _call_faults(_Call(name, accepted(tool), tool.is_strict, inputs, path))
+            yield from _call_faults(name, accepted(tool), tool.is_strict, inputs, path, is_copied=False)
 
 
 RULES = [

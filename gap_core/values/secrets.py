@@ -23,6 +23,7 @@ __all__ = ["Secrets"]
 
 _Origin = Literal["given", "result", "code", "unknown"]
 _STATUS = re.compile(r"(\w*auth(orization)?|secrets?|credentials?)=([a-z]{1,15}\d{0,2}([_-]|$))+")
+_NO_TEXT = Walker.unchanged - {str}
 _in_short_text = lru_cache(maxsize=4096)(lambda text: tuple(in_text(text)))
 
 
@@ -62,6 +63,12 @@ class Secrets:
 
     def learn(self, value: Any, *, given: bool = False, most: int = sys.maxsize) -> None:
         """Remember the credentials among the first `most` entries of `value`, from the top down."""
+        if (
+            type(value) is dict
+            and _NO_TEXT.issuperset(map(type, value.values()))
+            and not any(map(rank, value))
+        ):
+            return
         pending: list[tuple[Any, Any]] = [(None, value)]
         seen = set()
         origin: _Origin = "given" if given else "result"
@@ -180,7 +187,7 @@ def _keyed_parts(key: Any, value: Any) -> Iterator[tuple[Any, Any]]:
 
 
 class _Redactor(Walker):
-    unchanged = Walker.unchanged - {str}
+    unchanged = _NO_TEXT
 
     def __init__(self, secrets: Secrets, message: bool) -> None:
         super().__init__()
