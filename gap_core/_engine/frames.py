@@ -33,7 +33,6 @@ class Frame(context.Frame):
     parent: Frame | None
     visits: dict[str, int]
     """The number of the latest visit of each node, and of the latest branch of each kind, that began here."""
-
     rivals: Sequence[Branch] = ()
     """For a task of `until_failure`: the branches of all its tasks."""
 
@@ -70,8 +69,8 @@ class Frame(context.Frame):
                 results[index] = tasks[index](branch)
             except (TaskCancelled, NodeExecutionError) as fault:
                 branch.escalate(fault)
-                if group.cancel_token.is_set() or not branch.cancel_token.is_set():
-                    raise
+                if group.cancel_token.is_set() or group.state.get(Branch, branch) is branch:
+                    raise  # No rival has cancelled it.
             branch.has_returned = True
 
         group.gather([partial(run_task, index) for index in range(len(tasks))])

@@ -157,6 +157,13 @@ def test_a_recovery_call_that_fails_is_among_the_caught_errors():
     assert arm.log == ["nudge"]
 
 
+def test_a_node_that_cancels_itself_is_not_just_skipped():
+    nodes = {"a": call("t.give_up"), "check": call("t.check"), "abort": ABORT}
+    graph = workflow(nodes, "START a done; START check", {"check": by("go", good="done", bad="abort")})
+    result = run(graph, give_up=lambda ctx: ctx.cancel_token.cancel(), check=lambda: {"go": "good"})
+    assert isinstance(result.error, TaskCancelled)
+
+
 def test_quitting_a_debugger_is_a_stop_that_no_route_handles():
     arm, graph = LoggingArm(), calling(subgraph({"fail": call("t.fail")}, on_error="failed"))
     result = run(graph, arm, fail=raising(bdb.BdbQuit()))
