@@ -62,9 +62,6 @@ def _compile(subgraph: Subgraph, compiler: Compiler) -> Action:
     sources = list(input_sources(subgraph, setup).items())
     readers = [(output, compiler.reader(ref.head, *ref.parts)) for output, ref in subgraph.outputs.items()]
     exit_of, announce = _exit_finder(subgraph, compiler), _announcer(subgraph, setup)
-    named_exits: dict[tuple[str, ...], str] = {
-        (each,): each for each in subgraph.exit.success_values if subgraph.exit.router_field is None
-    }
 
     def visit(ctx: NodeContext, inputs: dict[str, Any]) -> dict[str, Any]:
         began_at = announce and time.perf_counter()
@@ -76,8 +73,7 @@ def _compile(subgraph: Subgraph, compiler: Compiler) -> Action:
 
         scope, failure = Scope(ctx, plan, inputs, on_error is not None), None
         try:
-            terminals = run_scope(scope).terminals
-            exit_value = named_exits.get(terminals) or exit_of(scope, terminals)
+            exit_value = exit_of(scope, run_scope(scope).terminals)
         except NodeExecutionError as fault:
             if on_error is None or ctx.run.halted_by:
                 raise
