@@ -91,7 +91,8 @@ class Frame(context.Frame):
         """Of rival tasks, the first to fail cancels the others. A later one waits here to be cancelled."""
         if self.rivals and cast(Frame, self.parent).state.setdefault(Branch, self) is not self:
             return not self.cancel_token.wait()
-        for rival in (each for each in self.rivals if each is not self):
+        # From the last, so that no worker which this frees finds a task to start.
+        for rival in (each for each in reversed(self.rivals) if each is not self):
             rival.cancel("A node that ran beside this one failed.", by)
         return True
 
