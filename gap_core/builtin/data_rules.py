@@ -1,4 +1,4 @@
-"""Rules on the data that nodes are given: references, parameters and types."""
+"""Rules on the data that nodes are given: references and parameters."""
 
 from collections.abc import Iterator, Mapping
 from itertools import chain
@@ -64,10 +64,9 @@ def _call_faults(
     extra = signature.extra(inputs.keys())
     for name, meant in extra.items():
         where, fix = (*path, "inputs", name), parameter_advice(signature, meant)
-        if meant:
-            yield error("misspelt-parameter", where, f"{callee} has no parameter {name!r}.", fix)
-        elif is_strict:
-            yield error("unknown-parameter", where, f"{callee} has no parameter {name!r}.", fix)
+        if meant or is_strict:
+            code = "misspelt-parameter" if meant else "unknown-parameter"
+            yield error(code, where, f"{callee} has no parameter {name!r}.", fix)
         else:
             yield warning("unused-input", where, f"{callee} does not take {name!r}, so it is dropped.", fix)
     missing = [name for name in signature.missing(inputs) if name not in extra.values()]

@@ -11,7 +11,6 @@ from gap_core.kinds import Action, Field, NodeWrapper
 from gap_core.options import Option
 from gap_core.validation import Rule
 from gap_streaming import rules
-from gap_streaming.brake import braking
 
 if TYPE_CHECKING:
     from gap_core.compiler import Compiler
@@ -71,6 +70,7 @@ def gap_extensions() -> list[Extension]:
 def _attach(setup: Setup) -> None:
     rules.checked_rate("observation_hz", setup.options["observation_hz"])
     if any(rules.is_streaming(node) for graph in setup.workflow.graphs for node in graph.nodes.values()):
+        from gap_streaming.brake import braking
         from gap_streaming.producer import noting_local_tools
 
         setup.layers.append(noting_local_tools)

@@ -14,9 +14,11 @@ BY_EXIT = ("exit", EXIT_KEY)
 
 def failure_exits(subgraph: Subgraph, setup: Setup) -> set[str]:
     """The exit nodes after which the run can only fail. None count if all would."""
+    if subgraph.exit.router_field is not None:
+        return set()
     exits = set(subgraph.exit.success_values)
     failing = {name for name in exits if fails_the_run(name, subgraph, setup)}
-    return failing if failing != exits and subgraph.exit.router_field is None else set()
+    return failing if failing != exits else set()
 
 
 def fails_the_run(exit_value: str, subgraph: Subgraph, setup: Setup) -> bool:
