@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -19,10 +20,17 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 # A shell makes its background jobs ignore SIGINT, and the tests of Ctrl-C would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+# A test with one of these markers runs only when `-m` names it. .ci/run has a step for them.
+DOWNLOADS = {
+    "model": "torch and a pretrained model",
+}
+
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("model") and os.environ.get("GAP_TEST_MODELS") != "1":
-        pytest.skip("It downloads torch and a pretrained model. Set GAP_TEST_MODELS=1 to run it.")
+    selected = re.findall(r"\w+", item.config.option.markexpr)
+    for name, what in DOWNLOADS.items():
+        if item.get_closest_marker(name) and name not in selected:
+            pytest.skip(f"It downloads {what}. Run it with `make test MARKERS={name}`.")
     if item.get_closest_marker("root") and os.geteuid() != 0:
         pytest.skip("It needs root, to make a network namespace or mount a small disk.")
 

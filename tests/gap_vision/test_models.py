@@ -1,4 +1,3 @@
-import os
 import subprocess
 from pathlib import Path
 
@@ -10,12 +9,7 @@ from PIL import Image, ImageDraw
 from gap_codec import pack, unpack
 from gap_geometry.tools import iou
 
-pytestmark = [
-    pytest.mark.model,
-    pytest.mark.skipif(
-        os.environ.get("GAP_TEST_MODELS") != "1", reason="set GAP_TEST_MODELS=1 to run models"
-    ),
-]
+pytestmark = pytest.mark.model
 
 FOLDER = Path(__file__).parents[2] / "nodesets" / "gap-vision"
 BALL, CUBE = [420, 260, 500, 340], [120, 120, 220, 225]
