@@ -103,7 +103,7 @@ def test_a_terminal_shows_a_live_table_until_it_is_stopped():
 SLOW_TO_CLOSE = """
 import signal, sys, time
 from gap.jobs import Message
-from gap_context_gate import sources
+from gap_messages import sources
 from gap_core.cli import main
 
 class Source:

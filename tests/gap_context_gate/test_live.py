@@ -7,8 +7,9 @@ import pytest
 
 from gap.errors import BadInput
 from gap.jobs import JobResult, JobSpec, Message, PushSource, open_source
-from gap_context_gate import backlog, diagnosis, manager
-from gap_context_gate.sources import push
+from gap_context_gate import diagnosis, manager
+from gap_messages import backlog
+from gap_messages.sources import push
 from tests.gap_context_gate.helpers import INFO, JOB, POSE, Probe, Rig
 from tests.graphs import WAIT_S
 

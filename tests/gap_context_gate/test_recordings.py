@@ -15,9 +15,9 @@ from rosbags.typesys import Stores, get_typestore
 
 from gap.errors import BadInput
 from gap.jobs import ContextBinding, JobSpec, Message, SourceKind, Wanted, open_source
-from gap_context_gate.ros import ros_decoder
-from gap_context_gate.sources import mcap, recording
 from gap_core import hookimpl
+from gap_messages.ros import ros_decoder
+from gap_messages.sources import mcap, recording
 from tests.gap_context_gate.helpers import INFO, POSE, ROS2, Probe, Rig, header, make, play, write_mcap
 
 K = [600.0, 0, 319.5, 0, 600, 239.5, 0, 0, 1]
@@ -223,7 +223,7 @@ def test_a_plugin_adds_a_source_through_the_hook():
             return [SourceKind("mine", lambda address: address.startswith("mine"), lambda address: source)]
 
     assert play("mine:", plugins=[Plugin()]).outputs() == [{"frame": 5}]
-    with pytest.raises(BadInput, match=r"plugin 'context-gate'.*plugin 'Plugin'"):
+    with pytest.raises(BadInput, match=r"plugin 'messages'.*plugin 'Plugin'"):
         open_source("mine.mcap", plugins=[Plugin()])
 
 

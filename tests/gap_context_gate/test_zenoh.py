@@ -14,7 +14,7 @@ from rosbags.typesys import Stores, get_typestore
 
 from gap.errors import BadInput
 from gap.jobs import ContextBinding, JobResult, open_source
-from gap_context_gate.zenoh_link import ZenohLink, keys_of, zenoh_config
+from gap_messages.zenoh_link import ZenohLink, keys_of, zenoh_config
 from tests.gap_context_gate.helpers import INFO, POSE, ROS2, Rig, header, make
 from tests.graphs import WAIT_S
 

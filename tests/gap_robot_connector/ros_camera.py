@@ -11,7 +11,7 @@ import numpy as np
 import zenoh
 from rosbags.typesys import Stores, get_typestore
 
-from gap_context_gate.zenoh_link import zenoh_config
+from gap_messages.zenoh_link import zenoh_config
 
 STORE = get_typestore(Stores.LATEST)
 K = np.array([[50.0, 0, 3.5], [0, 51, 2.5], [0, 0, 1]])

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from operator import attrgetter
 from typing import Protocol
 
-from gap_context_gate.messages import Message
+from gap_messages.message import Message
 
 ContextReader = Callable[[str, float], Message | None]
 """Gives a stream's newest message at or before a data time, if there is one."""

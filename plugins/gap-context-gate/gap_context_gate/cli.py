@@ -25,8 +25,8 @@ from gap_core.errors import BadInput
 if TYPE_CHECKING:
     from gap_context_gate.graph import Graph
     from gap_context_gate.manager import JobManager
-    from gap_context_gate.sources import Source
     from gap_context_gate.status import JobResult, JobStatus, Listener, StateChange
+    from gap_messages.sources import Source
 
 EXAMPLE = Path(__file__).with_name("examples") / "locate"
 _INTERRUPTED = 130
@@ -72,8 +72,8 @@ def _run(
     from gap_context_gate.diagnosis import problems
     from gap_context_gate.graph import Graph
     from gap_context_gate.jobs_file import load_jobs
-    from gap_context_gate.sources import open_source
     from gap_context_gate.table import status_table
+    from gap_messages.sources import open_source
 
     if address == "push:":
         raise BadInput("Only a Python program can push. Give a recording, or zenoh:.")

@@ -9,7 +9,7 @@ from operator import attrgetter
 
 import attrs
 
-from gap_context_gate.messages import Message
+from gap_messages.message import Message
 
 MAX_STEP_S = 60.0
 """A longer step forward is a jump, which counts only once a second stream has made it too."""

@@ -11,11 +11,11 @@ from collections.abc import Collection
 from gap_context_gate.cache import ContextReader
 from gap_context_gate.connector_wait import ConnectorWait
 from gap_context_gate.graph import Graph, GraphUnit
-from gap_context_gate.messages import Message, Unreadable, cannot_decode
 from gap_context_gate.specs import JobSpec
 from gap_context_gate.status import JobResult, JobState, JobStatus
 from gap_core.errors import RunHalted, describe
 from gap_core.findings import listing
+from gap_messages.message import Message, Unreadable, cannot_decode
 
 logger = logging.getLogger("gap")
 

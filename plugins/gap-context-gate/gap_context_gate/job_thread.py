@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from gap_context_gate.backlog import Backlog
+from gap_messages.backlog import Backlog
 
 Task = Callable[[], object]
 

@@ -17,16 +17,16 @@ from gap_context_gate.diagnosis import explain, still_waiting
 from gap_context_gate.factory import JobFactory
 from gap_context_gate.job import UNIT_FAULTS, Context, Job, Worker
 from gap_context_gate.job_thread import JobThread
-from gap_context_gate.messages import ContextOnly, Message, Skipped
 from gap_context_gate.pairing import MAX_LAG_S, FrameDropped, context_of
 from gap_context_gate.routes import Routes
-from gap_context_gate.sources import Source, Wanted
-from gap_context_gate.sources.push import PushSource
 from gap_context_gate.status import JobResult, JobState, JobStatus, Listener, StateChange
 from gap_context_gate.timetable import Timetable
 from gap_context_gate.waiting import WaitingFrames
 from gap_core.errors import BadInput, describe
 from gap_core.findings import listing, suggest
+from gap_messages.message import ContextOnly, Message, Skipped
+from gap_messages.sources import Source, Wanted
+from gap_messages.sources.push import PushSource
 
 logger = logging.getLogger("gap")
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from gap_context_gate.cache import HISTORY_S, ContextStore
 from gap_context_gate.job import Context, Job
-from gap_context_gate.messages import Message, Skipped, Unreadable, cannot_decode
 from gap_context_gate.specs import ContextBinding
+from gap_messages.message import Message, Skipped, Unreadable, cannot_decode
 
 MAX_LAG_S = 0.2
 """How long after a frame its context may arrive."""

@@ -10,8 +10,8 @@ import attrs
 
 from gap_context_gate.cache import ContextStore
 from gap_context_gate.job import Job
-from gap_context_gate.messages import Message
 from gap_context_gate.pairing import MAX_LAG_S, lagging_context
+from gap_messages.message import Message
 
 MAX_FRAMES = 1000
 """For one job. It matters only where data time stands still."""

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from gap_context_gate.lens import CameraInfo, image_size, undistort
-from gap_context_gate.messages import Message, Unreadable
-from gap_context_gate.zenoh_link import ZenohLink, keys_of
 from gap_core.types import CameraFrame, Se3Pose
+from gap_messages.lens import CameraInfo, image_size, undistort
+from gap_messages.message import Message, Unreadable
+from gap_messages.zenoh_link import ZenohLink, keys_of
 from gap_robot_connector.arm import TICK_S, Refused
 from gap_robot_connector.franka.cell import Cell, CellCamera
 

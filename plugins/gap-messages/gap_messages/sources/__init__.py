@@ -8,9 +8,9 @@ import pkgutil
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple, Protocol
 
-from gap_context_gate.messages import Message
 from gap_core.api import load_plugins
 from gap_core.errors import BadInput
+from gap_messages.message import Message
 
 
 class Wanted(NamedTuple):

@@ -14,9 +14,9 @@ from mcap.records import Channel, Chunk, DataEnd, Footer, McapRecord, Message, S
 from mcap.stream_reader import MAGIC_SIZE, StreamReader, breakup_chunk
 from mcap.summary import Summary
 
-from gap_context_gate.messages import Decoder, decode_json
-from gap_context_gate.sources.recording import Record, Recording, merge_by_time
 from gap_core.errors import BadInput
+from gap_messages.message import Decoder, decode_json
+from gap_messages.sources.recording import Record, Recording, merge_by_time
 
 _BLOCK_BYTES = 2**20
 _CRC_BYTES = 4
@@ -127,13 +127,13 @@ class McapFile(Recording):
         if encoding == "json":
             return decode_json
         if encoding in ("cdr", "ros1") and schema:
-            from gap_context_gate.ros import ros_decoder
+            from gap_messages.ros import ros_decoder
 
             with self.reading_schema(channel.topic):
                 definition, idl = schema.data.decode(), schema.encoding == "ros2idl"
                 return ros_decoder(schema.name, definition, idl=idl, ros1=encoding == "ros1")
         if encoding == "protobuf" and schema:
-            from gap_context_gate.protobuf import protobuf_decoder
+            from gap_messages.protobuf import protobuf_decoder
 
             with self.reading_schema(channel.topic):
                 return protobuf_decoder(schema.name, schema.data)

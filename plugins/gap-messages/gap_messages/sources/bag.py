@@ -13,11 +13,11 @@ from rosbags import rosbag1, rosbag2
 from rosbags.interfaces import MessageDefinitionFormat
 from ruamel.yaml import YAML
 
-from gap_context_gate.ros import ros_decoder
-from gap_context_gate.sources.mcap import McapFile
-from gap_context_gate.sources.recording import Record, Recording, merge_by_time
-from gap_context_gate.zstd import decompress_file
 from gap_core.errors import BadInput
+from gap_messages.ros import ros_decoder
+from gap_messages.sources.mcap import McapFile
+from gap_messages.sources.recording import Record, Recording, merge_by_time
+from gap_messages.zstd import decompress_file
 
 
 class Bag(Recording):

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 from rosbags.typesys.store import Typestore
 
-from gap_context_gate.lens import intrinsics_of
-from gap_context_gate.messages import Decoded, Decoder, header_stamp
-from gap_context_gate.ros_types import full_name, known_versions, types_from_definition
-from gap_context_gate.zstd import decompress_cdr
+from gap_messages.lens import intrinsics_of
+from gap_messages.message import Decoded, Decoder, header_stamp
+from gap_messages.ros_types import full_name, known_versions, types_from_definition
+from gap_messages.zstd import decompress_cdr
 
 Fields = dict[str, Any]
 

@@ -12,10 +12,10 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from gap_context_gate.messages import ContextOnly, Decoder, Message, try_decode
-from gap_context_gate.sources import Wanted
 from gap_core.errors import BadInput, describe
 from gap_core.options import checked_number
+from gap_messages.message import ContextOnly, Decoder, Message, try_decode
+from gap_messages.sources import Wanted
 
 _LARGEST_TICK = 10_000
 _IDLE_S = 1.0

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory  # type: ignore[import-untyped]
 
-from gap_context_gate.messages import Decoded, Decoder, header_stamp
+from gap_messages.message import Decoded, Decoder, header_stamp
 
 # By the numbers of FieldDescriptor.CPPTYPE_*.
 _DTYPES = {

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from rosbags.typesys import Stores, get_typestore
 
-from gap_context_gate.lens import undistort
-from gap_context_gate.ros import ros_decoder
+from gap_messages.lens import undistort
+from gap_messages.ros import ros_decoder
 
 STORE = get_typestore(Stores.LATEST)
 K = np.array([[600, 0, 322.5], [0, 610, 238], [0, 0, 1]])

@@ -6,10 +6,10 @@ import logging
 from collections.abc import Iterator
 from contextlib import closing
 
-from gap_context_gate.messages import Message
-from gap_context_gate.sources import Wanted
-from gap_context_gate.sources.push import PushSource
-from gap_context_gate.zenoh_link import ZenohLink, keys_of, zenoh_config
+from gap_messages.message import Message
+from gap_messages.sources import Wanted
+from gap_messages.sources.push import PushSource
+from gap_messages.zenoh_link import ZenohLink, keys_of, zenoh_config
 
 logger = logging.getLogger("gap")
 

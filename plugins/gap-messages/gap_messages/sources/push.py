@@ -10,11 +10,11 @@ from typing import Any
 
 import attrs
 
-from gap_context_gate.backlog import Backlog
-from gap_context_gate.messages import Message, Skipped, header_stamp
-from gap_context_gate.sources import Wanted
 from gap_core.errors import BadInput
 from gap_core.values.copy import copy_value
+from gap_messages.backlog import Backlog
+from gap_messages.message import Message, Skipped, header_stamp
+from gap_messages.sources import Wanted
 
 MAX_WAITING = 128
 """For a source that is not live."""

@@ -13,9 +13,9 @@ from typing import Any
 import zenoh
 import zenoh.ext
 
-from gap_context_gate.messages import ContextOnly, Decoded, Decoder, Message, decode_json, try_decode
-from gap_context_gate.rmw_graph import RosNode
 from gap_core.errors import BadInput
+from gap_messages.message import ContextOnly, Decoded, Decoder, Message, decode_json, try_decode
+from gap_messages.rmw_graph import RosNode
 
 LOCAL_ROUTER = "tcp/127.0.0.1:7447"
 
@@ -125,6 +125,6 @@ def _decode(sample: zenoh.Sample) -> Decoded:
 
 @lru_cache(maxsize=256)
 def _ros2_decoder(type_name: str) -> Decoder:
-    from gap_context_gate.ros import ros_decoder
+    from gap_messages.ros import ros_decoder
 
     return ros_decoder(type_name)
