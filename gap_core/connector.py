@@ -25,6 +25,9 @@ class Connector:
     Any method may be called from any thread, also while a tool is moving the arm.
     """
 
+    simulated = False
+    """Whether its time passes only in the control steps that it reports, by `ctx.stepped`."""
+
     def tools(self) -> Iterable[Callable[..., Any]]:
         """The `@tool` functions or bound methods that it gives; by default, its own marked methods."""
         return marked_in(self)

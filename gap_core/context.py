@@ -7,7 +7,7 @@ import threading
 import weakref
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -130,6 +130,20 @@ class ExecutionResult:
     """Why the trace is incomplete, if it is. That never fails a run."""
 
 
+class Clock:
+    """What time limits count: a simulated step as its simulated duration, and no time while it is paused."""
+
+    @abstractmethod
+    def now(self) -> float: ...
+
+    @abstractmethod
+    def paused(self) -> AbstractContextManager[None]: ...
+
+    @abstractmethod
+    def on_step(self, listener: Callable[[], object]) -> AbstractContextManager[None]:
+        """During the block, call `listener` after each control step, before the next. It must not raise."""
+
+
 class Live:
     """An output or input that keeps changing. References read through it."""
 
@@ -214,6 +228,15 @@ class Frame:
         """
 
     @abstractmethod
+    def stepped(
+        self, duration_s: float, read: Callable[[], dict[str, Any]], simulated_in_s: float | None = None
+    ) -> None:
+        """For a connector, after each control step: see `ControlStep`. A simulator says how long it really took.
+
+        Time limits and monitors act here, so check `cancel_token` before the next step.
+        """
+
+    @abstractmethod
     def on_halt(self, halt: Callable[[], object]) -> None:
         """For a tool that returns while its motion goes on. `halt` must end that motion, and wait until it has.
 
@@ -237,6 +260,8 @@ class Branch(Frame):
     """For that of a task of `until_failure`: whether the task is over."""
     expired = False
     """Whether its deadline has cancelled it."""
+    left_behind = False
+    """Whether the run has gone on while a task in it was stuck. What that task still does counts for nothing."""
 
     @property
     @abstractmethod
@@ -248,7 +273,10 @@ class Branch(Frame):
         """Run tasks on threads, within `max_node_workers`, and return their results in order.
 
         The first failure cancels the branch, and is raised once the others have returned. After `cancel`, this
-        raises `TaskCancelled` instead. After `timeout_s` it raises `TimeoutError`, even if a task is stuck.
+        raises `TaskCancelled` instead. After `timeout_s` on the run's clock it raises `TimeoutError`.
+
+        With a `timeout_s`, even `math.inf`, every task starts at once, whatever `max_node_workers` is, and one
+        that is stuck is left behind when the branch has been cancelled for the grace time.
         """
 
     @abstractmethod
@@ -332,6 +360,8 @@ class Run(Frame):
     inputs: dict[str, Any]
     result: ExecutionResult
     secrets: Secrets
+    clock: Clock
+    """A child run shares its parent's."""
     sinks: tuple[Sink, ...]
     caller: NodeContext | None
     """The visit that started it, if it is the child of another run."""

@@ -11,7 +11,7 @@ from gap_core.model import Node
 from gap_core.options import Option
 
 if TYPE_CHECKING:
-    from gap_core.context import Branch, ExecutionResult, NodeContext, Run
+    from gap_core.context import Branch, ExecutionResult, Frame, NodeContext, Run
     from gap_core.extensions import Setup
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "BranchStarted",
     "CallFinished",
     "CallStarted",
+    "ControlStep",
     "Event",
     "InputsResolved",
     "NodeFinished",
@@ -100,6 +101,17 @@ class Note(Event):
     ctx: NodeContext | None
     kind: str
     data: dict[str, Any]
+
+
+@attrs.define(eq=False)
+class ControlStep(Event):
+    """A connector has let one control step pass, for the code at `frame`."""
+
+    frame: Frame
+    duration_s: float
+    simulated: bool
+    read: Callable[[], dict[str, Any]]
+    """Gives the arm's state now, such as `joints` and `gripper`. Call it before `handle` returns, or never."""
 
 
 @attrs.define(eq=False)

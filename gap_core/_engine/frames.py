@@ -13,10 +13,10 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from gap_core import context
-from gap_core._engine.workers import Batch
+from gap_core._engine.workers import Batch, WorkerLimit
 from gap_core.context import CancelToken
 from gap_core.errors import NodeExecutionError, PipelineError, TaskCancelled, describe
-from gap_core.events import BranchCancelled, BranchStarted
+from gap_core.events import BranchCancelled, BranchStarted, ControlStep
 from gap_core.findings import suggest
 from gap_core.model import INPUTS, Node
 
@@ -95,6 +95,12 @@ class Frame(context.Frame):
         for rival in (each for each in reversed(self.rivals) if each is not self):
             rival.cancel("A node that ran beside this one failed.", by)
         return True
+
+    def stepped(
+        self, duration_s: float, read: Callable[[], dict[str, Any]], simulated_in_s: float | None = None
+    ) -> None:
+        self.run.emit(ControlStep(self, duration_s, simulated_in_s is not None, read))
+        self.run.clock.step(0.0 if simulated_in_s is None else duration_s - simulated_in_s)
 
     def on_halt(self, halt: Callable[[], object]) -> None:
         self.run.halts[halt] = self
@@ -206,16 +212,23 @@ class Branch(Frame, context.Branch):
         return inside
 
     def gather(self, tasks: Sequence[Callable[[Branch], _T]], timeout_s: float | None = None) -> list[_T]:
-        deadline = math.inf if timeout_s is None or self.run.setup.offline else time.monotonic() + timeout_s
-
-        def is_overdue() -> bool:
-            if time.monotonic() >= deadline:
-                self.expire()
-            return self.expired
-
         self.parallel = len(tasks) > 1
-        batch = self._inside().run(Batch, self.run.worker_limit, tasks, self, self._task_failed)
-        self.run.wait_for(batch.done, is_overdue)
+        if timeout_s is None:
+            batch = self._start(self.run.workers(), tasks)
+            self.run.wait_for(batch.done)
+        else:
+            clock = self.run.clock
+            deadline = math.inf if self.run.setup.offline else clock.now() + timeout_s
+
+            def is_over() -> bool:
+                if not self.cancel_token.is_set() and clock.now() >= deadline:
+                    self.expire()
+                return self.cancel_token.is_set()
+
+            with clock.on_step(is_over):  # A simulator takes many steps between two polls.
+                batch = self._start(self.run.workers(len(tasks)), tasks)
+                self.run.wait_for(batch.done, is_over)
+            self.left_behind = not batch.done.is_set()
         if self.cancel_token.is_set():
             self.halt_motions()
         if self.failure:
@@ -224,6 +237,9 @@ class Branch(Frame, context.Branch):
             raise TimeoutError(f"It took more than {timeout_s} s.")
         self.cancel_token.raise_if_set()
         return batch.results
+
+    def _start(self, limit: WorkerLimit, tasks: Sequence[Callable[[Branch], Any]]) -> Batch:
+        return self._inside().run(Batch, limit, tasks, self, self._task_failed)
 
     def _task_failed(self, fault: BaseException) -> None:
         if isinstance(fault, TaskCancelled) and self.cancel_token.is_set():

@@ -12,6 +12,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from gap_core import context
+from gap_core._engine.clock import Clock
 from gap_core._engine.frames import Frame, NodeContext
 from gap_core._engine.workers import WorkerLimit
 from gap_core.context import CancelToken, ExecutionResult
@@ -93,11 +94,15 @@ class Run(Frame, context.Run):
         return self.caller.run.secrets
 
     @property
-    def worker_limit(self) -> WorkerLimit:
-        return self.shared(
-            WorkerLimit,
-            lambda: WorkerLimit(partial(_start_thread, self.threads), self.setup.max_node_workers),
+    def clock(self) -> Clock:  # type: ignore[override]
+        return self.caller.run.clock if self.caller else self.shared(Clock, Clock)
+
+    def workers(self, count: int | None = None) -> WorkerLimit:
+        """The run's own limit, or a new one of `count`."""
+        make = partial(
+            WorkerLimit, partial(_start_thread, self.threads), count or self.setup.max_node_workers
         )
+        return make() if count else self.shared(WorkerLimit, make)
 
     def start_thread(self, job: Callable[[], object], then: Callable[[], object]) -> None:
         _start_thread(self.threads, job, then)

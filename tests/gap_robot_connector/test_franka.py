@@ -112,8 +112,8 @@ def test_the_watch_on_a_nonblocking_motion_ends_with_its_run_and_cannot_fail_the
         next_run_began.wait(WAIT_S)
         raise Refused("The arm is blocked.")
 
-    driver = Driver(SimpleNamespace(following=lambda: True, lag=lag, hold=lambda: None))
-    driver.leave_unattended(watch=True)
+    driver = Driver(SimpleNamespace(following=lambda: True, lag=lag, hold=lambda: None), simulated=False)
+    driver.leave_unattended()
     watcher = watchers.get(timeout=WAIT_S)
     end(driver)
     driver.resume()

@@ -150,7 +150,8 @@ class Recording:
         error: BaseException | None,
         cancelled: bool = False,
     ) -> None:
-        if not self._open:
+        # A stuck call that returns at last must not be taken for one of a later attempt.
+        if not self._open or any(getattr(frame, "left_behind", False) for frame in ctx.lineage()):
             return
         required = Tool.OPTIONAL not in tool.tags
         record = {"tool": tool.name, "at": ctx.address, "arguments": arguments}

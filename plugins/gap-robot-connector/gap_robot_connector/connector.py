@@ -47,11 +47,9 @@ class IkResult(TypedDict):
 class RobotConnector(Connector):
     """A connector to one arm. Each motion returns the arm's state at its end."""
 
-    _moves_between_calls = True
-
     def __init__(self, arm: Arm) -> None:
         self.arm = arm
-        self._driver = Driver(arm)
+        self._driver = Driver(arm, self.simulated)
 
     def begin_run(self) -> None:
         self._driver.resume()
@@ -139,7 +137,7 @@ class RobotConnector(Connector):
             path = planning.through_poses(self.arm, self._start_of(motion), targets, may_curve=True)
             if checked_flag("nonblocking", nonblocking):
                 motion.start(path, max_ticks)
-                self._driver.leave_unattended(watch=self._moves_between_calls)
+                self._driver.leave_unattended()
                 if ctx:
                     ctx.on_halt(self._driver.halt_unattended)
             else:
@@ -211,6 +209,17 @@ class RobotConnector(Connector):
             )
             return self._pass_through(motion, route[1:], 0, 0)
 
+    @tool(name="robot.stop")
+    def stop_moving(self, arm_id: int = 0, ctx: NodeContext | None = None) -> ArmState:
+        """Bring the arm to rest, keeping the grip. A motion that another node is waiting for fails."""
+        with refusals_of("robot.stop"):
+            check_arm_id(arm_id)
+        self._driver.interrupt()
+        # Not through `_motion`, as stopping needs nobody's confirmation.
+        with self._driver.motion("robot.stop", ctx or current_run()) as motion:
+            motion.brake()
+            return self._state()
+
     @tool(name="robot.open_gripper", tags=("sim_step",))
     def open_gripper(
         self, settle_steps: int = 40, arm_id: int = 0, ctx: NodeContext | None = None
@@ -228,14 +237,12 @@ class RobotConnector(Connector):
             return self._grip(motion, 0, checked_amount("settle_steps", settle_steps, 60), arm_id)
 
     def _motion(self, name: str, ctx: NodeContext | None) -> AbstractContextManager[Motion]:
-        frame = (
-            ctx or current_run()
-        )  # A node may call these methods directly, also after its run has stopped.
-        return self._driver.motion(name, frame.cancel_token if frame else None)
+        # A node may call these methods directly, also after its run has stopped.
+        return self._driver.motion(name, ctx or current_run())
 
     def _start_of(self, motion: Motion) -> Array:
         """The joints that a new path begins at. A real arm that is under way would leave them during planning."""
-        if self._moves_between_calls and self.arm.following():
+        if not self.simulated and self.arm.following():
             motion.brake()
         return self.arm.joints()
 

@@ -6,11 +6,12 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 import attrs
 import numpy as np
 
-from gap_core.context import CancelToken
+from gap_core.context import Frame
 from gap_core.errors import TaskCancelled, ToolError
 from gap_robot_connector.arm import TICK_S, Arm, Array, Refused
 
@@ -43,15 +44,26 @@ class Motion:
     check: Callable[[], None]
     """Raises if the arm must stop."""
     on_new_path: Callable[[], None]
+    frame: Frame | None
+    """Where in a run the call is, if it is in one."""
+    simulated: bool
 
     def wait(self, ticks: float) -> None:
         """Let ticks pass, watching any path that the arm is on, though an earlier call began it."""
         for _ in range(int(ticks)):
             self.check()
             on_a_path = self.arm.following()
+            began_at = time.monotonic()
             self.arm.tick()
+            if self.frame:
+                self.frame.stepped(
+                    TICK_S, self._state, time.monotonic() - began_at if self.simulated else None
+                )
             if on_a_path:
                 _check_not_blocked(self.arm)
+
+    def _state(self) -> dict[str, Any]:
+        return {"joints": self.arm.joints(), "gripper": self.arm.gripper_fraction()}
 
     def grip(self, fraction: float) -> None:
         self.check()
@@ -107,10 +119,11 @@ class Motion:
 class Driver:
     """Lends the arm to one tool call at a time, and holds it still when a call ends badly."""
 
-    def __init__(self, arm: Arm) -> None:
-        self._arm = arm
+    def __init__(self, arm: Arm, simulated: bool) -> None:
+        self._arm, self._simulated = arm, simulated
         self._turn = threading.Lock()
         self._stopped = False
+        self._interruptions = 0
         self._unattended = False
         """Whether the arm's latest path is that of a nonblocking motion."""
         self._watcher: threading.Thread | None = None
@@ -121,13 +134,18 @@ class Driver:
         self._stopped, self._watcher = True, None
         self._arm.hold()
 
+    def interrupt(self) -> None:
+        """Fail each motion that is under way or waiting its turn. Later ones may move."""
+        self._interruptions += 1
+        self._arm.hold()
+
     def resume(self) -> None:
         self._stopped, self._unreported = False, None
 
-    def leave_unattended(self, *, watch: bool) -> None:
-        """The motion just begun is nonblocking. `watch` it on an arm that moves on while no tool runs."""
+    def leave_unattended(self) -> None:
+        """The motion just begun is nonblocking. A real arm moves on while no tool runs, so it is watched."""
         self._unattended = True
-        if watch:
+        if not self._simulated:
             self._watcher = threading.Thread(target=self._keep_watch, name="gap-arm-watch", daemon=True)
             self._watcher.start()
 
@@ -165,10 +183,14 @@ class Driver:
                 self._turn.release()
 
     @contextmanager
-    def motion(self, tool: str, token: CancelToken | None) -> Iterator[Motion]:
+    def motion(self, tool: str, frame: Frame | None) -> Iterator[Motion]:
+        interruptions = self._interruptions
+
         def check() -> None:
-            if token is not None:
-                token.raise_if_set()
+            if frame is not None:
+                frame.cancel_token.raise_if_set()
+            if self._interruptions != interruptions:
+                raise ToolError(tool, "robot.stop ended the motion.")
             if self._stopped:
                 raise TaskCancelled("The arm was stopped.")
             self._report(tool)
@@ -178,7 +200,7 @@ class Driver:
         try:
             check()
             with refusals_of(tool):
-                yield Motion(self._arm, check, self._attend)
+                yield Motion(self._arm, check, self._attend, frame, self._simulated)
         except BaseException:
             self._halt()
             raise

@@ -60,7 +60,7 @@ class SimConnector(RobotConnector):
     """An arm in a shipped scene, or a scene file's. With `video`, closing it saves a video of all that moved."""
 
     arm: "SimulatedArm"
-    _moves_between_calls = False
+    simulated = True
 
     def __init__(
         self,
