@@ -458,3 +458,17 @@ def test_a_name_that_the_locale_cannot_spell_gets_a_folder_that_it_can(monkeypat
     assert cli("run", write("pick", workflow({"\xe9cart": NOOP})), "--trace-dir", "trace").returncode == 0
     trace = open_trace("trace")
     assert (trace.outcome.trace_error, trace.details(trace.visit("\xe9cart@0")).inputs.data) == (None, {})
+
+
+def test_a_notes_large_arrays_are_assets_and_equal_ones_are_stored_once():
+    points = np.arange(300, dtype=np.float32).reshape(100, 3)
+
+    def note_twice(ctx):
+        for count in range(2):
+            ctx.run.emit(Note(ctx, "cloud", {"count": count, "seen": {"points": points}}))
+
+    trace = open_trace(traced(one_node(), a=note_twice).trace_path)
+    first, second = map(trace.note_value, trace.visits[0].notes)
+    assert (first.data["count"], second.data["count"], second.assets[0].at) == (0, 1, ("seen",))
+    assert (second.assets[0].load()["positions"] == points).all()
+    assert first.assets[0].file.samefile(second.assets[0].file)

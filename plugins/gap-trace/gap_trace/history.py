@@ -7,7 +7,7 @@ from typing import Any
 
 from gap_trace.files import within_depth
 from gap_trace.layout import VALUE_FILES
-from gap_trace.model import Edge, Event, Failure, Node, Note, Outcome, Route, Visit
+from gap_trace.model import Edge, Event, Failure, Node, Note, Outcome, Route, Slot, Visit
 
 
 class History:
@@ -31,6 +31,8 @@ class History:
         self._by_id: dict[int, Visit] = {}
         self._by_address: dict[str, Visit] = {}
         self._events_with_values: dict[int, list[Event]] = {}
+        self._notes_with_values: dict[int, Slot] = {}
+        """By the `id` of the note. A replay makes no notes, so these are not among a visit's slots."""
         self.digests: dict[str, str] = {}
         """By the number of an asset's content."""
         self._failed_inside: dict[int, list[Visit]] = {}
@@ -43,10 +45,10 @@ class History:
         event = None
         for event in events:
             kind = event["event_type"]
-            if kind in VALUE_FILES:
-                self._events_with_values.setdefault(event["visit"], []).append(event)
-            elif take := _TAKERS.get(kind):
+            if take := _TAKERS.get(kind):
                 take(self, event, event.get("detail", {}))
+            elif kind in VALUE_FILES:
+                self._events_with_values.setdefault(event["visit"], []).append(event)
         if event:
             self.last_event_at = seconds_in(event["timestamp"])
 
@@ -130,6 +132,8 @@ class History:
     def _note(self, event: Event, detail: Event) -> None:
         visit = self._by_id.get(event["visit"])
         note = Note(str(detail["kind"]), within_depth(detail["data"]), seconds_in(event["timestamp"]))
+        if visit and "assets" in detail:
+            self._notes_with_values[id(note)] = Slot(visit, "note", note.at, event, None)
         (visit.notes if visit else self.notes).append(note)
 
 
@@ -146,6 +150,7 @@ _TAKERS = {
     "digests_recorded": History._digests_recorded,
     "asset_thinned": History._asset_thinned,
     "note": History._note,
+    "note_recorded": History._note,
 }
 
 

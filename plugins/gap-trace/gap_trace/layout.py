@@ -48,6 +48,7 @@ VALUE_FILES = {
     "subcall_started": ("request.json", "request"),
     "subcall_recorded": ("response.json", "response"),
     "stream_read": ("value.json", "value"),
+    "note_recorded": ("value.json", "value"),
 }
 """For each event that has a value: its file, and how the names of its assets begin."""
 

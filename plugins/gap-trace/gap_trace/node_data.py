@@ -70,7 +70,7 @@ class NodeData:
     def write(self, event: Event, value: bytes | None, late: Secrets) -> Place:
         """Write an event's JSON files, and return their folder. `late` may have been learnt while it waited."""
         folder = self._folder_of(event)
-        if event["event_type"] in ("subcall_started", "stream_read"):
+        if event["event_type"] in ("subcall_started", "stream_read", "note_recorded"):
             self._disk.make_folder(self.path(folder))
         for name, text in _files_of(event, value):
             place = folder / name

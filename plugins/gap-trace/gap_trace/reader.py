@@ -244,6 +244,11 @@ class Trace(History):
         with self._damage_as_bad_input:
             return value_in(slot, self, self._files)
 
+    def note_value(self, note: Note) -> Value:
+        """A note's data with the assets that hold its large arrays, of which `note.data` has only summaries."""
+        slot = self._notes_with_values.get(id(note))
+        return (slot and self.value(slot)) or Value(note.data)
+
     def details(self, visit: Visit, *, values: bool = True) -> Details:
         """Without `values` it reads none of them, and only lists the calls and the stream reads."""
         with self._damage_as_bad_input:

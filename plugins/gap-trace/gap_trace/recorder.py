@@ -209,7 +209,12 @@ class Recorder:
                 "trace": Path(data["trace"]).relative_to(folder),
             }  # It holds if the trace is moved.
         note = {"kind": event.kind, "data": PlainWalker(self._secrets).convert(data)}
-        self._journal.add("note", _visit_at(event.ctx), detail=note)
+        visit = _visit_at(event.ctx)
+        if visit and (snapshot := self._snapshot(data))[1]:  # Its large arrays go into files.
+            place = f"notes/{next(visit.note_numbers):03d}_{safe_name(event.kind)}"
+            self._record("note_recorded", visit, {**note, "folder": place}, snapshot)
+        else:
+            self._journal.add("note", visit, detail=note)
         self._flush()
 
 

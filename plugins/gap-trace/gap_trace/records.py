@@ -43,5 +43,6 @@ class Visit:
     keys: Event
     """What each of its events has: `visit`, `node_name` and `iteration`."""
     call_numbers: Iterator[int] = attrs.field(factory=itertools.count)
+    note_numbers: Iterator[int] = attrs.field(factory=itertools.count)
     inputs: Snapshot | None = None
     """Kept until a tool node makes its call."""

@@ -122,7 +122,7 @@ class Writer:
             self._files.finish_visit(event)
         elif _is_failure(event):
             self._assets.note_failure(event["visit"])
-        elif kind in VALUE_FILES:
+        if kind in VALUE_FILES:
             if contents := self.backlog.contents_of(event):
                 self._assets.record_digests(contents)
             folder = self._files.write(event, value, self.journal.late_secrets)
@@ -164,4 +164,6 @@ def _is_failure(event: Event) -> bool:
     """A visit that was cancelled is a bystander."""
     if event["event_type"] == "error_recorded":
         return bool(event["detail"]["type"] != "TaskCancelled")
-    return event["event_type"] == "note" and is_failed_checkpoint(**event["detail"])
+    return event["event_type"] in ("note", "note_recorded") and is_failed_checkpoint(
+        event["detail"]["kind"], event["detail"]["data"]
+    )
