@@ -22,6 +22,7 @@ __all__ = [
     "Trajectory",
     "Vec3",
     "WorldConfig",
+    "Wrench",
     "make_pose",
     "matrix_to_pose",
     "pose_to_matrix",
@@ -97,6 +98,13 @@ class Trajectory(TypedDict):
     waypoints: list[JointState]
 
 
+class Wrench(TypedDict):
+    """In newtons and newton metres."""
+
+    force: Vec3
+    torque: Vec3
+
+
 class _Arm(TypedDict):
     joint_state: JointState
     gripper_fraction: float
@@ -106,6 +114,7 @@ class _Arm(TypedDict):
 class ArmState(_Arm, total=False):
     gripper_qpos: list[float] | NDArray[np.floating[Any]]
     proprio_state: list[float] | NDArray[np.floating[Any]]
+    wrench: Wrench
 
 
 class Observation(TypedDict):

@@ -281,7 +281,9 @@ def test_a_stop_ends_the_motion_within_a_tick_and_keeps_the_grip(sim, by):
     interrupt = sim.stop if by == "stop" else token.cancel
     after_each_tick(sim, lambda: sim.arm.episode.ticks == last and interrupt())
     with pytest.raises(TaskCancelled):
-        sim.go_to_pose(down(0.5, 0.3, 0.3), ctx=SimpleNamespace(cancel_token=token))
+        sim.go_to_pose(
+            down(0.5, 0.3, 0.3), ctx=SimpleNamespace(cancel_token=token, stepped=lambda *step: None)
+        )
     assert sim.arm.episode.ticks == last
     stopped_at = fingertips(sim)
     for _ in range(50):

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gap_core.types import Observation, Se3Pose
+from gap_core.types import ArmState, Observation, Se3Pose, Vec3, Wrench
 
 if TYPE_CHECKING:
     from gap_robot_connector.kinematics import Kinematics
@@ -28,6 +28,8 @@ class Arm(Protocol):
 
     `hold` and the readings, such as `lag`, come from any thread at any time; the others from one thread at a time.
     Any method but `hold` may raise `Refused`.
+
+    The protocols below are optional. An arm leaves out what it cannot do, and a request that needs it is refused.
     """
 
     @property
@@ -70,3 +72,42 @@ class Arm(Protocol):
 
     def hold(self) -> None:
         """Abandon the path and stop, keeping the grip. Returns at once."""
+
+
+@runtime_checkable
+class WrenchSensor(Protocol):
+    """An arm that feels what acts on its hand."""
+
+    def wrench(self) -> Array | None:
+        """The force, and the torque about the fingertips, that the world exerts on the hand, along the world's axes.
+
+        The hand's own weight is left out. None means that this arm turns out to have no sensor.
+        """
+
+
+@runtime_checkable
+class TorqueSensors(Protocol):
+    """An arm that feels a contact on any link."""
+
+    def external_torques(self) -> Array:
+        """The torque that the world exerts about each joint, less the arm's own weight and inertia."""
+
+
+def wrench_of(arm: Arm) -> Array | None:
+    return arm.wrench() if isinstance(arm, WrenchSensor) else None
+
+
+def state_of(arm: Arm) -> ArmState:
+    state = arm.kinematics.arm_state(arm.joints(), arm.gripper_fraction())
+    if (wrench := wrench_of(arm)) is not None:
+        state["wrench"] = as_wrench(wrench)
+    return state
+
+
+def as_wrench(wrench: Array) -> Wrench:
+    return {"force": as_vec3(wrench[:3]), "torque": as_vec3(wrench[3:])}
+
+
+def as_vec3(vector: Array) -> Vec3:
+    x, y, z = vector.tolist()
+    return {"x": x, "y": y, "z": z}

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, TypedDict
 
+import attrs
 import numpy as np
 
 from gap_core.connector import Connector
@@ -12,17 +13,10 @@ from gap_core.errors import PlanningFailed
 from gap_core.tools import tool
 from gap_core.types import ArmState, JointState, Observation, Se3Pose, Trajectory, Vec3
 from gap_robot_connector import planning
-from gap_robot_connector.arm import Arm, Array, Refused
+from gap_robot_connector.arm import Arm, Array, Refused, state_of
 from gap_robot_connector.driver import Driver, Motion, refusals_of
-from gap_robot_connector.limits import (
-    check_arm_id,
-    check_keys,
-    checked_amount,
-    checked_fields,
-    checked_flag,
-    checked_joints,
-    checked_pose,
-)
+from gap_robot_connector.limits import check_arm_id, check_keys, checked_amount, checked_flag, checked_joints
+from gap_robot_connector.options import MotionOptions, fingertip_targets
 
 _TOLERANCE_M = 0.002
 _TOLERANCE_RAD = 0.005
@@ -104,7 +98,7 @@ class RobotConnector(Connector):
         """Joint positions that put the fingertips at a pose. Raises PlanningFailed if there are none."""
         with refusals_of("robot.solve_ik"):
             check_arm_id(arm_id)
-            kinematics, target = self.arm.kinematics, _fingertip_target(pose, tcp_offset)
+            kinematics, (target,) = self.arm.kinematics, fingertip_targets(pose, tcp_offset)
             joints = kinematics.solve(target, self.arm.joints())
             if joints is None:
                 raise PlanningFailed(planning.out_of_reach_message(target))
@@ -123,37 +117,43 @@ class RobotConnector(Connector):
         arm_id: int = 0,
         z_approach: float = 0.0,
         nonblocking: bool = False,
+        speed: float = 1.0,
+        max_force_n: float = 0.0,
         ctx: NodeContext | None = None,
     ) -> ArmState:
         """Move the fingertips to a pose, in a straight line where the arm can follow one."""
         with self._motion("robot.go_to_pose", ctx) as motion:
-            check_arm_id(arm_id)
-            shortfall_m = checked_amount("tolerance", tolerance, _TOLERANCE_M)
-            max_ticks = checked_amount("max_steps", max_steps)
-            target = _fingertip_target(pose, tcp_offset)
-            above = target.copy()
-            above[2, 3] += checked_amount("z_approach", z_approach)
-            targets = [above, target] if z_approach else [target]
+            options = MotionOptions.checked(arm_id, tolerance, max_steps, speed, max_force_n)
+            targets = fingertip_targets(pose, tcp_offset, z_approach)
             path = planning.through_poses(self.arm, self._start_of(motion), targets, may_curve=True)
             if checked_flag("nonblocking", nonblocking):
-                motion.start(path, max_ticks)
+                motion.start(path, options)
                 self._driver.leave_unattended()
                 if ctx:
                     ctx.on_halt(self._driver.halt_unattended)
             else:
-                motion.reach(path, max_ticks, self._short_of_pose(target, shortfall_m))
+                motion.reach(path, options, self._short_of_pose(targets[-1], options))
             return self._state()
 
     @tool(name="robot.go_to_pose_cartesian", tags=("sim_step",))
     def go_to_pose_cartesian(
-        self, pose: Se3Pose, arm_id: int = 0, ctx: NodeContext | None = None
+        self,
+        pose: Se3Pose,
+        arm_id: int = 0,
+        tolerance: float = 0.0,
+        max_steps: int = 0,
+        tcp_offset: Vec3 | None = None,
+        z_approach: float = 0.0,
+        speed: float = 1.0,
+        max_force_n: float = 0.0,
+        ctx: NodeContext | None = None,
     ) -> ArmState:
         """Move the fingertips to a pose in a straight line, or not at all."""
         with self._motion("robot.go_to_pose_cartesian", ctx) as motion:
-            check_arm_id(arm_id)
-            target = checked_pose(pose)
-            path = planning.through_poses(self.arm, self._start_of(motion), [target], may_curve=False)
-            motion.reach(path, 0, self._short_of_pose(target, _TOLERANCE_M))
+            options = MotionOptions.checked(arm_id, tolerance, max_steps, speed, max_force_n)
+            targets = fingertip_targets(pose, tcp_offset, z_approach)
+            path = planning.through_poses(self.arm, self._start_of(motion), targets, may_curve=False)
+            motion.reach(path, options, self._short_of_pose(targets[-1], options))
             return self._state()
 
     @tool(name="robot.move_to_joints", tags=("sim_step",))
@@ -163,13 +163,15 @@ class RobotConnector(Connector):
         tolerance: float = 0.0,
         max_steps: int = 0,
         arm_id: int = 0,
+        speed: float = 1.0,
+        max_force_n: float = 0.0,
         ctx: NodeContext | None = None,
     ) -> ArmState:
         """Move every joint to a position."""
         with self._motion("robot.move_to_joints", ctx) as motion:
-            check_arm_id(arm_id)
+            options = MotionOptions.checked(arm_id, tolerance, max_steps, speed, max_force_n)
             goal = checked_joints("joint_config", joint_config, self.arm.kinematics.joint_names)
-            return self._pass_through(motion, goal[None], tolerance, checked_amount("max_steps", max_steps))
+            return self._pass_through(motion, goal[None], options)
 
     @tool(name="robot.execute_trajectory", tags=("sim_step",))
     def execute_trajectory(
@@ -179,11 +181,13 @@ class RobotConnector(Connector):
         tolerance: float = 0.0,
         max_steps_per_waypoint: int = 0,
         arm_id: int = 0,
+        speed: float = 1.0,
+        max_force_n: float = 0.0,
         ctx: NodeContext | None = None,
     ) -> ArmState:
         """Move through joint waypoints. All of them are checked before the first is visited."""
         with self._motion("robot.execute_trajectory", ctx) as motion:
-            check_arm_id(arm_id)
+            options = MotionOptions.checked(arm_id, tolerance, 0, speed, max_force_n)
             given: Any = trajectory.get("waypoints") if isinstance(trajectory, dict) else None
             given = given.tolist() if isinstance(given, np.ndarray) else given
             if not isinstance(given, list | tuple) or not given:
@@ -194,20 +198,28 @@ class RobotConnector(Connector):
             stride = max(int(checked_amount("subsample", subsample)), 1)
             kept = np.array([*rows[:-1:stride], rows[-1]])
             max_ticks = checked_amount("max_steps_per_waypoint", max_steps_per_waypoint) * len(kept)
-            return self._pass_through(motion, kept, tolerance, max_ticks)
+            return self._pass_through(motion, kept, attrs.evolve(options, max_ticks=max_ticks))
 
     @tool(name="robot.go_home", tags=("sim_step",))
-    def go_home(self, arm_id: int = 0, ctx: NodeContext | None = None) -> ArmState:
+    def go_home(
+        self,
+        arm_id: int = 0,
+        tolerance: float = 0.0,
+        max_steps: int = 0,
+        speed: float = 1.0,
+        max_force_n: float = 0.0,
+        ctx: NodeContext | None = None,
+    ) -> ArmState:
         """Move to the arm's home position, keeping the grip."""
         with self._motion("robot.go_home", ctx) as motion:
-            check_arm_id(arm_id)
+            options = MotionOptions.checked(arm_id, tolerance, max_steps, speed, max_force_n)
             if self.arm.home is None:
                 raise Refused('This arm has no home. Set "home" in its cell file.')
             # The step limit guards against a mistaken target, which home is not.
             route = planning.subdivided(
                 np.array([self._start_of(motion), self.arm.home]), self.arm.limits.max_step_rad
             )
-            return self._pass_through(motion, route[1:], 0, 0)
+            return self._pass_through(motion, route[1:], options)
 
     @tool(name="robot.stop")
     def stop_moving(self, arm_id: int = 0, ctx: NodeContext | None = None) -> ArmState:
@@ -248,7 +260,7 @@ class RobotConnector(Connector):
 
     def _state(self, arm_id: int = 0) -> ArmState:
         check_arm_id(arm_id)
-        return self.arm.kinematics.arm_state(self.arm.joints(), self.arm.gripper_fraction())
+        return state_of(self.arm)
 
     def _grip(self, motion: Motion, fraction: float, ticks: float, arm_id: int) -> GripperResult:
         check_arm_id(arm_id)
@@ -259,18 +271,20 @@ class RobotConnector(Connector):
         motion.finish_gripping()
         return {"position": self.arm.gripper_fraction()}
 
-    def _pass_through(self, motion: Motion, waypoints: Array, tolerance: float, max_ticks: float) -> ArmState:
-        tolerance_rad = checked_amount("tolerance", tolerance, _TOLERANCE_RAD)
+    def _pass_through(self, motion: Motion, waypoints: Array, options: MotionOptions) -> ArmState:
+        tolerance_rad = options.tolerance or _TOLERANCE_RAD
 
         def shortfall(joints: Array) -> str | None:
             off_rad = np.abs(joints - waypoints[-1]).max()
             return None if off_rad <= tolerance_rad else f"a joint is {off_rad:.3g} rad from it"
 
         path = planning.through_joints(self.arm, np.vstack([self._start_of(motion), waypoints]))
-        motion.reach(path, max_ticks, shortfall)
+        motion.reach(path, options, shortfall)
         return self._state()
 
-    def _short_of_pose(self, target: Array, tolerance_m: float) -> Callable[[Array], str | None]:
+    def _short_of_pose(self, target: Array, options: MotionOptions) -> Callable[[Array], str | None]:
+        tolerance_m = options.tolerance or _TOLERANCE_M
+
         def shortfall(joints: Array) -> str | None:
             off_m, off_rad = planning.pose_distance(self.arm.kinematics.fingertip(joints), target)
             if off_m <= tolerance_m and off_rad <= tolerance_m * _RAD_PER_M:
@@ -278,11 +292,3 @@ class RobotConnector(Connector):
             return f"the fingertips are {off_m * 1000:.1f} mm and {off_rad:.3f} rad from it"
 
         return shortfall
-
-
-def _fingertip_target(pose: Se3Pose, tcp_offset: Vec3 | None) -> Array:
-    """The fingertips' pose that puts a point `tcp_offset` from them, in their own frame, at `pose`."""
-    target = checked_pose(pose)
-    if tcp_offset is not None:
-        target[:3, 3] -= target[:3, :3] @ checked_fields("tcp_offset", tcp_offset, "xyz")
-    return target

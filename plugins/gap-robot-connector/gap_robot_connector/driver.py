@@ -13,7 +13,10 @@ import numpy as np
 
 from gap_core.context import Frame
 from gap_core.errors import TaskCancelled, ToolError
-from gap_robot_connector.arm import TICK_S, Arm, Array, Refused
+from gap_robot_connector import planning
+from gap_robot_connector.arm import TICK_S, Arm, Array, Refused, wrench_of
+from gap_robot_connector.contact import ForceGuard
+from gap_robot_connector.options import MotionOptions
 
 _SETTLE_TICKS = 100
 _GRIP_TICKS = 750
@@ -29,11 +32,21 @@ def refusals_of(tool: str) -> Iterator[None]:
         raise ToolError(tool, str(refusal)) from None
 
 
-def _check_not_blocked(arm: Arm) -> None:
-    lag = arm.lag()
-    if not lag.max() <= arm.limits.max_lag_rad:
-        name = arm.kinematics.joint_names[lag.argmax()]
-        raise Refused(f"The arm is blocked: {name} fell {lag.max():.2f} rad behind its path.")
+@attrs.define
+class PathWatch:
+    """The checks on the arm's latest path, which outlive the tool call if that is nonblocking."""
+
+    arm: Arm
+    force_guard: ForceGuard | None = None
+
+    def check(self) -> None:
+        arm = self.arm
+        if self.force_guard:
+            self.force_guard.check(arm)
+        lag = arm.lag()
+        if not lag.max() <= arm.limits.max_lag_rad:
+            name = arm.kinematics.joint_names[lag.argmax()]
+            raise Refused(f"The arm is blocked: {name} fell {lag.max():.2f} rad behind its path.")
 
 
 @attrs.frozen
@@ -41,6 +54,7 @@ class Motion:
     """One tool call's use of the arm."""
 
     arm: Arm
+    watch: PathWatch
     check: Callable[[], None]
     """Raises if the arm must stop."""
     on_new_path: Callable[[], None]
@@ -60,10 +74,11 @@ class Motion:
                     TICK_S, self._state, time.monotonic() - began_at if self.simulated else None
                 )
             if on_a_path:
-                _check_not_blocked(self.arm)
+                self.watch.check()
 
     def _state(self) -> dict[str, Any]:
-        return {"joints": self.arm.joints(), "gripper": self.arm.gripper_fraction()}
+        state = {"joints": self.arm.joints(), "gripper": self.arm.gripper_fraction()}
+        return state if (wrench := wrench_of(self.arm)) is None else {**state, "wrench": wrench}
 
     def grip(self, fraction: float) -> None:
         self.check()
@@ -73,26 +88,34 @@ class Motion:
     def finish_gripping(self) -> None:
         self._wait_while(self.arm.gripping, _GRIP_TICKS, "The gripper")
 
-    def start(self, path: Array, max_ticks: float = 0) -> None:
-        if 0 < max_ticks < len(path):
-            raise Refused(f"The motion takes {len(path)} steps, and only {max_ticks:.0f} are allowed.")
+    def start(self, path: Array, options: MotionOptions) -> int:
+        """Set off along a path that is timed for full speed. Returns the ticks that it will take."""
+        path = planning.slowed(path, options.speed)
+        if 0 < options.max_ticks < len(path):
+            raise Refused(
+                f"The motion takes {len(path)} steps, and only {options.max_ticks:.0f} are allowed."
+            )
         self.check()
+        self.watch.force_guard = ForceGuard.starting_now(self.arm, options.max_force_n)
         self.on_new_path()
         self.arm.follow(path)
         # A stop between the two lines above held the arm too early.
         self.check()
+        return len(path)
 
-    def follow(self, path: Array, max_ticks: float = 0) -> None:
-        self.start(path, max_ticks)
-        self._wait_while(self.arm.following, 2 * len(path) + _SETTLE_TICKS, "The motion")
+    def follow(self, path: Array, options: MotionOptions) -> int:
+        ticks = self.start(path, options)
+        self._wait_while(self.arm.following, 2 * ticks + _SETTLE_TICKS, "The motion")
+        return ticks
 
-    def reach(self, path: Array, max_ticks: float, shortfall: Callable[[Array], str | None]) -> None:
+    def reach(self, path: Array, options: MotionOptions, shortfall: Callable[[Array], str | None]) -> None:
         """Follow `path`, and wait until the arm is at rest where `shortfall` finds nothing to say."""
-        self.follow(path, max_ticks)
-        self._settle(int(max_ticks - len(path)) if max_ticks else _SETTLE_TICKS, shortfall)
+        ticks = self.follow(path, options)
+        self._settle(int(options.max_ticks - ticks) if options.max_ticks else _SETTLE_TICKS, shortfall)
 
     def brake(self) -> None:
         """Abandon the path that the arm is on, and wait until it is at rest."""
+        self.watch.force_guard = None
         self.arm.hold()
         self._wait_while(self.arm.following, int(_BRAKING_S / TICK_S), "Braking")
         self._settle(_SETTLE_TICKS, lambda joints: None)
@@ -121,6 +144,7 @@ class Driver:
 
     def __init__(self, arm: Arm, simulated: bool) -> None:
         self._arm, self._simulated = arm, simulated
+        self.watch = PathWatch(arm)
         self._turn = threading.Lock()
         self._stopped = False
         self._interruptions = 0
@@ -200,7 +224,7 @@ class Driver:
         try:
             check()
             with refusals_of(tool):
-                yield Motion(self._arm, check, self._attend, frame, self._simulated)
+                yield Motion(self._arm, self.watch, check, self._attend, frame, self._simulated)
         except BaseException:
             self._halt()
             raise
@@ -211,7 +235,7 @@ class Driver:
         this = threading.current_thread()
         try:
             while self._watcher is this and self._arm.following():
-                _check_not_blocked(self._arm)
+                self.watch.check()
                 time.sleep(TICK_S)
         except Refused as refusal:
             if self._watcher is this:

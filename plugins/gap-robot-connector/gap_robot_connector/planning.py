@@ -12,6 +12,7 @@ _SAMPLE_RAD = 0.05
 _CORNER_COSINE = np.cos(np.radians(35))
 MAX_TICKS = 180_000
 """An hour."""
+_TOO_LONG = "The motion would take over an hour. Send it in parts."
 
 
 def through_joints(arm: Arm, waypoints: Array) -> Array:
@@ -23,7 +24,7 @@ def through_joints(arm: Arm, waypoints: Array) -> Array:
     limits.check_joints(waypoints, names)
     limits.check_joint_steps(waypoints, names)
     if np.abs(np.diff(waypoints, axis=0)).max(axis=1).sum() / limits.joint_speed_rad_s > MAX_TICKS * TICK_S:
-        raise Refused("The motion would take over an hour. Send it in parts.")
+        raise Refused(_TOO_LONG)
     path = np.vstack([waypoints[:1], *(_timed(arm, segment) for segment in _segments(waypoints))])
     limits.check_workspace(arm.kinematics.fingertips(path)[:, :3, 3])
     return path
@@ -47,6 +48,14 @@ def through_poses(arm: Arm, start: Array, targets: Sequence[Array], *, may_curve
                 )
         rows = np.vstack([rows, segment])
     return through_joints(arm, rows)
+
+
+def slowed(path: Array, speed: float) -> Array:
+    """A timed path at a fraction of its speed, its ramps included."""
+    last = len(path) - 1
+    if last / speed > MAX_TICKS:
+        raise Refused(_TOO_LONG)
+    return _interpolated(np.linspace(0, last, int(np.ceil(last / speed)) + 1), np.arange(last + 1.0), path)
 
 
 def out_of_reach_message(target: Array) -> str:

@@ -45,6 +45,14 @@ class FrankaArm:
     def gripper_fraction(self) -> float:
         return self._hand.fraction()
 
+    def wrench(self) -> Array:
+        state = self._link.state()
+        frame = state.O_T_EE.matrix @ state.EE_T_K.matrix
+        # libfranka gives what the robot exerts, about the stiffness frame's origin and along its axes.
+        force, torque = -np.reshape(state.K_F_ext_hat_K, (2, 3)) @ frame[:3, :3].T
+        lever = frame[:3, 3] - state.O_T_EE.matrix[:3, 3]
+        return np.concatenate([force, torque + np.cross(lever, force)])
+
     def observe(self) -> Observation:
         """Each camera is placed by the joints as they were at its depth image's stamp, and the arm at the earliest."""
         times_s, readings = [], []

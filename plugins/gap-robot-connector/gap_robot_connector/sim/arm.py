@@ -54,6 +54,12 @@ class SimulatedArm:
         episode = self.episode
         return episode.gripper_fraction(episode.snapshot()[1])
 
+    def wrench(self) -> Array:
+        return self.episode.sensors.wrench
+
+    def external_torques(self) -> Array:
+        return self.episode.sensors.torques
+
     def observe(self) -> Observation:
         episode = self.episode
         tick, qpos = episode.snapshot()

@@ -21,6 +21,7 @@ from gap_robot_connector.arm import Refused
 from gap_robot_connector.connector import RobotConnector
 from gap_robot_connector.driver import refusals_of
 from gap_robot_connector.limits import check_arm_id, checked_amount, checked_flag, checked_vector, is_number
+from gap_robot_connector.options import MotionOptions
 
 if TYPE_CHECKING:
     from gap_checkpoints.world import World
@@ -183,7 +184,7 @@ class SimConnector(RobotConnector):
             target[:3, :3] = Rotation.from_rotvec(turn * _ACTION_RAD).as_matrix() @ target[:3, :3]
             path = planning.through_poses(self.arm, start, [target], may_curve=False)
             motion.grip((1 - closing) / 2)
-            motion.follow(path)
+            motion.follow(path, MotionOptions())
             return self._state()
 
     @tool(name="sim.enable_video")

@@ -11,6 +11,7 @@ from gap_core.types import CameraFrame, Se3Pose
 from gap_robot_connector.arm import TICK_S, Array, Refused
 from gap_robot_connector.sim.assembly import SUBSTEPS, Assembly, servo_of
 from gap_robot_connector.sim.camera import CameraMaker, posed
+from gap_robot_connector.sim.sensors import ForceSensors
 
 _DISTURBED_M, _DISTURBED_RAD = 0.003, 0.05
 _OPEN = 0.5
@@ -43,6 +44,7 @@ class Episode:
         self._speeds = np.zeros(len(joints))
         self._gripper_servo = model.actuator(prefix + description.gripper.actuator).id
         self._gripper_address = model.joint(prefix + description.gripper.joint).qposadr[0]
+        self.sensors = ForceSensors(model, joints, model.site(prefix + description.fingertip_site).id)
 
         self.data.qpos[self.addresses] = description.home
         self._settle(np.array(description.home))
@@ -102,6 +104,7 @@ class Episode:
         # After these warnings MuJoCo silently resets the state and carries on.
         if data.warning.number[_DIVERGED].any():
             raise Refused("The physics diverged. Look for overlapping bodies, tiny masses or huge gains.")
+        self.sensors.read(data)
 
     def _feedforward(self, speeds: Array) -> Array:
         """How far ahead to aim, so that the servos neither trail their path nor overshoot its end."""

@@ -1,0 +1,36 @@
+"""The simulated arm's force sensors: one at the wrist, and one in each joint."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import mujoco  # type: ignore[import-untyped]
+import numpy as np
+
+_UNTURNED = np.eye(3).ravel()
+
+
+class ForceSensors:
+    """They are exact, as if the arm's own weight and inertia were perfectly known. They tell no body's name."""
+
+    def __init__(self, model: mujoco.MjModel, joints: Sequence[int], fingertip_site: int) -> None:
+        self.wrench = np.zeros(6)
+        self.torques = np.zeros(len(joints))
+        self._model, self._site = model, fingertip_site
+        self._dofs, links = model.jnt_dofadr[joints], model.jnt_bodyid[joints]
+        self._root = model.body_rootid[links[0]]
+        self._carries = (links[:, None] == np.arange(model.nbody)).astype(float)
+        """For each joint, 1 for each body that it moves."""
+        for body, parent in enumerate(model.body_parentid):  # Parents come before their children.
+            self._carries[:, body] = np.maximum(self._carries[:, body], self._carries[:, parent])
+
+    def read(self, data: mujoco.MjData) -> None:
+        """Take the readings of the physics step just made."""
+        mujoco.mj_rnePostConstraint(self._model, data)
+        # Each row is a torque and a force, about the centre of mass of the whole arm.
+        loads = self._carries @ data.cfrc_ext
+        self.torques = (loads * data.cdof[self._dofs]).sum(axis=1)
+        moved = np.empty(6)
+        tips, centre = data.site_xpos[self._site], data.subtree_com[self._root]
+        mujoco.mju_transformSpatial(moved, loads[-1], 1, tips, centre, _UNTURNED)
+        self.wrench = moved[[3, 4, 5, 0, 1, 2]]
