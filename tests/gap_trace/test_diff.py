@@ -244,11 +244,17 @@ def test_another_tool_is_a_difference_though_it_gives_the_same():
     assert differences() == [("value", "n@0", "tool", "t.a", "t.b")]
 
 
-def test_a_damaged_value_is_refused_by_the_name_of_its_file():
+def test_a_damaged_value_is_not_compared_and_its_file_is_named():
     two_outputs(1, 2)
     Path("b/node_data/a/output.json").write_text("[1,]")
     done = trace_diff("a", "b")
-    assert (done.exit_code, "node_data/a/output.json is not JSON" in done.output) == (2, True)
+    assert (done.exit_code, "node_data/a/output.json is not JSON" in done.output) == (3, True)
+
+
+def test_a_json_file_of_another_name_does_not_borrow_the_values_beside_it():
+    two_outputs(1, 2)
+    Path("a/other.json").write_bytes(Path("b/dag_trace.json").read_bytes())
+    assert trace_diff("a", "a/other.json").exit_code == 3
 
 
 def test_quiet_prints_nothing_and_out_saves_the_report():

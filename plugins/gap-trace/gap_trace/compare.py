@@ -8,6 +8,7 @@ from typing import Any
 
 import attrs
 
+from gap_core.errors import BadInput
 from gap_core.values.secrets import Secrets
 from gap_trace.layout import CLASS_KEY, NOT_RECORDED, way_to
 from gap_trace.model import Asset, Value
@@ -115,6 +116,12 @@ class Comparer:
                 yield asset, others[asset.name]
 
     def in_assets(self, a: Asset, b: Asset, where: str) -> Mismatch | None:
+        try:
+            return self._in_assets(a, b, where)
+        except BadInput as fault:
+            return not_compared(where, str(fault))
+
+    def _in_assets(self, a: Asset, b: Asset, where: str) -> Mismatch | None:
         if a.digest and a.digest == b.digest:
             return None
         if not (a.file and b.file):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from itertools import zip_longest
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import attrs
@@ -119,6 +120,13 @@ def diff_traces(a: Trace, b: Trace, comparer: Comparer | None = Comparer()) -> T
     if search is None:
         return TraceDiff(differences, changes, pairs, len(shared), has_values=False)
     return TraceDiff(differences, changes, pairs, len(shared), search.not_compared, search.has_streams)
+
+
+def values_differ(a: Trace, b: Trace, one: Visit, other: Visit) -> bool | None:
+    """Of any one pair of visits. None if nothing differs, but something could not be compared."""
+    search = _ValueSearch(a, b, comparer_for(a, b, Comparer()))
+    search.not_compared.clear()  # What it knows of the traces as a whole says nothing of this pair.
+    return search.differs(one, other) or (None if search.not_compared else False)
 
 
 def _are_mixed(a: Trace, b: Trace) -> bool:
@@ -237,6 +245,9 @@ class _ValueSearch:
                 )
         return first
 
+    def differs(self, one: Visit, other: Visit) -> bool:
+        return next(self._differing(one, other), None) is not None
+
     def _differing(self, one: Visit, other: Visit) -> Iterator[_Timed]:
         for at, found in self._in_visit(one, other):
             if found.compared:
@@ -273,17 +284,24 @@ class _ValueSearch:
             elif not (x.folder and y.folder):
                 yield at, not_compared(where, "its trace is not inside this one")
             else:
-                a, b = open_trace(x.folder), open_trace(y.folder)
-                if a.nodes.keys().isdisjoint(b.nodes):
-                    yield at, Mismatch(where, str(x.folder), str(y.folder), "they have no node in common")
-                    continue
-                inner = diff_traces(a, b, self._comparer)
-                self.has_streams |= inner.has_streams
-                for unknown in inner.not_compared:
-                    yield at, not_compared(f"{where}({unknown.address}).{unknown.where}", unknown.why)
-                for first in inner.differences[:1]:
-                    place = f"{where}({first.address or x.workflow}).{first.where or first.kind}"
-                    yield at, Mismatch(place, first.a, first.b, first.remark)
+                yield from ((at, found) for found in self._in_traces(x.folder, y.folder, where))
+
+    def _in_traces(self, x: Path, y: Path, where: str) -> Iterator[Mismatch]:
+        try:
+            a, b = open_trace(x), open_trace(y)
+        except BadInput as fault:
+            yield not_compared(where, str(fault))
+            return
+        if a.nodes.keys().isdisjoint(b.nodes):
+            yield Mismatch(where, str(x), str(y), "they have no node in common")
+            return
+        inner = diff_traces(a, b, self._comparer)
+        self.has_streams |= inner.has_streams
+        for unknown in inner.not_compared:
+            yield not_compared(f"{where}({unknown.address}).{unknown.where}", unknown.why)
+        for first in inner.differences[:1]:
+            place = f"{where}({first.address or a.name}).{first.where or first.kind}"
+            yield Mismatch(place, first.a, first.b, first.remark)
 
     def _in_calls(self, one: Visit, in_a: _Slots, other: Visit, in_b: _Slots) -> Iterator[_Timed]:
         pairs = zip_longest(self._calls(self._a, one, in_a), self._calls(self._b, other, in_b))
@@ -314,14 +332,20 @@ class _ValueSearch:
     def _in_slots(self, x: Slot | None, y: Slot | None, where: str) -> Iterator[_Timed]:
         if x is None or y is None:
             return
+        try:
+            for found in self._in_values(x, y, where):
+                yield x.at, found
+        except BadInput as fault:
+            yield x.at, not_compared(where, str(fault))
+
+    def _in_values(self, x: Slot, y: Slot, where: str) -> Iterator[Mismatch]:
         a, b = self._a.value(x), self._b.value(y)
         # GaP has no event for a value, so it has a slot even where a visit had none.
         is_foreign = None in (self._a.format_version, self._b.format_version)
         has_none = where != "inputs" and "error" in (x.visit.status, y.visit.status)
         if is_foreign and not (a and b) and (has_none or self._a.nodes[x.visit.node].type in UNTRACKED_TYPES):
             return
-        for found in self._comparer.in_values(a, b, where):
-            yield x.at, found
+        yield from self._comparer.in_values(a, b, where)
 
 
 def _in_texts(at: float, a: object, b: object, where: str) -> Iterator[_Timed]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import fcntl
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -65,6 +66,8 @@ __all__ = [
 
 _HEAD_BYTES = 128
 """Enough of a journal to hold the time at which its run began."""
+_START = re.compile(rb'"(?:started_at|timestamp)": ?(\d+(?:\.\d+)?)')
+_START_BYTES = 2**14
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError)
 
 
@@ -80,7 +83,18 @@ def find_traces(folder: str | os.PathLike[str], depth: int = 3) -> list[Path]:
             found.append(Path(place))
         deeper = len(Path(place).relative_to(folder).parts) < depth
         folders[:] = [name for name in folders if deeper and name != NODE_DATA and not name.startswith(".")]
-    return sorted(found, key=lambda trace: trace.stat().st_mtime, reverse=True)
+    return sorted(found, key=start_of, reverse=True)
+
+
+def start_of(trace: Path) -> float:
+    """When its run began, from the head of its file. The file's own date, which a copy changes, is a last resort."""
+    files = TraceFiles(trace)
+    for name in JOURNAL, DAG:
+        with suppress(OSError):
+            if head := files.read(name, size=_START_BYTES):
+                found = _START.search(head)
+                return float(found[1]) if found else (trace / name).stat().st_mtime
+    return 0.0
 
 
 def open_trace(path: str | os.PathLike[str]) -> Trace:
@@ -105,7 +119,8 @@ class Trace(History):
     def __init__(self, dag_file: Path) -> None:
         self.folder = dag_file.absolute().parent.resolve()
         self._dag_file = self.folder / dag_file.name
-        self._files = TraceFiles(self.folder)
+        # The values beside a JSON file of another name may be any run's. As a folder, that file holds nothing.
+        self._files = TraceFiles(self.folder if dag_file.name == DAG else self._dag_file)
         self._damage_as_bad_input = _DamageAsBadInput(self._dag_file)
         self._reset()
         self.refresh()

@@ -41,6 +41,18 @@ def holds_asset(event: Event, kind: str) -> bool:
     return bool(assets) and any(Asset(asset["name"], None).kind == kind for asset in assets)
 
 
+def digests_in(slot: Slot, kind: str, history: History) -> list[str | None]:
+    """Those of its assets of one kind, with no reading of the value."""
+    entries = slot.event["detail"].get("assets", ())
+    return [_digest(entry, history) for entry in entries if Asset(entry["name"], None).kind == kind]
+
+
+def _digest(entry: dict[str, Any], history: History) -> str | None:
+    # Format 1 has the digest in the entry itself.
+    digest = history.digests.get(str(entry["content"])) if "content" in entry else entry.get("digest")
+    return None if digest is None else str(digest)
+
+
 def value_in(slot: Slot, history: History, files: TraceFiles) -> Value | None:
     node = history.nodes[slot.visit.node]
     event, detail = slot.event, slot.event["detail"]
@@ -62,9 +74,7 @@ def value_in(slot: Slot, history: History, files: TraceFiles) -> Value | None:
 def _asset(entry: dict[str, Any], folder: str, history: History, files: TraceFiles) -> Asset:
     file = files.find(f"{folder}/{ASSETS}/{entry['name']}")
     at = tuple(key if type(key) is int else str(key) for key in entry["at"]) if "at" in entry else None
-    # Format 1 has the digest in the entry itself.
-    digest = history.digests.get(str(entry["content"])) if "content" in entry else entry.get("digest")
-    digest = None if digest is None else str(digest)
+    digest = _digest(entry, history)
     return Asset(str(entry["name"]), file, at, digest, thinned=file is None and digest in history.thinned)
 
 
