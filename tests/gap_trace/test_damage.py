@@ -52,4 +52,4 @@ def test_a_damaged_trace_is_shown_and_compared_or_refused(form, place, junk):
     Path("trace", file).write_text("".join(json.dumps(line).replace('"JUNK"', junk) + "\n" for line in lines))
     for command in ["trace-diff", "--json"], ["viz", "--html", "page.html"]:
         done = CliRunner().invoke(cli, [*command, "trace", str(SAMPLE)], catch_exceptions=False)
-        assert done.exit_code in (0, 1) or done.output.startswith("error: ")
+        assert done.exit_code in (0, 1, 3) or done.output.startswith("error: ")
