@@ -49,6 +49,16 @@ class Connector:
         """A snapshot of the true state of the scene for checkpoints, where that is known."""
         return None
 
+    def snapshot(self) -> Any | None:
+        """Its state as plain data and arrays, from which `restore` resumes a run, also in another process.
+
+        A trace takes one after each call of its tools, so it must be quick.
+        """
+        return None
+
+    def restore(self, snapshot: Any) -> None:
+        """A simulator takes exactly that state. A real arm moves nothing, and raises `BadInput` unless it is in it."""
+
     def close(self) -> None:
         """Release the device. Closing twice is harmless."""
 

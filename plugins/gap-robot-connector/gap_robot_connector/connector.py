@@ -17,6 +17,7 @@ from gap_robot_connector.arm import Arm, Array, Refused, state_of
 from gap_robot_connector.driver import Driver, Motion, refusals_of
 from gap_robot_connector.limits import check_arm_id, check_keys, checked_amount, checked_flag, checked_joints
 from gap_robot_connector.options import MotionOptions, fingertip_targets
+from gap_robot_connector.resuming import check_posture, posture_of
 
 _TOLERANCE_M = 0.002
 _TOLERANCE_RAD = 0.005
@@ -56,6 +57,19 @@ class RobotConnector(Connector):
 
     def observer(self) -> Callable[[], Observation]:
         return self.get_observation
+
+    def snapshot(self) -> dict[str, Any]:
+        return {"arm": self._arm_snapshot()}
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        with refusals_of("resume"):
+            self._restore_arm(snapshot["arm"])
+
+    def _arm_snapshot(self) -> dict[str, Any]:
+        return posture_of(self.arm)
+
+    def _restore_arm(self, snapshot: dict[str, Any]) -> None:
+        check_posture(self.arm, snapshot)
 
     @tool(name="robot.get_observation")
     def get_observation(self, arm_id: int = 0) -> Observation:

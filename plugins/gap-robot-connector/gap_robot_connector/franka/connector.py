@@ -10,7 +10,7 @@ import termios
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from gap_core.context import NodeContext
 from gap_core.errors import BadInput
@@ -59,11 +59,16 @@ class FrankaConnector(RobotConnector):
         if problem := settings.grip_force_problem:
             logger.warning("%s", problem)
         self._address = address
+        self._yes = yes
         self._answer: bool | None = yes or None
 
     def begin_run(self) -> None:
         super().begin_run()
         self._answer = self._answer or None  # A no holds for the rest of its run, recovery included.
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        super().restore(snapshot)
+        self._answer = self._yes or None  # Someone may have gone into the cell since the last yes.
 
     def close(self) -> None:
         self.stop()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections import deque
+from typing import Any
 
 import numpy as np
 
@@ -44,6 +45,25 @@ class SimulatedArm:
             """The joint positions that the servos are holding to."""
             self._path: deque[Array] = deque()
             self._opening = self._opening_goal = 1.0
+
+    def save(self) -> dict[str, Any]:
+        """All that changes later motion. Whatever is added to the arm's state belongs here too."""
+        episode = self.episode.save()
+        with self._lock:
+            return {
+                "episode": episode,
+                "commanded": self.commanded.tolist(),
+                "path": np.array(self._path),
+                "opening": [float(self._opening), float(self._opening_goal)],
+            }
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        if saved["episode"]["seed"] != self.episode.seed:
+            self.reset(saved["episode"]["seed"])
+        self.episode.restore(saved["episode"])
+        with self._lock:
+            self.commanded, self._path = np.array(saved["commanded"]), deque(saved["path"])
+            self._opening, self._opening_goal = saved["opening"]
 
     def joints(self) -> Array:
         episode = self.episode

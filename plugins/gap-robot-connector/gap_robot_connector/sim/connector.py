@@ -102,6 +102,23 @@ class SimConnector(RobotConnector):
 
         return world_of(self.arm.episode)
 
+    def _arm_snapshot(self) -> dict[str, Any]:
+        return {**self.arm.save(), "filming": self._clip.recording}
+
+    def _restore_arm(self, snapshot: dict[str, Any]) -> None:
+        if "episode" not in snapshot:
+            raise BadInput("The recording is of a real arm, and does not hold a scene to simulate.")
+        self.arm.restore(snapshot)
+        if self.arm.following():
+            self._driver.leave_unattended()
+            if run := current_run():
+                run.on_halt(self._driver.halt_unattended)
+        self._clip.recording = snapshot["filming"]
+        for recorder in self.arm.recorders:  # A video begins here.
+            recorder.states.clear()
+            if recorder.recording:
+                recorder.start(self.arm.episode)
+
     def task_problems(self) -> list[str]:
         """For `gap eval`: why a scene file's own task is not done. A layout's task binds no workflow."""
         return self.check_success()["problems"] if self._sets_own_task else []

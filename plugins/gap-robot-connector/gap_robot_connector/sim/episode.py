@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import threading
+import zlib
+from typing import Any
 
 import mujoco  # type: ignore[import-untyped]
 import numpy as np
 
+from gap_core.errors import BadInput
 from gap_core.types import CameraFrame, Se3Pose
 from gap_robot_connector.arm import TICK_S, Array, Refused
 from gap_robot_connector.sim.assembly import SUBSTEPS, Assembly, servo_of
@@ -15,6 +18,8 @@ from gap_robot_connector.sim.sensors import ForceSensors
 
 _DISTURBED_M, _DISTURBED_RAD = 0.003, 0.05
 _OPEN = 0.5
+_PHYSICS = mujoco.mjtState.mjSTATE_INTEGRATION.value
+"""All that a step depends on, the controls and the solver's warm start included."""
 _DIVERGED = [getattr(mujoco.mjtWarning, f"mjWARN_BAD{what}").value for what in ("QPOS", "QVEL", "QACC")]
 
 
@@ -32,6 +37,8 @@ class Episode:
         self.prefix = prefix = assembly.prefix
         self.model, self.task = model, task = assembly.scene(seed)
         self.data = mujoco.MjData(model)
+        self._before_last_step = np.empty(mujoco.mj_stateSize(model, _PHYSICS))
+        self._scene_id = [zlib.crc32(model.names), len(self._before_last_step)]
         self._cameras = [make_camera(model, each) for each in description.cameras]
         self._touching_table = self.data.sensor("touching_table").data if task and task.table else [0]
 
@@ -69,6 +76,31 @@ class Episode:
         with self.lock:
             return self.ticks, self.data.qpos.copy()
 
+    def save(self) -> dict[str, Any]:
+        with self.lock:
+            return {
+                "seed": self.seed,
+                "scene": self._scene_id,
+                "physics": self._before_last_step.copy(),
+                "speeds": self._speeds.tolist(),
+                "ticks": self.ticks,
+                "table_contacts": self.table_contacts,
+                "disturbed": sorted(self.disturbed),
+            }
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        """It repeats the last physics step: MuJoCo's contacts, poses and inertia are those from before a step."""
+        if saved["scene"] != self._scene_id:
+            raise BadInput("The recording is of another scene, or this one has other bodies or joints now.")
+        with self.lock:
+            self._before_last_step[:] = saved["physics"]
+            mujoco.mj_resetData(self.model, self.data)
+            mujoco.mj_setState(self.model, self.data, self._before_last_step, _PHYSICS)
+            mujoco.mj_step(self.model, self.data)
+            self.sensors.read(self.data)
+            self._speeds, self.ticks = np.array(saved["speeds"]), saved["ticks"]
+            self.table_contacts, self.disturbed = saved["table_contacts"], set(saved["disturbed"])
+
     def gripper_fraction(self, qpos: Array) -> float:
         closed, opened = self.description.gripper.positions
         return float(np.clip((qpos[self._gripper_address] - closed) / (opened - closed), 0, 1))
@@ -96,8 +128,11 @@ class Episode:
         model, data, controls = self.model, self.data, self.data.ctrl
         controls[self._gripper_servo] = np.interp(gripper_fraction, (0, 1), self.description.gripper.controls)
         parts = np.arange(1, SUBSTEPS + 1)[:, None] / SUBSTEPS
-        for target in start + parts * (end - start) + self._feedforward((end - start) / TICK_S):
+        targets = start + parts * (end - start) + self._feedforward((end - start) / TICK_S)
+        for number, target in enumerate(targets, 1):
             controls[self._servos] = target
+            if number == SUBSTEPS:
+                mujoco.mj_getState(model, data, self._before_last_step, _PHYSICS)
             mujoco.mj_step(model, data)
             if self._touching_table[0]:
                 self.table_contacts += 1
