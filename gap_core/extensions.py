@@ -94,6 +94,8 @@ class Setup:
         self.scripts = Scripts(workflow.folder or Path.cwd(), workflow.name)
         self.script_finders: list[Callable[[str, Graph], Any | None]] = []
         """Each is asked for the module of a script, given its path and scope, before the workflow's folder is."""
+        self.script_texts: dict[str, Callable[[], str]] = {}
+        """The source of code that runs but is no file of the workflow, by the path that a trace gives it."""
         self.tool_files: list[Path] = []
         """The Python files whose tools another process gives, or would if the run were not offline."""
         self.layers = Ordered[Callable[[Tool, Call], Call]]()

@@ -1,5 +1,6 @@
 """The hooks of the core itself."""
 
+import os
 from collections.abc import Iterable, Mapping
 
 from gap_core import hookimpl
@@ -26,7 +27,13 @@ def gap_validators() -> list[Rule]:
 @hookimpl
 def gap_extensions() -> list[Extension]:
     options = (
-        Option("tools", "More `@tool` functions, or modules or objects that hold them, for this executor."),
+        Option(
+            "tools",
+            "Add the @tool functions of this Python file.",
+            flag="--tools",
+            click={"multiple": True, "metavar": "FILE"},
+            gives_tools=True,
+        ),
         Option("plugins", "More plugins for this executor: modules or objects with `@hookimpl` functions."),
         Option("folder", "Where the scripts of a workflow that is given as a dict lie."),
         Option(
@@ -50,9 +57,13 @@ def _add_tools(setup: Setup) -> None:
     tools = setup.options["tools"] or ()
     if not isinstance(tools, Iterable) or isinstance(tools, str | Mapping):
         raise BadInput(f"tools is a {type(tools).__name__}. Give a list, as in tools=[my_tool].")
+    tools = setup.options["tools"] = list(tools)  # Other extensions read it too.
     for given in tools:
-        held = [] if callable(given) else marked_in(given)
-        setup.tools.add(held or [given], "tools=")
+        if not isinstance(given, str | os.PathLike):
+            held = [] if callable(given) else marked_in(given)
+            setup.tools.add(held or [given], "tools=")
+        elif advice := setup.plugins.why_absent("authoring"):
+            raise BadInput(f"Nothing can load the tools of a file. {advice}")
 
 
 @hookimpl

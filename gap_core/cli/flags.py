@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import attrs
@@ -42,10 +43,11 @@ class RunRequest:
     @staticmethod
     def flags(plugins: Plugins, *, tools_only: bool = False) -> list[click.Parameter]:
         """Those of `gap run`; with `tools_only`, those that change which tools there are."""
+        sim = _connector_flag(plugins, "sim", "SCENE", "Use this simulator.")
         if tools_only:
-            return _flags_of(option for option in plugins.options.values() if option.gives_tools)
+            return [sim, *_flags_of(option for option in plugins.options.values() if option.gives_tools)]
         return [
-            _connector_flag(plugins, "sim", "SCENE", "Run on a simulator."),
+            sim,
             _connector_flag(plugins, "real", "ROBOT", "Run on a real robot."),
             *_flags_of(_connector_options(plugins).values()),
             click.Option(
@@ -85,6 +87,11 @@ class RunRequest:
 
     def open_connector(self, plugins: Plugins) -> Connector | None:
         return self.connector and plugins.open_connector(*self.connector, **self.connector_options)
+
+    def simulator(self, plugins: Plugins) -> AbstractContextManager[Connector | None]:
+        """The simulator that was named, to look at its tools. A real robot is never opened for that."""
+        kind, target = self.connector or ("", "")
+        return plugins.open_connector(kind, target) if kind == "sim" else nullcontext()
 
 
 def _connector_options(plugins: Plugins) -> dict[str, Option]:

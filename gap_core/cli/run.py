@@ -42,7 +42,7 @@ def run_command(
         if validate_only:
             from gap_core.cli.validate import report_validation
 
-            sys.exit(report_validation(graph, request.options, as_json=as_json))
+            sys.exit(report_validation(graph, request, plugins, as_json=as_json))
         stdout = sys.stdout
         with ExitStack() as stack:
             if as_json:

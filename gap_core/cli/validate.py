@@ -1,7 +1,6 @@
 """`gap validate`."""
 
 import sys
-from collections.abc import Mapping
 from contextlib import redirect_stdout
 from typing import Any
 
@@ -23,20 +22,20 @@ def validate_command(plugins: Plugins) -> click.Command:
     @json_option
     def command(graph: str, structure_only: bool, as_json: bool, **values: Any) -> None:
         """Check a workflow, and list the inputs that a run must supply."""
-        options = RunRequest.read(plugins, values).options
-        sys.exit(report_validation(graph, options, as_json=as_json, structure_only=structure_only))
+        request = RunRequest.read(plugins, values)
+        sys.exit(report_validation(graph, request, plugins, as_json=as_json, structure_only=structure_only))
 
     return command
 
 
 def report_validation(
-    graph: GraphSource, options: Mapping[str, Any], *, as_json: bool, structure_only: bool = False
+    graph: GraphSource, request: RunRequest, plugins: Plugins, *, as_json: bool, structure_only: bool = False
 ) -> int:
     """Print a workflow's findings, and return the exit status."""
     inputs: list[str] = []
     try:
-        with redirect_stdout(sys.stderr):
-            check = validate(graph, structure_only=structure_only, **options)
+        with redirect_stdout(sys.stderr), request.simulator(plugins) as connector:
+            check = validate(graph, connector, structure_only=structure_only, **request.options)
         findings, inputs = check.findings, sorted(check.needed_inputs)
     except GraphValidationError as fault:
         findings = fault.issues

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import json
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -9,12 +10,16 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from gap_authoring import function_source
+from gap_authoring.compact_json import workflow_text
+from gap_authoring.function_nodes import MARK, FunctionScript, script_path
 from gap_core.api import execute, load_plugins, read_workflow
 from gap_core.api import validate as check_workflow
 from gap_core.connector import Connector
 from gap_core.context import ExecutionResult
 from gap_core.errors import BadInput, GraphValidationError
 from gap_core.findings import error
+from gap_core.tools import Tool
 
 WORKFLOW_FILE = "workflow.json"
 _MAX_NESTING = 100
@@ -33,12 +38,46 @@ class Ref(dict[str, str]):
 
 
 class _Graph:
-    def __init__(self, document: dict[str, Any]) -> None:
-        self._document = document
+    def __init__(self, document: dict[str, Any], *scope: str) -> None:
+        self._document, self._scope = document, scope
+        self._functions: dict[str, FunctionScript] = {}
+        self._tools: list[Tool] = []
 
-    def add_node(self, /, name: str, type: str, **fields: Any) -> None:
-        """Add a node with the keys of its type, such as `tool`, `script`, `ref`, `status` and `inputs`."""
-        self._add("nodes", name, {"type": type, **fields})
+    def add_node(self, /, name: str, type: str | Callable[..., Any], **fields: Any) -> None:
+        """Add a node with the keys of its type, such as `tool`, `script`, `ref`, `status` and `inputs`.
+
+        A function may stand for a `script` or a `tool`, or in place of the type.
+        """
+        if callable(type):
+            kind = "tool" if _tool_of(type) else "script"
+            type, fields = kind, {kind: type, **fields}
+        functions: dict[str, FunctionScript] = {}
+        tools: list[Tool] = []
+
+        def named(entry: Mapping[str, Any], place: str) -> dict[str, Any]:
+            """The entry with a name for each function, also in its lists of entries, such as `recovery`."""
+            entry = dict(entry)
+            for key, value in entry.items():
+                if key == "script" and callable(value):
+                    if "ctx" in list(inspect.signature(value).parameters)[1:]:
+                        message = "The function takes ctx, but not as its first parameter."
+                        raise _fault("bad-script", ("nodes", name), message, "Move it there.")
+                    functions[path := script_path(*self._scope, place)] = FunctionScript(value)
+                    entry[key] = path
+                elif key == "tool" and callable(value):
+                    tools.append(Tool.of(value))
+                    entry[key] = tools[-1].name
+                elif isinstance(value, list | tuple):
+                    entry[key] = [
+                        named(item, f"{place}.{key}.{index}") if isinstance(item, Mapping) else item
+                        for index, item in enumerate(value)
+                    ]
+            return entry
+
+        self._add("nodes", name, named({"type": type, **fields}, str(name)))
+        self._functions |= functions
+        # Those of a connector come from the one that the run is given.
+        self._tools += [tool for tool in tools if not Tool.is_reserved(tool.name)]
 
     def add_edge(self, source: str, target: str) -> None:
         self._document.setdefault("edges", []).append([source, target])
@@ -64,7 +103,7 @@ class _Graph:
 
 class Subgraph(_Graph):
     def __init__(self, name: str, skill: str | None = None) -> None:
-        super().__init__({"skill": skill, "nodes": {}} if skill else {"nodes": {}})
+        super().__init__({"skill": skill, "nodes": {}} if skill else {"nodes": {}}, name)
         self.name = name
         self.checkpoints: list[dict[str, Any]] = []
         """The arguments of each `Checkpoint`."""
@@ -157,6 +196,17 @@ class Workflow(_Graph):
     def checkpoints(self) -> list[dict[str, Any]]:
         return [each for subgraph in self.subgraphs.values() for each in subgraph.checkpoints]
 
+    @property
+    def functions(self) -> dict[str, FunctionScript]:
+        """The scripts that are Python functions, by their paths."""
+        graphs = (self, *self.subgraphs.values())
+        return {path: script for graph in graphs for path, script in graph._functions.items()}
+
+    @property
+    def tools(self) -> list[Tool]:
+        """The tools that were given to its nodes as functions."""
+        return [tool for graph in (self, *self.subgraphs.values()) for tool in graph._tools]
+
     def add_subgraph(self, subgraph: Subgraph) -> None:
         """Define a subgraph, for `add_node(name, type="subgraph", ref=subgraph.name)` to call."""
         self._add("subgraphs", subgraph.name, subgraph)
@@ -187,8 +237,9 @@ class Workflow(_Graph):
         file = Path(path) if Path(path).suffix == ".json" else Path(path) / WORKFLOW_FILE
         try:
             written = self._checkpoint_files(file.parent) if checkpoints else {}
+            written |= self._function_files(file.parent)
             files = self._carried_files(file.parent, skip=written) | written
-            files[file] = self._json_text().encode()
+            files[file] = workflow_text(self.to_dict()).encode()
             for target, content in files.items():
                 _write_atomically(target, content)
         except OSError as fault:
@@ -197,8 +248,19 @@ class Workflow(_Graph):
             ) from fault
         return file
 
-    def _json_text(self) -> str:
-        return json.dumps(self.to_dict(), indent=2, ensure_ascii=False) + "\n"
+    def _function_files(self, destination: Path) -> dict[Path, bytes]:
+        files = {}
+        for path, script in self.functions.items():
+            if (file := destination / path).exists() and not file.read_bytes().startswith(MARK.encode()):
+                raise BadInput(f"{file} was not written by the builder. Delete it, or rename the node.")
+            try:
+                files[file] = script.text().encode()
+            except function_source.Uncopyable as reason:
+                raise BadInput(
+                    f"A function cannot be saved as {path}: {reason}. "
+                    "Pass what it needs as an input, or write the script by hand."
+                ) from None
+        return files
 
     def _checkpoint_files(self, destination: Path) -> dict[Path, bytes]:
         plugins, files = load_plugins(), {}
@@ -213,7 +275,7 @@ class Workflow(_Graph):
             places = [
                 folder / "checkpoints" / f"{name}.py" for folder in (destination, self.folder) if folder
             ]
-            files[places[0]] = file_text(subgraph.checkpoints, places).encode()
+            files[places[0]] = file_text(subgraph.checkpoints, places, function_source.argument).encode()
         return files
 
     def _carried_files(self, destination: Path, skip: Iterable[Path]) -> dict[Path, bytes]:
@@ -247,6 +309,13 @@ class Workflow(_Graph):
                     f"{target} differs from the file in {self.folder}. Delete it, or save elsewhere."
                 )
         return {target: content for target, content in files.items() if not target.exists()}
+
+
+def _tool_of(function: Callable[..., Any]) -> Tool | None:
+    try:
+        return Tool.of(function)
+    except BadInput:
+        return None
 
 
 def _write_atomically(file: Path, content: bytes) -> None:

@@ -1,11 +1,13 @@
 """The hooks of gap-authoring."""
 
+import os
 from pathlib import Path
 
 from gap_authoring.advice import dead_cycles
 from gap_authoring.type_rules import router_fields, wrong_types
 from gap_core import hookimpl
 from gap_core.commands import Command, Example
+from gap_core.extensions import Extension, Setup
 from gap_core.validation import Rule
 
 
@@ -28,9 +30,28 @@ def gap_examples() -> list[Example]:
 
 
 @hookimpl
+def gap_extensions() -> list[Extension]:
+    return [Extension("authoring", _attach, order=1)]
+
+
+@hookimpl
 def gap_validators() -> list[Rule]:
     return [
         Rule("dead-cycle", dead_cycles),
         Rule("wrong-type", wrong_types, needs_code=True),
         Rule("router-fields", router_fields, needs_code=True),
     ]
+
+
+def _attach(setup: Setup) -> None:
+    for given in setup.options["tools"] or ():
+        if isinstance(given, str | os.PathLike):
+            from gap_authoring.tool_files import add_tool_file
+
+            add_tool_file(setup, given)
+    builder = setup.workflow.source
+    functions, tools = getattr(builder, "functions", {}), getattr(builder, "tools", [])
+    if functions or tools:
+        from gap_authoring.function_nodes import attach
+
+        attach(setup, functions, tools)

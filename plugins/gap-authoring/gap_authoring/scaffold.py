@@ -12,6 +12,7 @@ from pathlib import Path
 from string import Template
 
 from gap_authoring.builder import WORKFLOW_FILE
+from gap_authoring.compact_json import workflow_text
 from gap_authoring.schema import workflow_schema
 from gap_core.api import Plugins
 from gap_core.commands import Example
@@ -43,7 +44,7 @@ def make_project(kind: str, folder: Path, plugins: Plugins, example: Example | N
     if example:
         files = _files_in(example.folder) | files
         document = {"$schema": f"./{_SCHEMA_FILE}", **json.loads(files[WORKFLOW_FILE])}
-        files[WORKFLOW_FILE] = json.dumps(document, indent=2, ensure_ascii=False).encode() + b"\n"
+        files[WORKFLOW_FILE] = workflow_text(document).encode()
         files[_SCHEMA_FILE] = json.dumps(workflow_schema(plugins), indent=2).encode() + b"\n"
     try:
         if folder.exists() and any(entry.name != ".git" for entry in folder.iterdir()):

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import inspect
+import sys
+from contextlib import redirect_stdout
 from typing import Any
 
 import click
@@ -10,26 +12,28 @@ import click
 from gap_core.api import Plugins, WorkflowExecutor
 from gap_core.cli.flags import RunRequest
 from gap_core.cli.output import complain, json_option, print_json, print_table, printable
+from gap_core.connector import Connector
 from gap_core.errors import BadInput
 from gap_core.extensions import Setup
 from gap_core.tools import Tool
 from gap_core.values.shapes import Shape
 
 
-def empty_executor(**options: Any) -> WorkflowExecutor:
-    """It has every tool that a workflow could call, those of unopened connectors too."""
+def empty_executor(connector: Connector | None = None, **options: Any) -> WorkflowExecutor:
+    """It has every tool that a workflow could call: with no connector, those of every installed one."""
     empty = {
         "version": 3,
         "nodes": {"done": {"type": "end", "status": "success"}},
         "edges": [["START", "done"]],
     }
-    return WorkflowExecutor(empty, entry="validate", **options)
+    return WorkflowExecutor(empty, connector, entry="validate", **options)
 
 
 def tools_command(plugins: Plugins) -> click.Command:
     def setup_for(values: dict[str, Any]) -> Setup:
-        executor = empty_executor(**RunRequest.read(plugins, values).options)
-        return click.get_current_context().with_resource(executor).setup
+        request, keep = RunRequest.read(plugins, values), click.get_current_context().with_resource
+        with redirect_stdout(sys.stderr):  # What a file prints as it loads must not spoil the JSON.
+            return keep(empty_executor(keep(request.simulator(plugins)), **request.options)).setup
 
     def complete(ctx: click.Context, argument: click.Parameter, typed: str) -> list[str]:
         with empty_executor() as executor:
@@ -67,7 +71,7 @@ def tools_command(plugins: Plugins) -> click.Command:
         if tool is None:
             raise BadInput(f"There is no tool {name!r}. {registry.advice(name)}")
         if as_json:
-            print_json(_record(tool))
+            print_json({**_record(tool), "description": _description(tool), "types": _types(tool)})
         else:
             _describe(tool)
 
@@ -90,9 +94,44 @@ def _record(tool: Tool) -> dict[str, Any]:
     }
 
 
+def _description(tool: Tool) -> str:
+    doc = inspect.getdoc(tool.function) or ""
+    return (doc if doc.startswith(tool.summary) else f"{tool.summary}\n\n{doc}").strip()
+
+
+def _records_in(tool: Tool) -> list[Shape]:
+    """Each TypedDict that it takes or returns, at any depth."""
+    shapes = [*(each.shape for each in tool.signature.parameters.values()), tool.signature.returns]
+    for shape in shapes:  # It grows as it is read.
+        shapes += [each for each in (*shape.items, *shape.fields.values()) if each not in shapes]
+    return [
+        shape for index, shape in enumerate(shapes) if shape.kind == "record" and shape not in shapes[:index]
+    ]
+
+
+def _types(tool: Tool) -> list[dict[str, Any]]:
+    return [
+        {
+            "name": record.name,
+            "fields": [
+                {"name": key, "type": field.name, "required": key in record.required}
+                for key, field in record.fields.items()
+            ],
+        }
+        for record in _records_in(tool)
+    ]
+
+
 def _spelled_out(shape: Shape) -> str:
     fields = ", ".join(f"{key}: {field.name}" for key, field in shape.fields.items())
     return f"{{{fields}}}" if shape.kind == "record" else shape.name
+
+
+def _fields_of(record: Shape) -> str:
+    return ", ".join(
+        f"{key}: {field.name}{'' if key in record.required else ' (optional)'}"
+        for key, field in record.fields.items()
+    )
 
 
 def _describe(tool: Tool) -> None:
@@ -103,8 +142,7 @@ def _describe(tool: Tool) -> None:
         f"from {tool.provider}",
     ]
     click.echo(click.style(printable(tool.name), bold=True) + printable(f"  ({', '.join(traits)})"))
-    doc = inspect.getdoc(tool.function) or ""
-    click.echo(printable(doc if doc.startswith(tool.summary) else f"{tool.summary}\n\n{doc}").strip() + "\n")
+    click.echo(printable(_description(tool)) + "\n")
     if parameters := tool.signature.parameters:
         rows = [
             (name, p.shape.name, "(required)" if p.required else p.default) for name, p in parameters.items()
@@ -112,3 +150,6 @@ def _describe(tool: Tool) -> None:
         print_table(["Parameter", "Type", "Default"], rows)
         click.echo()
     click.echo(printable(f"Returns {_spelled_out(tool.signature.returns)}"))
+    if records := _records_in(tool):
+        click.echo()
+        print_table(["Type", "Fields"], [(each.name, _fields_of(each)) for each in records])

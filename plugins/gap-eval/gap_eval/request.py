@@ -105,10 +105,7 @@ class Arguments:
 
     def _add_option(self, option: Option, value: Any) -> None:
         if not option.flag:
-            raise BadInput(
-                f"The option {option.name!r} cannot be sent to other processes, as it has no flag. "
-                "Give tools in a nodeset or an installed plugin."
-            )
+            raise BadInput(f"The option {option.name!r} cannot be sent to other processes: it has no flag.")
         on, _, off = option.flag.partition("/")
         if off or option.click.get("is_flag"):
             self.words += filter(None, [on if value else off])
@@ -117,7 +114,10 @@ class Arguments:
             value = [f"{key}={item}" for key, item in value.items()]
         for each in value if option.click.get("multiple") and isinstance(value, list | tuple) else [value]:
             if not isinstance(each, str | int | float | os.PathLike):
-                raise BadInput(f"{option.name} holds a {type(each).__name__}. Write it as {on} takes it.")
+                raise BadInput(
+                    f"{option.name} holds a {type(each).__name__}, which cannot be sent to other processes. "
+                    f"Write it as {on} {option.click.get('metavar', 'VALUE')} takes it."
+                )
             is_path = isinstance(each, os.PathLike) or option.click.get("metavar") in _PATH_METAVARS
             self.add(on, str(each), is_path)
 

@@ -31,6 +31,7 @@ class Sources:
         self._plugins = setup.plugins
         # Read now, as the executor loads them: an edit made later is not what runs.
         self._scripts = dict(_read_scripts(setup))
+        self._scripts |= {Path(path): text() for path, text in setup.script_texts.items()}
         file = self.workflow.file
         self._file = file.read_bytes() if file and file.is_file() else None  # A pipe cannot be read twice.
         self._document = _without_secrets(self.workflow.document, setup.secrets)
