@@ -10,7 +10,7 @@ demo: $(UV)
 	$(UV) run --frozen gap demo
 
 test: setup
-	PATH="$$PATH:$(CURDIR)/.tools/bin" .venv/bin/pytest -q --numprocesses auto --dist loadfile -m "$(MARKERS)"
+	PATH="$$PATH:$(CURDIR)/.tools/bin" .venv/bin/pytest -q --numprocesses auto --dist loadfile --no-loadscope-reorder -m "$(MARKERS)"
 
 lint: $(UV)
 	$(UV) sync --frozen --inexact --all-packages --all-extras --group lint

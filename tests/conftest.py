@@ -1,3 +1,4 @@
+import gc
 import os
 import re
 import signal
@@ -17,6 +18,13 @@ settings.load_profile("gap")
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
+# The threads of numpy's BLAS cost each process a tenth of a second to start, and the tests fill the cores already.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+# An evaluation links to every entry of each folder above its workflow, and /tmp may hold tens of thousands.
+if "TMPDIR" not in os.environ and os.access("/var/tmp", os.W_OK):
+    os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", "/var/tmp")
+
 # A shell makes its background jobs ignore SIGINT, and the tests of Ctrl-C would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -24,6 +32,17 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 DOWNLOADS = {
     "model": "torch and a pretrained model",
 }
+
+# These take longest. They start first, so that no worker is left to finish one alone.
+SLOWEST = ("test_docs.py", "test_installing.py", "test_franka.py", "test_episodes.py", "test_resuming.py")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: SLOWEST.index(item.path.name) if item.path.name in SLOWEST else len(SLOWEST))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each full collection would walk every library that any test has imported.
 
 
 def pytest_runtest_setup(item):

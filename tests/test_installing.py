@@ -19,6 +19,7 @@ UV = shutil.which("uv", path=f"{ROOT / '.tools' / 'bin'}{os.pathsep}{os.environ[
 pytestmark = pytest.mark.skipif(UV is None, reason="It builds wheels with uv, which `make test` installs.")
 
 PLUGINS = sorted([*(folder.name for folder in ROOT.glob("plugins/gap-*")), "gap-geometry"])
+BUILD_REQUIREMENT = "hatchling>=1.27"
 # Imports each module of a package, but for those that need one of its extras.
 IMPORT_ALL = """
 import importlib, pkgutil, sys
@@ -46,6 +47,11 @@ class Environment:
     def pip(self, verb, *arguments):
         succeed(UV, "--no-config", "pip", verb, "--python", self.bin / "python", *arguments)
 
+    def as_builder(self):
+        """The flags that build here. An environment for each package would compile hatchling each time."""
+        self.pip("install", BUILD_REQUIREMENT)
+        return ["--no-build-isolation"]
+
     def install(self, *names, exact=False):
         # Every gap name is pinned to its file, so that no index is asked for one.
         pinned = ["--overrides", self.wheels / "pins.txt", "--constraints", self.wheels / "locked.txt"]
@@ -60,7 +66,9 @@ class Environment:
 @pytest.fixture(scope="module")
 def wheels(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheels")
-    succeed(UV, "build", "--wheel", "--all-packages", "--out-dir", folder, cwd=ROOT)
+    builder = Environment(tmp_path_factory.mktemp("builder"), folder)
+    in_one = ["--python", builder.bin / "python", *builder.as_builder()]
+    succeed(UV, "build", "--wheel", "--all-packages", *in_one, "--out-dir", folder, cwd=ROOT)
     succeed(UV, "build", "--wheel", "--no-sources", "--out-dir", folder, ROOT / "nodesets" / "gap-vision")
     pins = [f"{file.name.split('-')[0]} @ {file.as_uri()}" for file in folder.glob("*.whl")]
     (folder / "pins.txt").write_text("\n".join(pins))
@@ -89,6 +97,15 @@ def test_each_wheel_has_its_types_its_licence_and_its_metadata(wheels):
     assert sorted(found) == sorted([*PLUGINS, "gap-core", "gap-vision"])
     needs = {need.split(">")[0] for need in found["gap-core"].get_all("Requires-Dist") if "extra" not in need}
     assert needs == {"attrs", "cattrs", "click", "numpy", "pluggy", "rich"}
+
+
+def test_each_distribution_names_what_builds_it():
+    for file in (
+        ROOT / "pyproject.toml",
+        *ROOT.glob("plugins/*/pyproject.toml"),
+        *ROOT.glob("nodesets/*/pyproject.toml"),
+    ):
+        assert f'[build-system]\nrequires = ["{BUILD_REQUIREMENT}"]' in file.read_text(), file
 
 
 def test_the_core_alone_runs_a_flat_graph_and_names_what_else_is_needed(environment):
@@ -127,7 +144,7 @@ def test_the_documented_git_url_brings_every_gap_distribution_from_the_repositor
     (requirement,) = re.findall(r'^uv pip install "(.*)"$', (ROOT / "docs/installing.md").read_text(), re.M)
     environment = Environment(tmp_path / "environment", wheels)
     from_git = requirement.replace("URL", f"git+{ROOT.as_uri()}")
-    environment.pip("install", "--constraints", wheels / "locked.txt", from_git)
+    environment.pip("install", *environment.as_builder(), "--constraints", wheels / "locked.txt", from_git)
     installed = list(environment.bin.parent.glob("lib/*/site-packages/gap_*.dist-info"))
     assert {json.loads((each / "direct_url.json").read_text())["url"] for each in installed} == {
         ROOT.as_uri()

@@ -152,7 +152,8 @@ def test_a_secret_is_in_no_saved_file(monkeypatch):
     assert [file for file in saved if b"hunter2" in file.read_bytes()] == []
 
 
-def test_workers_open_no_port_and_an_edit_made_meanwhile_changes_no_episode():
+def test_workers_open_no_port_and_an_edit_made_meanwhile_changes_no_episode(monkeypatch):
+    monkeypatch.delenv("OPENBLAS_NUM_THREADS")
     Path("beside.txt").write_text("here")
     checks = (
         "    assert (Path(__file__).parents[2] / 'beside.txt').read_text() == open('beside.txt').read()\n"
