@@ -18,7 +18,18 @@ from mcap.writer import Writer
 from rosbags.typesys import Stores, get_typestore
 
 from benchmarks.timing import Row, race
-from gap.jobs import ContextBinding, Graph, JobFactory, JobManager, JobResult, JobSpec, Message, PushSource
+from gap.jobs import (
+    ContextBinding,
+    Graph,
+    JobFactory,
+    JobManager,
+    JobResult,
+    JobSpec,
+    Message,
+    PushSource,
+    TransformBinding,
+)
+from gap.types import make_pose
 from gap_core.tools import tool
 
 JOBS = 10_000
@@ -35,6 +46,11 @@ class Scale:
 
     def finalize(self) -> Any:
         return self.gain * self.value
+
+
+class AlongX(Scale):
+    def set_context(self, values: dict[str, Any]) -> None:
+        self.gain = values["pose"]["position"]["x"]
 
 
 def active_tick(jobs: int) -> Callable[[], bool]:
@@ -61,15 +77,36 @@ def stamped_frames(frames: int) -> Callable[[], bool]:
     ticks = range(0, 10 * frames, 10)
     messages += [Message("/x", tick / 1000 + 0.08, 1, 1 + tick / 1000) for tick in ticks]
     spec = JobSpec("scale", Scale, "x", [ContextBinding("/gain", "gain")])
+    return lambda: _outputs(spec, messages) == list(ticks)
 
-    def run() -> bool:
-        events: list[Any] = []
-        with JobManager(JobFactory([spec]), on_event=events.append) as manager:
-            manager.schedule("scale", "/x")
-            manager.process(messages)
-        return [event.outputs for event in events if isinstance(event, JobResult)] == list(ticks)
 
-    return run
+def transformed_frames(frames: int) -> Callable[[], bool]:
+    """Seven moving links at 100 Hz, each as far along x as the time, and frames at 25 Hz that are logged 80 ms late."""
+
+    def link(index: int, tick: int) -> dict[str, Any]:
+        header = {"stamp": {"sec": tick // 100, "nanosec": tick % 100 * 10**7}, "frame_id": f"link{index}"}
+        return {
+            "header": header,
+            "child_frame_id": f"link{index + 1}",
+            **make_pose((tick / 100, 0, 0), (1, 0, 0, 0)),
+        }
+
+    messages = [
+        Message("/tf", tick / 100, {"transforms": [link(index, tick) for index in range(7)]})
+        for tick in range(4 * frames)
+    ]
+    stamps = np.arange(frames) / 25 + 0.005
+    messages += [Message("/x", stamp + 0.08, 1, stamp) for stamp in stamps.tolist()]
+    spec = JobSpec("along", AlongX, "x", [TransformBinding("link7", "link0", "pose")])
+    return lambda: np.allclose(_outputs(spec, messages), 7 * stamps)
+
+
+def _outputs(spec: JobSpec, messages: list[Message]) -> list[Any]:
+    events: list[Any] = []
+    with JobManager(JobFactory([spec]), on_event=events.append) as manager:
+        manager.schedule(spec.name, "/x")
+        manager.process(messages)
+    return [event.outputs for event in events if isinstance(event, JobResult)]
 
 
 def pending_ticks(jobs: int) -> Callable[[], bool]:
@@ -242,6 +279,9 @@ def rows() -> Iterable[Row]:
     yield _growth_row(f"Gate tick, {JOBS:,} pending jobs, nothing for them", pending_ticks, JOBS, per=TICKS)
     yield _growth_row(
         f"Pairing {MESSAGES:,} frames by stamp with 1 kHz context, per frame", stamped_frames, MESSAGES
+    )
+    yield _growth_row(
+        "A pose through seven links of /tf, for 5,000 frames over 200 s, per frame", transformed_frames, 5000
     )
     for name, live in (("a live", True), ("a lossless", False)):
         workload = f"{MESSAGES:,} messages from {name} push through a three-node graph, per message"

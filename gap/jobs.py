@@ -9,7 +9,7 @@ with importing("context-gate"):
     from gap_context_gate.job import Job
     from gap_context_gate.jobs_file import load_jobs
     from gap_context_gate.manager import JobManager
-    from gap_context_gate.specs import ContextBinding, JobSpec, Unit
+    from gap_context_gate.specs import ContextBinding, JobSpec, TransformBinding, Unit
     from gap_context_gate.status import JobResult, JobState, JobStatus, StateChange
     from gap_messages import SourceKind
     from gap_messages.message import Message, Unreadable
@@ -33,6 +33,7 @@ __all__ = [
     "Source",
     "SourceKind",
     "StateChange",
+    "TransformBinding",
     "Unit",
     "Unreadable",
     "Wanted",

@@ -1,5 +1,9 @@
+import io
+import struct
+
 import numpy as np
 import pytest
+from PIL import Image
 from rosbags.typesys import Stores, get_typestore
 
 from gap_messages.lens import undistort
@@ -87,3 +91,101 @@ def test_undistorting_invents_no_depth_at_edges_or_where_the_lens_does_not_see()
 def test_a_calibration_that_does_not_fit_is_refused(shape, lens, message):
     with pytest.raises(ValueError, match=message):
         undistort(np.zeros(shape), camera_info(**lens))
+
+
+def compressed(format, pixels, codec="PNG", prefix=b""):
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, codec)
+    return decoded("CompressedImage", format, np.frombuffer(prefix + file.getvalue(), np.uint8))
+
+
+ORANGE = np.full((8, 8, 3), [250, 120, 10], np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("format", "codec", "stored"),
+    [
+        ("jpeg", "JPEG", ORANGE),
+        ("rgb8; jpeg compressed bgr8", "JPEG", ORANGE),
+        ("bgra8; png compressed bgr8", "PNG", ORANGE),
+        ("rgb8; png compressed rgb8", "PNG", ORANGE[..., ::-1]),
+    ],
+)
+def test_compressed_colour_is_rgb(format, codec, stored):
+    assert compressed(format, stored, codec) == pytest.approx(ORANGE.astype(int), abs=3)
+
+
+@pytest.mark.parametrize(
+    ("format", "prefix"),
+    [
+        ("16UC1; compressedDepth png", bytes(12)),
+        ("16UC1; compressedDepth", bytes(12)),
+        ("16UC1; png compressed ", b""),
+    ],
+)
+def test_compressed_millimetres_become_metres(format, prefix):
+    depth = compressed(format, np.uint16([[1500, 0, 65535]]), prefix=prefix)
+    assert (depth.dtype, depth.tolist()) == (np.float32, [[1.5, 0, 0]])
+
+
+def test_compressed_float_depth_is_quantised_inverse_depth():
+    scale, offset, metres = 100 * 101.0, 1 - 100 * 101 / 10, np.array([0.4, 2.0])
+    pixels = np.uint16([[*(scale / metres + offset), 0]])
+    depth = compressed("32FC1; compressedDepth png", pixels, prefix=struct.pack("<iff", 0, scale, offset))
+    assert depth.dtype == np.float32 and depth[0] == pytest.approx([0.4, 2, 0], abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("format", "message"),
+    [
+        ("16UC1; jpeg compressed mono8", "compressedDepth topic"),
+        ("16UC1; compressedDepth rvl", "format to png"),
+        ("16UC1; compressedDepth png", "not JPEG, PNG or TIFF"),
+        ("bayer_rggb8; png compressed ", "not supported"),
+    ],
+)
+def test_a_compressed_image_that_would_be_misread_is_refused(format, message):
+    with pytest.raises(ValueError, match=message):
+        compressed(format, ORANGE[..., 0])
+
+
+def test_video_stays_bytes():
+    assert decoded("CompressedImage", "h264", np.uint8([1, 2]))["data"].tolist() == [1, 2]
+
+
+def cloud(rows, padding=0, big_endian=False):
+    kinds = {"f4": 7, "f8": 8, "u2": 4, "u4": 6}
+    fields = [
+        STORE.types["sensor_msgs/msg/PointField"](name, offset, kinds[dtype.str[1:]], 1)
+        for name, (dtype, offset) in rows.dtype.fields.items()
+    ]
+    data = np.frombuffer(b"".join(row.tobytes() + bytes(padding) for row in rows), np.uint8)
+    steps = rows.itemsize, rows[0].nbytes + padding
+    return decoded("PointCloud2", *rows.shape, fields, big_endian, *steps, data, False)
+
+
+@pytest.mark.parametrize("order", "<>")
+def test_a_padded_cloud_gives_its_finite_points_with_their_colours_and_other_fields(order):
+    formats = [order + kind for kind in ("f4", "f4", "f8", "f4", "u2")]
+    layout = {
+        "names": ["z", "y", "x", "rgb", "ring"],
+        "formats": formats,
+        "offsets": [0, 4, 8, 20, 25],
+        "itemsize": 32,
+    }
+    rows = np.zeros((2, 2), np.dtype(layout))
+    rows["x"], rows["y"], rows["z"], rows["ring"] = [[1, np.nan], [3, 4]], 5, 6, [[1, 2], [3, 4]]
+    rows["rgb"] = np.uint32(0xFFFF3300).view(np.float32)  # With its alpha, this is a NaN.
+    value = cloud(rows, padding=3, big_endian=order == ">")
+    assert (value["points"].dtype, value["points"].tolist()) == (
+        np.float32,
+        [[1, 5, 6], [3, 5, 6], [4, 5, 6]],
+    )
+    assert value["colors"] == pytest.approx(np.tile([1, 0.2, 0], (3, 1)))
+    assert (value["fields"]["ring"].tolist(), value["header"]["frame_id"]) == ([1, 3, 4], "optical")
+
+
+def test_an_empty_cloud_has_no_points_and_one_with_no_coordinates_is_refused():
+    assert cloud(np.zeros((1, 0), [(axis, "f4") for axis in "xyz"]))["points"].shape == (0, 3)
+    with pytest.raises(ValueError, match="needs x, y and z"):
+        cloud(np.zeros((1, 1), [("range", "f4")]))

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Iterator
 from gap_context_gate.status import JobStatus
 from gap_core.errors import PipelineError, describe
 from gap_core.findings import listing
+from gap_messages import TF
 
 PATIENCE_S = 5.0
 """How long a job on a live source waits for context before a warning says so."""
@@ -48,7 +49,10 @@ _OUT_OF_TIME = (
 
 
 def _lacks(status: JobStatus, seen: Collection[str]) -> str:
-    return " ".join([status.detail, *dict.fromkeys(_nearest(stream, seen) for stream in status.missing)])
+    streams = [name for name in status.missing if name not in status.missing_transforms]
+    if status.missing_transforms and TF not in seen:
+        streams.append(TF)
+    return " ".join([status.detail, *dict.fromkeys(_nearest(stream, seen) for stream in streams)])
 
 
 def _nearest(stream: str, seen: Collection[str]) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from gap_context_gate.graph import Graph
 from gap_context_gate.job import Job
-from gap_context_gate.specs import JobSpec
+from gap_context_gate.specs import JobSpec, streams_of
 from gap_core.errors import BadInput
 from gap_core.findings import suggest
 
@@ -20,7 +20,7 @@ class JobFactory:
         for spec in specs:
             if self.specs.setdefault(spec.name, spec) is not spec:
                 raise BadInput(f"Two specs are named {spec.name!r}. Rename one.")
-        bound = {binding.stream for spec in self.specs.values() for binding in spec.context}
+        bound = streams_of(binding for spec in self.specs.values() for binding in spec.context)
         self.context_streams = bound.union(*(spec.aux.values() for spec in self.specs.values()))
         """The streams to cache, so that a job that is added later finds what came before it."""
 

@@ -11,11 +11,12 @@ from collections.abc import Collection
 from gap_context_gate.cache import ContextReader
 from gap_context_gate.connector_wait import ConnectorWait
 from gap_context_gate.graph import Graph, GraphUnit
-from gap_context_gate.specs import JobSpec
+from gap_context_gate.specs import ContextBinding, JobSpec, TransformBinding, streams_of
 from gap_context_gate.status import JobResult, JobState, JobStatus
 from gap_core.errors import RunHalted, describe
 from gap_core.findings import listing
 from gap_messages.message import Message, Unreadable, cannot_decode
+from gap_messages.transforms import NoTransform, TransformTree
 
 logger = logging.getLogger("gap")
 
@@ -84,9 +85,11 @@ class Job:
         self.source = source
         self.start = start
         self.end = end
-        self.bindings = spec.bindings_for(source)
+        bindings = spec.bindings_for(source)
+        self.bindings = [each for each in bindings if isinstance(each, ContextBinding)]
+        self.transforms = [each for each in bindings if isinstance(each, TransformBinding)]
         self.gating_streams = frozenset(binding.stream for binding in self.bindings)
-        self.context_streams = self.gating_streams.union(spec.aux.values())
+        self.context_streams = frozenset(streams_of(bindings)).union(spec.aux.values())
         self.input_of = {source: spec.primary, **{stream: name for name, stream in spec.dynamic_aux.items()}}
         """The input that each accumulated stream goes to."""
         self.stage = self.state = JobState.scheduled
@@ -100,25 +103,34 @@ class Job:
         self.quiet_since: dict[str, Message] = {}
         """The last message of each context stream that a frame has since waited for in vain."""
         self.worker: Worker | None = Worker(self)
-        self._unreadable = ""
+        self._missing_transforms: tuple[str, ...] = ()
+        self._why_missing = ""
 
     def missing_context(self, available: Collection[str]) -> set[str]:
         return {stream for stream in self.gating_streams if stream not in available}
 
-    def look_for_context(self, read: ContextReader, time: float) -> None:
+    def look_for_context(self, read: ContextReader, tree: TransformTree, time: float) -> None:
         """Bring `missing` up to date. Neither `None` nor an unreadable message is a value.
 
         A value at a frame's `time` counts too, as the newest message may be from a clock that has restarted.
         """
-        available, self._unreadable = set(), ""
+        available, unreadable = set(), ""
         for stream in self.gating_streams:
             for at in {time, math.inf}:
                 message = read(stream, at)
                 if message and isinstance(message.value, Unreadable):
-                    self._unreadable = f" {cannot_decode(message)}"
+                    unreadable = f" {cannot_decode(message)}"
                 elif message and message.value is not None:
                     available.add(stream)
-        self.missing = tuple(sorted(self.missing_context(available)))
+        unlinked = {}
+        for binding in self.transforms:
+            try:
+                tree.newest_stamp(binding.frame, binding.in_)
+            except NoTransform as fault:
+                unlinked[binding.name] = f" {fault}"
+        self._missing_transforms = tuple(unlinked)
+        self._why_missing = "".join(dict.fromkeys([unreadable, *unlinked.values()]))
+        self.missing = (*sorted(self.missing_context(available)), *unlinked)
 
     def wait_left_s(self, frame: Message) -> float:
         """How much longer a live frame may wait before it is too old to act on."""
@@ -131,10 +143,11 @@ class Job:
         return worker
 
     def explain(self) -> str:
-        waiting = f"It lacks {listing(self.missing)}.{self._unreadable}" if self.missing else ""
+        waiting = f"It lacks {listing(self.missing)}.{self._why_missing}" if self.missing else ""
         return self.detail or waiting
 
     def status(self, waited_s: float) -> JobStatus:
         waiting_s = waited_s if self.stage is JobState.pending_context else 0.0
         counts = self.processed, self.failed, dict(self.drops)
-        return JobStatus(self.id, self.source, self.state, self.missing, waiting_s, *counts, self.explain())
+        why = self.explain(), self._missing_transforms
+        return JobStatus(self.id, self.source, self.state, self.missing, waiting_s, *counts, *why)

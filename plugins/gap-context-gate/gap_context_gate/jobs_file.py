@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Any, Literal
 
 import attrs
+import cattrs
 
 from gap_context_gate.factory import JobFactory
 from gap_context_gate.graph import Graph
 from gap_context_gate.manager import JobManager
-from gap_context_gate.specs import DEFAULT_MAX_WAIT_S, ContextBinding, JobSpec
+from gap_context_gate.specs import DEFAULT_MAX_WAIT_S, Binding, ContextBinding, JobSpec, TransformBinding
 from gap_context_gate.status import Listener
-from gap_core.api import parse, read_json
+from gap_core.api import parse, read_json, strict_converter
 from gap_core.errors import BadInput
 from gap_core.findings import Finding
 
@@ -31,7 +32,7 @@ class _Spec:
     workflow: str
     primary: str
     aux: dict[str, str] = attrs.field(factory=dict)
-    context: list[ContextBinding] = attrs.field(factory=list)
+    context: list[Binding] = attrs.field(factory=list)
     max_wait_s: float | None = DEFAULT_MAX_WAIT_S
 
 
@@ -77,9 +78,24 @@ def load_jobs(
         yield manager
 
 
+def _converter() -> cattrs.Converter:
+    converter = strict_converter()
+
+    def binding(entry: Any, hint: object) -> Binding:
+        if not isinstance(entry, dict) or "stream" in entry or entry.keys().isdisjoint({"frame", "in"}):
+            return converter.structure(entry, ContextBinding)
+        fields = dict(entry)
+        if not isinstance(base := fields.pop("in", None), str):  # No field can have a keyword's name.
+            raise BadInput('A transform needs "in": the name of the frame in which its pose is wanted.')
+        return converter.structure({**fields, "in_": base}, TransformBinding)
+
+    converter.register_structure_hook(Binding, binding)
+    return converter
+
+
 def _read(path: Path) -> _File:
     faults: list[Finding] = []
-    file = parse(read_json(path), _File, (), faults)
+    file = parse(read_json(path), _File, (), faults, _converter())
     if file is None:
         lines = [f"{path}: {fault.path}: {fault.message} {fault.fix}".strip() for fault in faults]
         raise BadInput("\n".join(lines[:_MAX_FAULTS_SHOWN]))

@@ -24,9 +24,11 @@ from gap_context_gate.timetable import Timetable
 from gap_context_gate.waiting import WaitingFrames
 from gap_core.errors import BadInput, describe
 from gap_core.findings import listing, suggest
+from gap_messages import TF, TF_STATIC
 from gap_messages.message import ContextOnly, Message, Skipped
 from gap_messages.sources import Source, Wanted
 from gap_messages.sources.push import PushSource
+from gap_messages.transforms import TransformTree
 
 logger = logging.getLogger("gap")
 
@@ -54,6 +56,7 @@ class JobManager:
         cache = ContextCache()
         self._cache = None if context_reader else cache
         self._store: ContextStore = ReaderStore(context_reader) if context_reader else cache
+        self._tree = TransformTree()
         self._clock = DataClock()
         self._lock = threading.RLock()
         self._jobs: dict[str, Job] = {}
@@ -61,7 +64,7 @@ class JobManager:
         self._data_routes, self._context_routes = Routes(), Routes()
         self._wanted: Wanted | None = None
         """What the running source was asked for, if it leaves out the rest."""
-        self._waiting = WaitingFrames(self._store, self._dispatch)
+        self._waiting = WaitingFrames(self._store, self._tree, self._dispatch)
         self._timer: threading.Timer | None = None
         self._threads: dict[Job, JobThread] = {}
         self._listener_fault: BaseException | None = None
@@ -223,7 +226,7 @@ class JobManager:
             self._try_gate(job)
 
     def _try_gate(self, job: Job, time: float = math.inf) -> None:
-        job.look_for_context(self._store.read, time)
+        job.look_for_context(self._store.read, self._tree, time)
         self._move(job, JobState.pending_context if job.missing else JobState.active)
 
     def _expire(self, job: Job) -> None:
@@ -300,6 +303,8 @@ class JobManager:
     def _take_context(self, message: Message) -> None:
         if self._cache:
             self._cache.record(message)
+        if message.stream in (TF, TF_STATIC):
+            self._tree.add(message)
         for job in self._context_routes.jobs_on(message.stream):
             if job.stage is JobState.pending_context:
                 self._try_gate(job)
@@ -324,7 +329,7 @@ class JobManager:
             job.drops["stopped"] += 1
             return
         try:
-            context = context_of(frame, job, self._store)
+            context = context_of(frame, job, self._store, self._tree)
         except FrameDropped as dropped:
             job.drops[dropped.cause] += 1
             self._enter(job, JobState.warning, str(dropped))

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 
 from gap_context_gate.cache import HISTORY_S, ContextStore
 from gap_context_gate.job import Context, Job
-from gap_context_gate.specs import ContextBinding
+from gap_context_gate.specs import ContextBinding, TransformBinding
 from gap_messages.message import Message, Skipped, Unreadable, cannot_decode
+from gap_messages.transforms import NoTransform, TransformTree
 
 MAX_LAG_S = 0.2
 """How long after a frame its context may arrive."""
@@ -22,8 +24,8 @@ class FrameDropped(Exception):
         self.cause = cause
 
 
-def context_of(frame: Message, job: Job, store: ContextStore) -> Context:
-    """None of it is from after the frame. Raises `FrameDropped` if some is missing, too old or unreadable."""
+def context_of(frame: Message, job: Job, store: ContextStore, tree: TransformTree) -> Context:
+    """No stream's value is from after the frame. Raises `FrameDropped` if some is missing, too old or unreadable."""
     _check_readable(frame)
     context: Context = {}
     for name, stream in job.spec.aux.items():
@@ -32,7 +34,30 @@ def context_of(frame: Message, job: Job, store: ContextStore) -> Context:
     for binding in job.bindings:
         context[binding.input] = _required(frame, binding, store)
     _check_lag(frame, job, store)
+    for transform in job.transforms:
+        context[transform.input] = _pose_at(frame, transform, tree)
     return context
+
+
+def awaits_transform(frame: Message, job: Job, tree: TransformTree) -> bool:
+    """Whether a link has yet to reach the frame's stamp."""
+    with suppress(NoTransform):  # The frame is then dropped at once.
+        return frame.stamp is not None and any(
+            tree.newest_stamp(each.frame, each.in_) < frame.stamp for each in job.transforms
+        )
+    return False
+
+
+def _pose_at(frame: Message, binding: TransformBinding, tree: TransformTree) -> Message:
+    if frame.stamp is None:
+        raise FrameDropped(
+            "stale", f"{frame.stream!r} has no header stamp at which to look up {binding.name!r}. Stamp it."
+        )
+    try:
+        pose = tree.pose(binding.frame, binding.in_, frame.stamp, binding.max_age_s)
+    except NoTransform as fault:
+        raise FrameDropped("stale", str(fault)) from None
+    return Message(binding.name, frame.time, pose, frame.stamp)
 
 
 def lagging_context(

@@ -50,7 +50,7 @@ class JobStatus:
     source: str
     state: JobState
     missing: tuple[str, ...]
-    """The gating streams that it lacks, or lacked when it finished."""
+    """The gating streams and the transforms that it lacks, or lacked when it finished."""
     waiting_s: float
     """How long it has lacked them: by the wall clock on a live source, and otherwise in data time."""
     processed: int
@@ -60,6 +60,8 @@ class JobStatus:
     """Dropped messages by cause: `gated`, `stale`, `unreadable`, `behind`, `stopped` and `broken`."""
     detail: str
     """Why it is waiting, or in `warning` or `error`."""
+    missing_transforms: tuple[str, ...] = ()
+    """Those of `missing` that are transforms, each as `FRAME in FRAME`."""
 
     @property
     def dropped(self) -> int:

@@ -10,8 +10,9 @@ import attrs
 
 from gap_context_gate.cache import ContextStore
 from gap_context_gate.job import Job
-from gap_context_gate.pairing import MAX_LAG_S, lagging_context
+from gap_context_gate.pairing import MAX_LAG_S, awaits_transform, lagging_context
 from gap_messages.message import Message
+from gap_messages.transforms import TransformTree
 
 MAX_FRAMES = 1000
 """For one job. It matters only where data time stands still."""
@@ -28,8 +29,11 @@ class _Entry:
 class WaitingFrames:
     """Passes each job's frames to `release` in order, as their context catches up or their time runs out."""
 
-    def __init__(self, store: ContextStore, release: Callable[[Job, Message], None]) -> None:
+    def __init__(
+        self, store: ContextStore, tree: TransformTree, release: Callable[[Job, Message], None]
+    ) -> None:
         self._store = store
+        self._tree = tree
         self._release = release
         self._by_job: dict[Job, deque[_Entry]] = {}
         self._by_deadline: deque[_Entry] = deque()
@@ -82,6 +86,8 @@ class WaitingFrames:
         return len(entries)
 
     def _must_wait(self, job: Job, frame: Message) -> bool:
+        if job.transforms and awaits_transform(frame, job, self._tree):
+            return True
         lagging = lagging_context(frame, job, self._store)
         return any(latest is not job.quiet_since.get(binding.stream) for binding, latest in lagging)
 

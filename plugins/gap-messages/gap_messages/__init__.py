@@ -3,6 +3,9 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+TF, TF_STATIC = "/tf", "/tf_static"
+"""The streams of transforms. Each message holds only some links, so the last does not stand for the rest."""
+
 
 class SourceKind(NamedTuple):
     """What the hook `gap_stream_sources` returns."""

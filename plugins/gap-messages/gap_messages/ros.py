@@ -1,29 +1,21 @@
-"""ROS 1 and 2 messages as dicts and arrays, with images, calibrations and poses as gap's tools take them."""
+"""ROS 1 and 2 messages as dicts and arrays, with images, clouds, calibrations and poses as gap's tools take them."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
 from rosbags.typesys.store import Typestore
 
+from gap_messages.clouds import point_cloud
+from gap_messages.images import compressed_image, raw_image
 from gap_messages.lens import intrinsics_of
 from gap_messages.message import Decoded, Decoder, header_stamp
 from gap_messages.ros_types import full_name, known_versions, types_from_definition
 from gap_messages.zstd import decompress_cdr
 
 Fields = dict[str, Any]
-
-_COLOUR = re.compile(r"(rgba?|bgra?|mono)(8|16)")
-_OPENCV = re.compile(r"(8|16|32|64)([USF])C([1-9]\d*)")
-_KINDS = {"U": "u", "S": "i", "F": "f"}
-_UNKNOWN_CHANNEL_ORDER = ("8UC3", "8UC4")
-_SATURATED = 65535
-"""A depth camera's mark for a pixel that it could not measure. It becomes 0, which means no depth."""
 
 
 def ros_decoder(type_name: str, definition: str = "", *, idl: bool = False, ros1: bool = False) -> Decoder:
@@ -55,29 +47,12 @@ def _value_of(message: Any, store: Typestore) -> Any:
     if not (type_name := getattr(message, "__msgtype__", None)):
         return message
     fields = {name: _value_of(getattr(message, name), store) for name, _ in store.fielddefs[type_name][1]}
+    return reshape(type_name, fields)
+
+
+def reshape(type_name: str, fields: Fields) -> Any:
+    """A message's fields in the form that gap's tools use, where its type has one."""
     return _RESHAPERS[type_name](fields) if type_name in _RESHAPERS else fields
-
-
-def _image(fields: Fields) -> NDArray[Any] | Fields:
-    encoding, height, width, step = fields["encoding"], fields["height"], fields["width"], fields["step"]
-    if colour := _COLOUR.fullmatch(encoding):
-        bits, kind, channels = int(colour[2]), "u", 1 if colour[1] == "mono" else len(colour[1])
-    elif opencv := _OPENCV.fullmatch(encoding):
-        bits, kind, channels = int(opencv[1]), _KINDS[opencv[2]], int(opencv[3])
-    else:
-        raise ValueError(f"The image encoding {encoding!r} is not supported. Publish it as rgb8 or mono8.")
-    stored = np.dtype(f"{'>' if fields['is_bigendian'] else '<'}{kind}{bits // 8}")
-    rows = fields["data"].reshape(height, step)[:, : width * channels * stored.itemsize]
-    pixels: NDArray[Any] = rows.view(stored).reshape(height, width, channels)
-    if encoding == "16UC1":  # By ROS's convention, depth in millimetres.
-        depth_mm = np.where(pixels[..., 0] == _SATURATED, 0, pixels[..., 0])
-        return depth_mm.astype(np.float32) / np.float32(1000)
-    if colour and channels > 1:
-        pixels = pixels[..., 2::-1] if encoding.startswith("bgr") else pixels[..., :3]
-    pixels = np.ascontiguousarray(pixels[..., 0] if channels == 1 else pixels, stored.newbyteorder("="))
-    if encoding in _UNKNOWN_CHANNEL_ORDER:  # As a bare array it would be taken for RGB, and is often BGR.
-        return {"encoding": encoding, "pixels": pixels}
-    return pixels
 
 
 def _camera_info(fields: Fields) -> Fields | None:
@@ -93,7 +68,9 @@ def _lifting(name: str) -> Callable[[Fields], Fields]:
 
 
 _RESHAPERS: dict[str, Callable[[Fields], Any]] = {
-    "sensor_msgs/msg/Image": _image,
+    "sensor_msgs/msg/Image": raw_image,
+    "sensor_msgs/msg/CompressedImage": compressed_image,
+    "sensor_msgs/msg/PointCloud2": point_cloud,
     "sensor_msgs/msg/CameraInfo": _camera_info,
     "geometry_msgs/msg/Pose": lambda pose: {"position": pose["position"], "rotation": pose["orientation"]},
     "geometry_msgs/msg/Transform": lambda pose: {

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import threading
 import time as wall
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,6 +13,7 @@ import attrs
 
 from gap_core.errors import BadInput
 from gap_core.values.copy import copy_value
+from gap_messages import TF_STATIC
 from gap_messages.backlog import Backlog
 from gap_messages.message import Message, Skipped, header_stamp
 from gap_messages.sources import Wanted
@@ -99,13 +101,18 @@ class _LiveQueue:
 
     def __init__(self) -> None:
         self._backlog = Backlog[Message]()
+        self._static: deque[Message] = deque(maxlen=_MAX_NAMES)
+        """Each of these is sent once, and holds links that no other does."""
         self._last_dropped: dict[str, Message] = {}
         self._skipped: dict[str, Skipped] = {}
 
     def __len__(self) -> int:
-        return len(self._backlog)
+        return len(self._backlog) + len(self._static)
 
     def append(self, message: Message) -> None:
+        if message.stream == TF_STATIC:
+            self._static.append(message.received_now())
+            return
         for dropped in self._backlog.append(message.received_now(), message.value):
             stream = dropped.stream
             if lost := self._last_dropped.get(stream):
@@ -115,7 +122,9 @@ class _LiveQueue:
 
     def take_all(self) -> list[Message]:
         batch = [*self._skipped.values(), *self._last_dropped.values(), *self._backlog.take_all()]
+        batch += self._static
         self._skipped, self._last_dropped = {}, {}
+        self._static.clear()
         return batch
 
 
