@@ -205,6 +205,10 @@ class Frame:
     def run_copy(self, name: str, inputs: Mapping[str, Any] | None = None, copy: int | None = None) -> Any:
         """Visit a node of this scope here and now, with `inputs` over its own. It is traced as `name#copy`."""
 
+    @abstractmethod
+    def aside(self, name: str) -> Branch:
+        """A branch that is `detached`, as a background task's is, for work that a replay is not to repeat."""
+
     def side_by_side(self, tasks: Sequence[Callable[[Frame], _T]]) -> list[_T]:
         """`Branch.gather` in a new branch. A lone task runs on this thread."""
         return self.branch().gather(tasks) if len(tasks) > 1 else [task(self) for task in tasks]
@@ -377,6 +381,10 @@ class Run(Frame):
 
     @abstractmethod
     def emit(self, event: Event) -> None: ...
+
+    @abstractmethod
+    def traced_on_failure(self) -> AbstractContextManager[None]:
+        """Keep this thread's events from the sinks, unless the block raises. It is for checks that repeat often."""
 
     def failure(self, node_id: str, cause: BaseException) -> NodeExecutionError:
         """A node's failure, worded with no secret in it."""

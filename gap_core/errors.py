@@ -14,6 +14,7 @@ __all__ = [
     "GraspFailed",
     "GuardLimitExceeded",
     "NodeExecutionError",
+    "NodeTimeout",
     "PerceptionFailed",
     "PipelineError",
     "PlanningFailed",
@@ -54,6 +55,10 @@ class ValidationFailed(PipelineError):
 
 class VerificationFailed(PipelineError):
     """A checkpoint did not pass."""
+
+
+class NodeTimeout(PipelineError):
+    """A node took longer than its `timeout_s`."""
 
 
 class StreamUnavailable(PipelineError):

@@ -28,6 +28,7 @@ __all__ = [
     "RouteTaken",
     "Sink",
     "StreamRead",
+    "TerminalTaken",
     "TraceSink",
 ]
 
@@ -126,6 +127,13 @@ class BranchCancelled(Event):
     branch: Branch
     by: str | None
     """The address of the visit whose failure or result cancels it. None for a deadline, or any cause outside it."""
+
+
+@attrs.define(eq=False)
+class TerminalTaken(Event):
+    """The operator is being asked something, or no longer is. Meanwhile nothing else should draw there."""
+
+    taken: bool
 
 
 class Sink(Protocol):

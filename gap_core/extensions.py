@@ -92,6 +92,8 @@ class Setup:
         self.connector: Connector | None = None if self.offline else connector or inherited
         self.tools: Registry = Registry(plugins, parent.tools if parent and parent.offline else None)
         self.scripts = Scripts(workflow.folder or Path.cwd(), workflow.name)
+        """Those of the workflow that is run. See `scripts_of` for the workflows that it uses."""
+        self._scripts_in = {self.scripts.folder: self.scripts}
         self.script_finders: list[Callable[[str, Graph], Any | None]] = []
         """Each is asked for the module of a script, given its path and scope, before the workflow's folder is."""
         self.script_texts: dict[str, Callable[[], str]] = {}
@@ -120,6 +122,7 @@ class Setup:
         self.max_node_workers = int(checked_number("max_node_workers", workers, minimum=1))
         cap = number_from_env("GAP_ITERATION_CAP", 10_000, minimum=1) if cap is None else cap
         self.step_cap = int(checked_number("node_visit_cap", cap, minimum=1))
+        self._parts: dict[Node, list[NodeKind | NodeWrapper]] = {}
         self._wrappers: dict[str, list[NodeWrapper]] = {}
         for _, wrapper in plugins.records(NodeWrapper):
             for kind in wrapper.kinds:
@@ -157,31 +160,40 @@ class Setup:
     def script(self, path: str, graph: Graph) -> Any:
         """The module of a script that a node in `graph` names. It raises `NodeFault`."""
         found = filter(None, (find(path, graph) for find in self.script_finders))
-        return next(found, None) or self.scripts.load(path)
+        return next(found, None) or self.scripts_of(graph).load(path)
+
+    def scripts_of(self, graph: Graph) -> Scripts:
+        """The files in the folder of the workflow that a scope is a part of."""
+        folder, known = self.workflow.owner_of(graph).folder or self.scripts.folder, self._scripts_in
+        if folder not in known:
+            known[folder] = self.scripts.mount(f"_used.number_{len(known)}", folder)
+        return known[folder]
 
     def wrappers_of(self, node: Node) -> list[NodeWrapper]:
-        return [wrapper for wrapper in self._wrappers.get(node.type, ()) if wrapper.applies(node)]
+        return self.parts_of(node)[1:]  # type: ignore[return-value]
 
     def parts_of(self, node: Node) -> list[NodeKind | NodeWrapper]:
         """A node's kind, then the wrappers that apply to it."""
-        return [self.kinds[node.type], *self.wrappers_of(node)]
+        if (parts := self._parts.get(node)) is None:
+            wrappers = [each for each in self._wrappers.get(node.type, ()) if each.applies(node)]
+            parts = self._parts[node] = [self.kinds[node.type], *wrappers]
+        return parts
 
     def flow(self, graph: Graph) -> Flow:
         """What leads to what in a scope."""
-        return self.once((Flow, graph), lambda: Flow(graph, self._handoffs(graph), self._ends(graph)))
+        return self.once((Flow, graph), lambda: self._flow(graph))
 
-    def _handoffs(self, graph: Graph) -> dict[str, list[str]]:
-        """The nodes that each node may run as copies."""
-        handoffs: dict[str, list[str]] = {}
+    def _flow(self, graph: Graph) -> Flow:
+        handoffs, runners, ends = dict[str, list[str]](), dict[str, str](), dict[str, str]()
         for name, node in graph.nodes.items():
             for part in self.parts_of(node):
                 if part.hands_to:
                     handoffs.setdefault(name, []).extend(part.hands_to(node, graph))
-        return handoffs
-
-    def _ends(self, graph: Graph) -> dict[str, str]:
-        statuses = ((node, self.kinds[node.type].end_status) for node in graph.nodes.values())
-        return {node.name: status(node) for node, status in statuses if status}
+                if part.runs:
+                    runners.update(dict.fromkeys(part.runs(node, graph), name))
+            if status := self.kinds[node.type].end_status:
+                ends[name] = status(node)
+        return Flow(graph, handoffs, runners, ends)
 
     @cached_property
     def secrets(self) -> Secrets:

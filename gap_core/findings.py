@@ -17,6 +17,10 @@ _LONGEST_QUOTE = 400
 _MOST_COMPARED = 10_000
 
 
+class InFile(str):
+    """As the first part of a path: the file of a used workflow, in which the rest lies."""
+
+
 @attrs.frozen
 class Finding:
     """One fault: where it is in the JSON, what is wrong, and how to fix it."""
@@ -49,6 +53,8 @@ def warning(code: str, path: JsonPath, message: str, fix: str) -> Finding:
 
 def format_path(path: JsonPath) -> str:
     """Write a path as JSONPath does: `$.nodes.grasp.inputs["tcp offset"][0]`."""
+    if path and isinstance(path[0], InFile):
+        return f"{path[0]} {format_path(path[1:])}"
     return "$" + "".join(
         f".{part}" if str(part).isidentifier() else f"[{json.dumps(part, ensure_ascii=False, default=str)}]"
         for part in map(_shortened, path)

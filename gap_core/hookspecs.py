@@ -5,7 +5,7 @@ Every hook takes no argument, is called once as its plugin loads, and returns a 
 The records are then used with no pluggy call, in this order:
 
 1. `gap_commands`, `gap_examples` and `gap_connectors`, as the command line is read.
-2. `gap_node_executors`, as the workflow is read.
+2. `gap_node_executors` and `gap_workflows`, as the workflow is read.
 3. `gap_extensions` and `gap_trace_sinks`, as an executor is put together.
 4. `gap_validators` and `gap_tools`, as it is checked; then the node kinds compile it.
 
@@ -27,6 +27,7 @@ from gap_core.connector import ConnectorFactory
 from gap_core.events import TraceSink
 from gap_core.extensions import Extension
 from gap_core.kinds import NodeKind, NodeWrapper
+from gap_core.model import WorkflowPack
 from gap_core.replay import ReplayTransport
 from gap_core.tools import Tool, ToolPack
 from gap_core.validation import Rule
@@ -47,6 +48,11 @@ def gap_tools() -> Iterable[Callable[..., Any] | Tool | ToolPack]:
 @hookspec
 def gap_node_executors() -> Iterable[NodeKind | NodeWrapper]:
     """Give new types of node, or wrappers that add keys and behaviour to existing types."""
+
+
+@hookspec
+def gap_workflows() -> Iterable[WorkflowPack]:
+    """Give folders of workflows, which others can use as `PACK/NAME`."""
 
 
 @hookspec

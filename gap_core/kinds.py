@@ -39,6 +39,8 @@ class NodeKind:
     """What the node takes and returns. The core checks and filters its `inputs` against this."""
     hands_to: Callable[[Node, Graph], Iterable[str]] | None = None
     """The nodes that it may run as copies. They need no edge, and their parameters are checked late."""
+    runs: Callable[[Node, Graph], Iterable[str]] | None = None
+    """The nodes that it runs by `run_copy`, as parts of itself: with their own inputs, and with no edges."""
     route_fields: Mapping[str | None, str] = attrs.field(factory=dict)
     """Special values of `router_field`, each with the key of the output that it reads."""
     top_level_only: bool = False
@@ -62,6 +64,9 @@ class NodeWrapper:
     wrap: Callable[[Action, Node, Graph, Compiler], Action]
     fields: Mapping[str, Field] = attrs.field(factory=dict)
     hands_to: Callable[[Node, Graph], Iterable[str]] | None = None
+    runs: Callable[[Node, Graph], Iterable[str]] | None = None
+    keeps_output: bool = False
+    """Whether a reference to the node reads what its kind returns, so that validation can check it."""
     needs_way_out: bool = True
     summary: str = ""
     order: int = 50

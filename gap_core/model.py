@@ -1,15 +1,18 @@
 """A workflow as it was written: version 3 of the format, as plain records."""
 
+from __future__ import annotations
+
 import enum
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NewType
+from typing import Any, Literal, NewType
 
 import attrs
 
 from gap_core.findings import JsonPath
 
-__all__ = ["END", "START", "Graph", "Node", "Ref", "Subgraph", "Workflow"]
+__all__ = ["END", "START", "Graph", "Node", "Ref", "Subgraph", "Workflow", "WorkflowPack"]
 
 FORMAT_VERSION = 3
 START = "START"
@@ -49,7 +52,10 @@ class Node:
     refs: list[Ref]
     path: JsonPath
     id: str
-    """Its name in errors and traces: `close` at the top level, `grasp_sg.close` in a subgraph."""
+    """Its name in errors and traces: `close` at the top level, `grasp_sg.close` in a subgraph.
+
+    In a workflow that the node `pick` uses, those are `pick.close` and `pick.grasp_sg.close`.
+    """
 
 
 @attrs.frozen
@@ -59,6 +65,19 @@ class Field:
     type: Any
     help: str = ""
     required: bool = False
+    holds: Literal["nodes", "workflow"] | None = None
+    """`nodes`: a list of nodes, which join the scope. The node's field is then the list of their names.
+
+    `workflow`: the path or `PACK/NAME` of a workflow, which is read with this one. See `Workflow.used`.
+    """
+
+
+@attrs.frozen
+class WorkflowPack:
+    """Each folder in `folder` that has a `workflow.json` can be used as `name/FOLDER`."""
+
+    name: str
+    folder: Path
 
 
 @attrs.frozen
@@ -95,20 +114,23 @@ class Exit:
 
 @attrs.frozen(eq=False)
 class Graph:
-    """One scope: the top level, or a subgraph."""
+    """One scope: a workflow's top level, or a subgraph."""
 
     nodes: dict[str, Node]
     edges: list[Edge]
     conditional_edges: dict[str, ConditionalEdge]
     path: JsonPath
+    id: str
+    """What the ids of its nodes begin with, less the dot. It is empty for the workflow that is run."""
+    inputs: dict[str, str]
+    """The name of each declared input's type."""
+    outputs: dict[str, Ref]
 
 
 @attrs.frozen(eq=False)
 class Subgraph(Graph):
     name: str
     skill: str | None
-    inputs: dict[str, str]
-    outputs: dict[str, Ref]
     exit: Exit
     on_error: str | None
 
@@ -123,6 +145,10 @@ class Workflow(Graph):
     meta: dict[str, Any]
     subgraphs: dict[str, Subgraph]
     required_tools: list[str]
+    defaults: dict[str, Any]
+    """The values of the inputs that need not be given."""
+    used: dict[Node, Workflow]
+    """The workflow that each node uses. One that is used twice is read twice, so its nodes' ids differ."""
     document: dict[str, Any]
     """The JSON that it was read from."""
     folder: Path | None
@@ -132,8 +158,33 @@ class Workflow(Graph):
     """What the user passed: a path, a dict or a builder."""
 
     @property
+    def family(self) -> list[Workflow]:
+        """Itself, and the workflows that it uses at any depth."""
+        return [self, *(each for used in self.used.values() for each in used.family)]
+
+    @property
     def graphs(self) -> list[Graph]:
-        return [self, *self.subgraphs.values()]
+        """Every scope in the family."""
+        return [graph for each in self.family for graph in (each, *each.subgraphs.values())]
+
+    def owner_of(self, graph: Graph) -> Workflow:
+        """The workflow of the family that a scope is a part of."""
+        return self._owners.get(graph, self)
+
+    @cached_property
+    def _owners(self) -> dict[Graph, Workflow]:
+        return {graph: each for each in self.family[1:] for graph in (each, *each.subgraphs.values())}
+
+    @cached_property
+    def sites(self) -> dict[Workflow, tuple[Node, Graph]]:
+        """The node that uses each other workflow of the family, and that node's scope."""
+        scopes = ((graph, self.owner_of(graph).used) for graph in (self.graphs if self.used else ()))
+        return {
+            used[node]: (node, graph)
+            for graph, used in scopes
+            for node in graph.nodes.values()
+            if node in used
+        }
 
     @property
     def name(self) -> str:
@@ -142,12 +193,16 @@ class Workflow(Graph):
     def literals(self) -> list[Any]:
         """The values that are written in it."""
         nodes = (node for graph in self.graphs for node in graph.nodes.values())
-        return [self.meta, *([node.inputs, node.fields.get("recovery")] for node in nodes)]
+        return [
+            *([each.meta, each.defaults] for each in self.family),
+            *([node.inputs, node.fields.get("recovery")] for node in nodes),
+        ]
 
     def named_tools(self) -> Iterator[tuple[str, JsonPath]]:
         """Each tool that it names, and where."""
-        for index, name in enumerate(self.required_tools):
-            yield name, ("requires", "tools", index)
+        for each in self.family:
+            for index, name in enumerate(each.required_tools):
+                yield name, (*each.path, "requires", "tools", index)
         for graph in self.graphs:
             for node in graph.nodes.values():
                 if node.type == "tool":

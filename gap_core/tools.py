@@ -42,6 +42,8 @@ class Signature:
     returns: Shape = ANY
     takes_any: bool = False
     """Whether it has `**kwargs`."""
+    strict: bool = False
+    """Whether an input that it does not take is refused, rather than dropped."""
 
     @classmethod
     def of(cls, function: Callable[..., Any], *, skip: int = 0) -> Signature:

@@ -49,6 +49,7 @@ class Check:
                 with blame(plugin):
                     found = list(rule.check(self))
                 self.findings += found
+        self.findings = list(dict.fromkeys(self.findings))  # A workflow that is used twice is checked twice.
         return self
 
     @property
@@ -63,28 +64,34 @@ class Check:
         self._comparisons_left -= len(known)
         return suggest(name, known, otherwise)
 
-    def need_input(self, name: str, code: str, path: JsonPath, message: str) -> None:
-        """Say that a run must supply an input, unless a plugin does."""
-        if name in self.setup.provided_inputs or name in self.needed_inputs:
+    def need_input(self, name: str, code: str, path: JsonPath, message: str, graph: Graph) -> None:
+        """Say that the workflow of a scope must be given an input, unless a plugin or a default gives it."""
+        workflow = self.workflow.owner_of(graph)
+        if name in self.setup.provided_inputs or name in workflow.defaults:
             return
         if advice := self.setup.plugins.absent("input", name):
             self.findings.append(
                 error("missing-plugin", path, f"No plugin gives the input {name!r}.", advice)
             )
-        else:
+        elif workflow is self.workflow:
             fix = f"Give it with --inputs {name}=VALUE, or inputs={{{name!r}: ...}}."
-            self.needed_inputs[name] = error(code, path, message, fix)
+            self.needed_inputs.setdefault(name, error(code, path, message, fix))
+        else:
+            site, outer = self.workflow.sites[workflow]
+            if name not in site.inputs and site.name not in self.setup.flow(outer).handed_to:
+                message = f"The workflow {workflow.name!r} needs {name!r}."
+                self.findings.append(error("missing-parameter", site.path, message, 'Add that to "inputs".'))
 
     def input_faults(self, graph: Graph, ref: Ref, code: str) -> Iterator[Finding]:
         """That a reference to `in.<name>` reads something that its scope will have."""
+        what = "subgraph" if isinstance(graph, Subgraph) else "workflow"
         for name in ref.parts[:1]:
-            if not isinstance(graph, Subgraph) or self.setup.plugins.absent("input", name):
-                self.need_input(
-                    name, code, ref.path, f"This reads the input {name!r}, which the run was not given."
-                )
+            if not (graph.inputs or what == "subgraph") or self.setup.plugins.absent("input", name):
+                message = f"This reads the input {name!r}, which the run was not given."
+                self.need_input(name, code, ref.path, message, graph)
             elif name not in graph.inputs and name not in self.setup.provided_inputs:
-                fix = self.suggest(name, graph.inputs, 'Declare it in the subgraph\'s "inputs".')
-                yield error(code, ref.path, f"The subgraph has no input {name!r}.", fix)
+                fix = self.suggest(name, graph.inputs, f'Declare it in the {what}\'s "inputs".')
+                yield error(code, ref.path, f"The {what} has no input {name!r}.", fix)
 
     def require_inputs(self, inputs: Mapping[str, Any]) -> None:
         """Refuse a run that lacks a needed input."""
@@ -112,10 +119,12 @@ class Check:
             self._signatures[node] = signature
         return signature
 
-    def is_strict(self, node: Node) -> bool:
-        """Whether it calls a tool that refuses the arguments that it does not know."""
-        found = node.type == "tool" and self.signature(node, self.workflow) is not OPEN
-        return found and getattr(self.setup.tools.find(node.fields["tool"]), "is_strict", False)
+    def is_strict(self, node: Node, graph: Graph) -> bool:
+        """Whether it refuses the arguments that it does not know."""
+        signature = self.signature(node, graph)
+        if node.type != "tool" or signature is OPEN:
+            return signature.strict
+        return getattr(self.setup.tools.find(node.fields["tool"]), "is_strict", False)
 
     def follow(self, ref: Ref, graph: Graph) -> Shape | Finding:
         """The shape of what a reference reads, or the fault if it asks for a field that cannot be there."""
@@ -125,12 +134,13 @@ class Check:
 
     def _follow(self, ref: Ref, graph: Graph) -> Shape | Finding:
         parts = ref.parts
-        if ref.reads_input and isinstance(graph, Subgraph) and parts and parts[0] in graph.inputs:
+        if ref.reads_input and parts and parts[0] in graph.inputs:
             shape, parts = Shape.named(graph.inputs[parts[0]]) or ANY, parts[1:]
         elif node := graph.nodes.get(ref.head):
             shape = self.signature(node, graph).returns
             # A wrapped or copied node holds something other than what its function returns.
-            if shape is ANY or self.setup.wrappers_of(node) or ref.head in self.setup.flow(graph).handed_to:
+            wrapped = any(not each.keeps_output for each in self.setup.wrappers_of(node))
+            if shape is ANY or wrapped or ref.head in self.setup.flow(graph).handed_to:
                 return ANY
         else:
             return ANY

@@ -158,5 +158,6 @@ def test_every_validation_code_is_documented():
         "plugins/gap-subgraph/gap_*",
         "plugins/gap-streaming/gap_*",
         "plugins/gap-send/gap_*",
+        "plugins/gap-control/gap_*",
     )
     assert codes - first_column("workflows.md", "Validation") == set()

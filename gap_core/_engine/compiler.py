@@ -56,7 +56,7 @@ class Compiler(compiler.Compiler):
             inputs,
             any(type(value) not in SCALARS and type(value) is not Ref for value in inputs.values()),
             readers_of(inputs) if node.refs else (),
-            partial(self._dispatcher.matcher.match, node.id, signature, self._check.is_strict(node)),
+            partial(self._dispatcher.matcher.match, node.id, signature, self._check.is_strict(node, graph)),
             action.run,
             action.contains_nodes,
             launch,

@@ -3,6 +3,7 @@
 import inspect
 import os
 import threading
+import time
 import traceback
 from collections.abc import AsyncGenerator, Callable, Generator
 from functools import partial
@@ -16,6 +17,8 @@ from gap_core.events import CallFinished, CallStarted
 from gap_core.extensions import Setup
 from gap_core.tools import GENERATOR_ADVICE, Tool
 
+_HALT_S = 15.0
+"""How long a cancelled motion may take to return. A real arm brakes well within it."""
 _GLANCE = 500
 """How many entries are searched for credentials, where nothing else has to read them all."""
 
@@ -60,7 +63,7 @@ class Dispatcher(dict[str, Call]):
             if tool.from_connector and self.ownership:
                 call = self.ownership.layer(tool, call)
             if "sim_step" in tool.tags:
-                call = partial(_as_motion, call)
+                call = partial(_as_motion, tool.name, call)
             call = self._layered(tool, call)
             self._chains.setdefault(tool.name, partial(_strictly, tool, call) if tool.is_strict else call)
         return self._chains[tool.name]
@@ -117,10 +120,19 @@ def _through_parent(tool: Tool, call: Call, ctx: Any, arguments: dict[str, Any])
     )
 
 
-def _as_motion(call: Call, ctx: Any, arguments: dict[str, Any]) -> Any:
+def _as_motion(name: str, call: Call, ctx: Any, arguments: dict[str, Any]) -> Any:
     """While the call is under way, whatever cancels it must wait for it before another route runs."""
     returned = threading.Event()
-    ctx.on_halt(wait := partial(ctx.run.wait_for, returned))
+
+    def wait() -> None:
+        give_up_at = time.monotonic() + _HALT_S
+        ctx.run.wait_for(returned, lambda: time.monotonic() > give_up_at)
+        if not returned.is_set():
+            raise ToolError(
+                name, "It was told to halt and has not returned, so nothing else may move the arm."
+            )
+
+    ctx.on_halt(wait)
     try:
         return call(ctx, arguments)
     finally:

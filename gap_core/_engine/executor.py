@@ -25,7 +25,6 @@ from gap_core.context import ExecutionResult, current_frame
 from gap_core.errors import BadInput, GraphValidationError, PipelineError, RunHalted, TaskCancelled
 from gap_core.events import Note
 from gap_core.extensions import Setup
-from gap_core.findings import listing
 from gap_core.model import INPUTS
 from gap_core.validation import Check
 
@@ -95,7 +94,7 @@ class WorkflowExecutor:
         )
         self.setup = setup = prepare(graph, connector, options, entry)
         self._close = weakref.finalize(self, _clean_up, setup.cleanup, os.getpid())
-        self._inputs, self._running = dict(inputs or {}), set[Run]()
+        self._inputs, self._running = {**setup.workflow.defaults, **(inputs or {})}, set[Run]()
         try:
             setup.attach()
             self.check = Check(setup).run()
@@ -186,18 +185,12 @@ class WorkflowExecutor:
         try:
             last = run_scope(scope)
             run.cancel_token.raise_if_set()
-            if last.end is None:
-                raise PipelineError(
-                    f"The run ended at {listing(last.terminals)}, whose edge leads to END. "
-                    "At the top level, every route must lead to a node of type 'end'."
-                )
-            result.exit_status = self._plan.flow.ends[last.end.name]
-            last.end.visit(scope)
+            end = last.end_node()
+            result.exit_status = self._plan.flow.ends[end.name]
+            end.visit(scope)
             if result.exit_status == "failure":
                 scope.halt_motions()  # Those of its recovery calls.
-                result.error = PipelineError(
-                    f"The run ended at {last.end.name!r}, whose status is 'failure'."
-                )
+                result.error = PipelineError(f"The run ended at {end.name!r}, whose status is 'failure'.")
         finally:
             reported = scope.outputs.copy()
             for name in (INPUTS, *self._unreported):

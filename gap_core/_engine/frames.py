@@ -57,7 +57,7 @@ class Frame(context.Frame):
         return output
 
     def until_failure(self, tasks: Sequence[Callable[[Any], _T]]) -> dict[int, _T]:
-        if not (self.scope.plan.ways_to_failure or self.run.setup.workflow.subgraphs):
+        if not self.scope.plan.may_pre_empt:
             return dict(enumerate(self.side_by_side(tasks)))
         group, results = self.branch(), dict[int, _T]()
         branches = [Branch(group, "task") for _ in tasks]
@@ -77,11 +77,13 @@ class Frame(context.Frame):
         return dict(sorted(results.items()))
 
     def pre_empt_if(self, name: str, choice: Any) -> None:
-        """If a node here has chosen a route to failure, cancel all else in the run, and wait for its motions."""
+        """If a node here has chosen a route to failure, cancel all else in its workflow, and wait for its motions."""
         if self.scope.failing or not self.scope.plan.leads_to_failure(name, choice):
             return
         frame = self
         while frame.parent and not (frame.catches and isinstance(frame, Branch)):
+            if isinstance(frame, Scope) and not frame.plan.in_subgraph and frame.parent is not self.run:
+                break  # The workflow that uses this one may have a route for its failure.
             if not frame._fails_first(self.address or name):
                 return
             frame = frame.parent
@@ -104,6 +106,11 @@ class Frame(context.Frame):
 
     def on_halt(self, halt: Callable[[], object]) -> None:
         self.run.halts[halt] = self
+
+    def aside(self, name: str) -> Branch:
+        branch = Background(self, name)
+        branch.done.set()  # It has no task of its own to wait for.
+        return branch
 
     def keep(self, task: Callable[[Branch], object], name: str) -> Branch:
         scope, branch = self.scope, Background(self, name)
@@ -154,7 +161,7 @@ class Frame(context.Frame):
 
 
 class Scope(Frame):
-    """One pass through a plan, which `run_scope` makes: the top level, or one visit of a subgraph.
+    """One pass through a plan, which `run_scope` makes: the top level, or one visit of a subgraph or a workflow.
 
     `catches` says that the caller handles a node's failure in it, which otherwise stops the run.
     """
@@ -170,7 +177,8 @@ class Scope(Frame):
         self.run = parent.run  # type: ignore[assignment]
         self.cancel_token = parent.cancel_token
         self.outputs = {INPUTS: inputs}
-        self.visits, self.state = {}, {}
+        # A second attempt of the same visit counts on from the first, so that addresses stay unique.
+        self.visits, self.state = parent.state.setdefault(Frame, {}), {}
         self.plan = plan
         self.catches = catches
 
@@ -268,7 +276,7 @@ class Branch(Frame, context.Branch):
 
 
 class Background(Branch):
-    """The branch of a kept task."""
+    """The branch of a kept task, or of other work whose timing no super-step governs."""
 
     def __init__(self, parent: Frame, label: str) -> None:
         self.done, self._label = threading.Event(), label

@@ -7,7 +7,8 @@ import logging
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +29,7 @@ logger = logging.getLogger("gap")
 MAX_CAUGHT_ERRORS = 1000
 _ERRORS_WITH_VARIABLES = 10
 _POLL_S = 0.01
+_held_events = contextvars.ContextVar[list[tuple["Run", Event]] | None]("gap_held_events", default=None)
 
 
 def _without_secrets(record: logging.LogRecord) -> bool:
@@ -107,7 +109,22 @@ class Run(Frame, context.Run):
     def start_thread(self, job: Callable[[], object], then: Callable[[], object]) -> None:
         _start_thread(self.threads, job, then)
 
+    @contextmanager
+    def traced_on_failure(self) -> Iterator[None]:
+        held: list[tuple[Run, Event]] = []
+        outer = _held_events.set(held)
+        try:
+            yield
+            held.clear()
+        finally:
+            _held_events.reset(outer)
+            for run, event in held:
+                run.emit(event)
+
     def emit(self, event: Event) -> None:
+        if self.sinks and (held := _held_events.get()) is not None:
+            held.append((self, event))
+            return
         for sink in self.sinks:
             try:
                 sink.handle(event)

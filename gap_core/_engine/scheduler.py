@@ -104,12 +104,12 @@ def _collect_copies(scope: Scope, node: PlanNode) -> None:
 
 
 def _nothing_left(plan: Plan, step: Step) -> PipelineError:
-    goal = "END" if plan.graph.path else "an end node"
+    goal = "END" if plan.in_subgraph else "an end node"
     problem = f"Nothing is left to run in {plan.place}, and it has not reached {goal}."
     if step.skipped is None:
         return PipelineError(f"{problem} Give every route a way there.")
     source, target = step.skipped
-    rule = "Nothing runs twice in a subgraph" if plan.graph.path else "Only a conditional edge can loop"
+    rule = "Nothing runs twice in a subgraph" if plan.in_subgraph else "Only a conditional edge can loop"
     return PipelineError(
         f"{problem} The edge {source!r} -> {target!r} was skipped, as {target!r} had completed. {rule}."
     )

@@ -14,8 +14,10 @@ import attrs
 
 from gap_core._engine.visits import Choice, Edge, PlanNode, StoodIn
 from gap_core._graph.flow import closure
+from gap_core.errors import PipelineError
 from gap_core.extensions import Setup
-from gap_core.model import END, START, Graph
+from gap_core.findings import listing
+from gap_core.model import END, START, Graph, Subgraph
 
 CANCELLED = StoodIn((), (("", ""),))
 """In place of the choice of a node that did not complete."""
@@ -43,6 +45,15 @@ class Step:
     following: dict[Hashable, Step] = attrs.field(factory=dict, repr=False)
     """The next step, for each tuple of choices that has been seen."""
 
+    def end_node(self) -> PlanNode:
+        """Where a workflow's last step has ended."""
+        if self.end is None:
+            raise PipelineError(
+                f"The run ended at {listing(self.terminals)}, whose edge leads to END. "
+                "At the top level, every route must lead to a node of type 'end'."
+            )
+        return self.end
+
 
 class Plan:
     """One compiled scope. Any number of runs may go through it at once."""
@@ -51,10 +62,17 @@ class Plan:
         self, graph: Graph, setup: Setup, nodes: dict[str, PlanNode], failures: Collection[str]
     ) -> None:
         self.graph, self.nodes, self.flow, self.step_cap = graph, nodes, setup.flow(graph), setup.step_cap
-        self.place = f"subgraph {graph.path[-1]!r}" if graph.path else "the workflow"
+        self.in_subgraph = isinstance(graph, Subgraph)
+        self.place = (
+            f"{'subgraph' if self.in_subgraph else 'the workflow of'} {graph.id!r}"
+            if graph.id
+            else "the workflow"
+        )
         self.launches = any(node.launch for node in nodes.values())
         self.failure_ends = {name for name, status in self.flow.ends.items() if status == "failure"}
         self.ways_to_failure = self.flow.ways_to_failure(failures)
+        self.may_pre_empt = bool(self.ways_to_failure or setup.workflow.owner_of(graph).subgraphs)
+        """Whether a choice made in one of its nodes can lead to failure, and so cancel the others."""
         self.static: dict[str, list[Edge]] = {}
         copies_only = {
             (name, target)
@@ -163,7 +181,7 @@ class Progress:
         source, target = edge
         if target == END:
             self._terminals[source] = None
-        elif target in self._completed and (self._plan.graph.path or not may_loop):
+        elif target in self._completed and (self._plan.in_subgraph or not may_loop):
             self._skipped = edge
         else:
             if target not in self._waiting:

@@ -20,6 +20,8 @@ class GraphDocument:
     nodes: Any
     edges: list[Edge] = attrs.field(factory=list)
     conditional_edges: dict[str, ConditionalEdge] = attrs.field(factory=dict)
+    inputs: dict[str, str] = attrs.field(factory=dict)
+    outputs: dict[str, Any] = attrs.field(factory=dict)
 
 
 @attrs.frozen
@@ -27,8 +29,6 @@ class SubgraphDocument(GraphDocument):
     skill: str | None = None
     agent: str | None = None
     stage: str | None = None
-    inputs: dict[str, str] = attrs.field(factory=dict)
-    outputs: dict[str, Any] = attrs.field(factory=dict)
     exit: Exit = attrs.field(factory=Exit)
     on_error: str | None = None
 
@@ -38,6 +38,7 @@ class WorkflowDocument(GraphDocument):
     version: Any = None
     meta: dict[str, Any] = attrs.field(factory=dict)
     subgraphs: Any = attrs.field(factory=dict, metadata={"entry": SubgraphDocument})
+    defaults: dict[str, Any] = attrs.field(factory=dict)
     requires: Requires = attrs.field(factory=Requires)
 
 

@@ -9,10 +9,18 @@ from gap_core.model import END, START, Graph
 class Flow:
     """Edges to undeclared nodes are left out, so that a faulty graph can be analysed too."""
 
-    def __init__(self, graph: Graph, handoffs: Mapping[str, Iterable[str]], ends: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        handoffs: Mapping[str, Iterable[str]],
+        runners: Mapping[str, str],
+        ends: Mapping[str, str],
+    ) -> None:
         self._graph = graph
         self.handoffs = handoffs
         """The nodes that each node may run as copies."""
+        self.runners = runners
+        """For each node that is run as a part of another, that other."""
         self.ends = ends
         """The status of each end node."""
         pairs: list[tuple[str, str]] = list(graph.edges)
@@ -61,6 +69,13 @@ class Flow:
         for source, head in self.back_edges:
             forward[source] = [target for target in forward[source] if target != head]
         return forward
+
+    def place_of(self, name: str) -> str:
+        """The node whose visit this one runs in: itself, unless it is only ever a part of another."""
+        passed = {name}
+        while name in self.runners and name not in self.reachable and self.runners[name] not in passed:
+            passed.add(name := self.runners[name])
+        return name
 
     def precedes(self, first: str, second: str) -> bool:
         """Whether edges lead from `first` to `second` without looping back."""

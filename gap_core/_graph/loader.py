@@ -7,18 +7,31 @@ from typing import Any, Protocol
 
 import attrs
 
-from gap_core._graph.documents import SubgraphDocument, WorkflowDocument
+from gap_core._graph.documents import GraphDocument, SubgraphDocument, WorkflowDocument
 from gap_core._graph.literals import Literals
 from gap_core._graph.parsing import missing_key, parse, read_json, unknown_key, wrong_type
+from gap_core._graph.places import find_used, locate
 from gap_core._plugins.tables import Plugins
-from gap_core.errors import GraphValidationError, WorkflowValidationError
-from gap_core.findings import Finding, JsonPath, error, suggest
-from gap_core.model import END, FORMAT_VERSION, INPUTS, START, Node, Ref, Subgraph, Workflow
+from gap_core.errors import BadInput, GraphValidationError, WorkflowValidationError
+from gap_core.findings import Finding, InFile, JsonPath, error, suggest
+from gap_core.model import (
+    END,
+    FORMAT_VERSION,
+    INPUTS,
+    START,
+    ConditionalEdge,
+    Edge,
+    Node,
+    Ref,
+    Subgraph,
+    Workflow,
+)
 
 MAX_NODES = 50_000
 MAX_NAME_LENGTH = 1000
-MAX_SUBGRAPH_INPUTS = 256
-WORKFLOW_FILE = "workflow.json"
+MAX_INPUTS = 256
+MAX_DEPTH = 32
+"""How many workflows may lie one inside another."""
 
 _RESERVED = (START, END, INPUTS)
 _VERSION_2_TYPES = {
@@ -35,6 +48,9 @@ class Buildable(Protocol):
 
 
 GraphSource = str | os.PathLike[str] | Mapping[str, Any] | Buildable
+_GraphFields = tuple[
+    dict[str, Node], list[Edge], dict[str, ConditionalEdge], JsonPath, str, dict[str, str], dict[str, Ref]
+]
 
 
 def read_workflow(
@@ -43,7 +59,7 @@ def read_workflow(
     """Read a workflow, and raise with every fault of form that it has. `folder` overrides its own."""
     file = None
     if isinstance(source, str | os.PathLike):
-        file = _locate(Path(source))
+        file = locate(Path(source))
         document = read_json(file, WorkflowValidationError)
         folder = folder or file.parent
     elif isinstance(source, Mapping):
@@ -58,20 +74,8 @@ def read_workflow(
     reader = _Reader(plugins)
     workflow = reader.workflow(document, Path(folder).resolve() if folder else None, file)
     if workflow is None or reader.faults:
-        raise GraphValidationError(reader.faults)
+        raise GraphValidationError(dict.fromkeys(reader.faults))
     return attrs.evolve(workflow, source=source)
-
-
-def _locate(path: Path) -> Path:
-    try:
-        file = path / WORKFLOW_FILE if path.is_dir() else path
-        if file.exists():
-            return file
-    except (OSError, ValueError) as fault:
-        raise WorkflowValidationError(f"{str(path)[:200]!r} is not a usable path: {fault}") from fault
-    raise WorkflowValidationError(
-        f"There is no {file}. Give a folder that holds a {WORKFLOW_FILE}, or the JSON file itself."
-    )
 
 
 class _Reader:
@@ -84,6 +88,15 @@ class _Reader:
         self.node_count = 0
         self.advised: set[str] = set()
         self.fields_of = plugins.node_types()
+        self.required = {
+            kind: [key for key, field in fields.items() if field.required]
+            for kind, fields in self.fields_of.items()
+        }
+        self.uses: list[tuple[Node, str]] = []
+        """The nodes that name a workflow which is still to be read, each with its key for that."""
+        self.inline: dict[str, Node] = {}
+        """The nodes of the scope that is being read, which those written inside another node join."""
+        self.open_files: list[Path | None] = []
 
     def refuse(self, code: str, path: JsonPath, message: str, fix: str) -> None:
         self.faults.append(error(code, path, message, fix))
@@ -110,28 +123,67 @@ class _Reader:
                 found.append((name, entry))
         return found
 
-    def workflow(self, raw: Any, folder: Path | None, file: Path | None) -> Workflow | None:
-        if not self.is_object(raw, ()):
+    def workflow(
+        self, raw: Any, folder: Path | None, file: Path | None, path: JsonPath = (), id: str = ""
+    ) -> Workflow | None:
+        if not self.is_object(raw, path):
             return None
         if raw.get("version") != FORMAT_VERSION:
             found = f"is {raw['version']!r:.40}" if "version" in raw else "is missing"
-            self.refuse("W1", ("version",), f"The version {found}.", 'This release reads "version": 3.')
-        top = parse({k: v for k, v in raw.items() if k != "$schema"}, WorkflowDocument, (), self.faults)
-        self.literals.read(raw.get("meta"), ("meta",), None)
-        nodes = self.nodes(raw, (), "")
+            self.refuse("W1", (*path, "version"), f"The version {found}.", 'This release reads "version": 3.')
+        top = parse({k: v for k, v in raw.items() if k != "$schema"}, WorkflowDocument, path, self.faults)
+        for key in ("meta", "defaults"):
+            self.literals.read(raw.get(key), (*path, key), None)
+        prefix = id and f"{id}."
+        nodes = self.nodes(raw, path, prefix)
         subgraphs = {
             name: subgraph
-            for name, entry in self.entries(raw, "subgraphs", ())
-            if (subgraph := self.subgraph(name, entry))
+            for name, entry in self.entries(raw, "subgraphs", path)
+            if (subgraph := self.subgraph(name, entry, (*path, "subgraphs", name), prefix + name))
         }
+        uses, self.uses = self.uses, []
+        self.open_files.append(file and file.resolve())
+        used = {node: each for node, key in uses if (each := self.used(node, key, folder or Path.cwd()))}
+        self.open_files.pop()
         if top is None:
             return None
-        graph = (nodes, top.edges, top.conditional_edges, ())
-        return Workflow(*graph, top.meta, subgraphs, top.requires.tools, raw, folder, file)
+        graph = self.graph(top, nodes, path, id)
+        return Workflow(
+            *graph, top.meta, subgraphs, top.requires.tools, top.defaults, used, raw, folder, file
+        )
 
-    def subgraph(self, name: str, raw: dict[str, Any]) -> Subgraph | None:
-        path = ("subgraphs", name)
-        nodes = self.nodes(raw, path, f"{name}.")
+    def used(self, node: Node, key: str, folder: Path) -> Workflow | None:
+        path = (*node.path, key)
+        try:
+            file = find_used(node.fields[key], folder, self.plugins)
+            document = read_json(file, WorkflowValidationError)
+        except BadInput as fault:
+            self.refuse("bad-use", path, str(fault), "")
+            return None
+        if file in self.open_files:
+            circle = " uses ".join(
+                str(each) for each in [*self.open_files[self.open_files.index(file) :], file]
+            )
+            self.refuse("circular-use", path, f"This is a circle: {circle}.", "To repeat work, use a loop.")
+        elif len(self.open_files) >= MAX_DEPTH:
+            self.refuse("too-deep", path, f"Workflows nest more than {MAX_DEPTH} deep.", "Flatten them.")
+        else:
+            return self.workflow(document, file.parent, file, (InFile(file),), node.id)
+        return None
+
+    def graph(self, read: GraphDocument, nodes: dict[str, Node], path: JsonPath, id: str) -> _GraphFields:
+        if len(read.inputs) > MAX_INPUTS:
+            message = f"There are more than {MAX_INPUTS} inputs."
+            self.refuse("too-large", (*path, "inputs"), message, "Gather some of them in one object.")
+        outputs = self.literals.read(read.outputs, (*path, "outputs"), [])
+        for output in read.outputs:
+            if not isinstance(outputs, dict) or not isinstance(outputs[output], Ref):
+                fix = 'Write {"$ref": "node.field"}.'
+                self.refuse("S6", (*path, "outputs", output), "An output must be a reference.", fix)
+        return nodes, read.edges, read.conditional_edges, path, id, read.inputs, outputs
+
+    def subgraph(self, name: str, raw: dict[str, Any], path: JsonPath, id: str) -> Subgraph | None:
+        nodes = self.nodes(raw, path, f"{id}.")
         if isinstance(raw.get("exit"), dict) and "values" in raw["exit"]:
             fix = (
                 'Write "exit": {"router_field": null, "success_values": [...]}, and a failure as "on_error".'
@@ -141,17 +193,8 @@ class _Reader:
         read = parse(raw, SubgraphDocument, path, self.faults)
         if read is None:
             return None
-        if len(read.inputs) > MAX_SUBGRAPH_INPUTS:
-            message = f"The subgraph has more than {MAX_SUBGRAPH_INPUTS} inputs."
-            self.refuse("too-large", (*path, "inputs"), message, "Gather some of them in one object.")
-        outputs = self.literals.read(read.outputs, (*path, "outputs"), [])
-        for output in read.outputs:
-            if not isinstance(outputs, dict) or not isinstance(outputs[output], Ref):
-                fix = 'Write {"$ref": "node.field"}.'
-                self.refuse("S6", (*path, "outputs", output), "An output must be a reference.", fix)
-        skill = read.skill or read.agent
-        graph = (nodes, read.edges, read.conditional_edges, path)
-        return Subgraph(*graph, name, skill, read.inputs, outputs, read.exit, read.on_error)
+        graph = self.graph(read, nodes, path, id)
+        return Subgraph(*graph, name, read.skill or read.agent, read.exit, read.on_error)
 
     def nodes(self, raw: dict[str, Any], path: JsonPath, prefix: str) -> dict[str, Node]:
         entries = self.entries(raw, "nodes", path)
@@ -160,11 +203,11 @@ class _Reader:
             raise WorkflowValidationError(
                 f"The workflow has more than {MAX_NODES:,} nodes. Use loops or Send."
             )
-        return {
-            name: node
-            for name, entry in entries
-            if (node := self.node(name, entry, (*path, "nodes", name), prefix))
-        }
+        self.inline = nodes = {}
+        for name, entry in entries:
+            if node := self.node(name, entry, (*path, "nodes", name), prefix):
+                nodes[name] = node
+        return nodes
 
     def node(self, name: str, raw: dict[str, Any], path: JsonPath, prefix: str) -> Node | None:
         kind = raw.get("type")
@@ -186,12 +229,31 @@ class _Reader:
                     inputs = self.literals.read(value, (*path, key), refs)
             elif key != "type":
                 self.undeclared(key, value, kind, path)
-        for key, field in declared.items():
-            if field.required and key not in fields:
+        for key in self.required[kind]:
+            if key not in fields:
                 self.faults.append(missing_key(key, path))
         if isinstance(inputs, Ref):
             self.refuse("bad-value", inputs.path, "'inputs' cannot be one reference.", "Name each input.")
-        return Node(name, kind, fields, inputs, refs, path, prefix + name)
+        node = Node(name, kind, fields, inputs, refs, path, prefix + name)
+        for key, value in fields.items():
+            if declared[key].holds == "nodes" and value:
+                fields[key] = self.inline_nodes(node, key, prefix)
+            elif declared[key].holds and value is not None:
+                self.uses.append((node, key))
+        return node
+
+    def inline_nodes(self, holder: Node, key: str, prefix: str) -> list[str]:
+        names = []
+        for index, entry in enumerate(holder.fields[key]):
+            name, path = f"{holder.name}.{key}[{index}]", (*holder.path, key, index)
+            if key in entry:
+                self.refuse(
+                    "bad-value", (*path, key), f"These cannot have {key} of their own.", "Remove them."
+                )
+            elif node := self.node(name, entry, path, prefix):
+                self.inline[name] = node
+                names.append(name)
+        return names
 
     def refuse_type(self, kind: str, path: JsonPath) -> None:
         if kind in _VERSION_2_TYPES:

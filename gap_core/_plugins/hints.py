@@ -6,6 +6,15 @@ GIVEN_BY: dict[str, tuple[Need, ...]] = {
     "authoring": (("command", "new"), ("command", "tools"), ("command", "schema"), ("command", "completion")),
     "progress": (("option", "progress"),),
     "subgraph": (("type", "subgraph"), ("option", "subgraph_exit_hook")),
+    "control": (
+        *(("type", kind) for kind in ("race", "ask", "workflow")),
+        *(
+            ("field", f"{kind}.{key}")
+            for kind in ("tool", "script", "subgraph")
+            for key in ("timeout_s", "retry", "monitors")
+        ),
+        ("option", "ask"),
+    ),
     "streaming": (
         ("field", "tool.streaming"),
         ("field", "script.streaming"),

@@ -27,19 +27,34 @@ def _references(check: Check) -> Iterator[Finding]:
                     if ref.parts and (dotted := f"{head}.{ref.parts[0]}") in nodes:
                         fix = f"Rename {dotted!r}: a reference cannot start at a name with a dot in it."
                     yield error("S5", ref.path, message, fix)
+                elif head in flow.runners and head not in flow.reachable:
+                    message = (
+                        f"{head!r} runs as a part of {flow.runners[head]!r}, and holds no output of its own."
+                    )
+                    yield error("S5", ref.path, message, f"Read {flow.runners[head]!r}.")
                 elif head not in flow.predecessors[name] or flow.back_edges:
                     detached = not all(part.needs_way_out for part in setup.parts_of(nodes[head]))
-                    if not flow.can_run_before(head, name, or_with=detached):
+                    if not flow.can_run_before(head, flow.place_of(name), or_with=detached):
                         message = f"{name!r} reads {head!r}, which cannot have run yet."
                         fix = f"Add an edge from {head!r} to {name!r}, or read a node that runs earlier."
                         yield error("too-early", ref.path, message, fix)
+
+
+def _declared_inputs(check: Check) -> Iterator[Finding]:
+    for workflow in check.workflow.family:
+        for name in workflow.inputs:
+            path = (*workflow.path, "inputs", name)
+            check.need_input(name, "S5", path, f"The run was not given the input {name!r}.", workflow)
+        for name in workflow.defaults.keys() - workflow.inputs.keys():
+            fix = check.suggest(name, workflow.inputs, 'Declare it in "inputs".')
+            yield error("S5", (*workflow.path, "defaults", name), f"The workflow has no input {name!r}.", fix)
 
 
 def _arguments(check: Check) -> Iterator[Finding]:
     for graph in check.workflow.graphs:
         copied = check.setup.flow(graph).handed_to
         for name, node in graph.nodes.items():
-            signature, is_strict = check.signature(node, graph), check.is_strict(node)
+            signature, is_strict = check.signature(node, graph), check.is_strict(node, graph)
             yield from _call_faults(
                 _callee(node), signature, is_strict, node.inputs, node.path, name in copied
             )
@@ -78,14 +93,14 @@ def _call_faults(
 
 def _other_calls(check: Check) -> Iterator[Finding]:
     """The tools that are named outside tool nodes: in `requires`, and in recovery."""
-    workflow = check.workflow
-    named: list[tuple[str, dict[str, Any] | None, JsonPath]] = [
-        (name, None, ("requires", "tools", index)) for index, name in enumerate(workflow.required_tools)
-    ]
-    for node in workflow.nodes.values():
-        if node.type == "end":
-            calls = enumerate(node.fields.get("recovery", ()))
-            named += [(call.tool, call.inputs, (*node.path, "recovery", index)) for index, call in calls]
+    named: list[tuple[str, dict[str, Any] | None, JsonPath]] = []
+    for workflow in check.workflow.family:
+        required = enumerate(workflow.required_tools)
+        named += [(name, None, (*workflow.path, "requires", "tools", index)) for index, name in required]
+        for node in workflow.nodes.values():
+            if node.type == "end":
+                calls = enumerate(node.fields.get("recovery", ()))
+                named += [(call.tool, call.inputs, (*node.path, "recovery", index)) for index, call in calls]
     for name, inputs, path in named:
         try:
             tool = find_tool(name, check.setup)
@@ -98,6 +113,7 @@ def _other_calls(check: Check) -> Iterator[Finding]:
 
 RULES = [
     Rule("S5", _references),
+    Rule("inputs", _declared_inputs),
     Rule("arguments", _arguments, needs_code=True),
     Rule("requires and recovery", _other_calls, needs_code=True),
 ]

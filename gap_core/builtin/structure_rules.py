@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from itertools import chain
 
 from gap_core.findings import Finding, error
-from gap_core.model import END, START, Graph
+from gap_core.model import END, START, Graph, Subgraph
 from gap_core.validation import Check, Rule
 
 
 def _entry_faults(check: Check, graph: Graph) -> Iterator[Finding]:
     """That a scope can be entered, and all of it reached."""
-    no_start, unreachable = ("S1", "S2") if graph.path else ("W2", "W4")
+    no_start, unreachable = ("S1", "S2") if isinstance(graph, Subgraph) else ("W2", "W4")
     if all(source != START for source, _ in graph.edges):
         yield error(
             no_start, (*graph.path, "edges"), "No edge leaves START.", 'Add ["START", "<first node>"].'
@@ -18,25 +18,29 @@ def _entry_faults(check: Check, graph: Graph) -> Iterator[Finding]:
         return
     flow = check.setup.flow(graph)
     for name, node in graph.nodes.items():
-        if name not in flow.reachable and node.type != "end" and name not in flow.handed_to:
+        if (
+            name not in flow.reachable
+            and node.type != "end"
+            and name not in flow.handed_to
+            and name not in flow.runners
+        ):
             yield error(
                 unreachable, node.path, f"No route leads to {name!r}.", "Add an edge to it, or remove it."
             )
 
 
 def _top_level(check: Check) -> Iterator[Finding]:
-    workflow = check.workflow
-    for graph in workflow.graphs:
-        yield from _entry_faults(check, graph)
-    if all(node.type != "end" for node in workflow.nodes.values()):
-        fix = 'Add one, such as "done": {"type": "end", "status": "success"}.'
-        yield error("W9", ("nodes",), "There is no end node.", fix)
     kinds = check.setup.kinds
-    for subgraph in workflow.subgraphs.values():
-        for node in subgraph.nodes.values():
-            if kinds[node.type].top_level_only:
-                message = f"A node of type {node.type!r} cannot be inside a subgraph."
-                yield error("top-level-only", node.path, message, "Move it to the top level.")
+    for graph in check.workflow.graphs:
+        yield from _entry_faults(check, graph)
+        if isinstance(graph, Subgraph):
+            for node in graph.nodes.values():
+                if kinds[node.type].top_level_only:
+                    message = f"A node of type {node.type!r} cannot be inside a subgraph."
+                    yield error("top-level-only", node.path, message, "Move it to the top level.")
+        elif all(node.type != "end" for node in graph.nodes.values()):
+            fix = 'Add one, such as "done": {"type": "end", "status": "success"}.'
+            yield error("W9", (*graph.path, "nodes"), "There is no end node.", fix)
 
 
 def _edges(check: Check) -> Iterator[Finding]:
@@ -88,10 +92,16 @@ def _ways_out(check: Check) -> Iterator[Finding]:
             if cannot_send and node.type == "router" and name not in mapped:
                 message = f"The router {name!r} has no mapping, so it can only Send."
                 yield error("missing-plugin", node.path, message, cannot_send)
-            elif name in leaving or name in flow.handed_to or flow.successors[name]:
+            elif (
+                name in leaving
+                or name in flow.handed_to
+                or flow.successors[name]
+                or flow.place_of(name) != name
+            ):
                 continue
             elif all(part.needs_way_out for part in setup.parts_of(node)):
-                fix = f"Add an edge from it, to another node or to {'END' if graph.path else 'an end node'}."
+                goal = "END" if isinstance(graph, Subgraph) else "an end node"
+                fix = f"Add an edge from it, to another node or to {goal}."
                 yield error("W5", node.path, f"{name!r} has no way out.", fix)
 
 

@@ -28,12 +28,12 @@ def gap_tools() -> list[Callable[..., None]]:
 
 @hookimpl
 def gap_node_executors() -> list[NodeKind]:
-    return [nodes.RETRY, nodes.TIMEOUT]
+    return [nodes.FALLBACK]
 
 
 @hookimpl
 def gap_validators() -> list[Rule]:
-    return [Rule("rehearsal-targets", nodes.check_targets)]
+    return [Rule("rehearsal-options", nodes.check_options)]
 
 
 @hookimpl

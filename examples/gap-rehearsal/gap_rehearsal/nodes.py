@@ -1,4 +1,4 @@
-"""The `retry` and `timeout` nodes."""
+"""The `fallback` node: it tries other nodes in turn, until one succeeds."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -12,54 +12,34 @@ from gap_core.model import Graph, Node
 from gap_core.validation import Check
 
 
-def _compile_retry(node: Node, graph: Graph, compiler: Compiler) -> Action:
-    target, last = node.fields["target"], node.fields.get("times", 3) - 1
+def _compile(node: Node, graph: Graph, compiler: Compiler) -> Action:
+    *earlier, last = node.fields["options"]
 
-    def retry(ctx: NodeContext, inputs: dict[str, Any]) -> Any:
-        for attempt in range(last):
+    def fall_back(ctx: NodeContext, inputs: dict[str, Any]) -> Any:
+        for name in earlier:
             try:
                 # `catches` says that a failure is handled here, so that it does not stop the run.
-                return ctx.branch(catches=True).run_copy(target, inputs, attempt)
+                return ctx.branch(catches=True).run_copy(name)
             except NodeExecutionError as failure:
                 ctx.run.catch(failure)
-        return ctx.run_copy(target, inputs, last)
+        return ctx.run_copy(last)
 
-    return Action(retry, contains_nodes=True)
-
-
-def _compile_timeout(node: Node, graph: Graph, compiler: Compiler) -> Action:
-    target, seconds = node.fields["target"], node.fields["seconds"]
-
-    def within_time(ctx: NodeContext, inputs: dict[str, Any]) -> Any:
-        (output,) = ctx.branch().gather([lambda branch: branch.run_copy(target, inputs)], seconds)
-        return output
-
-    return Action(within_time, contains_nodes=True)
+    return Action(fall_back, contains_nodes=True)
 
 
-def _target(node: Node, graph: Graph) -> list[str]:
-    return [node.fields["target"]]
-
-
-_TARGET = {"target": Field(str, "The node to run.", required=True)}
-RETRY = NodeKind(
-    "retry", _compile_retry, {**_TARGET, "times": Field(int, "The most attempts; 3.")}, hands_to=_target
-)
-TIMEOUT = NodeKind(
-    "timeout",
-    _compile_timeout,
-    {**_TARGET, "seconds": Field(float, "The limit.", required=True)},
-    hands_to=_target,
+FALLBACK = NodeKind(
+    "fallback",
+    _compile,
+    {"options": Field(list[str], "The nodes to try, in order.", required=True)},
+    runs=lambda node, graph: node.fields["options"],
 )
 
 
-def check_targets(check: Check) -> Iterator[Finding]:
+def check_options(check: Check) -> Iterator[Finding]:
     for graph in check.workflow.graphs:
-        for node in (node for node in graph.nodes.values() if node.type in ("retry", "timeout")):
-            target = node.fields["target"]
-            if target not in graph.nodes or target == node.name:
-                fix = suggest(target, graph.nodes.keys() - {node.name})
-                yield error("bad-target", (*node.path, "target"), f"There is no other node {target!r}.", fix)
-            for key in ("times", "seconds"):
-                if not node.fields.get(key, 1) > 0:
-                    yield error("bad-limit", (*node.path, key), "This is not above zero.", "Raise it.")
+        for node in (node for node in graph.nodes.values() if node.type == "fallback"):
+            path, others = (*node.path, "options"), graph.nodes.keys() - {node.name}
+            if not node.fields["options"]:
+                yield error("bad-option", path, "There is nothing to try.", "Name a node.")
+            for name in set(node.fields["options"]) - others:
+                yield error("bad-option", path, f"There is no other node {name!r}.", suggest(name, others))

@@ -4,7 +4,6 @@ import pytest
 
 import gap
 from gap.testing import ConnectorContract, ReplayTransportContract, TraceSinkContract
-from gap_core.tools import tool
 from gap_rehearsal import gap_replay_transports
 
 POSE = {"position": {"x": 0.4, "y": 0.0, "z": 0.2}, "rotation": {"w": 0.0, "x": 1.0, "y": 0.0, "z": 0.0}}
@@ -20,38 +19,37 @@ def starting_at(first, **nodes):
     return {"version": 3, "nodes": {**nodes, "done": done}, "edges": [["START", first], [first, "done"]]}
 
 
-def test_a_retry_around_a_timeout_outlasts_a_tool_that_hangs_twice():
-    attempts = []
+def move_to(z):
+    pose = {**POSE, "position": {**POSE["position"], "z": z}}
+    return {"type": "tool", "tool": "robot.go_to_pose", "inputs": {"pose": pose}}
 
-    @tool(name="test.sticky")
-    def sticky(ctx):
-        attempts.append(ctx.address)
-        ctx.tool("rehearsal.wait", seconds=600 if len(attempts) < 3 else 0)
-        return "through"
 
+def test_a_fallback_goes_on_to_its_next_option_and_no_further():
+    options = {
+        "low": move_to(-1),
+        "wait": {"type": "tool", "tool": "rehearsal.wait", "inputs": {"seconds": 0}},
+    }
     workflow = starting_at(
-        "persist",
-        persist={"type": "retry", "target": "limit", "times": 30},
-        limit={"type": "timeout", "target": "work", "seconds": 0.05},
-        work={"type": "tool", "tool": "test.sticky"},
+        "any", any={"type": "fallback", "options": [*options, "high"]}, high=move_to(1), **options
     )
-    result = gap.execute(workflow, tools=[sticky], timings="times.csv")
-    assert result.outputs == {"persist": "through"}
-    assert [type(caught.cause) for caught in result.caught_errors[:2]] == [TimeoutError] * 2
+    with gap.connector.sim("paper") as arm:
+        assert gap.execute(workflow, arm, timings="times.csv").success
     with open("times.csv", newline="") as file:  # noqa: PTH123
-        assert [row["ok"] for row in csv.DictReader(file) if row["node"] == "limit#0"] == ["False"]
+        rows = {row["node"]: row["ok"] for row in csv.DictReader(file)}
+    assert rows == {"low": "False", "wait": "True", "any": "True", "done": "True"}
 
 
-def test_the_last_failure_of_a_retry_is_the_runs():
-    move = {"type": "tool", "tool": "robot.go_to_pose", "inputs": {"pose": {**POSE, "position": {"z": -1}}}}
-    workflow = starting_at("persist", persist={"type": "retry", "target": "move", "times": 2}, move=move)
+def test_the_last_failure_of_a_fallback_is_the_runs():
+    workflow = starting_at(
+        "any", any={"type": "fallback", "options": ["a", "b"]}, a=move_to(-1), b=move_to(-2)
+    )
     with gap.connector.sim("paper") as arm:
         result = gap.execute(workflow, arm)
-    assert (result.error.node_id, len(result.caught_errors)) == ("move#1", 1)
+    assert (result.error.node_id, len(result.caught_errors)) == ("b", 1)
 
 
-def test_a_misspelt_target_is_refused_before_the_run():
-    workflow = starting_at("persist", persist={"type": "retry", "target": "mvoe"}, move={"type": "noop"})
+def test_a_misspelt_option_is_refused_before_the_run():
+    workflow = starting_at("any", any={"type": "fallback", "options": ["mvoe"]}, move={"type": "noop"})
     assert "Did you mean 'move'" in str(gap.execute(workflow).error)
 
 

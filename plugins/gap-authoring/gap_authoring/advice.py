@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from gap_core.findings import Finding, warning
+from gap_core.model import Subgraph
 from gap_core.validation import Check
 
 
@@ -10,7 +11,7 @@ def dead_cycles(check: Check) -> Iterator[Finding]:
     for graph in check.workflow.graphs:
         for source, target in sorted(check.setup.flow(graph).back_edges):
             edge = graph.conditional_edges.get(source)
-            if graph.path:
+            if isinstance(graph, Subgraph):
                 fix = "Nothing runs twice in a subgraph: give it an exit, and loop at the top level."
             elif edge is None or target not in edge.mapping.values():
                 fix = "Only a conditional edge can start a new pass: make this one conditional."

@@ -79,6 +79,12 @@ class _Graph:
         # Those of a connector come from the one that the run is given.
         self._tools += [tool for tool in tools if not Tool.is_reserved(tool.name)]
 
+    def add_input(self, name: str, type_name: str = "Any") -> None:
+        self._add("inputs", name, type_name)
+
+    def set_outputs(self, /, **refs: Ref) -> None:
+        self._document.setdefault("outputs", {}).update(refs)
+
     def add_edge(self, source: str, target: str) -> None:
         self._document.setdefault("edges", []).append([source, target])
 
@@ -109,9 +115,6 @@ class Subgraph(_Graph):
         """The arguments of each `Checkpoint`."""
         self._added_exits: list[str] = []
 
-    def add_input(self, name: str, type_name: str = "Any") -> None:
-        self._add("inputs", name, type_name)
-
     def add_exit(self, name: str) -> None:
         """Add a noop node that names a normal exit. It leads to END unless you give it an edge."""
         self.add_node(name, type="noop")
@@ -123,9 +126,6 @@ class Subgraph(_Graph):
         """Take the exit value from a field of the last node's output, in place of `add_exit`."""
         values = [success_values] if isinstance(success_values, str) else list(success_values)
         self._document["exit"] = {"router_field": router_field, "success_values": values}
-
-    def set_outputs(self, /, **refs: Ref) -> None:
-        self._document.setdefault("outputs", {}).update(refs)
 
     def set_on_error(self, value: str) -> None:
         """Leave with this exit value when a node raises."""
@@ -207,6 +207,10 @@ class Workflow(_Graph):
         """The tools that were given to its nodes as functions."""
         return [tool for graph in (self, *self.subgraphs.values()) for tool in graph._tools]
 
+    def set_defaults(self, /, **values: Any) -> None:
+        """Make declared inputs optional."""
+        self._document.setdefault("defaults", {}).update(_as_json(values, ("defaults",)))
+
     def add_subgraph(self, subgraph: Subgraph) -> None:
         """Define a subgraph, for `add_node(name, type="subgraph", ref=subgraph.name)` to call."""
         self._add("subgraphs", subgraph.name, subgraph)
@@ -232,14 +236,16 @@ class Workflow(_Graph):
         The scripts and checkpoints go with it. If one cannot, nothing is written. Only the structure is
         validated, as the tools may be installed elsewhere and the scripts not written yet.
         """
-        if validate and (errors := check_workflow(self.to_dict(), structure_only=True).errors):
+        if validate and (
+            errors := check_workflow(self.to_dict(), structure_only=True, folder=self.folder).errors
+        ):
             raise GraphValidationError(errors)
         file = Path(path) if Path(path).suffix == ".json" else Path(path) / WORKFLOW_FILE
         try:
             written = self._checkpoint_files(file.parent) if checkpoints else {}
             written |= self._function_files(file.parent)
             files = self._carried_files(file.parent, skip=written) | written
-            files[file] = workflow_text(self.to_dict()).encode()
+            files[file] = workflow_text(self._as_seen_from(file.parent)).encode()
             for target, content in files.items():
                 _write_atomically(target, content)
         except OSError as fault:
@@ -247,6 +253,16 @@ class Workflow(_Graph):
                 f"Cannot save the workflow: {fault.filename or file}: {fault.strerror}."
             ) from fault
         return file
+
+    def _as_seen_from(self, destination: Path) -> dict[str, Any]:
+        """The JSON, with each `use` that is a relative path leading to the same workflow from another folder."""
+        document, here = self.to_dict(), self.folder or Path.cwd()
+        for node in _nodes_in(document) if destination.resolve() != here else ():
+            use = node.get("use")
+            if isinstance(use, str) and not Path(use).is_absolute() and (here / use).exists():
+                path = os.path.relpath((here / use).resolve(), destination.resolve())
+                node["use"] = path if path.startswith("../") else f"./{path}"
+        return document
 
     def _function_files(self, destination: Path) -> dict[Path, bytes]:
         files = {}
@@ -282,8 +298,7 @@ class Workflow(_Graph):
         """The files of its own folder that it needs in another."""
         if self.folder is None:
             return {}
-        graphs = [self, *self.subgraphs.values()]
-        named = {node.get("script") for graph in graphs for node in graph._document["nodes"].values()}
+        named = {node.get("script") for node in _nodes_in(self.to_dict())}
         needed = [
             *self.folder.glob("scripts/**/*"),
             *self.folder.glob("checkpoints/**/*.py"),
@@ -309,6 +324,12 @@ class Workflow(_Graph):
                     f"{target} differs from the file in {self.folder}. Delete it, or save elsewhere."
                 )
         return {target: content for target, content in files.items() if not target.exists()}
+
+
+def _nodes_in(document: dict[str, Any]) -> list[dict[str, Any]]:
+    graphs = [document, *document.get("subgraphs", {}).values()]
+    nodes = [node for graph in graphs for node in graph["nodes"].values()]
+    return nodes + [monitor for node in nodes for monitor in node.get("monitors", ())]
 
 
 def _tool_of(function: Callable[..., Any]) -> Tool | None:

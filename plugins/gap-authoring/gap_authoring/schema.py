@@ -39,12 +39,15 @@ def workflow_schema(plugins: Plugins) -> Schema:
     }
     subgraph["properties"] |= {
         "nodes": _nodes([kind.name for kind in plugins.table(NodeKind).values() if not kind.top_level_only]),
-        "inputs": {
-            "type": "object",
-            "additionalProperties": {"type": "string", "examples": Shape.names()},
-        },
-        "outputs": {"type": "object", "additionalProperties": _REFERENCE},
     }
+    for scope in (top, subgraph):
+        scope["properties"] |= {
+            "inputs": {
+                "type": "object",
+                "additionalProperties": {"type": "string", "examples": Shape.names()},
+            },
+            "outputs": {"type": "object", "additionalProperties": _REFERENCE},
+        }
     definitions = {kind: _node(kind, plugins) for kind in plugins.table(NodeKind)}
     definitions["tool"]["properties"]["tool"]["examples"] = [tool.name for tool in tools]
     definitions["tool"]["allOf"] = [_when("tool", tool.name, _inputs_of(tool)) for tool in tools]
@@ -77,6 +80,8 @@ def _when(key: str, value: str, then: Schema) -> Schema:
 def _node(kind: str, plugins: Plugins) -> Schema:
     fields = plugins.node_types()[kind]
     own = {key: {**_of(field.type), "description": field.help} for key, field in fields.items()}
+    for key in (key for key, field in fields.items() if field.holds == "nodes"):
+        own[key]["items"] = _nodes(["tool", "script"])["additionalProperties"]
     return {
         "description": plugins.table(NodeKind)[kind].summary,
         "properties": {"type": {"const": kind}, "inputs": {"type": "object"}, **own},

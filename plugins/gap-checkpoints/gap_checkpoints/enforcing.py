@@ -12,10 +12,11 @@ import attrs
 from gap_checkpoints.checkpoint import Checkpoint, CheckpointResult
 from gap_checkpoints.loading import gather
 from gap_checkpoints.retries import can_retry
-from gap_core.context import Frame, NodeContext, Run
+from gap_core.context import Branch, Frame, NodeContext, Run
 from gap_core.errors import BadInput, VerificationFailed, describe
 from gap_core.events import Note
 from gap_core.extensions import Setup
+from gap_core.model import Node, Subgraph
 from gap_core.values.plain import PlainWalker
 from gap_subgraph import SubgraphExitEvent, add_exit_check
 
@@ -25,10 +26,10 @@ _NO_WORLD = "No connector gives the true state of the world."
 
 
 def enforce(setup: Setup, mode: str) -> None:
-    gathered, enforced = gather(setup), dict[str, list[Checkpoint]]()
-    for checkpoint in gathered.checkpoints.values():
+    gathered, enforced = gather(setup), dict[Subgraph, list[Checkpoint]]()
+    for (scope, _), checkpoint in gathered.checkpoints.items():
         if checkpoint.validate:
-            enforced.setdefault(checkpoint.subgraph, []).append(checkpoint)
+            enforced.setdefault(scope, []).append(attrs.evolve(checkpoint, subgraph=scope.id))
     # In a replay, only the cassette can tell whether there was a world.
     needs_world = mode == "raise" and enforced and not (setup.offline or gathered.faults)
     if needs_world and (setup.connector is None or setup.connector.world() is None):
@@ -37,7 +38,7 @@ def enforce(setup: Setup, mode: str) -> None:
         )
     setup.starters.append(partial(_Verifier, mode))
     for subgraph, checkpoints in enforced.items():
-        add_exit_check(setup, subgraph, partial(_check_exit, checkpoints))
+        add_exit_check(setup, subgraph.id, partial(_check_exit, subgraph, checkpoints))
 
 
 class _Verifier:
@@ -45,8 +46,8 @@ class _Verifier:
 
     def __init__(self, mode: str, run: Run) -> None:
         self.mode = mode
-        self._failed: dict[tuple[str, str], dict[str, tuple[Frame, str]]] = {}
-        """By subgraph and name, then by calling node: the super-step in which it failed, and the message."""
+        self._failed: dict[object, dict[str, tuple[NodeContext, str]]] = {}
+        """By checkpoint, then by calling node: the visit in which it failed, and the message."""
         self._can_retry = cache(partial(can_retry, run.setup))
         self._warned: set[str] = set()
         self._lock = threading.Lock()
@@ -55,16 +56,16 @@ class _Verifier:
         if mode == "verify":
             run.on_finish(self._finish)
 
-    def judge(self, ctx: NodeContext, result: CheckpointResult, message: str) -> None:
-        key, step = (result.subgraph, result.name), _super_step_of(ctx)
+    def judge(self, ctx: NodeContext, subgraph: Subgraph, result: CheckpointResult, message: str) -> None:
         with self._lock:
-            failed = self._failed.setdefault(key, {})
+            # The path is the same wherever a workflow is used, so a second use can make up for the first.
+            failed = self._failed.setdefault((subgraph.path, result.name), {})
             if not result.passed:
-                failed[ctx.node.id] = step, message
+                failed[ctx.node.id] = ctx, message
                 return
             for caller, (failed_in, _) in list(failed.items()):
                 # Of visits that run side by side none is the later, or the threads would decide the outcome.
-                if failed_in is not step and self._can_retry(caller, ctx.node.id):
+                if not _side_by_side(failed_in, ctx) and self._can_retry(_callers(failed_in), _callers(ctx)):
                     del failed[caller]
 
     def warn(self, result: CheckpointResult, message: str) -> None:
@@ -82,15 +83,21 @@ class _Verifier:
             raise VerificationFailed("\n".join(messages))
 
 
-def _super_step_of(ctx: NodeContext) -> Frame:
-    """The frame that a visit shares with those that run beside it, as a branch or as a Send's copy."""
-    frame: Frame = ctx
-    while frame.parent and frame.parent is not ctx.scope:
-        frame = frame.parent
-    return frame
+def _side_by_side(one: Frame, other: Frame) -> bool:
+    above = set(one.lineage())
+    shared = next(frame for frame in other.lineage() if frame in above)
+    return isinstance(shared, Branch) and shared.parallel
 
 
-def _check_exit(checkpoints: list[Checkpoint], ctx: NodeContext, event: SubgraphExitEvent) -> None:
+def _callers(ctx: NodeContext) -> tuple[Node, ...]:
+    """The node that is being visited in each scope, from the top level down to that of `ctx`."""
+    latest = {frame.scope: frame.node for frame in [*ctx.lineage()][::-1] if isinstance(frame, NodeContext)}
+    return tuple(node for scope, node in latest.items() if scope.run is ctx.run)
+
+
+def _check_exit(
+    subgraph: Subgraph, checkpoints: list[Checkpoint], ctx: NodeContext, event: SubgraphExitEvent
+) -> None:
     run, failures = ctx.run, []
     verifier: _Verifier = run.state[_Verifier]
     applying = [each for each in checkpoints if each.applies_to(event.exit_value)]
@@ -103,7 +110,7 @@ def _check_exit(checkpoints: list[Checkpoint], ctx: NodeContext, event: Subgraph
         run.emit(Note(ctx, "checkpoint", noted))
         message = "" if result.passed else _explain(checkpoint, result, run)
         if result.eval_error != _NO_WORLD:
-            verifier.judge(ctx, result, message)
+            verifier.judge(ctx, subgraph, result, message)
         if not result.passed:
             failures.append((result, message))
     if failures and verifier.mode == "raise":

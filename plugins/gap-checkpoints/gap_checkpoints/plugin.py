@@ -60,9 +60,9 @@ def _faults(check: Check) -> list[Finding]:
 
 
 def _in_use(setup: Setup) -> bool:
-    folder, source = setup.workflow.folder, setup.workflow.source
+    folders = (each.folder / "checkpoints" for each in setup.workflow.family if each.folder)
     return setup.options["checkpoints"] != "off" and bool(
-        (folder and (folder / "checkpoints").is_dir()) or getattr(source, "checkpoints", None)
+        any(folder.is_dir() for folder in folders) or getattr(setup.workflow.source, "checkpoints", None)
     )
 
 

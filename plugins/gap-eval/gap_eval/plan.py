@@ -87,7 +87,7 @@ def make_plan(
     arguments.add_inputs(inputs)
     shown.add_inputs(secrets.redact(dict(inputs)))
 
-    workflow_files = []
+    workflow_files, used_files = [], []
     for graph in graphs:
         if not isinstance(graph, str | os.PathLike):
             raise BadInput(
@@ -96,10 +96,11 @@ def make_plan(
         workflow = read_workflow(graph, plugins)
         assert workflow.folder and workflow.file
         workflow_files.append(workflow.folder / workflow.file.name)
+        used_files += [each.file for each in workflow.family[1:] if each.file]
         secrets.learn(workflow.literals(), given=True)
 
     # A scene or a nodeset that is one file brings its neighbours: meshes, or modules that it imports.
-    named = [*workflow_files, *(path for path, _ in arguments.paths.values())]
+    named = [*workflow_files, *used_files, *(path for path, _ in arguments.paths.values())]
     roots = [path if path.is_dir() else path.parent for path in named]
     roots += [_sent(path) for path in _several(send)]
     unwanted = {Path(path).resolve() for path in (*leave_out, *(c.cassette for c in cases if c.cassette))}

@@ -78,8 +78,10 @@ def _prefixes(spec: Spec, setup: Setup) -> set[str] | None:
 def _named_prefixes(setup: Setup) -> Iterator[str]:
     """Those that the workflow or its scripts spell out. Any other server starts at its first call."""
     yield from (prefix_of(name) for name, _ in setup.workflow.named_tools())
-    nodes = (node for graph in setup.workflow.graphs for node in graph.nodes.values())
-    for script in {node.fields["script"] for node in nodes if "script" in node.fields}:
+    nodes = ((node, graph) for graph in setup.workflow.graphs for node in graph.nodes.values())
+    for file in {
+        setup.scripts_of(g).folder / node.fields["script"] for node, g in nodes if "script" in node.fields
+    }:
         with suppress(OSError, ValueError):  # Validation says what is wrong with it.
-            if (file := setup.scripts.folder / script).is_file():
+            if file.is_file():
                 yield from re.findall(r"""\.tool\(\s*f?["']([\w-]+)\.""", file.read_text("utf-8", "replace"))

@@ -12,7 +12,7 @@ import click
 from gap_core.cli.output import printable
 from gap_core.context import ExecutionResult, NodeContext, Run
 from gap_core.errors import TaskCancelled
-from gap_core.events import CallStarted, Event, NodeFinished, NodeStarted, Sink
+from gap_core.events import CallStarted, Event, NodeFinished, NodeStarted, Sink, TerminalTaken
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -32,7 +32,7 @@ class _Lines:
         elif isinstance(event, NodeFinished):
             ctx = event.ctx
             elapsed_s = time.perf_counter() - self.running.pop(ctx)
-            if ctx.copy is None and ctx.node.id == ctx.node.name:
+            if ctx.copy is None and ctx.node.path[:-1] == ("nodes",):
                 # The file is named, so that the line goes above a live display that has taken stderr over.
                 with suppress(OSError):
                     click.echo(_line(event, elapsed_s), file=sys.stderr)
@@ -74,6 +74,8 @@ class _Live(_Lines):
             self._calling[event.ctx.address] = event.tool
         elif isinstance(event, NodeFinished):
             self._calling.pop(event.ctx.address, None)
+        elif isinstance(event, TerminalTaken):
+            (self._live.stop if event.taken else self._live.start)()
         super().handle(event)
 
     def _draw(self) -> RenderableType:

@@ -47,7 +47,6 @@ class Library:
         self.bundles = find_bundles(given)
         self.loaded: dict[Bundle, BundleCode] = {}
         self.faults: dict[Bundle, str] = {}
-        self._workflow_scripts = scripts
         # All are mounted before any is imported, as they import one another.
         self.scripts = {
             each: scripts.mount(each.package, each.folder) for each in self.bundles if each.supported
@@ -82,7 +81,9 @@ class Library:
         setup.tools.add(
             [_failing_tool(*each) for each in self._unavailable.items()], "a bundle that did not load"
         )
-        setup.script_finders.append(self._find_script)
+        setup.script_finders.append(
+            lambda path, graph: self._find_script(path, graph, setup.scripts_of(graph))
+        )
 
     def unavailable_tools(self, setup: Setup) -> Iterator[Finding]:
         """A finding for each place where the workflow names a tool of a bundle that did not load."""
@@ -90,14 +91,14 @@ class Library:
             if name in self._unavailable:
                 yield error("bad-bundle", path, f"{name!r} is not available.", self._unavailable[name])
 
-    def _find_script(self, path: str, graph: Graph) -> ModuleType | None:
+    def _find_script(self, path: str, graph: Graph, workflow_scripts: Scripts) -> ModuleType | None:
         skill = graph.skill if isinstance(graph, Subgraph) else None
         bundle = next((each for each in self.scripts if skill in (each.name, each.folder.name)), None)
         if bundle is None:
             return None
         own = self.scripts[bundle]
-        if self._workflow_scripts.has(path):
-            return self._workflow_scripts.load(path, guest_of=own)
+        if workflow_scripts.has(path):
+            return workflow_scripts.load(path, guest_of=own)
         try:
             return own.load(path)
         except NodeFault as fault:

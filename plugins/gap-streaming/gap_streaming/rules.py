@@ -24,11 +24,11 @@ def is_streaming(node: Node) -> bool:
 def first_use_of_observations(setup: Setup) -> tuple[str | int, ...] | None:
     workflow = setup.workflow
     refs = [ref for graph in workflow.graphs for node in graph.nodes.values() for ref in node.refs]
-    for subgraph in workflow.subgraphs.values():
-        refs += subgraph.outputs.values()
-        for name, type_name in subgraph.inputs.items():
+    for graph in workflow.graphs:
+        refs += graph.outputs.values()
+        for name, type_name in graph.inputs.items():
             if name == OBSERVATIONS or type_name == OBSERVATIONS_TYPE:
-                return (*subgraph.path, "inputs", name)
+                return (*graph.path, "inputs", name)
     return next((ref.path for ref in refs if ref.reads_input and ref.parts[:1] == [OBSERVATIONS]), None)
 
 

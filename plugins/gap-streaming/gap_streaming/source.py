@@ -19,7 +19,7 @@ def source_digest(node: Node, graph: Graph, setup: Setup) -> str | None:
     if text := setup.script_texts.get(node.fields["script"]):
         return _digest([list(_words(ast.parse(text())))])
     script = Path(setup.script(node.fields["script"], graph).__file__)
-    return _digest([list(_words(tree)) for tree in _with_helpers(script, setup.scripts.folder)])
+    return _digest([list(_words(tree)) for tree in _with_helpers(script, setup.scripts_of(graph).folder)])
 
 
 def tool_digest(name: str, setup: Setup) -> str | None:

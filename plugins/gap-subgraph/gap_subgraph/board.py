@@ -1,4 +1,4 @@
-"""The data that one run's subgraphs hand to one another."""
+"""The data that the subgraphs of one workflow's visit hand to one another."""
 
 from __future__ import annotations
 
@@ -6,19 +6,27 @@ import threading
 from collections import Counter
 from typing import Any
 
-from gap_core.context import Run
+from gap_core.context import Frame, Run
 
 
 class Board:
     """`latest` holds, for each name, the value of the producer that finished last."""
 
-    def __init__(self, run: Run) -> None:
-        run.state[Board] = self
+    def __init__(self, bound_by: dict[str, dict[str, Any]]) -> None:
         self.latest: dict[str, Any] = {}
-        # The result's outputs are kept in the order that the subgraphs last finished.
-        self._bound_by: dict[str, dict[str, Any]] = run.result.outputs
+        self._bound_by = bound_by
+        """In the order that the subgraphs last finished."""
         self._exits: Counter[str] = Counter()
         self._lock = threading.Lock()
+
+    @classmethod
+    def start(cls, run: Run) -> None:
+        run.state[cls] = cls(run.result.outputs)
+
+    @classmethod
+    def of_used_workflow(cls, scope: Frame) -> Board:
+        board: Board = scope.state.get(cls) or scope.state.setdefault(cls, cls({}))
+        return board
 
     def post(self, subgraph: str, bound: dict[str, Any], complete: bool) -> None:
         """Replace all that `subgraph` bound before. `complete` says that it has bound every output."""

@@ -14,6 +14,7 @@ from gap_core.extensions import Setup
 @attrs.frozen
 class SubgraphExitEvent:
     sg_name: str
+    """In a workflow that the node `pick` uses, `pick.` comes first."""
     visit_index: int
     """How many visits of this subgraph ended before, in this run."""
     bound_outputs: dict[str, Any]
@@ -27,7 +28,7 @@ ExitCheck = Callable[[NodeContext, SubgraphExitEvent], None]
 
 
 def add_exit_check(setup: Setup, subgraph: str, check: ExitCheck) -> None:
-    """Call `check` on each normal exit of a subgraph, before the exit hook, with the call site's context.
+    """Call `check` on each normal exit of the subgraph with this id, before the exit hook, with its call's context.
 
     A `PipelineError` that it raises ends the run as it is: the subgraph's `on_error` does not catch it.
     """

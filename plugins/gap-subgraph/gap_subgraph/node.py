@@ -27,7 +27,7 @@ _UNBOUND: Any = object()
 
 
 def call_signature(node: Node, graph: Graph, setup: Setup) -> Signature:
-    subgraph = setup.workflow.subgraphs.get(node.fields["ref"])
+    subgraph = setup.workflow.owner_of(graph).subgraphs.get(node.fields["ref"])
     if subgraph is None:
         return Signature(takes_any=True)
     return setup.once((Signature, subgraph), lambda: _signature_of(subgraph))
@@ -40,7 +40,7 @@ def _signature_of(subgraph: Subgraph) -> Signature:
 
 
 def input_sources(subgraph: Subgraph, setup: Setup) -> dict[str, str]:
-    """Each name that the subgraph can read under `in`, with the name of the run's input behind it."""
+    """Each name that the subgraph can read under `in`, with the name of the workflow's input behind it."""
     by_type = {type_name: name for name, type_name in setup.provided_inputs.items()}
     sources = {name: by_type.get(type_name, name) for name, type_name in subgraph.inputs.items()}
     if setup.provided_inputs:
@@ -52,12 +52,14 @@ def input_sources(subgraph: Subgraph, setup: Setup) -> dict[str, str]:
 
 def compile_call(node: Node, graph: Graph, compiler: Compiler) -> Action:
     setup = compiler.setup
-    subgraph = setup.workflow.subgraphs[node.fields["ref"]]
+    subgraph = setup.workflow.owner_of(graph).subgraphs[node.fields["ref"]]
     return setup.once((Action, subgraph), lambda: _compile(subgraph, compiler))
 
 
 def _compile(subgraph: Subgraph, compiler: Compiler) -> Action:
     setup, name, on_error = compiler.setup, subgraph.name, subgraph.on_error
+    workflow = setup.workflow.owner_of(subgraph)
+    is_used = workflow is not setup.workflow
     plan = compiler.plan(subgraph, failure_exits(subgraph, setup))
     sources = list(input_sources(subgraph, setup).items())
     readers = [(output, compiler.reader(ref.head, *ref.parts)) for output, ref in subgraph.outputs.items()]
@@ -65,11 +67,11 @@ def _compile(subgraph: Subgraph, compiler: Compiler) -> Action:
 
     def visit(ctx: NodeContext, inputs: dict[str, Any]) -> dict[str, Any]:
         began_at = announce and time.perf_counter()
-        board = ctx.run.state[Board]
+        board = Board.of_used_workflow(ctx.scope) if is_used else ctx.run.state[Board]
         for input_name, source in sources:
             if input_name not in inputs:
                 value = board.latest.get(input_name, _UNBOUND)
-                inputs[input_name] = _run_input(ctx, subgraph, source) if value is _UNBOUND else value
+                inputs[input_name] = _workflow_input(ctx, subgraph, source) if value is _UNBOUND else value
 
         scope, failure = Scope(ctx, plan, inputs, on_error is not None), None
         try:
@@ -92,7 +94,7 @@ def _compile(subgraph: Subgraph, compiler: Compiler) -> Action:
         result = bound.copy()
         result[EXIT_KEY] = exit_value
         if failure:
-            if not failure.declared and leads_straight_to_success(ctx.node, result, setup):
+            if not failure.declared and leads_straight_to_success(ctx.node, result, workflow, setup):
                 raise failure
             ctx.run.catch(failure)
         elif exit_value == on_error:
@@ -105,13 +107,14 @@ def _compile(subgraph: Subgraph, compiler: Compiler) -> Action:
     return Action(visit, contains_nodes=True)
 
 
-def _run_input(frame: Frame, subgraph: Subgraph, name: str) -> Any:
-    if name not in frame.run.inputs:
+def _workflow_input(frame: Frame, subgraph: Subgraph, name: str) -> Any:
+    inputs = frame.outputs["in"]
+    if name not in inputs:
         raise PipelineError(
             f"Subgraph {subgraph.name!r} needs the input {name!r}, which no subgraph has bound on this route. "
             "Bind it on every exit that leads here, or give it at the call site or to the run."
         )
-    return frame.run.inputs[name]
+    return inputs[name]
 
 
 def _exit_finder(subgraph: Subgraph, compiler: Compiler) -> Callable[[Scope, tuple[str, ...]], str]:
@@ -146,14 +149,14 @@ def _exit_finder(subgraph: Subgraph, compiler: Compiler) -> Callable[[Scope, tup
 
 
 def _announcer(subgraph: Subgraph, setup: Setup) -> Callable[..., None] | None:
-    checks, hook = exit_checks(setup, subgraph.name), setup.options["subgraph_exit_hook"]
+    checks, hook = exit_checks(setup, subgraph.id), setup.options["subgraph_exit_hook"]
 
     def announce(
         ctx: NodeContext, bound: dict[str, Any], exit_value: str, failed: bool, began_at: float
     ) -> None:
-        index = ctx.run.state[Board].count_exit(subgraph.name)
+        index = ctx.run.state[Board].count_exit(subgraph.id)
         event = SubgraphExitEvent(
-            subgraph.name, index, dict(bound), exit_value, failed, time.perf_counter() - began_at
+            subgraph.id, index, dict(bound), exit_value, failed, time.perf_counter() - began_at
         )
         for check in checks if not failed and exit_value != subgraph.on_error else ():
             check(ctx, event)

@@ -45,5 +45,5 @@ def _attach(setup: Setup) -> None:
         raise BadInput(
             f"subgraph_exit_hook is a {type(hook).__name__}. Give a function that takes the event."
         )
-    if setup.workflow.subgraphs:
-        setup.starters.append(Board)
+    if any(each.subgraphs for each in setup.workflow.family):
+        setup.starters.append(Board.start)

@@ -2,59 +2,58 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from gap_core.findings import Finding, error, listing, suggest, warning
-from gap_core.model import Node, Subgraph
+from gap_core.model import Node, Subgraph, Workflow
 from gap_core.validation import Check, Rule
 from gap_core.values.shapes import Shape
 from gap_subgraph.node import input_sources
 from gap_subgraph.routes import BY_EXIT, EXIT_KEY
 
 
-def _call_sites(check: Check) -> list[tuple[Node, Subgraph]]:
-    subgraphs = check.workflow.subgraphs
-    calls = (node for node in check.workflow.nodes.values() if node.type == "subgraph")
+def _call_sites(workflow: Workflow) -> list[tuple[Node, Subgraph]]:
+    subgraphs = workflow.subgraphs
+    calls = (node for node in workflow.nodes.values() if node.type == "subgraph")
     return [(node, subgraphs[node.fields["ref"]]) for node in calls if node.fields["ref"] in subgraphs]
 
 
-def _entries(check: Check) -> Iterator[Finding]:
-    workflow = check.workflow
+def _entries(check: Check, workflow: Workflow) -> Iterator[Finding]:
     for node in workflow.nodes.values():
         if node.type == "subgraph" and (ref := node.fields["ref"]) not in workflow.subgraphs:
             fix = check.suggest(ref, workflow.subgraphs, 'Define it under "subgraphs".')
             yield error("W7", (*node.path, "ref"), f"There is no subgraph {ref!r}.", fix)
-        elif node.name in workflow.subgraphs and node.type in ("tool", "script", "router"):
+        elif node.name in workflow.subgraphs and check.setup.kinds[node.type].reported:
             message = f"A subgraph is named {node.name!r} too, and the result's outputs could hold only one of them."
             yield error("name-clash", node.path, message, "Rename one of them.")
 
 
-def _interfaces(check: Check) -> Iterator[Finding]:
-    for subgraph in check.workflow.subgraphs.values():
-        for name, type_name in subgraph.inputs.items():
+def _interfaces(check: Check, workflow: Workflow) -> Iterator[Finding]:
+    for graph in (workflow, *workflow.subgraphs.values()):
+        for name, type_name in graph.inputs.items():
             if Shape.named(type_name) is None:
                 fix = suggest(
                     type_name, Shape.names(), "Use a name from gap_core.types, a plain type, or Any."
                 )
                 yield error(
-                    "unknown-type", (*subgraph.path, "inputs", name), f"Unknown type {type_name!r}.", fix
+                    "unknown-type", (*graph.path, "inputs", name), f"Unknown type {type_name!r}.", fix
                 )
-        for name, ref in subgraph.outputs.items():
+        for name, ref in graph.outputs.items():
             if name == EXIT_KEY:
                 yield error(
                     "S6", ref.path, f"{EXIT_KEY!r} is reserved for the exit value.", "Rename the output."
                 )
             elif ref.reads_input:
-                yield from check.input_faults(subgraph, ref, "S6")
-            elif ref.head not in subgraph.nodes:
-                message = f"The output {name!r} binds to {ref.head!r}, which is not a node of this subgraph."
-                yield error("S6", ref.path, message, check.suggest(ref.head, subgraph.nodes))
-            elif isinstance(fault := check.follow(ref, subgraph), Finding):
+                yield from check.input_faults(graph, ref, "S6")
+            elif ref.head not in graph.nodes:
+                message = f"The output {name!r} binds to {ref.head!r}, which is not a node of this scope."
+                yield error("S6", ref.path, message, check.suggest(ref.head, graph.nodes))
+            elif isinstance(fault := check.follow(ref, graph), Finding):
                 yield fault
 
 
-def _exits(check: Check) -> Iterator[Finding]:
-    for subgraph in check.workflow.subgraphs.values():
+def _exits(check: Check, workflow: Workflow) -> Iterator[Finding]:
+    for subgraph in workflow.subgraphs.values():
         nodes, on_error = subgraph.nodes, subgraph.on_error
         path = (*subgraph.path, "exit", "success_values")
         if not subgraph.exit.success_values:
@@ -77,20 +76,20 @@ def _exits(check: Check) -> Iterator[Finding]:
             yield error("S10", path, f"{on_error!r} is the target of a conditional edge.", fix)
 
 
-def _exit_routes(check: Check) -> Iterator[Finding]:
-    for site, subgraph in _call_sites(check):
-        edge, on_error = check.workflow.conditional_edges.get(site.name), subgraph.on_error
+def _exit_routes(check: Check, workflow: Workflow) -> Iterator[Finding]:
+    for site, subgraph in _call_sites(workflow):
+        edge, on_error = workflow.conditional_edges.get(site.name), subgraph.on_error
         if edge and edge.router_field in BY_EXIT:
             exits = [*subgraph.exit.success_values, *([] if on_error is None else [on_error])]
             if unmapped := [value for value in exits if value not in edge.mapping]:
-                path = ("conditional_edges", site.name, "mapping")
+                path = (*workflow.path, "conditional_edges", site.name, "mapping")
                 message = f"{subgraph.name!r} can exit with {listing(unmapped)}, which this mapping lacks."
                 yield error("unmapped-exit", path, message, "Map each exit to a node.")
 
 
-def _first_before(check: Check, names: Iterable[str], second: str) -> str | None:
+def _first_before(check: Check, workflow: Workflow, names: Iterable[str], second: str) -> str | None:
     """The first of `names`, which are sorted by their earliest step, that can run before `second`."""
-    flow = check.setup.flow(check.workflow)
+    flow = check.setup.flow(workflow)
     earliest, latest = flow.steps
     for name in names:
         if flow.can_run_before(name, second):
@@ -100,9 +99,9 @@ def _first_before(check: Check, names: Iterable[str], second: str) -> str | None
     return None
 
 
-def _wiring(check: Check) -> Iterator[Finding]:
+def _wiring(check: Check, workflow: Workflow) -> Iterator[Finding]:
     """Where each input of each call site comes from."""
-    sites, flow = _call_sites(check), check.setup.flow(check.workflow)
+    sites, flow = _call_sites(workflow), check.setup.flow(workflow)
     called = {site.name: subgraph for site, subgraph in sites}
     producers: dict[str, list[str]] = {}
     for site_name in sorted(called, key=lambda name: flow.steps[0].get(name, 0)):
@@ -117,10 +116,12 @@ def _wiring(check: Check) -> Iterator[Finding]:
                 continue
             read_by_name.add(name)
             path = (*subgraph.path, "inputs", name)
-            if (earlier := _first_before(check, producers.get(name, ()), site.name)) is None:
+            if (
+                earlier := _first_before(check, workflow, producers.get(name, ()), flow.place_of(site.name))
+            ) is None:
                 message = f"At {site.name!r}, nothing gives {subgraph.name!r} its input {name!r}."
                 source = "observation_stream" if type_name == "ObservationStream" else sources[name]
-                check.need_input(source, "W8", path, message)
+                check.need_input(source, "W8", path, message, workflow)
             else:
                 producer = called[earlier]
                 given = check.follow(producer.outputs[name], producer)
@@ -140,10 +141,16 @@ def _wiring(check: Check) -> Iterator[Finding]:
             yield warning("shadowed-output", rivals[1].outputs[name].path, message, fix)
 
 
+def _of_each_workflow(name: str, faults: Callable[[Check, Workflow], Iterator[Finding]]) -> Rule:
+    return Rule(
+        name, lambda check: (fault for each in check.workflow.family for fault in faults(check, each))
+    )
+
+
 RULES = [
-    Rule("W7", _entries),
-    Rule("W8", _wiring),
-    Rule("S6", _interfaces),
-    Rule("S7 S9 S10 S11", _exits),
-    Rule("exit routes", _exit_routes),
+    _of_each_workflow("W7", _entries),
+    _of_each_workflow("W8", _wiring),
+    _of_each_workflow("S6", _interfaces),
+    _of_each_workflow("S7 S9 S10 S11", _exits),
+    _of_each_workflow("exit routes", _exit_routes),
 ]

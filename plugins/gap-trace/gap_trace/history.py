@@ -68,7 +68,8 @@ class History:
 
     def _node_registered(self, event: Event, detail: Event) -> None:
         name, kind, script = str(event["node_name"]), str(detail["node_type"]), _text(detail["script"])
-        node = Node(name, kind, script, str(detail["folder"]), str(detail.get("recovery_folder", "")))
+        recovery, source, uses = (str(detail.get(key, "")) for key in ("recovery_folder", "source", "uses"))
+        node = Node(name, kind, script, str(detail["folder"]), recovery, source, uses)
         self.nodes.setdefault(name, node)
 
     def _edge_registered(self, event: Event, detail: Event) -> None:

@@ -26,6 +26,8 @@ ITERS = "iters"
 ASSETS = "assets"
 CHILD_RUNS = "child_runs"
 """In node_data/, it holds the traces of the runs that nodes started."""
+USED = "used_workflows"
+"""In node_data/, it holds a copy of each workflow that a `workflow` node uses."""
 THINNED = "thinned.txt"
 """In a child run's trace: the digests of the assets that its parent deleted after it had ended."""
 

@@ -96,6 +96,10 @@ class Node:
     folder: str
     """Its folder's name under node_data/."""
     recovery_folder: str = ""
+    source: str = ""
+    """In a used workflow: where in the trace that one's `workflow.json` and scripts lie."""
+    uses: str = ""
+    """For a `workflow` node: the same of the workflow that it uses."""
     status: str = "pending"
     """That of its latest visit, or `pending` or `skipped`."""
     visits: list[Visit] = attrs.field(factory=list)

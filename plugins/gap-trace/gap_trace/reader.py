@@ -218,9 +218,16 @@ class Trace(History):
 
     def script(self, node: str) -> str | None:
         """The source of a node's script, if the trace's folder has it."""
-        path = self.nodes[node].script
+        path, source = self.nodes[node].script, self.nodes[node].source
+        folder = source and f"{source}/"
         with self._damage_as_bad_input:
-            return path and (self._files.text(f"{SCRIPTS}/{path}") or self._files.text(path))
+            return path and (self._files.text(f"{folder}{SCRIPTS}/{path}") or self._files.text(folder + path))
+
+    def used_workflow(self, node: str) -> dict[str, Any] | None:
+        """The JSON of the workflow that a `workflow` node uses. Its nodes are named `NODE.name` in this trace."""
+        with self._damage_as_bad_input:
+            document = (uses := self.nodes[node].uses) and self._files.json(f"{uses}/{WORKFLOW}")
+        return document if isinstance(document, dict) else None
 
     def child_runs(self, visit: Visit) -> list[ChildRun]:
         """The runs that a visit started, in order."""

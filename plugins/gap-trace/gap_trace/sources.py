@@ -20,21 +20,42 @@ if TYPE_CHECKING:
     from importlib.metadata import Distribution
 
     from gap_core.extensions import Setup
+    from gap_core.model import Workflow
     from gap_trace.place import Claim
 
 MAX_COPIED_BYTES = 4 * 2**20
+
+
+class _Copy:
+    """One workflow's JSON and scripts. They are read as the executor loads them: a later edit is not what runs."""
+
+    def __init__(self, workflow: Workflow, setup: Setup) -> None:
+        self.scripts = dict(_read_scripts(workflow, setup.scripts_of(workflow).folder))
+        file = workflow.file
+        self._file = file.read_bytes() if file and file.is_file() else None  # A pipe cannot be read twice.
+        self._document = _without_secrets(workflow.document, setup.secrets)
+
+    @cached_property
+    def readable_json(self) -> bytes:
+        return json.dumps(self._document, default=str, indent=2).encode() + b"\n"
+
+    def write(self, folder: Path, secrets: Secrets) -> None:
+        has_secret = Secrets.REDACTED.encode() in scrub_value(self.readable_json, secrets)
+        as_written = None if has_secret else self._file
+        (folder / WORKFLOW).write_bytes(as_written or scrub_value(self.readable_json, secrets))
+        for relative, source in self.scripts.items():
+            (folder / relative).parent.mkdir(parents=True, exist_ok=True)
+            (folder / relative).write_bytes(secrets.scrub(source, code=True).encode(errors="surrogateescape"))
 
 
 class Sources:
     def __init__(self, setup: Setup) -> None:
         self.workflow = setup.workflow
         self._plugins = setup.plugins
-        # Read now, as the executor loads them: an edit made later is not what runs.
-        self._scripts = dict(_read_scripts(setup))
-        self._scripts |= {Path(path): text() for path, text in setup.script_texts.items()}
-        file = self.workflow.file
-        self._file = file.read_bytes() if file and file.is_file() else None  # A pipe cannot be read twice.
-        self._document = _without_secrets(self.workflow.document, setup.secrets)
+        self._own = _Copy(self.workflow, setup)
+        self._own.scripts |= {Path(path): text() for path, text in setup.script_texts.items()}
+        by_file = {each.file: each for each in self.workflow.family[1:]}
+        self._used = {file: _Copy(each, setup) for file, each in by_file.items()}
 
     @cached_property
     def plugin_versions(self) -> dict[str, str]:
@@ -46,26 +67,18 @@ class Sources:
     @cached_property
     def document(self) -> Any:
         """The workflow as JSON's own types. One that was built in Python may hold others."""
-        return json.loads(self._readable_json)
-
-    @cached_property
-    def _readable_json(self) -> bytes:
-        return json.dumps(self._document, default=str, indent=2).encode() + b"\n"
+        return json.loads(self._own.readable_json)
 
     @cached_property
     def topology(self) -> Topology:
-        return Topology(self.workflow.graphs)
+        return Topology(self.workflow)
 
     def copy_to(self, claim: Claim, secrets: Secrets) -> None:
-        if claim.in_workflow_folder:
-            return
-        folder = claim.folder
-        has_secret = Secrets.REDACTED.encode() in scrub_value(self._readable_json, secrets)
-        as_written = None if has_secret else self._file
-        (folder / WORKFLOW).write_bytes(as_written or scrub_value(self._readable_json, secrets))
-        for relative, source in self._scripts.items():
-            (folder / relative).parent.mkdir(parents=True, exist_ok=True)
-            (folder / relative).write_bytes(secrets.scrub(source, code=True).encode(errors="surrogateescape"))
+        if not claim.in_workflow_folder:
+            self._own.write(claim.folder, secrets)
+        for file, copy in self._used.items():
+            (folder := claim.folder / self.topology.copies[file]).mkdir(parents=True, exist_ok=True)
+            copy.write(folder, secrets)
 
 
 @lru_cache(maxsize=256)
@@ -83,19 +96,19 @@ def _without_secrets(document: dict[str, Any], secrets: Secrets) -> dict[str, An
         }
 
     hidden = scope(document)
-    if "meta" in document:
-        hidden["meta"] = PlainWalker(secrets).convert(document["meta"])
+    for key in document.keys() & {"meta", "defaults"}:
+        hidden[key] = PlainWalker(secrets).convert(document[key])
     if document.get("subgraphs"):
         hidden["subgraphs"] = {name: scope(graph) for name, graph in document["subgraphs"].items()}
     return hidden
 
 
-def _read_scripts(setup: Setup) -> Iterator[tuple[Path, str]]:
+def _read_scripts(workflow: Workflow, root: Path) -> Iterator[tuple[Path, str]]:
     """Each file that a node names, and all else under scripts/, since they may import it."""
-    root, nodes = setup.scripts.folder, (node for g in setup.workflow.graphs for node in g.nodes.values())
+    nodes = (node for graph in (workflow, *workflow.subgraphs.values()) for node in graph.nodes.values())
     named = {node.fields["script"] for node in nodes if "script" in node.fields}
     files = {root / script for script in named}
-    if files or setup.workflow.folder:
+    if files or workflow.folder:
         files.update(
             file
             for file in (root / SCRIPTS).rglob("*")

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gap_trace.layout import CHILD_RUNS, Names
+from gap_trace.layout import CHILD_RUNS, NODE_DATA, USED, Names
 
 if TYPE_CHECKING:
-    from gap_core.model import Graph, Node
+    from gap_core.model import Node, Workflow
 
 
 class Registration:
@@ -25,11 +26,22 @@ class Registration:
 
 
 class Topology:
-    def __init__(self, graphs: list[Graph]) -> None:
-        self.folders = Names()
-        self.folders.new(CHILD_RUNS)
+    def __init__(self, workflow: Workflow) -> None:
+        graphs, self.folders = workflow.graphs, Names()
+        for reserved in (CHILD_RUNS, USED):
+            self.folders.new(reserved)
         nodes = (node for graph in graphs for node in graph.nodes.values())
         self.nodes = {node.id: Registration(at, node.id, node, self.folders) for at, node in enumerate(nodes)}
+        self.copies: dict[Path | None, str] = {}
+        """Where in a trace the copy of each used workflow lies, by its file."""
+        names = Names()
+        for used, (site, _) in workflow.sites.items():
+            if used.file not in self.copies:
+                self.copies[used.file] = f"{NODE_DATA}/{USED}/{names.new(used.name)}"
+            self.nodes[site.id].detail["uses"] = self.copies[used.file]
+            for graph in (used, *used.subgraphs.values()):
+                for node in graph.nodes.values():
+                    self.nodes[node.id].detail["source"] = self.copies[used.file]
         self.edges = [
             self._edge(graph.nodes[source], graph.nodes[target], when)
             for graph in graphs

@@ -38,7 +38,9 @@ class Visits:
     def _register_copy(self, ctx: NodeContext) -> None:
         with self._lock:
             if ctx.node_id not in self.nodes:
-                self._register(Registration(len(self.nodes), ctx.node_id, ctx.node, self._folders))
+                copy = Registration(len(self.nodes), ctx.node_id, ctx.node, self._folders)
+                copy.detail = self.nodes[ctx.node.id].detail | copy.detail
+                self._register(copy)
 
     def start(self, ctx: NodeContext, parent: Visit | None) -> Visit:
         name = ctx.node_id

@@ -1,0 +1,1 @@
+"""Timeouts, retries, monitors, races, questions and nested workflows."""
