@@ -24,6 +24,8 @@ class Command:
     summary: str
     build: str | Callable[[Plugins], click.Command]
     """A function from the loaded plugins to a click command, or its name as `module:function`."""
+    after_failure: str = ""
+    """With this label, a run that fails suggests the command, followed by the run's trace."""
 
 
 @attrs.frozen

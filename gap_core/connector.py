@@ -28,6 +28,9 @@ class Connector:
     simulated = False
     """Whether its time passes only in the control steps that it reports, by `ctx.stepped`."""
 
+    opened_as: tuple[str, str, dict[str, Any]] | None = None
+    """The kind, the target and the options that open it again, if a `ConnectorFactory` opened it."""
+
     def tools(self) -> Iterable[Callable[..., Any]]:
         """The `@tool` functions or bound methods that it gives; by default, its own marked methods."""
         return marked_in(self)

@@ -187,6 +187,12 @@ class Frame:
         """Whether this lies inside a background task, whose timing no super-step governs."""
         return self.parent is not None and self.parent.detached
 
+    @property
+    def replaying(self) -> bool:
+        """Whether a recording answers here and now: all through a replay, and until a resumed run goes live."""
+        run = self.run
+        return run.replays(self) or (run.caller is not None and run.caller.replaying)
+
     def lineage(self) -> Iterator[Frame]:
         """This frame and each that it lies in, on through the runs that started this one."""
         frame: Frame | None = self
@@ -322,7 +328,7 @@ class NodeContext(Frame):
 
     def sleep(self, seconds: float) -> None:
         """Wait for the outside world. A stop cuts the wait short and raises, and a replay does not wait at all."""
-        if not self.run.setup.offline:
+        if not self.replaying:
             self.cancel_token.wait(seconds)
         self.cancel_token.raise_if_set()
 
@@ -366,6 +372,8 @@ class Run(Frame):
     secrets: Secrets
     clock: Clock
     """A child run shares its parent's."""
+    replays: Callable[[Frame], bool]
+    """What `replaying` asks. A plugin that resumes the run replaces it."""
     sinks: tuple[Sink, ...]
     caller: NodeContext | None
     """The visit that started it, if it is the child of another run."""

@@ -110,6 +110,8 @@ class Setup:
         """Called after the starters. With none, no event is made."""
         self.provided_inputs: dict[str, str] = {}
         """The name and type name of each `in.*` value that a starter puts in `run.inputs`."""
+        self.default_inputs: dict[str, Any] = {}
+        """For the inputs that a run is not given."""
         self.services: dict[str, Callable[[NodeContext], Any]] = {}
         """What `ctx.service(name)` gives."""
         self.shared: dict[Any, Any] = {}
@@ -118,21 +120,35 @@ class Setup:
         """Closed with the executor."""
         self.cleanup.callback(self.scripts.close)
         self.grace_s = min(number_from_env("GAP_PARALLEL_CANCEL_GRACE_S", 2.0), LONGEST_WAIT_S)
-        workers, cap = self.options["max_node_workers"], self.options["node_visit_cap"]
-        self.max_node_workers = int(checked_number("max_node_workers", workers, minimum=1))
-        cap = number_from_env("GAP_ITERATION_CAP", 10_000, minimum=1) if cap is None else cap
-        self.step_cap = int(checked_number("node_visit_cap", cap, minimum=1))
+        self._read_limits()
         self._parts: dict[Node, list[NodeKind | NodeWrapper]] = {}
         self._wrappers: dict[str, list[NodeWrapper]] = {}
         for _, wrapper in plugins.records(NodeWrapper):
             for kind in wrapper.kinds:
                 self._wrappers.setdefault(kind, []).append(wrapper)
 
+    def _read_limits(self) -> None:
+        workers, cap = self.options["max_node_workers"], self.options["node_visit_cap"]
+        self.max_node_workers = int(checked_number("max_node_workers", workers, minimum=1))
+        cap = number_from_env("GAP_ITERATION_CAP", 10_000, minimum=1) if cap is None else cap
+        self.step_cap = int(checked_number("node_visit_cap", cap, minimum=1))
+
+    def assume(self, options: Mapping[str, Any]) -> None:
+        """Take these options as given, unless the user gave them. It is for an extension of negative `order`."""
+        given = {**options, **{name: self.options.get(name) for name in self.given}}
+        self.options, self.given = _resolve_options(self.plugins, given, self.entry), set(given)
+        self._read_limits()
+
+    def connect(self, connector: Connector) -> None:
+        """Take a connector and its tools. An extension may, if the user gave none."""
+        self.connector = connector
+        tools = (attrs.evolve(Tool.of(each), from_connector=True) for each in connector.tools())
+        self.tools.add(tools, "the connector", connector=True)
+
     def attach(self) -> None:
         """Take the connector's tools, and let each extension and sink add its part."""
         if self.connector:
-            tools = (attrs.evolve(Tool.of(each), from_connector=True) for each in self.connector.tools())
-            self.tools.add(tools, "the connector", connector=True)
+            self.connect(self.connector)
         elif self.tools.fallback or (self.entry == "validate" and not self.offline):
             self.tools.add_described_connectors()
         for plugin, extension in sorted(self.plugins.records(Extension), key=lambda each: each[1].order):

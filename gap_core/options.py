@@ -29,6 +29,8 @@ class Option:
     """Whether giving it cuts the run off from every connector, as a replay does."""
     gives_tools: bool = False
     """Whether it changes which tools there are, so that `gap validate` and `gap tools` take it too."""
+    carries_over: bool = True
+    """Whether a resumed run has it as the original did. A file to write, or a consent, does not."""
 
 
 def number_from_env(name: str, default: float, *, minimum: float = 0) -> float:

@@ -97,6 +97,7 @@ class WorkflowExecutor:
         self._inputs, self._running = {**setup.workflow.defaults, **(inputs or {})}, set[Run]()
         try:
             setup.attach()
+            self._inputs = setup.default_inputs | self._inputs
             self.check = Check(setup).run()
             if self.check.errors:
                 raise GraphValidationError(self.check.errors)

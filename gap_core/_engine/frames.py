@@ -226,9 +226,12 @@ class Branch(Frame, context.Branch):
             self.run.wait_for(batch.done)
         else:
             clock = self.run.clock
-            deadline = math.inf if self.run.setup.offline else clock.now() + timeout_s
+            deadline = math.inf if self.replaying else clock.now() + timeout_s
 
             def is_over() -> bool:
+                nonlocal deadline
+                if deadline == math.inf and not self.replaying:  # A resumed run has gone live.
+                    deadline = clock.now() + timeout_s
                 if not self.cancel_token.is_set() and clock.now() >= deadline:
                     self.expire()
                 return self.cancel_token.is_set()

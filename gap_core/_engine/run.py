@@ -83,6 +83,9 @@ class Run(Frame, context.Run):
         # An attribute would be a cycle, and keep each finished run's arrays until the next collection.
         return self
 
+    def replays(self, frame: context.Frame) -> bool:
+        return self.setup.offline
+
     @property
     def secrets(self) -> Secrets:  # type: ignore[override]
         return self.shared(Secrets, self._given_secrets)

@@ -133,7 +133,10 @@ class Plugins:
                 raise BadInput(
                     f"The connector {factory.name!r} has no option {option!r}. {suggest(option, known)}"
                 )
-        return factory.open(name, **options)
+        connector = factory.open(name, **options)
+        lasting = options.keys() & {option.name for option in factory.options if option.carries_over}
+        vars(connector)["opened_as"] = kind, name, {each: options[each] for each in sorted(lasting)}
+        return connector
 
 
 @contextmanager

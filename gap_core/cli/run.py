@@ -1,28 +1,30 @@
 """`gap run`."""
 
 import os
+import shlex
 import sys
 import threading
 import traceback
 from collections.abc import Mapping
 from contextlib import ExitStack, redirect_stdout, suppress
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, NoReturn, TextIO
 
 import attrs
 import click
 
 from gap_core._engine import dispatch
-from gap_core.api import Plugins, WorkflowExecutor
+from gap_core.api import Plugins, WorkflowExecutor, load_plugins
 from gap_core.cli.flags import RunRequest
 from gap_core.cli.output import BAD_INPUT, FAILED, INTERRUPTED, complain, labelled, print_json, printable
 from gap_core.cli.watchdog import Watchdog
+from gap_core.commands import Command
 from gap_core.context import ExecutionResult, Run
 from gap_core.errors import BadInput, NodeExecutionError, PipelineError, RunHalted, describe
 from gap_core.values.plain import PlainWalker
 from gap_core.values.secrets import Secrets
 
-__all__ = ["run_command"]
+__all__ = ["run_and_exit", "run_command"]
 
 _MOST_CAUGHT_SHOWN = 10
 
@@ -43,27 +45,7 @@ def run_command(
             from gap_core.cli.validate import report_validation
 
             sys.exit(report_validation(graph, request, plugins, as_json=as_json))
-        stdout = sys.stdout
-        with ExitStack() as stack:
-            if as_json:
-                stack.enter_context(redirect_stdout(sys.stderr))  # A script's print must not spoil the JSON.
-            try:
-                if connector := request.open_connector(plugins):
-                    stack.enter_context(connector)
-                executor = stack.enter_context(
-                    WorkflowExecutor(graph, connector, entry="cli", **request.options)
-                )
-            except BadInput as fault:
-                sys.exit(_report(ExecutionResult(error=fault), Secrets(), as_json, stdout))
-            status, ended = _run_once(executor, request.inputs, as_json, stdout)
-        # A thread that a stopped script left behind would hold up a normal exit. So would any
-        # ThreadPoolExecutor that a stuck node waits for (as asyncio.to_thread does), daemon or not.
-        others = [
-            each for each in threading.enumerate() if not each.daemon and each is not threading.main_thread()
-        ]
-        if threading.current_thread() not in others and ((ended.halted_by and others) or ended.threads):
-            Watchdog.exit_now(status)
-        sys.exit(status)
+        run_and_exit(plugins, graph, request, as_json)
 
     params: list[click.Parameter] = [
         *([click.Argument(["graph"], type=click.Path())] if graph is None else []),
@@ -72,6 +54,29 @@ def run_command(
         click.Option(["--json", "as_json"], is_flag=True, help="Print the result as one JSON object."),
     ]
     return click.Command(name, callback=run, params=params, help=help)
+
+
+def run_and_exit(plugins: Plugins, graph: Any, request: RunRequest, as_json: bool) -> NoReturn:
+    """Open the connector, run the workflow, and report as `gap run` does."""
+    stdout = sys.stdout
+    with ExitStack() as stack:
+        if as_json:
+            stack.enter_context(redirect_stdout(sys.stderr))  # A script's print must not spoil the JSON.
+        try:
+            if connector := request.open_connector(plugins):
+                stack.enter_context(connector)
+            executor = stack.enter_context(WorkflowExecutor(graph, connector, entry="cli", **request.options))
+        except BadInput as fault:
+            sys.exit(_report(ExecutionResult(error=fault), Secrets(), as_json, stdout))
+        status, ended = _run_once(executor, request.inputs, as_json, stdout)
+    # A thread that a stopped script left behind would hold up a normal exit. So would any
+    # ThreadPoolExecutor that a stuck node waits for (as asyncio.to_thread does), daemon or not.
+    others = [
+        each for each in threading.enumerate() if not each.daemon and each is not threading.main_thread()
+    ]
+    if threading.current_thread() not in others and ((ended.halted_by and others) or ended.threads):
+        Watchdog.exit_now(status)
+    sys.exit(status)
 
 
 def _run_once(
@@ -115,7 +120,15 @@ def _report(result: ExecutionResult, secrets: Secrets, as_json: bool, stdout: Te
                 click.echo(click.style(outcome, fg=colour, bold=True) + f" after {result.duration_s:.2f} s.")
                 if result.trace_path:
                     click.echo(labelled("Trace", _shortest(result.trace_path)))
+                if result.trace_path and not result.success:
+                    _suggest_commands(result.trace_path)
     return 0 if result.success else BAD_INPUT if refused else INTERRUPTED if interrupted else FAILED
+
+
+def _suggest_commands(trace: Path) -> None:
+    for command in load_plugins().table(Command).values():
+        if command.after_failure:
+            click.echo(labelled(command.after_failure, shlex.join(["gap", command.name, _shortest(trace)])))
 
 
 def _explain(error: BaseException, secrets: Secrets) -> str:
