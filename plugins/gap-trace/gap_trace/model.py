@@ -103,6 +103,8 @@ class Node:
     status: str = "pending"
     """That of its latest visit, or `pending` or `skipped`."""
     visits: list[Visit] = attrs.field(factory=list)
+    end_status: str | None = None
+    """`success` or `failure` for an end node, from format 2 on."""
 
 
 @attrs.frozen

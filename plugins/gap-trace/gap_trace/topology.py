@@ -21,6 +21,8 @@ class Registration:
         self.folder = folders.new(name)
         self.recovery_folder = folders.new(f"{name}.recovery") if node.fields.get("recovery") else ""
         self.detail = {"node_type": node.type, "script": node.fields.get("script"), "folder": self.folder}
+        if node.type == "end":
+            self.detail["end_status"] = node.fields["status"]
         if self.recovery_folder:
             self.detail["recovery_folder"] = self.recovery_folder
 
