@@ -70,7 +70,6 @@ class History:
         name, kind, script = str(event["node_name"]), str(detail["node_type"]), _text(detail["script"])
         recovery, source, uses = (str(detail.get(key, "")) for key in ("recovery_folder", "source", "uses"))
         node = Node(name, kind, script, str(detail["folder"]), recovery, source, uses)
-        node = Node(name, kind, script, str(detail["folder"]), str(detail.get("recovery_folder", "")))
         node.end_status = _text(detail.get("end_status"))
         self.nodes.setdefault(name, node)
 
