@@ -150,7 +150,7 @@ def test_the_documented_git_url_brings_every_gap_distribution_from_the_repositor
         ROOT.as_uri()
     }
     listed = json.loads(environment.gap("plugins", "list", "--json").stdout)
-    assert [each["error"] for each in listed] == [None] * (len(installed) - 1)  # gap-codec is no plugin.
+    assert [each["error"] for each in listed] == [None] * (len(installed) - 2)  # Two are only libraries.
 
 
 STEP = script("scripts/step.py")
