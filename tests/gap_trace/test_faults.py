@@ -11,11 +11,13 @@ import shutil
 import subprocess
 import sys
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from gap.errors import TaskCancelled
 from gap_trace import backlog
 from gap_trace.reader import open_trace
 from tests.gap_trace.helpers import counting_to, files_in, loop, nodes_of, one_node, read, traced, wait_until
@@ -189,14 +191,20 @@ def moving(monkeypatch):
 
 def test_a_run_that_is_stopped_waits_for_no_room_and_loses_nothing(monkeypatch, moving):
     monkeypatch.setattr(backlog, "MAX_ARRAY_BYTES", 1000)
+    monkeypatch.setattr(backlog, "STALL_S", 2 * WAIT_S)  # So that a wait would outlast the disk's patience.
 
-    def fill_then_stop(ctx):
+    def stop_then_fill(ctx):
         ctx.run.on_finish(moving.set)
-        ctx.tool("t.see")
         ctx.run.stop(ValueError("stop"))
+        return np.ones((20, 20))
+
+    def keep(ctx):
+        with suppress(TaskCancelled):
+            ctx.tool("t.see")
         return "kept"
 
-    assert traced(one_node(), a=fill_then_stop, see=lambda: np.ones((20, 20))).trace_error is None
+    assert traced(one_node(), a=keep, see=stop_then_fill).trace_error is None
+    assert list(Path("trace/node_data/a/calls").rglob("*.npy"))
     assert read("trace/node_data/a/output.json") == "kept"
 
 
