@@ -163,6 +163,11 @@ class Subgraph(_Graph):
             }
         )
 
+    def _repr_html_(self) -> str:
+        from gap_authoring.notebook.display import graph_html
+
+        return graph_html({**self.to_dict(), "meta": {"name": self.name}})
+
     @property
     def _checkpoints(self) -> list[SimpleNamespace]:
         """The checkpoint files that GaP generates read this."""
@@ -218,6 +223,11 @@ class Workflow(_Graph):
     def run(self, connector: Connector | None = None, **options: Any) -> ExecutionResult:
         """`gap.execute` on this workflow."""
         return execute(self, connector, **options)
+
+    def _repr_html_(self) -> str:
+        from gap_authoring.notebook.display import graph_html
+
+        return graph_html(self.to_dict())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Workflow:

@@ -1,6 +1,7 @@
 """The hooks of gap-authoring."""
 
 import os
+import sys
 from pathlib import Path
 
 from gap_authoring.advice import dead_cycles
@@ -55,3 +56,7 @@ def _attach(setup: Setup) -> None:
         from gap_authoring.function_nodes import attach
 
         attach(setup, functions, tools)
+    if shell := getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)():
+        from gap_authoring.notebook.display import show_in
+
+        show_in(shell, setup)

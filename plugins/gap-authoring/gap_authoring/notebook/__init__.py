@@ -1,0 +1,1 @@
+"""Workflows and results that draw themselves in a notebook, as plain HTML and SVG with no script."""
