@@ -2,6 +2,7 @@
 
 import json
 import math
+import runpy
 import xml.dom.minidom
 from functools import partial
 from pathlib import Path
@@ -144,6 +145,40 @@ def test_a_function_that_cannot_be_copied_runs_but_is_not_saved_and_its_trace_sa
     assert not [
         file for file in Path().rglob("*.*") if file.is_file() and API_KEY.encode() in file.read_bytes()
     ]
+
+
+@pytest.mark.parametrize("edited", ["n + 2", "n - 1"])
+def test_a_function_whose_file_was_edited_after_it_was_imported_is_not_saved(edited):
+    file = Path("steps.py").absolute()
+    file.write_text("def step(n=0): return {'n': n + 1}")
+    flow = line(step=runpy.run_path(str(file))["step"])
+    file.write_text(f"def step(n=0): return {{'n': {edited}}}")
+    with pytest.raises(BadInput, match="has been edited"):
+        flow.save("saved")
+
+
+def test_a_function_does_not_replace_the_script_of_a_workflow_that_is_used():
+    inner = line(step=lambda: {"by": "inner"})
+    inner.set_outputs(by=Ref("step.by"))
+    inner.save("inner")
+    outer = line(step=lambda: {"by": "outer"})
+    outer.add_node("used", type="workflow", use="inner")
+    for edge in edges("step used done"):
+        outer.add_edge(*edge)
+    outputs = outer.run(trace=False).outputs
+    assert (outputs["step"]["by"], outputs["used"]["by"]) == ("outer", "inner")
+
+
+def test_a_function_can_be_a_monitor():
+    def slipped():
+        raise GraspFailed("It slipped.")
+
+    flow = line()
+    flow.add_node("carry", lambda: None, monitors=[{"type": "script", "script": slipped}])
+    for edge in edges("START carry done"):
+        flow.add_edge(*edge)
+    for graph in (flow, flow.save("saved")):
+        assert "It slipped." in str(gap.execute(graph, trace=False).error)
 
 
 def test_saving_never_replaces_a_script_that_a_person_wrote():

@@ -107,7 +107,10 @@ def _run_calling(name: str, parameters: ast.arguments, returns: str) -> str:
 def attach(setup: Setup, scripts: dict[str, FunctionScript], tools: list[Tool]) -> None:
     """Give an executor the functions of its builder."""
     modules = {path: script.module() for path, script in scripts.items()}
-    setup.script_finders.insert(0, lambda path, graph: modules.get(path))
+    own = setup.workflow  # A workflow that it uses may have a script of the same name.
+    setup.script_finders.insert(
+        0, lambda path, graph: modules.get(path) if own.owner_of(graph) is own else None
+    )
     setup.script_texts.update({path: script.text_for_trace for path, script in scripts.items()})
     for tool in tools:
         installed = setup.tools.find(tool.name)

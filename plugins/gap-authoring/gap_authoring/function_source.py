@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import copy
 import dis
 import inspect
 import linecache
@@ -12,6 +13,7 @@ import sys
 import textwrap
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -20,6 +22,7 @@ from gap_core.errors import PipelineError
 from gap_core.values.secrets import Secrets
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+_WITH_OPERAND = {*dis.hasconst, *dis.hasname, *dis.hascompare}
 
 
 class Uncopyable(PipelineError):
@@ -195,14 +198,18 @@ def _definition(function: FunctionType) -> tuple[_Function, str]:
     code = function.__code__
     linecache.checkcache(code.co_filename)
     lines = linecache.getlines(code.co_filename, function.__globals__)
-    try:
-        nodes = list(ast.walk(ast.parse("".join(lines))))
-    except SyntaxError:  # The file has been edited since it ran.
-        nodes = []
-    found = [node for node in nodes if isinstance(node, _Function) and _is_source_of(node, code)]
+    nodes, compiled = _parsed("".join(lines))
+    found = [node for node in nodes if _is_source_of(node, code)]
     if len(found) != 1:
         raise Uncopyable("its lambda shares a line with another" if found else "its source cannot be found")
-    definition, defaults = found[0], function.__kwdefaults__ or {}
+    now = [
+        each
+        for each in compiled
+        if (each.co_firstlineno, each.co_name) == (code.co_firstlineno, code.co_name)
+    ]
+    if not any(_operands(each) <= _operands(code) for each in now):
+        raise Uncopyable("its file has been edited since it was imported")
+    definition, defaults = copy.deepcopy(found[0]), function.__kwdefaults__ or {}
     if any(isinstance(node, ast.Global) for node in ast.walk(definition)) or any(
         isinstance(node, ast.Nonlocal) and {*node.names} & {*code.co_freevars}
         for node in ast.walk(definition)
@@ -219,6 +226,35 @@ def _definition(function: FunctionType) -> tuple[_Function, str]:
     if not isinstance(definition, ast.Lambda):
         definition.decorator_list = []  # They returned the function itself, or it would not be this code.
     return definition, textwrap.dedent("".join(lines[definition.lineno - 1 : definition.end_lineno])).rstrip()
+
+
+@lru_cache(maxsize=16)
+def _parsed(source: str) -> tuple[list[_Function], list[CodeType]]:
+    """The functions of a file or a notebook's cell, as trees and compiled."""
+    try:
+        tree = ast.parse(source)
+        code = compile(tree, "<file>", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+    except SyntaxError:
+        return [], []
+    return [node for node in ast.walk(tree) if isinstance(node, _Function)], list(_nested(code))
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _nested(inner)
+
+
+def _operands(code: CodeType) -> set[object]:
+    """Its names, constants and operators. The bytecode itself depends on who compiled it, as pytest does."""
+    steps = (step for each in _nested(code) for step in dis.get_instructions(each))
+    return {
+        step.argrepr if step.opname == "BINARY_OP" else step.argval
+        for step in steps
+        if (step.opcode in _WITH_OPERAND or step.opname == "BINARY_OP")
+        and not isinstance(step.argval, CodeType | slice)
+    }
 
 
 def _is_source_of(node: _Function, code: CodeType) -> bool:
@@ -244,16 +280,9 @@ def _with_comments(definition: _Function, written: str) -> str:
 
 def _names_read(source: str) -> list[str]:
     """The variables that some statements take from outside."""
-
-    def read_by(code: CodeType) -> Iterator[str]:
-        for step in dis.get_instructions(code):
-            if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
-                yield step.argval
-        for inner in code.co_consts:
-            if isinstance(inner, CodeType):
-                yield from read_by(inner)
-
-    return list(dict.fromkeys(read_by(compile(source, "<copy>", "exec", dont_inherit=True))))
+    codes = _nested(compile(source, "<copy>", "exec", dont_inherit=True))
+    steps = (step for code in codes for step in dis.get_instructions(code))
+    return list(dict.fromkeys(step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")))
 
 
 def _expression(name: str, value: Any) -> ast.expr:

@@ -16,9 +16,10 @@ def source_digest(node: Node, graph: Graph, setup: Setup) -> str | None:
     """Comments, docstrings and layout do not count. An external tool has none, as it is outside the workflow."""
     if node.type != "script":
         return tool_digest(node.fields["tool"], setup)
-    if text := setup.script_texts.get(node.fields["script"]):
-        return _digest([list(_words(ast.parse(text())))])
-    script = Path(setup.script(node.fields["script"], graph).__file__)
+    module = setup.script(node.fields["script"], graph)
+    if not hasattr(module, "__file__"):  # It is a builder's function.
+        return _digest([list(_words(ast.parse(setup.script_texts[node.fields["script"]]())))])
+    script = Path(module.__file__)
     return _digest([list(_words(tree)) for tree in _with_helpers(script, setup.scripts_of(graph).folder)])
 
 
