@@ -51,7 +51,7 @@ class AssetStore:
         self, files: NodeData, disk: Disk, journal: Journal, budget_bytes: float, parent: AssetStore | None
     ) -> None:
         self._node_data, self._disk, self._journal, self._parent = files, disk, journal, parent
-        self._shared: Budget = parent._shared if parent else Budget(budget_bytes)
+        self.shared: Budget = parent.shared if parent else Budget(budget_bytes)
         self._budget: float = min(budget_bytes, parent._budget) if parent else budget_bytes
         self._bequests: deque[tuple[AssetStore, list[_File]]] = deque()
         self._files: dict[tuple[str, str], _File] = {}
@@ -86,10 +86,10 @@ class AssetStore:
 
     def make_room(self) -> None:
         self._take_over_from_children()
-        allowed = min(self._budget, self._shared.allowance(self))
+        allowed = min(self._budget, self.shared.allowance(self))
         while self._stored_bytes > allowed and self._thin_oldest("budget"):
             pass
-        self._shared.used[self] = self._stored_bytes
+        self.shared.used[self] = self._stored_bytes
 
     def close(self, folder: Path) -> None:
         """No file of the trace moves after this."""
@@ -103,7 +103,7 @@ class AssetStore:
         while self._bequests:
             child, files = self._bequests.popleft()
             self._stored_bytes += child._stored_bytes  # With the files that a failure holds for good.
-            self._shared.used.pop(child, None)
+            self.shared.used.pop(child, None)
             for file in files:
                 self._written_bytes += file.size
                 file.last_used = self._written_bytes
@@ -194,6 +194,6 @@ class AssetStore:
             )
 
     def _warn(self, message: str) -> None:
-        if not self._shared.has_warned:
-            self._shared.has_warned = True
+        if not self.shared.has_warned:
+            self.shared.has_warned = True
             logger.warning("%s Those near a failure stay. --trace-budget-gb sets the budget.", message)

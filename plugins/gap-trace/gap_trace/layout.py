@@ -28,6 +28,8 @@ CHILD_RUNS = "child_runs"
 """In node_data/, it holds the traces of the runs that nodes started."""
 USED = "used_workflows"
 """In node_data/, it holds a copy of each workflow that a `workflow` node uses."""
+CONTROL_STEPS = "control_steps"
+"""In node_data/, it holds the arm's state after each control step."""
 THINNED = "thinned.txt"
 """In a child run's trace: the digests of the assets that its parent deleted after it had ended."""
 

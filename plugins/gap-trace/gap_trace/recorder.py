@@ -13,6 +13,7 @@ from gap_core.errors import BadInput
 from gap_core.events import (
     CallFinished,
     CallStarted,
+    ControlStep,
     Event,
     InputsResolved,
     NodeFinished,
@@ -201,6 +202,9 @@ class Recorder:
             )
             self._flush()
 
+    def _stepped(self, event: ControlStep) -> None:
+        self._writer.steps.add(event, _visit_at(event.frame))
+
     def _note(self, event: Note) -> None:
         data, folder = event.data, self._writer.folder
         if event.kind == "child_run" and data.get("trace") and Path(data["trace"]).is_relative_to(folder):
@@ -237,5 +241,6 @@ _HANDLERS: dict[type, Callable[[Recorder, Any], None]] = {
     CallFinished: Recorder._call_finished,
     RouteTaken: Recorder._routed,
     StreamRead: Recorder._stream_read,
+    ControlStep: Recorder._stepped,
     Note: Recorder._note,
 }

@@ -31,6 +31,7 @@ from gap_trace.place import Claim, traced_parent
 from gap_trace.records import Event
 from gap_trace.scrubbing import scrub_events, scrub_value
 from gap_trace.sources import Sources
+from gap_trace.step_log import StepLog
 from gap_trace.sweeper import Sweeper
 from gap_trace.visits import Visits
 
@@ -74,6 +75,10 @@ class Writer:
             self._assets = AssetStore(self._files, self._disk, self.journal, budget_bytes, parents_assets)
             run.state[AssetStore] = self._assets
             held.callback(self._assets.close, claim.folder)
+            parents_steps = parent.state.get(StepLog) if parent and is_inside else None
+            self.steps = StepLog(claim.folder, self._disk, self._assets.shared, parents_steps)
+            run.state[StepLog] = self.steps
+            held.callback(self.steps.close)
             self._show_latest_at = time.monotonic() + _SHOW_LATEST_S
             self._held = held.pop_all()
         # A daemon, so that a stalled disk cannot keep the process alive.
@@ -131,6 +136,7 @@ class Writer:
             self._tidy()
 
     def _tidy(self) -> None:
+        self.backlog.attempt(self.steps.write)
         if self._sweeper.is_due():
             self._sweeper.sweep()
         if time.monotonic() > self._show_latest_at:
