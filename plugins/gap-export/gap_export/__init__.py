@@ -1,0 +1,1 @@
+"""Export a gap trace as an MCAP file, for Foxglove and Rerun."""
