@@ -53,6 +53,7 @@ GIVEN_BY: dict[str, tuple[Need, ...]] = {
     ),
     "skills": (("option", "skills"), ("command", "skills")),
     "eval": (("command", "eval"),),
+    "export": (("command", "export"),),
     "geometry": (("tool", "geometry"),),
     "vision": (("tool", "vision"),),
 }

@@ -63,6 +63,10 @@ class Pictures:
         for (trace, _, _), slot in sorted(slots.items(), key=lambda item: item[1].at):
             if value := trace.value(slot):
                 self._search(trace, slot, value)
+        notes = [(trace, note) for trace in traces for visit in trace.visits for note in visit.notes]
+        for trace, note in sorted(notes, key=lambda each: each[1].at):
+            for asset in value.assets if (value := trace.note_value(note)) else ():
+                self._add_result(["notes", note.kind], asset, note.at)
 
     def messages(self) -> Iterator[ros.Message]:
         for each in sorted(self._found, key=lambda each: each.at_ns):
@@ -88,7 +92,7 @@ class Pictures:
         for asset in value.assets:
             if asset.at and asset.at[-1] == asset.kind and _is_frame(_part(value.data, asset.at[:-1])):
                 of_frames[asset.at[:-1]].append(asset)
-            elif asset.kind in _KINDS:
+            else:
                 others.append(asset)
         for keys, assets in of_frames.items():
             if self._is_newly_taken(trace, slot, assets):
@@ -96,9 +100,7 @@ class Pictures:
             else:
                 others += assets
         for asset in others:
-            # Any table of floats is stored as depth, be it a path or a list of scores.
-            if asset.kind != "depth" or "depth" in asset.name.removesuffix("depth.npy"):
-                self._add_result(slot, asset)
+            self._add_result(["nodes", *slot.visit.node.partition("#")[0].split(".")], asset, slot.at)
 
     def _is_newly_taken(self, trace: Trace, slot: Slot, assets: list[Asset]) -> bool:
         """A camera may give the same colours twice. A script that does so is passing a frame on."""
@@ -130,14 +132,16 @@ class Pictures:
         for asset in assets:
             self._first_topics.setdefault(_identity(asset), camera)
 
-    def _add_result(self, slot: Slot, asset: Asset) -> None:
+    def _add_result(self, place: list[str], asset: Asset, made_at: float) -> None:
         """Not if it is only being passed on, or its topic shows it already."""
-        node = slot.visit.node.partition("#")[0].split(".")
         name = asset.name.rpartition(".")[0]
-        topic, identity = "/".join(["/nodes", *map(_word, [*node, name])]), _identity(asset)
+        # Any table of floats is stored as depth, be it a path or a list of scores.
+        if asset.kind not in _KINDS or (asset.kind == "depth" and name.count("depth") < 2):
+            return
+        topic, identity = "/" + "/".join(map(_word, [*place, name])), _identity(asset)
         if self._first_topics.setdefault(identity, topic) == topic and self._latest.get(topic) != identity:
             self._latest[topic] = identity
-            self._found.append(_Result(self._clock.at_ns(slot.at), topic, asset))
+            self._found.append(_Result(self._clock.at_ns(made_at), topic, asset))
 
     def _frame_messages(self, frame: _Frame) -> Iterator[ros.Message]:
         at_ns, topic, name = frame.at_ns, f"/cameras/{frame.camera}", f"{frame.camera}_optical"

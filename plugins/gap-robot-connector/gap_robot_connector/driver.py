@@ -11,12 +11,14 @@ from typing import Any
 import attrs
 import numpy as np
 
-from gap_core.context import Frame
+from gap_core.context import Frame, Run, current_run
 from gap_core.errors import TaskCancelled, ToolError
+from gap_core.events import ControlStep
 from gap_robot_connector import planning
-from gap_robot_connector.arm import TICK_S, Arm, Array, Refused, wrench_of
+from gap_robot_connector.arm import TICK_S, Arm, Array, Refused
 from gap_robot_connector.contact import ForceGuard
 from gap_robot_connector.options import MotionOptions
+from gap_robot_connector.readings import step_reading
 
 _SETTLE_TICKS = 100
 _GRIP_TICKS = 750
@@ -77,8 +79,7 @@ class Motion:
                 self.watch.check()
 
     def _state(self) -> dict[str, Any]:
-        state = {"joints": self.arm.joints(), "gripper": self.arm.gripper_fraction()}
-        return state if (wrench := wrench_of(self.arm)) is None else {**state, "wrench": wrench}
+        return step_reading(self.arm)
 
     def grip(self, fraction: float) -> None:
         self.check()
@@ -170,7 +171,7 @@ class Driver:
         """The motion just begun is nonblocking. A real arm moves on while no tool runs, so it is watched."""
         self._unattended = True
         if not self._simulated:
-            self._watcher = threading.Thread(target=self._keep_watch, name="gap-arm-watch", daemon=True)
+            self._watcher = threading.Thread(target=self._keep_watch, args=[current_run()], name="gap-arm-watch", daemon=True)
             self._watcher.start()
 
     def _attend(self) -> None:
@@ -231,12 +232,14 @@ class Driver:
         finally:
             self._turn.release()
 
-    def _keep_watch(self) -> None:
+    def _keep_watch(self, run: Run | None) -> None:
         this = threading.current_thread()
         try:
             while self._watcher is this and self._arm.following():
                 self.watch.check()
                 time.sleep(TICK_S)
+                if run and not self._turn.locked():  # A tool that has the arm reports its own steps.
+                    run.emit(ControlStep(run, TICK_S, False, lambda: step_reading(self._arm)))
         except Refused as refusal:
             if self._watcher is this:
                 self._unreported = refusal

@@ -29,6 +29,7 @@ class FrankaArm:
         self.kinematics = _kinematics(cell)
         self._cell = cell
         self._path = np.empty((0, 7))
+        self._opening_goal: float | None = None
         with ExitStack() as stack:
             faults = Faults()
             self._cameras = stack.enter_context(closing(Cameras(cell))) if cell.cameras else None
@@ -44,6 +45,10 @@ class FrankaArm:
 
     def gripper_fraction(self) -> float:
         return self._hand.fraction()
+
+    def command(self) -> tuple[Array, float]:
+        opening = self.gripper_fraction() if self._opening_goal is None else self._opening_goal
+        return np.array(self._link.state().q_d), opening
 
     def wrench(self) -> Array:
         state = self._link.state()
@@ -93,6 +98,7 @@ class FrankaArm:
 
     def grip(self, fraction: float) -> None:
         self._link.check_ready()  # An arm that has stopped itself must not drop what it holds.
+        self._opening_goal = fraction
         self._hand.grip(fraction)
 
     def gripping(self) -> bool:

@@ -74,6 +74,9 @@ class SimulatedArm:
         episode = self.episode
         return episode.gripper_fraction(episode.snapshot()[1])
 
+    def command(self) -> tuple[Array, float]:
+        return self.commanded, self._opening_goal
+
     def wrench(self) -> Array:
         return self.episode.sensors.wrench
 
