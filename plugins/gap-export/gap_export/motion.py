@@ -32,6 +32,7 @@ def _messages_of(reading: dict[str, list[float]], names: Sequence[str], at_ns: i
     feels = len(reading.get("wrench", ())) == 6
     if feels:
         yield ros.wrench("/wrench", at_ns, _WRENCH_FRAME, reading["wrench"])
+        yield ros.numbers("/wrench_values", at_ns, reading["wrench"])  # Rerun plots no WrenchStamped unasked.
     if len(reading.get("fingertips", ())) == 12:
         matrix = np.reshape(reading["fingertips"], (3, 4))
         poses = {"fingertips": matrix_to_pose(matrix)}

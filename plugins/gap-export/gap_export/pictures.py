@@ -6,6 +6,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import attrs
@@ -19,6 +20,8 @@ from gap_export.clock import Clock
 from gap_trace.reader import Asset, Slot, Trace, Value
 
 _KINDS = ("rgb", "depth", "mask", "cloud")
+_IN_CAMERA_FRAME = "geometry.depth_to_point_cloud"
+"""The one tool whose cloud is not in the world frame."""
 _ILL_FORMED = (LookupError, TypeError, ValueError)
 
 _Keys = tuple[str | int, ...]
@@ -42,6 +45,7 @@ class _Result:
     at_ns: int
     topic: str
     asset: Asset
+    frame: str
 
 
 class Pictures:
@@ -51,9 +55,11 @@ class Pictures:
         self._clock = clock
         self._found: list[_Frame | _Result] = []
         self._seen_frames: set[tuple[str, ...]] = set()
-        self._first_topics: dict[str, str] = {}
+        self._first_places: dict[str, str] = {}
+        """By identity, the topic or the camera's frame in which each first appeared."""
         self._latest: dict[str, str] = {}
         self._lost: Counter[str] = Counter()
+        self._slots_of = cache(Trace.slots)
         slots = {
             (trace, slot.visit, slot.name): slot
             for trace in traces
@@ -65,7 +71,7 @@ class Pictures:
                 self._search(trace, slot, value)
         notes = [(trace, note) for trace in traces for visit in trace.visits for note in visit.notes]
         for trace, note in sorted(notes, key=lambda each: each[1].at):
-            for asset in value.assets if (value := trace.note_value(note)) else ():
+            for asset in trace.note_value(note).assets:
                 self._add_result(["notes", note.kind], asset, note.at)
 
     def messages(self) -> Iterator[ros.Message]:
@@ -75,7 +81,8 @@ class Pictures:
             elif (content := self._load(each.asset)) is None:
                 continue
             elif each.asset.kind == "cloud":
-                yield ros.point_cloud(each.topic, each.at_ns, content["positions"], content.get("colors"))
+                points, colors = content["positions"], content.get("colors")
+                yield ros.point_cloud(each.topic, each.at_ns, each.frame, points, colors)
             else:
                 yield ros.image(each.topic, each.at_ns, "", content)
 
@@ -94,24 +101,37 @@ class Pictures:
                 of_frames[asset.at[:-1]].append(asset)
             else:
                 others.append(asset)
+        request = self._request_of(trace, slot)
         for keys, assets in of_frames.items():
-            if self._is_newly_taken(trace, slot, assets):
-                self._add_frame(_part(value.data, keys), assets, self._taken_at(trace, slot, value, keys))
+            if self._is_newly_taken(assets, is_from_outside=bool(request) or slot.name.startswith("reads.")):
+                self._add_frame(_part(value.data, keys), assets, self._taken_at(slot, request, value, keys))
             else:
                 others += assets
+        place, frame = ["nodes", *slot.visit.node.partition("#")[0].split(".")], ros.WORLD
+        if tool := (request or slot).event["detail"].get("tool"):
+            place += [str(tool).rpartition(".")[2]] if slot.name.startswith("calls.") else []
+            if request and tool == _IN_CAMERA_FRAME:
+                frame = self._camera_frame_of(trace.value(request))
         for asset in others:
-            self._add_result(["nodes", *slot.visit.node.partition("#")[0].split(".")], asset, slot.at)
+            self._add_result(place, asset, slot.at, frame)
 
-    def _is_newly_taken(self, trace: Trace, slot: Slot, assets: list[Asset]) -> bool:
+    def _request_of(self, trace: Trace, slot: Slot) -> Slot | None:
+        """The request that a tool answered with this value, if one did."""
+        name, count = re.subn("(output|response)$", "request", slot.name)
+        return self._slots_of(trace, slot.visit).get(name) if count else None
+
+    def _camera_frame_of(self, request: Value | None) -> str:
+        places = (self._first_places.get(_identity(each), "") for each in (request.assets if request else ()))
+        return next((place for place in places if place.endswith("_optical")), "unknown_camera")
+
+    def _is_newly_taken(self, assets: list[Asset], is_from_outside: bool) -> bool:
         """A camera may give the same colours twice. A script that does so is passing a frame on."""
         identities = tuple(map(_identity, assets))
-        is_from_outside = slot.name.startswith("reads.") or _request_of(trace, slot) is not None
-        is_known = any(each in self._first_topics for each in identities)
+        is_known = any(each in self._first_places for each in identities)
         return identities not in self._seen_frames and (is_from_outside or not is_known)
 
-    def _taken_at(self, trace: Trace, slot: Slot, value: Value, keys: _Keys) -> float:
+    def _taken_at(self, slot: Slot, request: Slot | None, value: Value, keys: _Keys) -> float:
         """A frame is recorded once it arrives, by when the arm may have moved on. Its joints tell how far."""
-        request = _request_of(trace, slot)
         earliest, guess = request.at if request else slot.at, slot.at
         if slot.name.startswith("reads."):
             earliest = guess = slot.event["detail"].get("sampled_at") or slot.at
@@ -130,18 +150,18 @@ class Pictures:
         self._found.append(_Frame(self._clock.at_ns(taken_at), camera, assets, intrinsics, pose))
         self._seen_frames.add(tuple(map(_identity, assets)))
         for asset in assets:
-            self._first_topics.setdefault(_identity(asset), camera)
+            self._first_places.setdefault(_identity(asset), f"{camera}_optical")
 
-    def _add_result(self, place: list[str], asset: Asset, made_at: float) -> None:
+    def _add_result(self, place: list[str], asset: Asset, made_at: float, frame: str = ros.WORLD) -> None:
         """Not if it is only being passed on, or its topic shows it already."""
         name = asset.name.rpartition(".")[0]
         # Any table of floats is stored as depth, be it a path or a list of scores.
         if asset.kind not in _KINDS or (asset.kind == "depth" and name.count("depth") < 2):
             return
         topic, identity = "/" + "/".join(map(_word, [*place, name])), _identity(asset)
-        if self._first_topics.setdefault(identity, topic) == topic and self._latest.get(topic) != identity:
+        if self._first_places.setdefault(identity, topic) == topic and self._latest.get(topic) != identity:
             self._latest[topic] = identity
-            self._found.append(_Result(self._clock.at_ns(made_at), topic, asset))
+            self._found.append(_Result(self._clock.at_ns(made_at), topic, asset, frame))
 
     def _frame_messages(self, frame: _Frame) -> Iterator[ros.Message]:
         at_ns, topic, name = frame.at_ns, f"/cameras/{frame.camera}", f"{frame.camera}_optical"
@@ -178,13 +198,6 @@ def _part(data: Any, keys: Iterable[str | int]) -> Any:
 
 def _is_frame(data: Any) -> bool:
     return isinstance(data, dict) and ("intrinsics" in data or "pose" in data)
-
-
-def _request_of(trace: Trace, slot: Slot) -> Slot | None:
-    """The request that a tool answered with this value, if one did."""
-    if slot.name != "output" and not slot.name.endswith(".response"):
-        return None
-    return trace.slots(slot.visit).get(re.sub("(output|response)$", "request", slot.name))
 
 
 def _word(name: object) -> str:

@@ -67,6 +67,11 @@ def log(topic: str, at_ns: int, level: int, name: str, text: str) -> Message:
     return Message(topic, at_ns, content)
 
 
+def numbers(topic: str, at_ns: int, values: Iterable[float]) -> Message:
+    layout = _new("std_msgs", "MultiArrayLayout", [], 0)
+    return Message(topic, at_ns, _new("std_msgs", "Float64MultiArray", layout, np.array(values, float)))
+
+
 def joint_state(topic: str, at_ns: int, names: Sequence[str], positions: Iterable[float]) -> Message:
     none = np.empty(0)
     fields = _header(at_ns, ""), list(names), np.array(positions, float), none, none
@@ -122,7 +127,9 @@ def camera_info(
     return Message(topic, at_ns, content)
 
 
-def point_cloud(topic: str, at_ns: int, points: NDArray[Any], colors: NDArray[Any] | None) -> Message:
+def point_cloud(
+    topic: str, at_ns: int, frame: str, points: NDArray[Any], colors: NDArray[Any] | None
+) -> Message:
     """`colors` are bytes, or run from 0 to 1."""
     columns = {"x": _FLOAT32, "y": _FLOAT32, "z": _FLOAT32}
     rows = points.astype("<f4").view("<u4")
@@ -134,7 +141,7 @@ def point_cloud(topic: str, at_ns: int, points: NDArray[Any], colors: NDArray[An
     content = _new(
         "sensor_msgs",
         "PointCloud2",
-        header=_header(at_ns, WORLD),
+        header=_header(at_ns, frame),
         height=1,
         width=len(rows),
         fields=[

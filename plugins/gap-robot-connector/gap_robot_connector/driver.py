@@ -171,7 +171,9 @@ class Driver:
         """The motion just begun is nonblocking. A real arm moves on while no tool runs, so it is watched."""
         self._unattended = True
         if not self._simulated:
-            self._watcher = threading.Thread(target=self._keep_watch, args=[current_run()], name="gap-arm-watch", daemon=True)
+            self._watcher = threading.Thread(
+                target=self._keep_watch, args=[current_run()], name="gap-arm-watch", daemon=True
+            )
             self._watcher.start()
 
     def _attend(self) -> None:
