@@ -8,6 +8,7 @@ import signal
 import threading
 import time
 import traceback
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cache, partial
 from multiprocessing.connection import Connection
@@ -20,6 +21,7 @@ from gap_core.cli.flags import RunRequest
 from gap_core.context import ExecutionResult
 from gap_core.errors import BadInput, PipelineError, RunHalted
 from gap_core.values.secrets import Secrets
+from gap_eval.lerobot.recording import CannotRecord, Recorder
 from gap_eval.messages import FALSE_SUCCESS, Failure, Order, Reply, decode, encode
 from gap_eval.observer import Observer, Warnings
 from gap_eval.process import NODE_FILE, TRACE_FOLDER, read_output
@@ -40,14 +42,14 @@ def main() -> None:
             order = decode(parent.recv_bytes(), Order)
             os.chdir(order.folder)
             with reads.logging_to(Path(order.scratch)):
-                reply = _answer(order, plugins, versions)
+                reply = _answer(order, plugins, versions, partial(parent.send_bytes, b""))
             parent.send_bytes(encode(reply))
             if os.environ != environment:
                 os.environ.clear()
                 os.environ.update(environment)
 
 
-def _answer(order: Order, plugins: Plugins, versions: dict[str, str]) -> Reply:
+def _answer(order: Order, plugins: Plugins, versions: dict[str, str], on_frame: Callable[[], None]) -> Reply:
     try:
         for name, wanted in order.versions.items():
             if (found := versions.get(name, wanted)) != wanted:
@@ -55,10 +57,13 @@ def _answer(order: Order, plugins: Plugins, versions: dict[str, str]) -> Reply:
         graph, request = _parse(order.arguments, plugins)
     except BadInput as fault:
         return Reply("unusable", Failure(None, "BadInput", str(fault)))
-    return _run(graph, request, Path(order.scratch), plugins)
+    return _run(graph, request, order, plugins, on_frame)
 
 
-def _run(graph: str, request: RunRequest, scratch: Path, plugins: Plugins) -> Reply:
+def _run(
+    graph: str, request: RunRequest, order: Order, plugins: Plugins, on_frame: Callable[[], None]
+) -> Reply:
+    scratch, recorder = Path(order.scratch), Recorder(order.fps, on_frame)
     began_at, problems = time.perf_counter(), None
     with (scratch / NODE_FILE).open("wb") as node_file, Warnings() as warnings:
         observer = Observer(node_file.fileno())
@@ -70,13 +75,18 @@ def _run(graph: str, request: RunRequest, scratch: Path, plugins: Plugins) -> Re
             with ExitStack() as stack:
                 if connector := request.open_connector(plugins):
                     stack.enter_context(connector)
+                recorder.start(connector)
                 executor = stack.enter_context(WorkflowExecutor(graph, connector, entry="cli", **options))
                 result = executor.attempt(request.inputs)
                 if result.success and (task_problems := getattr(connector, "task_problems", None)):
                     problems = task_problems()
+                if result.success and not problems:
+                    recorder.finish()
+        except CannotRecord as fault:
+            return Reply("unusable", Failure(None, "BadInput", str(fault)))
         except (Exception, RunHalted) as fault:
             result = ExecutionResult(error=fault)
-    duration_s = time.perf_counter() - began_at
+    duration_s = time.perf_counter() - began_at - recorder.spent_s
     left_running = any(not t.daemon for t in threading.enumerate() if t is not threading.main_thread())
     tainted = left_running or bool(observer.running)
     scrub = partial((observer.run.secrets if observer.run else Secrets()).scrub, message=True)
@@ -89,7 +99,8 @@ def _run(graph: str, request: RunRequest, scratch: Path, plugins: Plugins) -> Re
         message = f"The workflow reported success, but the simulator disagrees: {'; '.join(problems)}."
         blamed = Failure(observer.last_finished, FALSE_SUCCESS, message)
     else:
-        return Reply("ran", None, duration_s, observer.node_times, warnings=warned, tainted=tainted)
+        times, recording = observer.node_times, recorder.packed
+        return Reply("ran", None, duration_s, times, recording=recording, warnings=warned, tainted=tainted)
     return Reply(
         "refused" if isinstance(error, BadInput) and not observer.node_times else "ran",
         Failure(blamed.node, scrub(blamed.error), scrub(blamed.message)),

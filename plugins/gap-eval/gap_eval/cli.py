@@ -11,9 +11,10 @@ from click.core import ParameterSource
 
 from gap_core.api import Plugins
 from gap_core.cli.flags import RunRequest
-from gap_core.cli.output import complain, json_option, print_json
+from gap_core.cli.output import complain, json_option, print_json, printable
 from gap_core.errors import BadInput
 from gap_eval.evaluation import DEFAULT_TIMEOUT_S, evaluate
+from gap_eval.lerobot.output import DEFAULT_FPS, describe_dataset
 from gap_eval.report import ProgressDisplay, percent, print_report
 from gap_eval.request import REFUSED
 
@@ -47,6 +48,9 @@ def eval_command(plugins: Plugins) -> click.Command:
     )
     @click.option("--out", metavar="FOLDER", help="Save results here, and keep those that it holds.")
     @click.option("--junit", metavar="FILE", help="Write JUnit XML.")
+    @click.option("--lerobot", metavar="FOLDER", help="Save the successes here, as a LeRobot dataset.")
+    @click.option("--lerobot-fps", type=int, metavar="N", help=f"Its frame rate; by default {DEFAULT_FPS}.")
+    @click.option("--lerobot-task", metavar="TEXT", help="Its task; by default the workflow's description.")
     @json_option
     def command(
         graph: str,
@@ -92,6 +96,8 @@ def eval_command(plugins: Plugins) -> click.Command:
             print_json(evaluation.to_dict())
         else:
             print_report(evaluation)
+            if own["lerobot"]:
+                click.echo(printable(describe_dataset(own["lerobot"])))
         if evaluation.success_rate < min_success:
             if min_success < 1:
                 complain(f"{percent(evaluation.success_rate)} is below --min-success {min_success:g}.")

@@ -14,6 +14,7 @@ from gap_core.errors import BadInput
 from gap_core.options import checked_number
 from gap_eval.files import refusing_os_errors
 from gap_eval.junit import junit_xml
+from gap_eval.lerobot.output import dataset_output
 from gap_eval.messages import Reply, encode
 from gap_eval.plan import Plan, StrPath, make_plan
 from gap_eval.pool import LocalPool, Pool, run_all
@@ -53,6 +54,9 @@ def evaluate(
     send: StrPath | Iterable[StrPath] = (),
     out: StrPath | None = None,
     junit: StrPath | None = None,
+    lerobot: StrPath | None = None,
+    lerobot_fps: int | None = None,
+    lerobot_task: str | None = None,
     on_progress: Callable[[Progress], object] | None = None,
     **options: Any,
 ) -> Evaluation:
@@ -64,6 +68,7 @@ def evaluate(
     if cluster is not None and (processes is not None or not isinstance(cluster, str) or not cluster.strip()):
         raise BadInput("Give --cluster a Dask scheduler's address, or give --processes, not both.")
     processes = _cores() if processes is None else int(checked_number("--processes", processes, minimum=1))
+    dataset = dataset_output(graph, lerobot, lerobot_fps, lerobot_task, has_sim=sim is not None)
     with refusing_os_errors("read"):
         plan = make_plan(
             [graph] if against is None else [graph, against],
@@ -74,15 +79,20 @@ def evaluate(
             inputs=inputs or {},
             options=options,
             send=send,
-            leave_out=[path for path in (out, junit) if path],
+            leave_out=[path for path in (out, junit, dataset and dataset.folder) if path],
             in_place=cluster is None,
             timeout_s=checked_number("--timeout", timeout_s, minimum=0.001),
+            fps=dataset.fps if dataset else None,
         )
     folder = Path(out) if out else default_folder(plan.fingerprint, plan.cases)
     with refusing_os_errors("write"), closing(Store(folder, plan.fingerprint)) as store:
         if junit:
             _check_writable(Path(junit))
+        if dataset:
+            dataset.check(store)
         _complete(plan, store, lambda: _open_pool(plan, processes, cluster), on_progress)
+        if dataset:
+            dataset.write(store)
         first, *second = (
             Evaluation(name, folder, [store.outcomes[index, case] for case in plan.cases])
             for index, name in enumerate(plan.graphs)
@@ -140,6 +150,8 @@ def _complete(
                 warnings=[scrub(warning) for warning in reply.warnings],
                 files_read=reply.files_read,
             )
+            if reply.recording is not None:
+                store.add_recording(case, reply.recording)
             outcome = store.add(outcome, reply.trace, reply.links, scrub(reply.output))
             done, failed = done + 1, failed + (not outcome.success)
             notify(Progress(store.folder, len(work), done, failed, outcome))

@@ -192,6 +192,13 @@ def write_all(files: Mapping[str, bytes], folder: Path, links: Mapping[str, str]
             shutil.copyfile(folder / original, folder / name)
 
 
+def replace_text(file: Path, text: str) -> None:
+    """A kill leaves the old text or the new."""
+    draft = file.with_name(f".{file.name}")
+    draft.write_text(text, encoding="utf-8")
+    draft.replace(file)
+
+
 def _place(name: str, folder: Path) -> Path:
     if "\0" in name or not {"", ".", ".."}.isdisjoint(name.split("/")):
         raise PipelineError(f"A file named {name!r:.200} arrived, which is not a name inside a folder.")

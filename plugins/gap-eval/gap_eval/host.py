@@ -115,7 +115,8 @@ class Host:
         else:
             arguments += ["--seed", str(episode.seed)]
         folder = job.folder if job.in_place else self._copy_of(job.folder)
-        return Order([self._copy_of(job.graphs[episode.graph]), *arguments], folder, scratch, job.versions)
+        arguments.insert(0, self._copy_of(job.graphs[episode.graph]))
+        return Order(arguments, folder, scratch, job.versions, None if episode.graph else job.fps)
 
     def _take(self) -> Process:
         with self._lock:

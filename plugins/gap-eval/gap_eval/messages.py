@@ -32,6 +32,8 @@ class Job:
     environment: dict[str, str]
     versions: dict[str, str]
     timeout_s: float
+    fps: int | None = None
+    """With --lerobot, the rate at which successes are recorded."""
 
 
 @attrs.frozen
@@ -50,6 +52,7 @@ class Order:
     folder: str
     scratch: str
     versions: dict[str, str]
+    fps: int | None = None
 
 
 @attrs.frozen
@@ -80,6 +83,8 @@ class Reply:
     """The files of a failed episode's trace."""
     links: dict[str, str] = attrs.field(factory=dict)
     """The further names of those files: an array that passed through five nodes is sent once."""
+    recording: bytes | None = None
+    """With --lerobot, a success's frames. It is empty if the arm took no step."""
     warnings: list[str] = attrs.field(factory=list)
     files_read: dict[str, str] = attrs.field(factory=dict)
     """The state of each file that the episode read outside the copy."""

@@ -63,6 +63,7 @@ def make_plan(
     leave_out: Iterable[StrPath],
     in_place: bool,
     timeout_s: float,
+    fps: int | None,
 ) -> Plan:
     if options.get("real") is not None:
         raise BadInput(request.REFUSED["real"])
@@ -120,11 +121,13 @@ def make_plan(
         environment=request.settings(),
         versions={plugin.name: plugin.version for plugin in working},
         timeout_s=timeout_s,
+        fps=fps,
     )
     names = [f"./{name}" if name.startswith("-") else name for name in map(str, map(Path, graphs))]
     fingerprint = {
         "the choice of workflow": _digest_of(names),
         "an option or input": _digest_of([job.arguments, timeout_s]),
+        **({"--lerobot or its rate": str(fps)} if fps else {}),
         "a GAP_* variable": _digest_of(job.environment),
         **{f"the plugin {plugin.name!r}": _source_digest(plugin) for plugin in working},
         **_package_versions(),

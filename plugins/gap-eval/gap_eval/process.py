@@ -69,8 +69,15 @@ class Process:
         with suppress(OSError):  # It has died, which shows next.
             self._connection.send_bytes(encode(order))
         timeout_s = min(timeout_s, _LONGEST_WAIT_S)
-        if (packed := self._receive(timeout_s)) is not None:
+        has_succeeded = False
+        # The time limit is the episode's. Drawing a success's frames comes after, with an empty message for each.
+        while (packed := self._receive(timeout_s)) == b"":
+            has_succeeded = True
+        if packed is not None:
             return decode(packed, Reply)
+        if has_succeeded:
+            message = "A process died or hung while it drew frames for --lerobot. The same command resumes."
+            return Reply("unusable", Failure(None, "BadInput", message), tainted=True)
 
         duration_s = time.monotonic() - began_at
         if duration_s >= timeout_s and self.alive:

@@ -27,6 +27,7 @@ FORMAT = "gap-eval"
 FORMAT_VERSION = 2
 REPORT = "report.json"
 OUTPUT = "output.txt"
+RECORDINGS = "recordings"
 
 PACKAGE = "the package "
 """How a fingerprint's names for installed packages begin."""
@@ -111,6 +112,8 @@ class Store:
         except BaseException:
             self.close()
             raise
+        self.identity = files.digest(json.dumps(earlier or fingerprint).encode())
+        """The same each time that this evaluation is resumed."""
         self.outcomes = {(outcome.graph, outcome.case): outcome for outcome in outcomes}
 
     def _lock(self, path: Path) -> None:
@@ -141,6 +144,14 @@ class Store:
         self.outcomes[outcome.graph, outcome.case] = outcome
         return outcome
 
+    def recording_file(self, seed: int | None) -> Path:
+        return self.folder / RECORDINGS / f"seed_{seed}.msgpack"
+
+    def add_recording(self, case: Case, recording: bytes) -> None:
+        """Call it before `add`, so that a saved success always has its own."""
+        (self.folder / RECORDINGS).mkdir(exist_ok=True)
+        self.recording_file(case.seed).write_bytes(recording)
+
     def _newly_read(self, files_read: Mapping[str, str]) -> dict[str, str]:
         """Those that no earlier episode read. It refuses one that an earlier episode read in another state."""
         new = {}
@@ -157,14 +168,13 @@ class Store:
         return new
 
     def finish(self, report: dict[str, Any]) -> None:
-        draft = self.folder / f".{REPORT}"
-        draft.write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
-        draft.replace(self.folder / REPORT)
+        files.replace_text(self.folder / REPORT, json.dumps(report, indent=2) + "\n")
 
     def close(self) -> None:
         """A folder that got no outcome is removed, so that it does not refuse the corrected command."""
         with suppress(OSError), self._file:
             if getattr(self, "outcomes", None) == {}:
+                shutil.rmtree(self.folder / RECORDINGS, ignore_errors=True)
                 (self.folder / RESULTS).unlink()
                 self.folder.rmdir()
 

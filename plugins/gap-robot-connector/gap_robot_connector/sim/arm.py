@@ -14,6 +14,7 @@ from gap_robot_connector.kinematics import Kinematics
 from gap_robot_connector.limits import Limits
 from gap_robot_connector.sim.assembly import Assembly
 from gap_robot_connector.sim.camera import CameraMaker
+from gap_robot_connector.sim.demonstration import Demonstration
 from gap_robot_connector.sim.description import SceneDescription
 from gap_robot_connector.sim.episode import Episode
 from gap_robot_connector.sim.video import VideoRecorder
@@ -23,7 +24,7 @@ class SimulatedArm:
     def __init__(self, description: SceneDescription, seed: int, make_camera: CameraMaker) -> None:
         self.description = description
         self.home = np.array(description.home)
-        self.recorders: list[VideoRecorder] = []
+        self.recorders: list[VideoRecorder | Demonstration] = []
         self._make_camera = make_camera
         self.assembly = assembly = Assembly(description)
         model = assembly.arm_model

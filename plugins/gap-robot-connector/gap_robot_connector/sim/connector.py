@@ -22,6 +22,7 @@ from gap_robot_connector.connector import RobotConnector
 from gap_robot_connector.driver import refusals_of
 from gap_robot_connector.limits import check_arm_id, checked_amount, checked_flag, checked_vector, is_number
 from gap_robot_connector.options import MotionOptions
+from gap_robot_connector.sim.demonstration import Demonstration
 
 if TYPE_CHECKING:
     from gap_checkpoints.world import World
@@ -90,10 +91,8 @@ class SimConnector(RobotConnector):
                 raise BadInput(f"{os.fspath(scene)}: {refusal}") from None
             self._resources = stack.pop_all()
         # Two recorders, so that a workflow which pauses or clears its clip does not affect `--video`.
-        self._clip, self._full_video = self.arm.recorders = [
-            VideoRecorder(make_camera),
-            VideoRecorder(make_camera),
-        ]
+        self._clip, self._full_video = VideoRecorder(make_camera), VideoRecorder(make_camera)
+        self.arm.recorders += [self._clip, self._full_video]
         if self._video:
             self._full_video.start(self.arm.episode)
 
@@ -122,6 +121,12 @@ class SimConnector(RobotConnector):
     def task_problems(self) -> list[str]:
         """For `gap eval`: why a scene file's own task is not done. A layout's task binds no workflow."""
         return self.check_success()["problems"] if self._sets_own_task else []
+
+    def demonstration(self, fps: int) -> Demonstration:
+        """For `gap eval --lerobot`: the frames of all that moves from now on."""
+        demonstration = Demonstration(self.arm, fps)
+        self.arm.recorders.append(demonstration)
+        return demonstration
 
     def begin_run(self) -> None:
         super().begin_run()
