@@ -31,6 +31,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 # A test with one of these markers runs only when `-m` names it. .ci/run has a step for them.
 DOWNLOADS = {
     "model": "torch and a pretrained model",
+    "readers": "Rerun, lerobot and torch, with tests/gap_export/make-envs",
 }
 
 # These take longest. They start first, so that no worker is left to finish one alone.

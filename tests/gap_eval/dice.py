@@ -35,12 +35,26 @@ class Even(Dice):
     def task_problems(self):
         return [f"{self.seed} is odd"] if self.seed % 2 else []
 
+class Filmed(Dice):
+    def demonstration(self, fps):
+        import os, time, numpy
+
+        for number in range(3 if self.seed else 0):
+            if self.seed == 100:
+                time.sleep(1)
+            assert self.seed != 101, "no lens"
+            if self.seed == 102:
+                os._exit(1)
+            rgb = numpy.full((17, 33, 3), 100 * number, "u1")
+            yield {"names": ["die"], "state": [self.seed], "action": [number], "images": {"arm/eye": rgb}}
+
 @hookimpl
 def gap_connectors():
     seed = Option("seed", "", 0, "--seed", {"type": int})
     return [
         ConnectorFactory("dice", "sim", Dice, suffixes=(".dice",), options=(seed,)),
         ConnectorFactory("even", "sim", Even, options=(seed,)),
+        ConnectorFactory("filmed", "sim", Filmed, options=(seed,)),
     ]
 """
 

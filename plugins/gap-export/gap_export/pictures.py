@@ -102,8 +102,13 @@ class Pictures:
             else:
                 others.append(asset)
         request = self._request_of(trace, slot)
+        asked = trace.value(request) if request else None
+        given = set(map(_identity, asked.assets if asked else ()))
+        # A camera may give the same colours twice. A script that does so is passing a frame on.
+        known = given if request or slot.name.startswith("reads.") else self._first_places
         for keys, assets in of_frames.items():
-            if self._is_newly_taken(assets, is_from_outside=bool(request) or slot.name.startswith("reads.")):
+            identities = tuple(map(_identity, assets))
+            if identities not in self._seen_frames and not any(each in known for each in identities):
                 self._add_frame(_part(value.data, keys), assets, self._taken_at(slot, request, value, keys))
             else:
                 others += assets
@@ -111,7 +116,7 @@ class Pictures:
         if tool := (request or slot).event["detail"].get("tool"):
             place += [str(tool).rpartition(".")[2]] if slot.name.startswith("calls.") else []
             if request and tool == _IN_CAMERA_FRAME:
-                frame = self._camera_frame_of(trace.value(request))
+                frame = self._camera_frame_among(given)
         for asset in others:
             self._add_result(place, asset, slot.at, frame)
 
@@ -120,15 +125,9 @@ class Pictures:
         name, count = re.subn("(output|response)$", "request", slot.name)
         return self._slots_of(trace, slot.visit).get(name) if count else None
 
-    def _camera_frame_of(self, request: Value | None) -> str:
-        places = (self._first_places.get(_identity(each), "") for each in (request.assets if request else ()))
-        return next((place for place in places if place.endswith("_optical")), "unknown_camera")
-
-    def _is_newly_taken(self, assets: list[Asset], is_from_outside: bool) -> bool:
-        """A camera may give the same colours twice. A script that does so is passing a frame on."""
-        identities = tuple(map(_identity, assets))
-        is_known = any(each in self._first_places for each in identities)
-        return identities not in self._seen_frames and (is_from_outside or not is_known)
+    def _camera_frame_among(self, identities: set[str]) -> str:
+        places = (self._first_places.get(each, "") for each in identities)
+        return min((place for place in places if place.endswith("_optical")), default="unknown_camera")
 
     def _taken_at(self, slot: Slot, request: Slot | None, value: Value, keys: _Keys) -> float:
         """A frame is recorded once it arrives, by when the arm may have moved on. Its joints tell how far."""

@@ -113,7 +113,7 @@ class SimConnector(RobotConnector):
             if run := current_run():
                 run.on_halt(self._driver.halt_unattended)
         self._clip.recording = snapshot["filming"]
-        for recorder in self.arm.recorders:  # A video begins here.
+        for recorder in self._clip, self._full_video:  # A video begins here.
             recorder.states.clear()
             if recorder.recording:
                 recorder.start(self.arm.episode)
