@@ -92,7 +92,7 @@ def _record(frames: Frames, fps: int, on_frame: Callable[[], object]) -> Recordi
         actions.append([float(each) for each in frame["action"]])
         for camera, rgb in frame["images"].items():
             if camera not in encoders:
-                encoders[camera] = _Encoder(*rgb.shape[:2], fps)
+                encoders[camera] = _Encoder(rgb.shape[0], rgb.shape[1], fps)
             encoders[camera].add(rgb)
         on_frame()
     return Recording(names, states, actions, {camera: each.finish() for camera, each in encoders.items()})
