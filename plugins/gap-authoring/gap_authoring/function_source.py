@@ -248,13 +248,13 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
 
 def _operands(code: CodeType) -> set[object]:
     """Its names, constants and operators. The bytecode itself depends on who compiled it, as pytest does."""
-    steps = (step for each in _nested(code) for step in dis.get_instructions(each))
-    return {
-        step.argrepr if step.opname == "BINARY_OP" else step.argval
-        for step in steps
-        if (step.opcode in _WITH_OPERAND or step.opname == "BINARY_OP")
-        and not isinstance(step.argval, CodeType | slice)
-    }
+    found: set[object] = set()
+    for step in (step for each in _nested(code) for step in dis.get_instructions(each)):
+        if step.opname.startswith(("BINARY_", "INPLACE_")):
+            found.add((step.opname, step.argrepr))
+        elif step.opcode in _WITH_OPERAND and not isinstance(step.argval, CodeType | slice):
+            found.add(step.argval)
+    return found
 
 
 def _is_source_of(node: _Function, code: CodeType) -> bool:
