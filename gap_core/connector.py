@@ -44,6 +44,10 @@ class Connector:
     def end_run(self) -> None:
         """The run that held it is over: end any motion that it left going. What this raises fails that run."""
 
+    def is_moving(self) -> bool:
+        """Whether a motion goes on by itself, after the call that began it has returned."""
+        return False
+
     def observer(self) -> Callable[[], Observation] | None:
         """The function that the observation stream polls, if there is one."""
         return None

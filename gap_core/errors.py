@@ -100,6 +100,13 @@ class NodeExecutionError(PipelineError):
             return self.cause.declared
         return isinstance(self.cause, PerceptionFailed | PlanningFailed | GraspFailed | ValidationFailed)
 
+    @property
+    def class_names(self) -> list[str]:
+        """Those of the error that began it: its class, and then the bases of that."""
+        if isinstance(self.cause, NodeExecutionError):
+            return self.cause.class_names
+        return [each.__name__ for each in type(self.cause).__mro__]
+
     def __str__(self) -> str:
         return f"Node {self.node_id!r} failed: {self.detail}"
 

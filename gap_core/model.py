@@ -133,6 +133,8 @@ class Subgraph(Graph):
     skill: str | None
     exit: Exit
     on_error: str | None
+    catch: dict[str, str]
+    """The exit for an error of each class, by its name, in place of `on_error`."""
 
     def exits(self) -> ConditionalEdge:
         """It leads from a value to the exit that this names."""

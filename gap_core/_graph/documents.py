@@ -31,6 +31,7 @@ class SubgraphDocument(GraphDocument):
     stage: str | None = None
     exit: Exit = attrs.field(factory=Exit)
     on_error: str | None = None
+    catch: dict[str, str] = attrs.field(factory=dict)
 
 
 @attrs.frozen

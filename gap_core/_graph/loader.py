@@ -194,7 +194,7 @@ class _Reader:
         if read is None:
             return None
         graph = self.graph(read, nodes, path, id)
-        return Subgraph(*graph, name, read.skill or read.agent, read.exit, read.on_error)
+        return Subgraph(*graph, name, read.skill or read.agent, read.exit, read.on_error, read.catch)
 
     def nodes(self, raw: dict[str, Any], path: JsonPath, prefix: str) -> dict[str, Node]:
         entries = self.entries(raw, "nodes", path)

@@ -52,6 +52,7 @@ GIVEN_BY: dict[str, tuple[Need, ...]] = {
         ("example", "pack-bin"),
     ),
     "skills": (("option", "skills"), ("command", "skills")),
+    "debug": (("option", "breakpoints"), ("option", "step"), ("option", "on_hold")),
     "eval": (("command", "eval"),),
     "export": (("command", "export"),),
     "geometry": (("tool", "geometry"),),

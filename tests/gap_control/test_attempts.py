@@ -5,7 +5,7 @@ import threading
 import pytest
 
 import gap
-from gap.errors import NodeTimeout, PlanningFailed, TaskCancelled
+from gap.errors import GraspFailed, NodeTimeout, PlanningFailed, TaskCancelled
 from gap_trace.reader import open_trace
 from tests.gap_control.rig import Rig, run_and_replay
 from tests.graphs import (
@@ -185,7 +185,7 @@ def test_a_retry_does_not_cancel_the_nodes_beside_it():
         ({"retry": {"attempts": 0}}, "The first attempt counts."),
         ({"retry": {"attempts": 2, "wait_s": -1}}, "This is not a time to wait."),
         ({"retry": {"attempts": 2, "on": ["PlaningFailed"]}}, "Did you mean 'PlanningFailed'?"),
-        ({"retry": {"attempts": 2, "on": ["TaskCancelled"]}}, "is never retried"),
+        ({"retry": {"attempts": 2, "on": ["TaskCancelled"]}}, "is never caught"),
         ({"retry": {"attempts": 2, "on": ["gap.errors.ToolError"]}}, "Write it with no module."),
     ],
 )
@@ -207,3 +207,18 @@ def test_a_reference_to_a_node_with_a_time_limit_is_still_checked():
         {"a": call("robot.get_gripper") | {"timeout_s": 1}, "b": call("t.step", value=ref("a.positon"))}
     )
     assert codes(graph) == ["unknown-field"]
+
+
+@pytest.mark.parametrize(
+    ("error", "taken"), [(GraspFailed(), "slipped"), (PlanningFailed(), "other"), (KeyError(), "failed")]
+)
+def test_catch_chooses_the_exit_by_the_nearest_class_of_the_error(error, taken):
+    carry = subgraph({"go": call("t.step")}, exits=("ok", "slipped", "other"), on_error="failed")
+    carry["catch"] = {"PipelineError": "other", "GraspFailed": "slipped"}
+    graph = workflow({"s": use("s"), "then": call("t.step", value=ref("s._exit"))}, subgraphs={"s": carry})
+    assert Bench(go=[error]).run(graph).outputs["then"]["value"] == taken
+    carry["catch"] = {"GraspFaild": "slipped", "OSError": "other", "KeyError": "sliped"}
+    assert [each.fix for each in findings(graph)] == [
+        "Did you mean 'GraspFailed'?",
+        "Did you mean 'slipped'?",
+    ]

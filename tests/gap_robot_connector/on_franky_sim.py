@@ -21,7 +21,7 @@ import numpy as np
 import pytest
 
 import gap
-from gap.errors import BadInput, GuardLimitExceeded, ToolError
+from gap.errors import BadInput, GraspFailed, GuardLimitExceeded, ToolError
 from gap_authoring.testing import ConnectorContract
 from gap_core.tools import tool
 from gap_core.types import pose_to_matrix
@@ -29,6 +29,7 @@ from gap_robot_connector.franka import motions
 from gap_robot_connector.franka.cell import JOINT_RANGES
 from tests.gap_robot_connector.helpers import FR3_LIMITS, after_each_tick, down, peaks_of, reversal_of
 from tests.gap_robot_connector.ros_camera import CAMERA, K, image, publishing
+from tests.graphs import call, subgraph, use, workflow
 
 assert [name for _, name in socket.if_nameindex()] == ["lo"], "Run test_franka.py instead."
 ADDRESS = "127.0.0.1"
@@ -175,6 +176,37 @@ def test_a_tool_or_a_kernel_that_is_not_as_expected_is_refused(robot):
     if not Path("/sys/kernel/realtime").exists():
         with pytest.raises(BadInput, match="real-time kernel"):
             robot.connect(realtime=True)
+
+
+def test_a_monitor_that_raises_has_the_arm_at_rest_before_the_next_route(robot):
+    start, seen = robot.joints_at_rest(), {}
+
+    @tool(name="t.watch")
+    def watch(ctx):
+        if abs(ctx.tool("robot.get_observation")["arms"][0]["joint_state"]["positions"][0] - start[0]) > 0.15:
+            seen["raised"] = robot.step
+            raise GraspFailed("It fell.")
+
+    @tool(name="t.recover")
+    def recover():
+        seen["recovered"] = robot.step
+        robot.assert_rests_within(0.003, of=robot.commanded_since(robot.step - 1)[-1])
+
+    move = call("robot.move_to_joints", joint_config=robot.turned(0.8)) | {"monitors": [call("t.watch")]}
+    graph = workflow(
+        {"carry": use("carry"), "recover": call("t.recover")},
+        subgraphs={"carry": subgraph({"move": move}, on_error="lost")},
+    )
+    with robot.connect() as arm:
+        result = gap.execute(graph, arm, tools=[watch, recover], trace=False)
+    assert result.success, result.error
+    assert isinstance(result.caught_errors[0].cause, GraspFailed)
+    assert 0.15 < abs(robot.joints[0] - start[0]) < 0.6
+    # The robot's own clock steps each millisecond. With -s this prints the delays that the manual quotes.
+    path = robot.commanded_since(seen["raised"] - 10)[: seen["recovered"] - seen["raised"] + 10, 0]
+    speeds = np.abs(path[10:] - path[:-10])
+    braking_ms, at_rest_ms = np.flatnonzero(speeds > 0.95 * speeds[0])[-1], np.flatnonzero(speeds > 1e-5)[-1]
+    print(f"From the raise: slowing after {braking_ms} ms, at rest after {at_rest_ms} ms.")
 
 
 def test_what_breaks_a_limit_is_refused_before_anything_moves(robot):

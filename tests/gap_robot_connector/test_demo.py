@@ -113,6 +113,7 @@ def test_an_object_knocked_out_of_the_hand_is_picked_up_again(sim, when):
     assert result.success, result.caught_errors
     assert any(knocks)
     assert len(grasps) == 3
+    assert [each.node_id for each in result.caught_errors] == ([] if when == "lifting" else ["place.carry"])
     assert [each.passed for each in result.checkpoint_results] == [True] * (4 if when == "lifting" else 5)
 
 

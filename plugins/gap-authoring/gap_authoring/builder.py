@@ -127,9 +127,9 @@ class Subgraph(_Graph):
         values = [success_values] if isinstance(success_values, str) else list(success_values)
         self._document["exit"] = {"router_field": router_field, "success_values": values}
 
-    def set_on_error(self, value: str) -> None:
-        """Leave with this exit value when a node raises."""
-        self._document["on_error"] = value
+    def set_on_error(self, value: str, **catch: str) -> None:
+        """Leave with this exit value when a node raises, or with the one that is given for the error's class."""
+        self._document |= {"on_error": value} | ({"catch": catch} if catch else {})
 
     def add_checkpoint(
         self,

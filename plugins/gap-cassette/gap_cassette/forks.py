@@ -197,14 +197,14 @@ class Conductor(_Follower):
 
     def _wait(self, frame: Frame, address: str, done: Callable[[], bool], stall_s: float) -> bool:
         """Wait until `done()` or a cancellation, and say whether either came."""
-        token, began_at = frame.cancel_token, time.monotonic()
-        self._active_at = began_at
+        token, clock = frame.cancel_token, frame.run.clock  # That clock stands still at a breakpoint.
+        self._active_at, give_up_at = time.monotonic(), clock.now() + MAX_WAIT_S
         self._waiting.append(address)
         try:
             with token.on_cancel(self._wake):
                 while not (token.is_set() or done()):
-                    now = time.monotonic()
-                    if now - began_at > MAX_WAIT_S or (now - self._active_at > stall_s and self._all_wait()):
+                    stalled = time.monotonic() - self._active_at > stall_s and self._all_wait()
+                    if stalled or clock.now() > give_up_at:
                         return False
                     self._changed.wait(_STALL_S / 10)
             return True

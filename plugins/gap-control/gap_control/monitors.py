@@ -80,9 +80,11 @@ class _Watch:
             self._check()
 
     def _check(self) -> None:
+        if self._watched.cancel_token.is_set() or self._watched.replaying:
+            return
         self._count += 1
         try:
-            for name in self._monitors if not self._watched.cancel_token.is_set() else ():
+            for name in self._monitors:
                 with self._run.traced_on_failure():
                     self._frame.run_copy(name, copy=self._count)
         except NodeExecutionError as fault:

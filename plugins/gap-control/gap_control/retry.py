@@ -22,9 +22,8 @@ class Retry:
     """The names of the error classes to try again after, with their subclasses. By default, any."""
     wait_s: float = 0.0
 
-    def covers(self, error: BaseException) -> bool:
-        classes = type(root_cause(error)).__mro__
-        return self.on is None or any(each.__name__ in self.on for each in classes)
+    def covers(self, failure: NodeExecutionError) -> bool:
+        return self.on is None or any(name in self.on for name in failure.class_names)
 
 
 def with_retry(action: Action, retry: Retry) -> Action:
@@ -45,11 +44,11 @@ def with_retry(action: Action, retry: Retry) -> Action:
             try:
                 return attempt(ctx, arguments, number)
             except (Exception, SystemExit) as fault:
-                if ctx.cancel_token.is_set() or not retry.covers(fault):
-                    raise
                 failure = (
                     fault if isinstance(fault, NodeExecutionError) else ctx.run.failure(ctx.node_id, fault)
                 )
+                if ctx.cancel_token.is_set() or not retry.covers(failure):
+                    raise
                 failure.address = failure.address or ctx.address
                 ctx.run.catch(failure)
             ctx.halt_motions()

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import builtins
 import math
 from collections.abc import Collection, Iterator
 
-import gap_core.errors as errors
 from gap_control.retry import Retry
 from gap_control.workflow import routed_exits, used_by
-from gap_core.findings import Finding, error, listing, nearest, suggest, warning
+from gap_core.findings import Finding, error, listing, suggest, warning
 from gap_core.model import Graph, Node
 from gap_core.validation import Check
+from gap_subgraph.error_names import error_name_faults
 
 MAX_ATTEMPTS = 10_000
 MAX_BRANCHES = 64
@@ -49,19 +48,8 @@ def _retry_faults(retry: Retry, node: Node, graph: Graph, check: Check) -> Itera
         yield error("bad-value", (*path, "wait_s"), "This is not a time to wait.", "Give seconds, or 0.")
     if retry.on == []:
         yield error("bad-value", (*path, "on"), "No error is named.", "Name some, or leave this key out.")
-    known = {**vars(builtins), **vars(errors)}
     for index, name in enumerate(retry.on or ()):
-        found, where = known.get(name), (*path, "on", index)
-        if (
-            isinstance(found, type)
-            and not issubclass(found, Exception | SystemExit)
-            and found is not BaseException
-        ):
-            yield error("bad-value", where, f"{name} stops the run, and is never retried.", "Remove it.")
-        elif not name.isidentifier():
-            yield error("bad-value", where, f"{name!r} is not a class's name.", "Write it with no module.")
-        elif found is None and (meant := nearest(name, errors.__all__, cutoff=0.85)):
-            yield error("bad-value", where, f"There is no error {name!r}.", f"Did you mean {meant!r}?")
+        yield from error_name_faults(name, (*path, "on", index))
     called = check.workflow.owner_of(graph).subgraphs.get(node.fields.get("ref", ""))
     if called and called.on_error and node.fields.keys().isdisjoint(("timeout_s", "monitors")):
         message = f"{called.name!r} takes its exit {called.on_error!r} on an error, so it is never retried."

@@ -28,6 +28,8 @@ REFUSED = {
     "real": "An evaluation never moves a real robot. Use --sim or --replay.",
     "seed": "An evaluation takes --seeds, as in --seeds 0..99.",
     "trace_dir": "An evaluation keeps the traces of its failures in its own folder. Choose that with --out.",
+    "breakpoints": "An evaluation holds no run. Add --break to the command that repeats a failure.",
+    "step": "An evaluation holds no run. Add --step to the command that repeats a failure.",
     "video": "An evaluation saves no video. Add --video to the command that repeats a failure.",
     "record": "An evaluation records no cassette. Record each with `gap run --record`.",
     "keep_failed": "An evaluation records no cassette. Record each with `gap run --record`.",

@@ -1,7 +1,7 @@
 """The `robot.*` tools, written once for every `Arm`."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import Any, TypedDict
 
 import attrs
@@ -54,6 +54,11 @@ class RobotConnector(Connector):
 
     def stop(self) -> None:
         self._driver.stop()
+
+    def is_moving(self) -> bool:
+        with suppress(Refused):  # An arm that reports a fault has stopped itself.
+            return not self.simulated and self.arm.following()
+        return False
 
     def observer(self) -> Callable[[], Observation]:
         return self.get_observation

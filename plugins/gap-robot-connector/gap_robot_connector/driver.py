@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
 import attrs
@@ -226,7 +226,9 @@ class Driver:
             check()
         try:
             check()
-            with refusals_of(tool):
+            # A real arm moves on until it is told, so it does not wait for the next tick to learn of a cancel.
+            at_once = frame.cancel_token.on_cancel(self._arm.hold) if frame and not self._simulated else None
+            with refusals_of(tool), at_once or nullcontext():
                 yield Motion(self._arm, self.watch, check, self._attend, frame, self._simulated)
         except BaseException:
             self._halt()

@@ -59,6 +59,7 @@ def compile_call(node: Node, graph: Graph, compiler: Compiler) -> Action:
 def _compile(subgraph: Subgraph, compiler: Compiler) -> Action:
     setup, name, on_error = compiler.setup, subgraph.name, subgraph.on_error
     workflow = setup.workflow.owner_of(subgraph)
+    catch, catches = subgraph.catch, bool(subgraph.catch) or on_error is not None
     is_used = workflow is not setup.workflow
     plan = compiler.plan(subgraph, failure_exits(subgraph, setup))
     sources = list(input_sources(subgraph, setup).items())
@@ -73,15 +74,16 @@ def _compile(subgraph: Subgraph, compiler: Compiler) -> Action:
                 value = board.latest.get(input_name, _UNBOUND)
                 inputs[input_name] = _workflow_input(ctx, subgraph, source) if value is _UNBOUND else value
 
-        scope, failure = Scope(ctx, plan, inputs, on_error is not None), None
+        scope, failure = Scope(ctx, plan, inputs, catches), None
         try:
             exit_value = exit_of(scope, run_scope(scope).terminals)
         except NodeExecutionError as fault:
-            if on_error is None or ctx.run.halted_by:
+            taken = next((catch[each] for each in fault.class_names if each in catch), on_error)
+            if taken is None or ctx.run.halted_by:
                 raise
-            if scope.failing and not fails_the_run(on_error, subgraph, setup):
+            if scope.failing and not fails_the_run(taken, subgraph, setup):
                 raise  # It had chosen to fail, and what ran beside it is cancelled.
-            exit_value, failure = on_error, fault
+            exit_value, failure = taken, fault
 
         bound = {}
         for output, read in readers:

@@ -8,6 +8,7 @@ from gap_core.findings import Finding, error, listing, suggest, warning
 from gap_core.model import Node, Subgraph, Workflow
 from gap_core.validation import Check, Rule
 from gap_core.values.shapes import Shape
+from gap_subgraph.error_names import error_name_faults
 from gap_subgraph.node import input_sources
 from gap_subgraph.routes import BY_EXIT, EXIT_KEY
 
@@ -68,6 +69,13 @@ def _exits(check: Check, workflow: Workflow) -> Iterator[Finding]:
             elif value not in nodes or nodes[value].type != "noop":
                 fix = f'Add "{value}": {{"type": "noop"}}, with an edge to END.'
                 yield error("S11", (*path, index), f"The exit {value!r} is not a noop node.", fix)
+        for name, value in subgraph.catch.items():
+            path, exits = (*subgraph.path, "catch", name), subgraph.exits().mapping
+            yield from error_name_faults(name, path)
+            if value not in exits:
+                yield error(
+                    "unknown-exit", path, f"The subgraph has no exit {value!r}.", suggest(value, exits)
+                )
         path = (*subgraph.path, "on_error")
         if on_error in nodes:
             yield error("S9", path, f"{on_error!r} is a node's name.", "Give the failure a name of its own.")

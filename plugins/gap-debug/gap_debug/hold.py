@@ -1,0 +1,186 @@
+"""Holding a run before a visit, with the arm still and the time limits paused."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import attrs
+
+import gap_codec as codec
+from gap_core.context import Call, Frame, NodeContext, Run
+from gap_core.errors import BadInput, TaskCancelled
+from gap_core.events import Note
+from gap_core.extensions import Setup
+from gap_core.findings import listing, suggest
+from gap_core.model import Node
+from gap_core.tools import Tool
+from gap_core.values.copy import copy_value
+from gap_debug import hold_pdb
+from gap_debug.hold_changes import keep_changes
+
+ACTIONS = ("continue", "step", "pdb", "stop")
+
+_POLL_S = 0.02
+_may_move = ContextVar("gap_may_move_at_a_hold", default=False)
+
+
+@attrs.frozen
+class Hold:
+    """What `on_hold` is given. It returns one of `ACTIONS`, or None to continue."""
+
+    ctx: NodeContext
+    inputs: dict[str, Any]
+    """What the node will be called with. Change it in place."""
+
+    @property
+    def node(self) -> str:
+        return self.ctx.node_id
+
+    @property
+    def address(self) -> str:
+        return self.ctx.address
+
+    @property
+    def outputs(self) -> dict[str, Any]:
+        """A copy of what the earlier nodes of its scope gave, with the scope's inputs under `in`."""
+        outputs: dict[str, Any] = copy_value(dict(self.ctx.outputs))
+        return outputs
+
+
+def add_holds(setup: Setup, on_hold: Callable[[Hold], str | None]) -> None:
+    given = setup.options["breakpoints"] or ()
+    places = [given] if isinstance(given, str) else list(given)
+    nodes = [node for graph in setup.workflow.graphs for node in graph.nodes.values()]
+    known = {name for node in nodes for name in (node.id, node.name)}
+    for place in places:
+        name = str(place).rpartition("/")[2].partition("@")[0].partition("#")[0]
+        if place not in known and name not in known:
+            raise BadInput(f"There is no node {name!r} to break at. {suggest(name, [n.id for n in nodes])}")
+
+    def layer(node: Node, call: Call) -> Call:
+        return lambda ctx, arguments: ctx.run.state[_Holds].visit(call, ctx, arguments)
+
+    def motion_layer(tool: Tool, call: Call) -> Call:
+        if "sim_step" not in tool.tags:
+            return call
+        return lambda ctx, arguments: ctx.run.state[_Holds].move(call, ctx, arguments)
+
+    setup.starters.append(lambda run: run.state.setdefault(_Holds, _Holds(run, set(places), on_hold)))
+    setup.layers.append(motion_layer)
+    setup.visit_layers.append(layer, order=10)
+    setup.visit_layers.append(hold_pdb.layer, order=99)
+
+
+class _Holds:
+    """Those of one run. They take turns, and no motion begins until the last has ended."""
+
+    def __init__(self, run: Run, places: set[str], on_hold: Callable[[Hold], str | None]) -> None:
+        self._run, self._places, self._on_hold = run, places, on_hold
+        self._stepping = bool(run.setup.options["step"])
+        self._changed = threading.Condition()
+        self._holds = self._motions = 0
+        self._in_turn = False
+
+    def visit(self, call: Call, ctx: NodeContext, arguments: dict[str, Any]) -> Any:
+        if self._is_due(ctx):
+            with self._stillness(ctx):
+                # An earlier hold may have ended the stepping while this one waited.
+                if self._is_due(ctx) and self._hold(ctx, arguments) == "pdb":
+                    hold_pdb.request(ctx)
+                    with _moving():
+                        return call(ctx, arguments)
+        return call(ctx, arguments)
+
+    def _is_due(self, ctx: NodeContext) -> bool:
+        if _may_move.get() or (ctx.detached and ctx.copy is not None):
+            return False  # Such as a monitor's check, in the middle of a motion.
+        if not self._places.isdisjoint((ctx.node.id, ctx.node.name, ctx.node_id, ctx.address)):
+            return True
+        setup = self._run.setup
+        if ctx.replaying and not setup.offline:
+            return False  # A resumed run is stepped from where it goes live.
+        return self._stepping and not ctx.detached and not setup.kinds[ctx.node.type].instant
+
+    def _hold(self, ctx: NodeContext, arguments: dict[str, Any]) -> str:
+        before = {name: _fingerprint(value) for name, value in arguments.items()}
+        self._run.emit(Note(ctx, "hold", {"held": True}))
+        try:
+            action = self._on_hold(Hold(ctx, arguments)) or "continue"
+            if action not in ACTIONS:
+                raise BadInput(f"on_hold returned {action!r:.60}. Return None, or one of {listing(ACTIONS)}.")
+        except Exception as fault:
+            self._run.stop(fault)  # It is no failure of the node, for a retry or `on_error` to go on from.
+        ctx.cancel_token.raise_if_set()
+        changed = {
+            name: value for name, value in arguments.items() if _fingerprint(value) != before.get(name)
+        }
+        self._run.emit(Note(ctx, "hold", {"held": False, "action": action, "changed": changed}))
+        if action == "stop":
+            self._run.stop(stop := TaskCancelled(f"The run was stopped at the hold before {ctx.address}."))
+            raise stop
+        if changed:
+            keep_changes(ctx, changed)
+        self._stepping = action != "continue"
+        return "step" if action == "pdb" and not hold_pdb.function_of(ctx) else action
+
+    @contextmanager
+    def _stillness(self, ctx: NodeContext) -> Iterator[None]:
+        """Motions that are under way run to their end, under their time limits, so that going on is safe."""
+        connector = self._run.setup.connector
+        with self._changed:
+            self._holds += 1
+        try:
+            with self._changed:
+                self._wait(
+                    ctx, lambda: self._in_turn or self._motions or (connector and connector.is_moving())
+                )
+                self._in_turn = True
+            try:
+                with self._run.clock.paused():
+                    yield
+            finally:
+                self._in_turn = False
+        finally:
+            with self._changed:
+                self._holds -= 1
+                self._changed.notify_all()
+
+    def move(self, call: Call, ctx: NodeContext, arguments: dict[str, Any]) -> Any:
+        if _may_move.get():
+            return call(ctx, arguments)
+        with self._changed:
+            self._wait(ctx, lambda: self._holds)
+            self._motions += 1
+        try:
+            with _moving():
+                return call(ctx, arguments)
+        finally:
+            with self._changed:
+                self._motions -= 1
+                self._changed.notify_all()
+
+    def _wait(self, frame: Frame, is_blocked: Callable[[], object]) -> None:
+        while is_blocked():
+            frame.cancel_token.raise_if_set()
+            self._changed.wait(_POLL_S)
+
+
+@contextmanager
+def _moving() -> Iterator[None]:
+    """What a motion calls, or the node that pdb is in, must not wait for the hold that waits for it."""
+    outer = _may_move.set(True)
+    try:
+        yield
+    finally:
+        _may_move.reset(outer)
+
+
+def _fingerprint(value: Any) -> object:
+    try:
+        return codec.encode(value)
+    except Exception:
+        return id(value)

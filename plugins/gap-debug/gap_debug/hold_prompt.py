@@ -1,0 +1,117 @@
+"""The commands that the operator types at a hold."""
+
+from __future__ import annotations
+
+import json
+import sys
+from typing import Any
+
+from gap_control import terminal
+from gap_core.cli.output import printable
+from gap_core.findings import suggest
+from gap_core.values.plain import PlainWalker
+from gap_debug import hold_pdb
+from gap_debug.hold import Hold
+
+_ACTIONS = {"c": "continue", "continue": "continue", "s": "step", "step": "step", "q": "stop", "stop": "stop"}
+_HELP = """\
+  c, continue       go on to the next breakpoint
+  s, step           hold before the next visit
+  inputs [PATH]     show the node's inputs, or a part such as pose.position
+  outputs [PATH]    show what earlier nodes gave
+  set PATH JSON     change an input, as in: set pose.position.z 0.3
+  pdb               open pdb, in the node's code if it has any
+  q, stop           stop the run"""
+_LINE_CHARS = 160
+_MOST_CHARS = 5000
+
+
+class _Mistyped(Exception):
+    pass
+
+
+def prompt(hold: Hold) -> str:
+    with terminal.taken(hold.ctx):
+        fields = hold.ctx.node.fields
+        what = next((fields[key] for key in ("tool", "script", "use") if key in fields), hold.ctx.node.type)
+        _say(f"\nHolding before {hold.address} ({what}). Type help for the commands.")
+        _show(hold, hold.inputs, "")
+        while (line := terminal.read_line(hold.ctx, "(gap) ")) is not None:
+            try:
+                if action := _obey(hold, *line.partition(" ")[::2]):
+                    return action
+            except _Mistyped as mistake:
+                _say(str(mistake))
+        return "stop"  # With nobody there, nothing more may move.
+
+
+def _obey(hold: Hold, command: str, rest: str) -> str | None:
+    if command in _ACTIONS and not rest:
+        return _ACTIONS[command]
+    if command in ("inputs", "outputs"):
+        _show(hold, getattr(hold, command), rest.strip())
+    elif command == "set":
+        path, _, text = rest.strip().partition(" ")
+        _set(hold, path, text)
+        _show(hold, hold.inputs, "")
+    elif command == "pdb":
+        if hold_pdb.function_of(hold.ctx):
+            return "pdb"
+        import pdb
+
+        _say(
+            "This node has no code here. pdb has `inputs`, `outputs` and `ctx`; its c comes back to the hold."
+        )
+        pdb.Pdb(nosigint=True).run("pass", {"inputs": hold.inputs, "outputs": hold.outputs, "ctx": hold.ctx})
+    elif command:
+        _say(_HELP)
+    return None
+
+
+def _show(hold: Hold, value: Any, path: str) -> None:
+    for part in filter(None, path.split(".")):
+        value = value[_key(value, part)]
+    plain = PlainWalker(hold.ctx.run.secrets).convert(value)
+    if not isinstance(plain, dict):
+        _say(_shortened(plain, _MOST_CHARS))
+        return
+    for name, each in plain.items():
+        _say(f"  {name} = {_shortened(each, _LINE_CHARS)}")
+
+
+def _shortened(plain: Any, most: int) -> str:
+    text = json.dumps(plain, ensure_ascii=False)
+    return text if len(text) <= most else f"{text[:most]}..."
+
+
+def _key(container: Any, part: str) -> Any:
+    if isinstance(container, dict):
+        keys = {str(key): key for key in container}
+    else:
+        keys = {str(index): index for index in range(len(container) if isinstance(container, list) else 0)}
+    if part not in keys:
+        raise _Mistyped(f"There is no {part!r} there. {suggest(part, keys)}")
+    return keys[part]
+
+
+def _set(hold: Hold, path: str, text: str) -> None:
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        raise _Mistyped('Write set PATH JSON, as in: set pose.position.z 0.3, or: set name "cube"') from None
+    *above, last = path.split(".")
+    container = hold.inputs
+    for part in above:
+        container = container[_key(container, part)]
+    if not above:
+        ctx = hold.ctx
+        signature = ctx.run.setup.kinds[ctx.node.type].signature(
+            ctx.node, hold_pdb.graph_of(ctx), ctx.run.setup
+        )
+        container[_key({**signature.parameters, **container}, last)] = value
+    else:
+        container[_key(container, last)] = value
+
+
+def _say(text: str) -> None:
+    print("\n".join(map(printable, text.split("\n"))), file=sys.stderr)
