@@ -1,6 +1,7 @@
 """The `gap` command: a shell around the commands that plugins give."""
 
 import errno
+import gc
 import logging
 import os
 import pkgutil
@@ -77,6 +78,7 @@ def cli() -> None:
 
 
 def main() -> None:
+    gc.freeze()  # To search what has been imported for garbage takes a seventh of a short command's time.
     logger = logging.getLogger("gap")
     logger.addHandler(_LogToStderr(logging.WARNING))
     logger.propagate = False
