@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from gap_eval import Evaluation, Outcome
 from gap_eval.junit import junit_xml
 from gap_eval.messages import Failure
+from gap_eval.report import print_report
 from gap_eval.request import Case
 from gap_eval.results import Comparison
 from tests.gap_eval.dice import command
@@ -64,6 +65,24 @@ def test_the_command_reports_and_min_success_sets_its_status():
 def test_the_command_refuses_in_one_line(arguments, message):
     done = cli("eval", "game", *arguments.split())
     assert done.returncode == 2 and message in done.stderr and done.stderr.count("\n") == 1
+
+
+def test_the_report_has_a_table_by_suite_and_task(capsys):
+    fates = [("a/0", None), ("a/0", Failure("grasp", "Slipped", "")), ("a/1", None), ("b/0", None)]
+    outcomes = [Outcome(0, Case(i, task=task), fate, 0.1, {}, "") for i, (task, fate) in enumerate(fates)]
+    evaluation = Evaluation("pick", Path("my out"), outcomes)
+    print_report(evaluation, has_viewer=True)
+    lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
+    assert lines[lines.index("Success by task") + 2 :][:4] == [
+        "a 0 1 of 2 50.0% 9.5% to 90.5% 1 failure in grasp: Slipped",
+        "a 1 1 of 1 100.0% 20.7% to 100.0%",
+        "a all 2 of 3 66.7% 20.8% to 93.9% 1 failure in grasp: Slipped",
+        "b 0 1 of 1 100.0% 20.7% to 100.0%",
+    ]
+    assert lines[-1] == "See them: gap viz 'my out'"
+    report = evaluation.to_dict()
+    assert (report["suites"]["a"]["successes"], report["tasks"]["a/0"]["episodes"]) == (2, 2)
+    assert report["failure_groups"][0]["outcomes"] == ["a/0 seed 1"]
 
 
 def test_only_cluster_needs_dask():

@@ -15,9 +15,9 @@ from tests.graphs import WAIT_S
 OFFLINE = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser():
-    """One for the module: Playwright keeps an event loop running, which other tests must not meet."""
+    """One for this folder alone: Playwright keeps an event loop running, which other tests must not meet."""
     program = shutil.which("chromium") or shutil.which("google-chrome")
     if program is None:
         pytest.skip("It needs chromium or google-chrome on PATH.")
@@ -40,10 +40,10 @@ def serve():
         yield start
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def tab(browser):
     """One for all the tests, since each new one starts a process. The page stores nothing in the browser."""
-    page, faults = browser.new_page(viewport={"width": 1366, "height": 768}), []
+    page, faults = browser.new_page(), []
     page.on("pageerror", lambda error: faults.append(error.stack))
     page.on("console", lambda line: "Content Security" in line.text and faults.append(line.text))
     local = ("http://127.0.0.1:", "blob:", "file:")
@@ -57,6 +57,7 @@ def page(tab, serve):
     page, faults = tab
     faults.clear()
     page.emulate_media(color_scheme="light")
+    page.set_viewport_size({"width": 1366, "height": 768})
     yield page
     page.goto("about:blank")
     assert faults == []

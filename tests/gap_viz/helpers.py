@@ -56,3 +56,15 @@ def asker(server):
 
     ask.run = run
     return ask
+
+
+def heading(page):
+    return page.locator(".inspector h2")
+
+
+def section(page, title):
+    return page.locator("details.section", has=page.get_by_role("heading", name=title))
+
+
+def node(page, label):
+    return page.locator(".graph").get_by_role("button", name=label, exact=True)

@@ -2,7 +2,6 @@
 
 import json
 import re
-import subprocess
 import threading
 from pathlib import Path
 
@@ -13,7 +12,7 @@ import gap
 from gap_robot_connector import example
 from tests.gap_trace.helpers import SAMPLES, counting_to, loop, one_node
 from tests.gap_trace.test_diff import as_gap_writes_it
-from tests.gap_viz.helpers import MARKUP, camera, looping, returning, traced
+from tests.gap_viz.helpers import MARKUP, camera, heading, looping, node, returning, section, traced
 from tests.graphs import (
     ABORT,
     WAIT_S,
@@ -30,18 +29,6 @@ from tests.graphs import (
 )
 
 expect = pytest.importorskip("playwright.sync_api").expect
-
-
-def heading(page):
-    return page.locator(".inspector h2")
-
-
-def section(page, title):
-    return page.locator("details.section", has=page.get_by_role("heading", name=title))
-
-
-def node(page, label):
-    return page.locator(".graph").get_by_role("button", name=label, exact=True)
 
 
 def routes(page, kind):
@@ -77,11 +64,13 @@ def test_a_success_shows_its_route_and_works_by_keyboard(view, demo_runs):
     expect(page).to_have_url(re.compile("visit=place@0/carry@0$"))
 
 
-def test_a_slipped_grasp_opens_on_its_checkpoint_and_leads_to_what_differs(view, demo_runs):
+def test_a_slipped_grasp_leads_to_its_checkpoint_and_to_what_differs(view, demo_runs):
     page = view(demo_runs)
     row = page.get_by_role("link").filter(has_text="Checkpoint 'held' failed")
     expect(row).to_contain_text("slipped")
     row.click()
+    expect(heading(page)).to_have_text("look")
+    page.locator(".trail", has_text="Went on after").get_by_role("button").click()
     expect(heading(page)).to_have_text("grasp")
     expect(section(page, "Checkpoints")).to_contain_text("“held” failed")
     expect(section(page, "Last camera frames").locator("img")).to_have_count(2)
@@ -89,18 +78,17 @@ def test_a_slipped_grasp_opens_on_its_checkpoint_and_leads_to_what_differs(view,
     expect(routes(page, "current")).to_have_text("grasp → look_again")
 
     page.keyboard.press("c")
-    page.get_by_role("link", name="Visit 2 of grasp in this run").click()
+    page.get_by_role("link", name="grasp (pass 2) in this run").click()
     expect(page.locator(".trail")).to_contain_text("Acheckpoint failed → slippedBok → held")
     page.get_by_role("option").filter(has_text="lift").click()
     expect(page).to_have_url(re.compile("visit=grasp@0/lift@0&with=grasp@1/lift@0$"))
     page.locator(".top").get_by_role("link", name="slipped").first.click()
-    expect(heading(page)).to_have_text("grasp")
+    expect(heading(page)).to_have_text("look")
     page.keyboard.press("c")
     page.get_by_role("dialog").get_by_role("link").filter(has_text="good").click()
-    expect(page.locator(".changes")).to_contain_text('"slipped""held"')
-    page.get_by_role("option").filter(has_text="lift").first.click()
+    expect(page.locator(".headings h2").first).to_have_text(re.compile("grasp .pass 1.*lift"))
     expect(page.locator(".trail")).to_contain_text("First difference")
-    expect(page.locator(".changes .tr").nth(1)).to_contain_text("output.gripper_fraction")
+    expect(page.locator(".changes .tr").nth(1)).to_contain_text("first difference")
     page.keyboard.press("n")
     expect(page.locator(".trail")).to_contain_text("Aempty -> slippedBholding -> held")
     page.keyboard.press("2")
@@ -127,6 +115,8 @@ def test_a_crash_opens_on_the_line_that_raised_and_caught_errors_are_listed(view
     Path("imported").unlink()
 
     page = view("trace")
+    expect(page.locator(".trail")).to_contain_text("Ended bycrashZeroDivisionError")
+    page.keyboard.press("p")
     expect(page.locator(".callout")).to_contain_text("Caught by try, which left by “failed”.")
     expect(node(page, "sg.grip, error, caught")).to_be_attached()
     page.keyboard.press("n")
@@ -180,27 +170,6 @@ def test_a_stream_shows_its_reads(view):
     section(page, "Stream reads").locator(".item summary").last.click()
     section(page, "Stream reads").locator("figure").first.scroll_into_view_if_needed()
     expect(section(page, "Stream reads").get_by_alt_text("cameras.scene.rgb")).to_be_visible()
-
-
-def test_a_run_is_followed_until_kill_9_and_then_shows_where_it_died(view):
-    wait = "import sys\n\ndef run(ctx):\n    print('ready', file=sys.stderr, flush=True)\n    return {'line': input()}\n"
-    write("flow", workflow({name: script("scripts/wait.py") for name in ("first", "second")}), wait=wait)
-    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen(["gap", "run", "flow", "--trace-dir", "trace"], **pipes) as run:
-        try:
-            assert run.stderr.readline() == "ready\n"
-            page = view("trace")
-            expect(node(page, "first, running")).to_be_attached()
-            print("go on", file=run.stdin, flush=True)
-            expect(heading(page)).to_have_text("second")
-        finally:
-            run.kill()
-    expect(page.locator(".top")).to_contain_text("Killed")
-    expect(page.locator(".trail")).to_contain_text("secondIt was running when the process died.")
-    page = view("trace")
-    expect(node(page, "second, killed")).to_be_attached()
-    node(page, "first, ok").click()
-    expect(section(page, "Output")).to_contain_text('"go on"')
 
 
 def test_arrays_are_pictures_and_a_mask_lies_over_its_own_camera(view):
@@ -342,7 +311,9 @@ def test_a_saved_page_needs_no_trace_and_no_server(page):
     requests = []
     page.on("request", lambda request: request.url.startswith("blob:") or requests.append(request.url))
     page.goto(Path("out/report.html").absolute().as_uri())
-    expect(page.locator(".changes")).to_contain_text("output.eye.rgb2,304 of 2,304 elements differ")
+    expect(page.locator(".changes")).to_contain_text(
+        "output.eye.rgb first difference2,304 of 2,304 elements differ"
+    )
     expect(page.get_by_alt_text("eye.rgb")).to_have_count(2)
     page.locator(".top").get_by_role("link", name="good").click()
     expect(section(page, "Output")).to_contain_text('"again"')

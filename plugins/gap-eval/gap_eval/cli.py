@@ -15,8 +15,9 @@ from gap_core.cli.output import complain, json_option, print_json, printable
 from gap_core.errors import BadInput
 from gap_eval.evaluation import DEFAULT_TIMEOUT_S, evaluate
 from gap_eval.lerobot.output import DEFAULT_FPS, describe_dataset
-from gap_eval.report import ProgressDisplay, percent, print_report
+from gap_eval.report import ProgressDisplay, print_report
 from gap_eval.request import REFUSED
+from gap_eval.wording import percent
 
 
 def eval_command(plugins: Plugins) -> click.Command:
@@ -95,7 +96,7 @@ def eval_command(plugins: Plugins) -> click.Command:
         if as_json:
             print_json(evaluation.to_dict())
         else:
-            print_report(evaluation)
+            print_report(evaluation, has_viewer=not plugins.why_absent("trace"))
             if own["lerobot"]:
                 click.echo(printable(describe_dataset(own["lerobot"])))
         if evaluation.success_rate < min_success:

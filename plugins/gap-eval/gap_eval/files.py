@@ -97,12 +97,16 @@ def _entries(folder: Path, leave_out: Collection[Path]) -> Iterator[tuple[Path, 
                 yield entry, real
 
 
+def is_evaluation(folder: Path) -> bool:
+    if not (folder / RESULTS).is_file():
+        return False
+    with (folder / RESULTS).open("rb") as file:
+        return file.read(len(RESULTS_START)) == RESULTS_START
+
+
 def _is_by_product(folder: Path) -> bool:
     """Whether it is a Python environment, a tool's hidden cache or an evaluation."""
-    if (folder / RESULTS).is_file():
-        with (folder / RESULTS).open("rb") as file:
-            return file.read(len(RESULTS_START)) == RESULTS_START
-    if folder.name.startswith(".") and (folder / "CACHEDIR.TAG").exists():
+    if is_evaluation(folder) or (folder.name.startswith(".") and (folder / "CACHEDIR.TAG").exists()):
         return True
     return (folder / "pyvenv.cfg").exists() or (folder / "conda-meta").exists()
 

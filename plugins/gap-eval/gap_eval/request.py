@@ -45,13 +45,16 @@ class Case:
     cassette: str | None = None
     stamp: str | None = None
     """The cassette's size and date, so that a new recording is a new case."""
+    task: str | None = None
+    """`SUITE/TASK`, as in `libero_object/3`, if the evaluation spans several."""
 
     @property
     def arguments(self) -> list[str]:
         return ["--seed", str(self.seed)] if self.cassette is None else ["--replay", self.cassette]
 
     def __str__(self) -> str:
-        return f"seed {self.seed}" if self.cassette is None else self.cassette
+        name = f"seed {self.seed}" if self.cassette is None else self.cassette
+        return f"{self.task} {name}" if self.task else name
 
 
 def seed_cases(seeds: str | Iterable[int]) -> list[Case]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from pathlib import Path
 from statistics import NormalDist
 from typing import Any
@@ -96,6 +97,23 @@ class Evaluation:
         return middle - half if wins else 0.0, middle + half if wins < n else 1.0
 
     @property
+    def by_task(self) -> dict[str, Evaluation]:
+        """The part of it for each task that its cases name."""
+        return self._split(lambda task: task)
+
+    @property
+    def by_suite(self) -> dict[str, Evaluation]:
+        """The same for each suite, which is a task's name up to its last slash."""
+        return self._split(lambda task: task.rpartition("/")[0] or task)
+
+    def _split(self, name_of: Callable[[str], str]) -> dict[str, Evaluation]:
+        parts: dict[str, list[Outcome]] = {}
+        for outcome in self.outcomes:
+            if outcome.case.task:
+                parts.setdefault(name_of(outcome.case.task), []).append(outcome)
+        return {name: Evaluation(self.graph, self.folder, outcomes) for name, outcomes in parts.items()}
+
+    @property
     def failure_groups(self) -> list[FailureGroup]:
         """By node and error, the commonest first."""
         groups: dict[tuple[str | None, str], FailureGroup] = {}
@@ -138,6 +156,15 @@ class Evaluation:
             [ours.case for ours, theirs in pairs if theirs.success and not ours.success],
         )
 
+    def _rates(self) -> dict[str, Any]:
+        return {
+            "episodes": len(self.outcomes),
+            "successes": self.successes,
+            "false_successes": self.false_successes,
+            "success_rate": self.success_rate,
+            "interval": list(self.interval),
+        }
+
     def to_dict(self) -> dict[str, Any]:
         """What `gap eval --json` prints."""
         comparison = self.comparison
@@ -145,19 +172,21 @@ class Evaluation:
             "version": REPORT_VERSION,
             "graph": self.graph,
             "folder": str(self.folder),
-            "episodes": len(self.outcomes),
-            "successes": self.successes,
-            "false_successes": self.false_successes,
-            "success_rate": self.success_rate,
-            "interval": list(self.interval),
+            **self._rates(),
+            "suites": {name: part._rates() for name, part in self.by_suite.items()},
+            "tasks": {name: part._rates() for name, part in self.by_task.items()},
             "failure_groups": [
-                {**attrs.asdict(group, recurse=False), "outcomes": [_name(o.case) for o in group.outcomes]}
+                {
+                    **attrs.asdict(group, recurse=False),
+                    "outcomes": [name_of_case(o.case) for o in group.outcomes],
+                }
                 for group in self.failure_groups
             ],
             "node_times": {node: attrs.asdict(spent) for node, spent in self.node_times.items()},
             "outcomes": [
                 {
-                    "case": _name(outcome.case),
+                    "case": name_of_case(outcome.case),
+                    "task": outcome.case.task,
                     "success": outcome.success,
                     "failure": outcome.failure and attrs.asdict(outcome.failure),
                     "warnings": outcome.warnings,
@@ -170,12 +199,13 @@ class Evaluation:
             "against": self.against and self.against.to_dict(),
             "comparison": comparison
             and {
-                "only_this": [_name(case) for case in comparison.only_this],
-                "only_other": [_name(case) for case in comparison.only_other],
+                "only_this": [name_of_case(case) for case in comparison.only_this],
+                "only_other": [name_of_case(case) for case in comparison.only_other],
                 "p_value": comparison.p_value,
             },
         }
 
 
-def _name(case: Case) -> int | str | None:
-    return case.cassette or case.seed
+def name_of_case(case: Case) -> int | str | None:
+    """What a report calls it."""
+    return str(case) if case.task else case.cassette or case.seed

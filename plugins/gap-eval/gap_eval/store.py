@@ -8,6 +8,7 @@ import json
 import os
 import re
 import shutil
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -108,7 +109,8 @@ class Store:
             self._file.seek(0)
             self._file.truncate(sum(len(line) for line in self._file if line.endswith(b"\n")))
             if not earlier:
-                self._append({"format": FORMAT, "version": FORMAT_VERSION, "fingerprint": fingerprint})
+                header = {"format": FORMAT, "version": FORMAT_VERSION, "started_at": time.time()}
+                self._append({**header, "fingerprint": fingerprint})
         except BaseException:
             self.close()
             raise
@@ -192,4 +194,6 @@ def _trace_name(outcome: Outcome) -> str:
         name = (
             re.sub(r"[^\w-]", "_", Path(cassette).stem)[:50] + f"_{files.digest(os.fsencode(cassette))[:8]}"
         )
+    if task := outcome.case.task:
+        name = re.sub(r"[^\w-]", "_", task)[:80] + f"_{name}"
     return f"{'failures_against' if outcome.graph else 'failures'}/{name}"

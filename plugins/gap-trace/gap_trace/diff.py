@@ -122,13 +122,6 @@ def diff_traces(a: Trace, b: Trace, comparer: Comparer | None = Comparer()) -> T
     return TraceDiff(differences, changes, pairs, len(shared), search.not_compared, search.has_streams)
 
 
-def values_differ(a: Trace, b: Trace, one: Visit, other: Visit) -> bool | None:
-    """Of any one pair of visits. None if nothing differs, but something could not be compared."""
-    search = _ValueSearch(a, b, comparer_for(a, b, Comparer()))
-    search.not_compared.clear()  # What it knows of the traces as a whole says nothing of this pair.
-    return search.differs(one, other) or (None if search.not_compared else False)
-
-
 def _are_mixed(a: Trace, b: Trace) -> bool:
     """Whether GaP wrote just one of them."""
     return (a.format_version is None) != (b.format_version is None)
@@ -244,9 +237,6 @@ class _ValueSearch:
                     Difference("value", one.node, one.address, found.a, found.b, found.where, found.remark),
                 )
         return first
-
-    def differs(self, one: Visit, other: Visit) -> bool:
-        return next(self._differing(one, other), None) is not None
 
     def _differing(self, one: Visit, other: Visit) -> Iterator[_Timed]:
         for at, found in self._in_visit(one, other):

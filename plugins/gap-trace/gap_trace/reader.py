@@ -5,6 +5,7 @@ from __future__ import annotations
 import fcntl
 import os
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -75,15 +76,24 @@ def is_trace(folder: Path) -> bool:
     return (folder / DAG).is_file() or (folder / JOURNAL).is_file()
 
 
+def trace_inside(files: TraceFiles, place: str) -> Path | None:
+    """The folder at `place`, if it holds a trace and does not lead out of the folder of `files`."""
+    file = files.find(f"{place}/{DAG}") or files.find(f"{place}/{JOURNAL}")
+    return file and file.parent
+
+
 def find_traces(folder: str | os.PathLike[str], depth: int = 3) -> list[Path]:
     """The trace folders at or under `folder`, the latest first."""
-    found = []
-    for place, folders, _ in os.walk(folder):
-        if is_trace(Path(place)):
-            found.append(Path(place))
-        deeper = len(Path(place).relative_to(folder).parts) < depth
-        folders[:] = [name for name in folders if deeper and name != NODE_DATA and not name.startswith(".")]
+    found = (place for place, _ in folders_under(folder, depth) if is_trace(place))
     return sorted(found, key=start_of, reverse=True)
+
+
+def folders_under(top: str | os.PathLike[str], depth: int = 3) -> Iterator[tuple[Path, list[str]]]:
+    """Where a trace may lie, each with the names of its subfolders. Clear those to go no deeper."""
+    for place, folders, _ in os.walk(top):
+        deeper = len(Path(place).relative_to(top).parts) < depth
+        folders[:] = [name for name in folders if deeper and name != NODE_DATA and not name.startswith(".")]
+        yield Path(place), folders
 
 
 def start_of(trace: Path) -> float:
@@ -236,9 +246,8 @@ class Trace(History):
 
     def _child_run(self, noted: dict[str, Any]) -> ChildRun:
         place = None if noted["trace"] is None else str(noted["trace"])
-        is_inside = place and place.startswith(f"{NODE_DATA}/")
-        file = is_inside and (self._files.find(f"{place}/{DAG}") or self._files.find(f"{place}/{JOURNAL}"))
-        return ChildRun(str(noted["workflow"]), place, file.parent if file else None)
+        folder = trace_inside(self._files, place) if place and place.startswith(f"{NODE_DATA}/") else None
+        return ChildRun(str(noted["workflow"]), place, folder)
 
     def _value_events(self, visit: Visit) -> tuple[list[Event], str | None]:
         """An event for each of a visit's values, and its folder if finding them took it."""

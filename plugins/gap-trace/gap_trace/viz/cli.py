@@ -15,6 +15,7 @@ from gap_core.api import Plugins
 from gap_core.cli.output import complain, printable
 from gap_core.errors import BadInput
 from gap_trace.viz.library import Library
+from gap_trace.viz.view import NodesView
 
 
 def viz_command(plugins: Plugins) -> click.Command:
@@ -39,9 +40,10 @@ def viz_command(plugins: Plugins) -> click.Command:
 def _viz(
     paths: tuple[Path, ...], html: Path | None, form: str | None, port: int, host: str, opens: bool | None
 ) -> None:
-    """Show a run in the browser, from its first failure.
+    """Show a run in the browser, from what ended it.
 
-    PATH is a trace, a folder of traces (by default, this one) or a workflow. Two traces are shown side by side.
+    PATH is a trace, an evaluation, a folder of them (by default, this one) or a workflow. Two traces are shown
+    side by side.
     """
     library = Library(paths)
     if form:
@@ -58,6 +60,8 @@ def _print(library: Library, form: str) -> None:
     if len(library.given) == 2:
         raise BadInput("--format prints one graph. Give one trace or workflow.")
     view = library.entries()[0].view()
+    if not isinstance(view, NodesView):
+        raise BadInput("--format prints a graph, and this is an evaluation. Give a trace or a workflow.")
     if view.unreadable:
         raise view.unreadable
     click.echo((as_mermaid if form == "mermaid" else as_text)(view.outline))

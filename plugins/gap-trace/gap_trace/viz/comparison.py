@@ -48,7 +48,10 @@ def compare_visits(a: RunView, one: Visit, b: RunView, other: Visit) -> Json:
     def in_slot(name: str) -> Iterable[Mismatch]:
         if name not in in_a or name not in in_b:
             return [Mismatch(name, *("present" if name in slots else ABSENT for slots in (in_a, in_b)))]
-        return _in_values(comparer, a.contents.value(in_a[name]), b.contents.value(in_b[name]), name)
+        try:
+            return _in_values(comparer, a.contents.value(in_a[name]), b.contents.value(in_b[name]), name)
+        except BadInput as fault:
+            return [not_compared(name, str(fault))]
 
     found = (change for name in names for change in in_slot(name))
     changes = sorted(islice(found, _MOST_WEIGHED), key=lambda c: (c.where.startswith("calls"), -_weight(c)))
@@ -67,15 +70,11 @@ def _weight(change: Mismatch) -> float:
 
 
 def _in_values(comparer: Comparer, a: Value | None, b: Value | None, where: str) -> Iterator[Mismatch]:
-    """An asset goes by its picture's label, and a damaged one spoils only its own row."""
+    """An asset goes by its picture's label."""
     if a is None or b is None:
         yield from comparer.in_values(a, b, where)
         return
     yield from comparer.in_data(a, b, where)
     for one, other in comparer.paired_assets(a, b):
-        place = f"{where}.{label_of(one, a)}"
-        try:
-            if found := comparer.in_assets(one, other, place):
-                yield attrs.evolve(found, a=None, b=None)
-        except BadInput as fault:
-            yield not_compared(place, str(fault))
+        if found := comparer.in_assets(one, other, f"{where}.{label_of(one, a)}"):
+            yield attrs.evolve(found, a=None, b=None)

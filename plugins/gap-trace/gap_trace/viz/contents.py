@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
+from gap_core.errors import BadInput
 from gap_trace.layout import way_to
 from gap_trace.reader import Asset, Slot, Trace, Value, Visit
+from gap_trace.viz.frames import Frames
 from gap_trace.viz.view import Json
 
 _MOST_BACKDROPS = 6
+_ON_SHOW = ("inputs", "request", "output")
 
 
 class Placed(NamedTuple):
@@ -53,9 +55,13 @@ class Contents:
         self.value = lru_cache(maxsize=32)(trace.value)
 
     def shown(self, visit: Visit, name: str) -> Json | None:
+        """A damaged value gives its `fault`, and spoils no other."""
         slot = self.slots(visit).get(name)
-        if slot is None or (value := self.value(slot)) is None:
-            return None
+        try:
+            if slot is None or (value := self.value(slot)) is None:
+                return None
+        except BadInput as fault:
+            return {"data": None, "pictures": [], "fault": str(fault)}
         return {"data": value.data, "pictures": [self._picture(placed) for placed in self._placed(slot)]}
 
     def asset(self, visit: int, slot: str, number: int) -> Asset:
@@ -66,19 +72,30 @@ class Contents:
         return asset
 
     def last_seen(self, visit: Visit) -> Json | None:
-        """The newest camera frames that the run had as a visit ended, unless they are its inputs or output."""
-        slot = _latest(self._with_frames, visit.finished_at or self._trace.last_event_at)
-        if slot is None or (slot.visit is visit and slot.name in ("inputs", "request", "output")):
+        """The newest camera frames that the run had as a visit ended, less those in its inputs and output."""
+        shot = self._cameras.newest(visit.finished_at or self._trace.last_event_at)
+        if shot is None or (shot.slot.visit is visit and shot.slot.name in _ON_SHOW):
             return None
-        pictures = [frame.shown() for frame in self._frames(slot)]
-        return {"pictures": pictures, "visit": slot.visit.id, "at": slot.at - self._trace.started_at}
+        own = (slot for slot in self._cameras.held_by(visit) if slot.name in _ON_SHOW)
+        on_show = {digest for slot in own for digest in self._cameras.digests(slot) if digest}
+        return {
+            "pictures": [
+                each.shown() for each in self._frames(shot.slot) if each.asset.digest not in on_show
+            ],
+            "visit": shot.slot.visit.id,
+            "stream": shot.slot.event["detail"].get("stream"),
+            "at": shot.taken_at and shot.taken_at - self._trace.started_at,
+        }
 
     @cached_property
-    def _with_frames(self) -> list[Slot]:
-        return sorted(self._trace.slots_with("rgb"), key=lambda slot: slot.at)
+    def _cameras(self) -> Frames:
+        return Frames(self._trace)
 
     def _placed(self, slot: Slot) -> list[Placed]:
-        value = self.value(slot)
+        try:
+            value = self.value(slot)
+        except BadInput:  # `shown` says so, where the value itself is on show.
+            return []
         return [Placed(slot, value, number) for number in range(len(value.assets))] if value else []
 
     def _frames(self, slot: Slot | None) -> list[Placed]:
@@ -91,16 +108,12 @@ class Contents:
         """Of the nearest frames, the one beside the mask or beside its depth; otherwise all of its size."""
         from gap_trace.viz.pictures import size_of
 
-        own = [slot for slot in self._with_frames if slot.visit is mask.slot.visit]
-        nearest = _latest(own, mask.slot.at) or _latest(self._with_frames, mask.slot.at)
+        own = [slot for slot in self._cameras.held_by(mask.slot.visit) if slot.at <= mask.slot.at]
+        shot = self._cameras.newest(mask.slot.at)
+        nearest = own[-1] if own else shot.slot if shot else None
         size, images, depths = size_of(mask.asset), mask.beside("rgb"), mask.beside("depth")
         fitting = [
             each for each in self._frames(mask.slot) or self._frames(nearest) if size_of(each.asset) == size
         ]
         sure = [each for each in fitting if each.asset.digest in images or each.beside("depth") & depths]
         return [frame.shown() for frame in (sure or fitting)[:_MOST_BACKDROPS]]
-
-
-def _latest(slots: list[Slot], at: float) -> Slot | None:
-    position = bisect_right(slots, at, key=lambda slot: slot.at)
-    return slots[position - 1] if position else None

@@ -7,17 +7,20 @@ import hashlib
 from importlib.resources import files
 from typing import NamedTuple
 
-_STYLES = ("theme", "frame", "graph", "inspector")
+_STYLES = ("theme", "frame", "graph", "inspector", "sheet", "narrow")
 _SCRIPTS = (
     "vendor/dagre.min",
     "dom",
     "marks",
     "api",
+    "clock",
     "run",
     "values",
-    "cloud",
+    "stage",
     "pictures",
+    "motion",
     "source",
+    "calls",
     "sections",
     "inspector",
     "steps",
@@ -28,8 +31,11 @@ _SCRIPTS = (
     "frame",
     "run-page",
     "graph-page",
+    "pairing",
     "compare-page",
+    "sheet",
     "runs-page",
+    "evaluation-page",
     "app",
 )
 

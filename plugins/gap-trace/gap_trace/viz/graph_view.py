@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 import sys
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,14 +16,14 @@ from gap_core.findings import Finding
 from gap_core.values.plain import PlainWalker
 from gap_trace.files import TraceFiles
 from gap_trace.layout import NODE_DATA
-from gap_trace.reader import is_trace
+from gap_trace.reader import is_trace, open_trace
 from gap_trace.viz.outline import TOP, Box, outline_of_document
-from gap_trace.viz.view import Json, View
+from gap_trace.viz.view import Json, NodesView
 
 _PATH_PART = re.compile(r'\.([^.\[]+)|\[("(?:[^"\\]|\\.)*"|\d+)\]')
 
 
-class GraphView(View):
+class GraphView(NodesView):
     def __init__(self, file: Path) -> None:
         self._file, self._folder = file, file.absolute().parent.resolve()
         try:
@@ -42,8 +42,7 @@ class GraphView(View):
 
     @cached_property
     def _validation(self) -> Json:
-        # A full check imports the scripts, and those in a trace may be anyone's.
-        in_trace = is_trace(self._folder) or (self._folder / NODE_DATA).exists()
+        in_trace = _is_copy_in_a_trace(self._folder)
         inputs: list[str] = []
         try:
             if self.unreadable:
@@ -60,27 +59,38 @@ class GraphView(View):
         findings = sorted(findings, key=lambda finding: finding.severity != "error")
         return {
             "findings": [
-                {**PlainWalker(self._secrets).convert(each), "node": self._node_at(each.path)}
+                {**PlainWalker(self._secrets).convert(each), "nodes": self._nodes_at(each.path)}
                 for each in findings
             ],
             "needed_inputs": inputs,
             "structure_only": in_trace,
         }
 
-    def _node_at(self, path: str) -> str | None:
-        """The id of the box that a finding's JSON path is about."""
+    def _nodes_at(self, path: str) -> list[str]:
+        """The ids of the boxes that a finding's JSON path is about. For a subgraph as a whole, those that run it."""
         parts: list[Any] = [name or json.loads(quoted) for name, quoted in _PATH_PART.findall(path)]
-        scope, graph = self.outline.scopes[TOP], self._document
-        try:
+        scope, graph, sites = self.outline.scopes[TOP], self._document, []
+        with suppress(LookupError, TypeError, ValueError):
             if parts[0] == "subgraphs":
                 scope, graph, parts = self.outline.scopes[parts[1]], graph["subgraphs"][parts[1]], parts[2:]
+                sites = [box.id for box in self.boxes if self.outline.opens(box) is scope]
             if parts[0] == "edges":
                 ends = (scope.boxes[name] for name in graph["edges"][parts[1]])
-                return min(ends, key=lambda box: box.type != "missing").id
-            return scope.boxes[parts[1]].id if parts[0] in ("nodes", "conditional_edges") else None
-        except (LookupError, TypeError, ValueError):
-            return None
+                return [min(ends, key=lambda box: (box.type != "missing", box.type == "terminal")).id]
+            if parts[0] in ("nodes", "conditional_edges"):
+                return [scope.boxes[parts[1]].id]
+        return sites
 
     def _script(self, box: Box) -> str | None:
         is_script = isinstance(box.written, dict) and box.written.get("script") == box.detail
         return TraceFiles(self._folder).text(box.detail) if is_script else None
+
+
+def _is_copy_in_a_trace(folder: Path) -> bool:
+    """A full check imports the scripts, and those that a trace holds copies of may be anyone's."""
+    if not is_trace(folder):
+        return (folder / NODE_DATA).exists()
+    try:
+        return not open_trace(folder).in_workflow_folder
+    except BadInput:
+        return True

@@ -20,18 +20,34 @@ _MOST_LABELS = 32
 _MOST_POINTS, _MOST_COMPACT_POINTS = 60_000, 8_000
 _MOST_BYTES_SHOWN = 200
 _LONGEST_SIDE = 4096
+_SHORTEST_SIDE, _WIDEST_ASPECT = 16, 4
+"""An array that is narrower or longer than this is a table, such as a trajectory."""
+_MOST_CELLS, _MOST_PREVIEW_CELLS, _MOST_COLUMNS = 50_000, 1_000, 64
+_TIMES = "\N{MULTIPLICATION SIGN}"
 
 Picture = dict[str, Any]
 
 
 def picture_of(asset: Asset, *, compact: bool = False) -> Picture:
     """`compact` gives up some detail for size. An asset that cannot be drawn gives its `fault`."""
+    draw: Callable[[Any, bool], Picture] = _DRAWERS.get(asset.kind, _array)
+    return _made_from(asset, lambda content: draw(content, compact))
+
+
+def numbers_of(asset: Asset) -> Picture:
+    """Any array as a table, whatever its picture is."""
+    is_cloud = asset.kind == "cloud"
+    return _made_from(
+        asset, lambda content: _table(content["positions"] if is_cloud else content, _MOST_CELLS)
+    )
+
+
+def _made_from(asset: Asset, make: Callable[[Any], Picture]) -> Picture:
     if asset.file is None and not asset.thinned:
         return {"fault": f"The trace does not hold {asset.name}.", "missing": True}
-    draw: Callable[[Any, bool], Picture] = _DRAWERS.get(asset.kind, _array)
     try:
         with np.errstate(all="ignore"):
-            return draw(asset.load(), compact)
+            return make(asset.load())
     except BadInput as fault:
         return {"fault": str(fault)}
     except (ValueError, TypeError, LookupError, AttributeError, OSError):
@@ -61,17 +77,17 @@ def _scale(values: NDArray[Any], low: float, high: float) -> NDArray[np.uint8]:
 
 def _image(pixels: NDArray[np.uint8], note: str = "", *, lossy: bool = False) -> Picture:
     image, file = Image.fromarray(pixels), io.BytesIO()
-    size = f"{image.width} \N{MULTIPLICATION SIGN} {image.height}"
+    size = f"{image.width} {_TIMES} {image.height}"
     image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
     if lossy:
         image.save(file, "WEBP", quality=88, method=1)
     else:
         image.save(file, "PNG", compress_level=1)
     kind, note = f"image/{'webp' if lossy else 'png'}", f"{size}, {note}" if note else size
-    return {"image": _encoded(file.getvalue()), "type": kind, "note": note}
+    return {"image": encoded(file.getvalue()), "type": kind, "note": note}
 
 
-def _encoded(data: bytes) -> str:
+def encoded(data: bytes) -> str:
     return base64.b64encode(data).decode()
 
 
@@ -123,14 +139,50 @@ def _cloud(arrays: dict[str, NDArray[Any]], compact: bool) -> Picture:
         shown, picture["range"] = _scale(points[kept, 2], low[2], high[2]), [float(low[2]), float(high[2])]
     centred = (points[kept] - (low + high) / 2) / (np.linalg.norm(high - low) or 1)
     return picture | {
-        "points": _encoded(centred.astype("<f4").tobytes()),
-        "colors": _encoded(shown.astype(np.uint8).tobytes()),
+        "points": encoded(centred.astype("<f4").tobytes()),
+        "colors": encoded(shown.astype(np.uint8).tobytes()),
     }
 
 
+def _table(array: NDArray[Any], most_cells: int) -> Picture:
+    """A row for each index of the first axis. The cells are text, which keeps every digit of every type."""
+    rows = array.reshape(len(array), -1)
+    columns = min(rows.shape[1], _MOST_COLUMNS)
+    shown = rows[: most_cells // columns, :columns]
+    note = f"{array.dtype}[{_TIMES.join(map(str, array.shape))}]"
+    if len(shown) < len(rows):
+        note += f", the first {len(shown):,} rows"
+    if columns < rows.shape[1]:
+        note += f", the first {columns} numbers of a row"
+    return {"rows": [[str(cell) for cell in row] for row in shown], "note": note}
+
+
 def _array(array: NDArray[Any], compact: bool) -> Picture:
-    text = np.array2string(array, precision=4, threshold=50, edgeitems=3, max_line_width=60)
-    return {"text": text[:4000], "note": f"{array.dtype} {array.shape}"}
+    """The trace goes by an array's type alone, so what it is a picture of is judged here by its shape too."""
+    if array.dtype.kind == "f" and array.shape[1:] == (3,):
+        return _cloud({"positions": array}, compact)
+    pixels = array[0] if array.ndim == 4 and len(array) == 1 else array
+    if pixels.ndim == 3 and len(pixels) in (1, 3, 4):
+        pixels = np.moveaxis(pixels, 0, -1)
+    short, long = sorted(pixels.shape[:2]) if pixels.ndim > 1 else (0, 0)
+    if array.dtype.kind in "biuf" and short >= _SHORTEST_SIDE and long <= _WIDEST_ASPECT * short:
+        if pixels.shape[2:] in ((3,), (4,)):
+            return _colour(pixels, compact)
+        if pixels.shape[2:] in ((), (1,)):
+            plane = pixels.reshape(pixels.shape[:2])
+            is_mask = array.dtype.kind in "bi" and len(np.unique(plane)) <= _MOST_LABELS
+            return (_mask if is_mask else _depth)(plane, compact)
+    return _table(array, _MOST_PREVIEW_CELLS)
+
+
+def _colour(pixels: NDArray[Any], compact: bool) -> Picture:
+    if pixels.dtype == np.uint8:
+        return _image(pixels, lossy=compact)
+    levels = np.nan_to_num(pixels.astype(float), posinf=0, neginf=0)
+    low, high = min(levels.min(), 0), levels.max()
+    high = next((usual for usual in (1, 255) if low == 0 and high <= usual), high)
+    note = f"{pixels.dtype} from {low:.3g} to {high:.5g}"
+    return _image(((levels - low) * 255 / (high - low)).round().astype(np.uint8), note, lossy=compact)
 
 
 def _bytes(content: bytes, compact: bool) -> Picture:
@@ -141,17 +193,9 @@ def _bytes(content: bytes, compact: bool) -> Picture:
     }
 
 
-def _table_or_depth(array: NDArray[Any], compact: bool) -> Picture:
-    """Every large 2-D array of floats is stored as depth, bare N x 3 points and trajectories included."""
-    if array.shape[1] == 3:
-        return _cloud({"positions": array}, compact)
-    return (_array if min(array.shape) < 8 else _depth)(array, compact)
-
-
 _DRAWERS: dict[str, Callable[[Any, bool], Picture]] = {
     "rgb": _rgb,
     "mask": _mask,
-    "depth": _table_or_depth,
     "cloud": _cloud,
     "bytes": _bytes,
 }

@@ -5,15 +5,32 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from gap_trace.model import is_failed_checkpoint
-from gap_trace.reader import Trace, Visit
+from gap_trace.reader import Failure, Trace, Visit
 
 _CANCELLED = ("TaskCancelled", "Abandoned")
+_SIGNALS = {"KeyboardInterrupt": "SIGINT", "Terminated": "SIGTERM or SIGHUP"}
 
 
 class Verdict(NamedTuple):
     mark: str
-    """`ok`, `running`, `error`, `caught`, `check` (a checkpoint failed), `cancelled` or `killed`."""
+    """`ok`, `running`, `error`, `caught`, `check` (a checkpoint failed), `cancelled`, `stopped` or `killed`."""
     why: str = ""
+
+
+def signal_of(error: Failure | None) -> str | None:
+    """The signal that an error stands for. Nothing went wrong in the code that it interrupted."""
+    return _SIGNALS.get(error.type) if error else None
+
+
+def mark_of(error: Failure) -> str:
+    return "stopped" if signal_of(error) else "cancelled" if error.type in _CANCELLED else "error"
+
+
+def ending_of(trace: Trace, verdicts: dict[Visit, Verdict], problems: list[Visit]) -> Visit | None:
+    if trace.state == "running" or (trace.outcome and trace.outcome.success):
+        return None
+    fatal = [visit for visit in problems if verdicts[visit].mark not in ("caught", "check")]
+    return next(iter(fatal), None)
 
 
 def verdicts_of(trace: Trace, failure_ends: set[str]) -> dict[Visit, Verdict]:
@@ -23,7 +40,7 @@ def verdicts_of(trace: Trace, failure_ends: set[str]) -> dict[Visit, Verdict]:
 def problems_in(trace: Trace, verdicts: dict[Visit, Verdict]) -> list[Visit]:
     """The visits where trouble began, the earliest first. One that only passed an error on is left out."""
     troubled = [visit for visit, verdict in verdicts.items() if verdict.why]
-    passed_on = {v.parent for v in troubled if verdicts[v].mark in ("error", "caught", "killed")}
+    passed_on = {v.parent for v in troubled if verdicts[v].mark in ("error", "caught", "stopped", "killed")}
     found = [v for v in troubled if verdicts[v].mark == "check" or v.id not in passed_on]
     # A node that was cancelled is a bystander, unless nothing else explains the failure.
     causes = [visit for visit in found if verdicts[visit].mark != "cancelled"]
@@ -35,9 +52,12 @@ def problems_in(trace: Trace, verdicts: dict[Visit, Verdict]) -> list[Visit]:
 
 def _verdict(trace: Trace, visit: Visit, failure_ends: set[str]) -> Verdict:
     if visit.status == "error":
-        why = str(visit.error or "It failed.")
-        cancelled = visit.error and visit.error.type in _CANCELLED
-        return Verdict("cancelled" if cancelled else "caught" if visit.caught else "error", why)
+        mark = mark_of(visit.error) if visit.error else "error"
+        if mark == "stopped":
+            return Verdict(mark, f"It was stopped by {signal_of(visit.error)}.")
+        return Verdict(
+            "caught" if visit.caught and mark == "error" else mark, str(visit.error or "It failed.")
+        )
     if visit.status == "running" and trace.state == "killed":
         return Verdict("killed", "It was running when the process died.")
     if visit.status == "running" and trace.state == "running":

@@ -7,34 +7,54 @@ from typing import Any
 
 import attrs
 
-from gap_trace.reader import Trace, Visit
+from gap_trace.reader import Failure, Trace, Visit
 from gap_trace.viz.contents import Contents
 from gap_trace.viz.outline import Box, original, outline_of_trace
-from gap_trace.viz.problems import problems_in, verdicts_of
-from gap_trace.viz.view import Json, View
+from gap_trace.viz.passes import passes_of
+from gap_trace.viz.placement import Placement
+from gap_trace.viz.problems import ending_of, mark_of, problems_in, signal_of, verdicts_of
+from gap_trace.viz.unread import references_of
+from gap_trace.viz.view import Json, NodesView
 from gap_trace.viz.waits import waits_in
 
 _LONGEST_REASON = 300
 
 
-class RunView(View):
+class RunView(NodesView):
     def __init__(self, trace: Trace) -> None:
         self.trace, self.outline, self.contents = trace, outline_of_trace(trace), Contents(trace)
         failure_ends = {box.id for box in self.boxes if (box.type, box.detail) == ("end", "failure")}
         self._verdicts = verdicts_of(trace, failure_ends)
         self.problems = problems_in(trace, self._verdicts)
+        self._error = trace.outcome.error if trace.outcome else None
+        self.ending = ending_of(trace, self._verdicts, self.problems)
 
     def brief(self) -> Json:
-        trace, first = self.trace, self.problems[0] if self.problems else None
+        trace = self.trace
         return {
             "name": trace.name,
             "state": self._state(),
+            "signal": signal_of(self._error),
             "started_at": trace.started_at,
             "duration_s": self._duration_s(),
             "visit_count": len(trace.visits),
             "problem_count": len(self.problems),
-            "first_problem": first and f"{first.node}: {self._verdicts[first].why[:_LONGEST_REASON]}",
+            "ending": self._why_it_ended(),
+            "first_problem": self._told(self.problems[0]) if self.problems else None,
         }
+
+    def _told(self, visit: Visit) -> str:
+        return f"{visit.node}: {self._verdicts[visit].why[:_LONGEST_REASON]}"
+
+    def _why_it_ended(self) -> str | None:
+        """A run can fail, or die, between two nodes."""
+        if self.ending:
+            return self._told(self.ending)
+        if signal := signal_of(self._error):
+            return f"It was stopped by {signal}."
+        if self.trace.state == "killed":
+            return "The process died between two nodes."
+        return str(self._error)[:_LONGEST_REASON] if self._error else None
 
     def _duration_s(self) -> float | None:
         """A finished run's last event also waits for the trace to be written, which is no part of the run."""
@@ -45,9 +65,16 @@ class RunView(View):
         return max([trace.outcome.duration_s, *ends])
 
     def _state(self) -> str:
-        if self.trace.outcome is None:
+        outcome = self.trace.outcome
+        if outcome is None:
             return self.trace.state
-        return "succeeded" if self.trace.outcome.success else "failed"
+        if outcome.error and mark_of(outcome.error) != "error":
+            return "stopped"
+        return "succeeded" if outcome.success else "failed"
+
+    @cached_property
+    def _placement(self) -> Placement:
+        return Placement(self.trace, self.outline)
 
     def summary(self) -> Json:
         trace = self.trace
@@ -61,11 +88,12 @@ class RunView(View):
             "scopes": self._scopes(),
             "visits": self._rows,
             "problems": [visit.id for visit in self.problems],
+            "ended_by": self.ending and self.ending.id,
         }
 
     @cached_property
     def _rows(self) -> list[Json]:
-        waits, rows = waits_in(self.trace), []
+        waits, passes, rows = waits_in(self.trace), passes_of(self._placement), []
         for visit, verdict in self._verdicts.items():
             row: Json = {
                 "id": visit.id,
@@ -80,6 +108,10 @@ class RunView(View):
             }
             if verdict.why:
                 row["why"] = verdict.why[:_LONGEST_REASON]
+            if site := self._placement.site(visit):
+                row["site"] = site.id
+            if visit in passes:
+                row["pass"] = passes[visit]
             if visit.detached:
                 row["detached"] = True
             if visit.route:
@@ -100,9 +132,10 @@ class RunView(View):
         )
         repeats_inputs = inputs and request and inputs["data"] == request["data"]
         return {
-            "error": visit.error and attrs.asdict(visit.error),
+            "error": _shown(visit.error),
             "notes": [attrs.asdict(note) for note in visit.notes],
             "inputs": inputs,
+            "unread": self._unread(visit) if visit.error and not inputs else None,
             "request": None if repeats_inputs else request,
             "output": output,
             "calls": [
@@ -111,7 +144,7 @@ class RunView(View):
                     "start": self._since_start(call.started_at),
                     "end": self._since_start(call.finished_at),
                     "recovery": call.recovery,
-                    "error": call.error and attrs.asdict(call.error),
+                    "error": _shown(call.error),
                 }
                 for call in details.calls
             ],
@@ -126,8 +159,23 @@ class RunView(View):
             "seen": self.contents.last_seen(visit),
         }
 
+    def _unread(self, visit: Visit) -> Json | None:
+        """Its inputs as they were written, and what their references lead to."""
+        node = self._written(self._placement.box(visit))
+        written = node.get("inputs") if isinstance(node, dict) else None
+        if not written:
+            return None
+        return {
+            "written": written,
+            "references": references_of(visit, written, self._placement, self.contents),
+        }
+
     def _script(self, box: Box) -> str | None:
         return self.trace.script(box.id) if box.id in self.trace.nodes else None
+
+
+def _shown(error: Failure | None) -> Json | None:
+    return {**attrs.asdict(error), "mark": mark_of(error), "signal": signal_of(error)} if error else None
 
 
 def _spelled(value: Any) -> str:

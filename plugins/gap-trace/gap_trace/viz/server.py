@@ -16,6 +16,7 @@ from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
 from gap_core.errors import BadInput, describe
+from gap_trace.viz.answers import Answers
 from gap_trace.viz.document import build_document
 from gap_trace.viz.library import Library
 
@@ -32,7 +33,7 @@ class Server(socketserver.ThreadingTCPServer):
     request_queue_size = 64
 
     def __init__(self, library: Library, host: str, port: int) -> None:
-        self.library, self.document = library, build_document()
+        self.answers, self.document = Answers(library), build_document()
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
             super().__init__((host, port), _Handler)
@@ -91,7 +92,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _answer(self, question: str) -> None:
         try:
-            text = json.dumps(self.server.library.answer(question), separators=(",", ":"), allow_nan=False)
+            text = json.dumps(self.server.answers.to(question), separators=(",", ":"), allow_nan=False)
         except LookupError:
             self._refuse(HTTPStatus.NOT_FOUND, "That is not in the trace, or the trace has been moved.")
         except BadInput as fault:

@@ -1,4 +1,4 @@
-"""What a run and a graph that has not run have in common, as the page asks for it."""
+"""What the things on show have in common, as the page asks for them."""
 
 from __future__ import annotations
 
@@ -17,17 +17,22 @@ Json = dict[str, Any]
 
 
 class View(ABC):
-    """One state of a run or a graph. When that changes, the library makes a new view."""
+    """One state of a run, a graph or an evaluation. When that changes, the library makes a new view."""
+
+    @abstractmethod
+    def brief(self) -> Json:
+        """Its row in the list of runs."""
+
+    @abstractmethod
+    def summary(self) -> Json: ...
+
+
+class NodesView(View):
+    """A run, or a graph that has not run."""
 
     outline: Outline
     unreadable: BadInput | None = None
     """Why there is nothing to draw, if a graph's file is not even JSON."""
-
-    @abstractmethod
-    def brief(self) -> Json: ...
-
-    @abstractmethod
-    def summary(self) -> Json: ...
 
     @abstractmethod
     def _script(self, box: Box) -> str | None: ...
@@ -43,7 +48,10 @@ class View(ABC):
         box = self.boxes[number]
         source = self._script(box)
         listing = None if source is None else listing_of(self._secrets.scrub(source, code=True))
-        return {"written": PlainWalker(self._secrets).convert(box.written), "source": listing}
+        return {"written": self._written(box), "source": listing}
+
+    def _written(self, box: Box) -> Any:
+        return PlainWalker(self._secrets).convert(box.written)
 
     @cached_property
     def _secrets(self) -> Secrets:

@@ -10,7 +10,9 @@ async function ask(question) {
     Math.abs(typeof value === "number" && value) > Number.MAX_SAFE_INTEGER && /^-?\d+$/.test(context?.source)
       ? BigInt(context.source)
       : value;
-  return JSON.parse(text, /\/(visit|versus)\//.test(question) ? exact : undefined);
+  const answer = JSON.parse(text, /\/(visit|versus|node)\//.test(question) ? exact : undefined);
+  if (answer.now) setServerTime(answer.now);
+  return answer;
 }
 
 function savedAnswer(question) {

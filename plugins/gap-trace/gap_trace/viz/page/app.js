@@ -7,6 +7,7 @@ class App {
   #root = document.getElementById("app");
   #offline = h("div.offline", { role: "alert", hidden: true });
   #runs = new Map();
+  #sheets = new Map();
   #turn = 0;
   /** An update would replace a button between the press and the release. */
   #isPressed = false;
@@ -27,35 +28,49 @@ class App {
 
   /** The ids of the runs that a place shows. */
   #idsAt(place) {
-    const { given, runs } = this.home;
-    if (place.run) return [place.run, place.vs].filter(Boolean);
-    return given.length ? given : runs.length === 1 ? [runs[0].id] : [];
+    return place.run ? [place.run, place.vs].filter(Boolean) : this.home.given;
   }
 
   async #load(id) {
-    return new Run(id, await ask(`${encodeURIComponent(id)}/summary`));
+    const summary = await ask(`${encodeURIComponent(id)}/summary`);
+    return summary.state === "evaluation" ? { ...summary, id } : new Run(id, summary);
+  }
+
+  /** A folder with one run opens on that run. */
+  async #findHome() {
+    this.home = await ask("home");
+    const { folder, runs } = this.home;
+    if (folder && runs.length === 1) history.replaceState(null, "", linkTo({ run: runs[0].id, ...currentPlace() }));
   }
 
   async #show() {
-    const [turn, place] = [++this.#turn, currentPlace()];
+    const turn = ++this.#turn;
     try {
-      this.home = !place.run || !this.home ? await ask("home") : this.home;
+      if (!this.home) await this.#findHome();
+      const place = currentPlace();
       const ids = this.#idsAt(place);
       const runs = await Promise.all(ids.map((id) => this.#runs.get(id) ?? this.#load(id)));
       if (turn !== this.#turn) return;
       this.#runs = new Map(runs.map((run) => [run.id, run]));
-      const Page = runs[0]?.state === "graph" ? GraphPage : [RunsPage, RunPage, ComparePage][runs.length];
-      if (!this.page || this.ids !== String(ids)) {
-        Object.assign(this, { page: new Page(this.home), ids: String(ids) });
-        fill(this.#root, this.page.element);
-      }
+      if (!this.page || this.ids !== String(ids)) this.#turnTo(String(ids), runs);
       await this.page.show(runs, place);
     } catch (fault) {
       if (turn !== this.#turn) return;
+      this.page?.leave?.();
       this.page = null;
       const back = location.hash && [" ", h("a", { href: "#" }, "Go to the start.")];
       fill(this.#root, h("main.page", topBar({}), notice("This cannot be shown", fault.message, back)));
     }
+  }
+
+  #turnTo(ids, runs) {
+    const Page =
+      { graph: GraphPage, evaluation: EvaluationPage }[runs[0]?.state] ?? [RunsPage, RunPage, ComparePage][runs.length];
+    this.page?.leave?.();
+    Object.assign(this, { ids, page: this.#sheets.get(ids) ?? new Page(this.home) });
+    if (this.page instanceof Sheet) this.#sheets.set(ids, this.page);
+    this.#root.replaceChildren(this.page.element);
+    this.page.comeBack?.();
   }
 
   /** It rests for longer when an update is slow, so that a long run leaves the page time for the user. */
@@ -78,6 +93,9 @@ class App {
       changed = true;
     }
     if (changed) await this.#show();
+    await this.page?.update?.();
+    this.page?.tick?.();
+    updateElapsed();
   }
 
   #press(event) {

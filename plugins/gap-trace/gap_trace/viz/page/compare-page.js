@@ -11,6 +11,8 @@ class ComparePage {
   #values = h("section.inspector.pair", { tabindex: 0, "aria-label": "Values" });
   #times = h("section.inspector", { tabindex: 0, "aria-label": "Time" });
   #turn = 0;
+  #changes = new Map();
+  #marking = Promise.resolve();
 
   constructor(home) {
     this.home = home;
@@ -71,10 +73,7 @@ class ComparePage {
       this.timelines[each].show(run, pair[each] ?? undefined);
     });
     const [changes, ...reports] = await Promise.all([
-      pair.every(Boolean) &&
-        ask(`${runs[0].id}/versus/${runs[1].id}/${pair[0].id}/${pair[1].id}`).catch((fault) => ({
-          fault: fault.message,
-        })),
+      pair.every(Boolean) && this.#changesIn(pair),
       ...pair.map((visit, each) => visit && reportOn(runs[each], visit)),
     ]);
     if (turn === this.#turn) this.#showValues(changes, reports);
@@ -84,14 +83,18 @@ class ComparePage {
     for (const timeline of this.timelines) timeline.draw();
   }
 
+  #changesIn([a, b]) {
+    const question = `${this.runs[0].id}/versus/${this.runs[1].id}/${a.id}/${b.id}`;
+    return keep(this.#changes, question, () => ask(question).catch((fault) => ({ fault: fault.message })));
+  }
+
   #take(runs, diff) {
-    Object.assign(this, { runs, verdict: verdictOn(diff) });
+    Object.assign(this, { runs, verdict: verdictOn(diff), notCompared: diff.not_compared });
+    this.#changes.clear();
     const visitsOf = (ids) => ids.map((id, side) => runs[side].byId.get(id) ?? null);
-    this.pairs = interleaved(
-      diff.pairs.map(visitsOf).filter((pair) => pair.some(Boolean)),
-      runs[1],
-    );
-    this.pairOf = [0, 1].map((side) => new Map(this.pairs.map((pair) => [pair[side], pair])));
+    const pairs = diff.pairs.map(visitsOf).filter((pair) => pair.some(Boolean));
+    this.pairOf = [0, 1].map((side) => new Map(pairs.filter((pair) => pair[side]).map((pair) => [pair[side], pair])));
+    this.pairs = inOrder(pairs, this.pairOf);
     const pairFor = (ids) => {
       const side = visitsOf(ids).findIndex(Boolean);
       return this.pairOf[side]?.get(visitsOf(ids)[side]);
@@ -104,8 +107,8 @@ class ComparePage {
         "span.side",
         sideBadge(side),
         h("h1", h("a", { href: linkTo({ run: run.id }) }, run.label)),
-        pill(...RUN_STATES[run.state]),
-        h("span.faint", duration(run.duration_s)),
+        statePill(run),
+        h("span.faint", runTime(run)),
       );
     const swap = () =>
       go({ run: runs[1].id, vs: runs[0].id, visit: this.pair[1]?.address, with: this.pair[0]?.address });
@@ -134,9 +137,26 @@ class ComparePage {
     return [
       pair.map((each) => markIcon(each?.mark ?? "pending")),
       h("span.name", { style: { marginLeft: `${visit.depth * 14 + 4}px` }, class: !(a && b) && "faint" }, visit.label),
+      passTag(visit),
       routes.length > 0 && h("span.route", `→ ${routes.join(" | ")}`),
-      h("span.time", a && b ? this.differing.has(pair) && h("b.unequal", "≠") : `${a ? "A" : "B"} only`),
+      a && b ? this.#markOf(pair) : h("span.time", `${a ? "A" : "B"} only`),
     ];
+  }
+
+  /** The values of the rows in view are compared one after another, so that a choice never waits for them all. */
+  #markOf(pair) {
+    const unequal = () => h("b.unequal", { title: "They differ" }, "≠");
+    if (this.differing.has(pair)) return h("span.time", unequal());
+    const element = h("span.time", "…");
+    const mark = async () => {
+      if (!element.isConnected) return;
+      const { changes = [], fault, partial } = await this.#changesIn(pair);
+      const isUnknown = fault || partial || changes.length > 0;
+      const unknown = isUnknown && h("b.unequal", { title: "Not all could be compared" }, "?");
+      fill(element, changes.some((change) => change.compared) ? unequal() : unknown);
+    };
+    this.#marking = this.#marking.then(mark);
+    return element;
   }
 
   #showDifferences() {
@@ -148,11 +168,15 @@ class ComparePage {
       if (difference.pair) this.#pick(difference.pair);
     };
     const here = at >= 0 ? at : items.findIndex((each) => each.pair === this.pair);
+    const remark = this.notCompared > 0 && h("span.tag", `${count(this.notCompared)} not compared`);
     this.trail =
       items.length > 0 &&
-      trail({ items, at: here, noun: "Difference", describe: describeDifference, pick, toneOf: () => "warn" });
+      trail({ items, at: here, noun: "Difference", describe: describeDifference, pick, toneOf: () => "warn", remark });
     const [tone, verdict] = this.verdict;
-    fill(this.#strip, this.trail ? this.trail.element : h(`div.trail.${tone}`, { role: "status" }, h("strong", verdict)));
+    fill(
+      this.#strip,
+      this.trail ? this.trail.element : h(`div.trail.${tone}`, { role: "status" }, h("strong", verdict)),
+    );
   }
 
   #showValues(changes, reports) {
@@ -179,7 +203,8 @@ class ComparePage {
         )
       );
     });
-    const table = changes && section("What differs", changeTable(changes));
+    const first = this.differences.find((each) => each.kind === "value" && each.pair === pair);
+    const table = changes && section("What differs", changeTable(changes, first));
     fill(this.#values, h("div.two.headings", pair.map(heading)), table, sections).scrollTop = 0;
   }
 
@@ -208,55 +233,10 @@ const sideBadge = (side) => h("span.badge", SIDES[side]);
 /** The tone and the words for a comparison that found no difference. */
 function verdictOn({ isWithin, not_compared, has_values, has_streams }) {
   if (isWithin) return ["ok", "These two visits of one run agree in route and status."];
-  if (!has_values) return ["ok", "The runs agree in route and status. They hold no values."];
-  if (not_compared) return ["warn", `No difference was found, but ${count(not_compared, "value")} could not be compared.`];
+  if (!has_values) return ["warn", "The runs agree in route and status. They hold no values to compare."];
+  if (not_compared)
+    return ["warn", `No difference was found, but ${count(not_compared, "value")} could not be compared.`];
   return ["ok", `The runs agree in route, status and values${has_streams ? ". Streams are not compared" : ""}.`];
-}
-
-/** Two visits of one run, in the form of the server's answer for two runs. Their subgraphs' steps are paired too. */
-function diffWithin(visits) {
-  const steps = visits.map((visit) => {
-    const root = visit?.site ?? visit;
-    return new Map(
-      root ? [root, ...descendants(root)].map((each) => [each.address.slice(root.address.length), each]) : [],
-    );
-  });
-  const pairs = [...new Set(steps.flatMap((side) => [...side.keys()]))].map((key) =>
-    steps.map((side) => side.get(key)),
-  );
-  const idsOf = (pair) => pair.map((visit) => visit?.id);
-  const course = (visit) => (visit ? [MARKS[visit.mark].word, visit.route].filter(Boolean).join(" → ") : "not run");
-  const endOf = ([a, b]) => a?.until ?? b.until - (visits[1].start - (visits[0]?.start ?? 0));
-  const differing = pairs.filter(([a, b]) => course(a) !== course(b)).sort((one, other) => endOf(one) - endOf(other));
-  const whatDiffers = ([a, b]) => (!a || !b ? "visit" : a.mark === b.mark ? "route" : "status");
-  const timed = pairs.filter((pair) => pair.every((visit) => visit && visit.end !== null));
-  const times = timed.map(([a, b]) => ({ node: a.node, a_s: timeOf(a), b_s: timeOf(b) }));
-  return {
-    isWithin: true,
-    pairs: pairs.map(idsOf),
-    differences: differing.map((pair) => ({
-      kind: whatDiffers(pair),
-      pair: idsOf(pair),
-      a: course(pair[0]),
-      b: course(pair[1]),
-    })),
-    time_changes: times.sort((one, other) => Math.abs(other.b_s - other.a_s) - Math.abs(one.b_s - one.a_s)),
-  };
-}
-
-/** A's order, with each visit that only B made after the one that B made before it. */
-function interleaved(pairs, runB) {
-  const byB = new Map(pairs.map((pair) => [pair[1], pair]));
-  const following = new Map();
-  let lastShared = null;
-  for (const pair of runB.visits.map((visit) => byB.get(visit)).filter(Boolean)) {
-    if (pair[0]) lastShared = pair;
-    else pushTo(following, lastShared, pair);
-  }
-  return [null, ...pairs.filter(([a]) => a)].flatMap((pair) => [
-    ...(pair ? [pair] : []),
-    ...(following.get(pair) ?? []),
-  ]);
 }
 
 function describeDifference({ kind, node, pair, where, a, b, remark }) {
@@ -269,15 +249,26 @@ function describeDifference({ kind, node, pair, where, a, b, remark }) {
   ];
 }
 
-function changeTable({ changes, partial, fault }) {
+/** The difference that the runs part on leads, however small it is. */
+function ledBy(first, changes) {
+  const where = first.where.replace(/\(.*?\)/, "");
+  const same =
+    changes.find((change) => change.where === where) ??
+    changes.find((change) => first.remark && change.remark === first.remark);
+  return [{ compared: true, ...(same ?? first), isFirst: true }, ...changes.filter((change) => change !== same)];
+}
+
+function changeTable({ changes: found, partial, fault }, first) {
   if (fault) return h("p.faint", fault);
+  const changes = first ? ledBy(first, found) : found;
   if (!changes.length)
     return h("p.faint", `Their inputs, outputs and ${partial ? "first " : ""}calls have the same values.`);
-  const row = ({ where, a, b, remark, compared }) => {
+  const row = ({ where, a, b, remark, compared, isFirst }) => {
     if (!compared) return h("div.tr", h("code", where), h("span.wide.faint", `Not compared: ${remark}`));
-    const gap = typeof a === "number" && typeof b === "number" && `${b > a ? "+" : ""}${rounded(b - a)}`;
+    const gap = typeof a === "number" && typeof b === "number" && (b > a ? "+" : "") + cutDigits(rounded(b - a, 12), 3);
     const cell = (value) => h("span", value === "<absent>" ? h("span.faint", "absent") : inline(value, 7));
-    return h("div.tr", h("code", where), remark ? h("span.wide", remark) : [cell(a), cell(b), h("span.faint", gap)]);
+    const place = h("span", h("code", where), isFirst && [" ", h("span.tag", "first difference")]);
+    return h("div.tr", place, remark ? h("span.wide", remark) : [cell(a), cell(b), h("span.faint", gap)]);
   };
   const head = h(
     "div.tr.th",

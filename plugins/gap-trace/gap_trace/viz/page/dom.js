@@ -16,10 +16,28 @@ function build(element, classes, parts) {
 
 /** Replace an element's children. Lists are flattened, and null, false and "" left out. */
 function fill(element, ...children) {
+  const focused = element.isConnected && element.contains(document.activeElement) && document.activeElement;
   const fragment = document.createDocumentFragment();
   for (const child of children.flat(Infinity)) if (child || child === 0) fragment.append(child);
   element.replaceChildren(fragment);
+  if (focused && focused !== element) refocus(element, focused);
   return element;
+}
+
+const FOCUSABLE = "a[href], button, input, summary, [tabindex]";
+
+/** Give the focus back to a control, or else to the one that has taken its place. */
+function refocus(container, old) {
+  const nameOf = (control) => control.dataset.key ?? control.getAttribute("title") ?? control.textContent;
+  const heir = () => [...container.querySelectorAll(FOCUSABLE)].find((control) => nameOf(control) === nameOf(old));
+  const target = old.isConnected ? old : (heir() ?? container.closest(FOCUSABLE));
+  target?.focus({ preventScroll: true });
+}
+
+/** What was made under this key before, with all that the user has opened in it. */
+function keep(kept, key, make) {
+  if (!kept.has(key)) kept.set(key, make());
+  return kept.get(key);
 }
 
 /** `h("div.row", {onclick}, children...)` */
@@ -47,13 +65,56 @@ function fold(summary, makeBody, open = false) {
   return element;
 }
 
-/** Rows for a list of any length: a page of them, and a button for more. */
-function paged(items, row, size = 50, from = 0) {
-  const rows = items.slice(from, from + size).map((item, index) => row(item, from + index));
-  const left = items.length - from - size;
-  const next = () => more.replaceWith(fill(new DocumentFragment(), paged(items, row, size * 2, from + size)));
-  const more = button(`Show more (${count(left)} left)`, null, next, { class: "more" });
-  return left > 0 ? [...rows, more] : rows;
+/**
+ * Rows for a list of any length: a page of them, and a button for more. Those that are `pinned` are never behind it.
+ * `memory` is an object in which it notes how many are on show, for a list that is made again.
+ */
+function paged(items, row, size = 50, { pinned, memory = {} } = {}) {
+  const rowsFrom = (from) => {
+    const to = (memory.shown = Math.max(memory.shown ?? 0, 2 * from + size));
+    const rows = items.slice(from, to).map((item, index) => row(item, from + index));
+    const later = pinned
+      ? items.flatMap((item, index) => (index >= to && pinned(index) ? [row(item, index)] : []))
+      : [];
+    const left = items.length - to - later.length;
+    const showMore = () => {
+      const before = more.previousSibling;
+      for (const each of later) each.remove();
+      more.replaceWith(fill(new DocumentFragment(), rowsFrom(to)));
+      const first = before.nextElementSibling;
+      (first.querySelector(FOCUSABLE) ?? Object.assign(first, { tabIndex: first.tabIndex })).focus();
+    };
+    const more = button(`Show more (${count(left)} left)`, null, showMore, { class: "more" });
+    return [rows, left > 0 && more, later];
+  };
+  return rowsFrom(0);
+}
+
+function filterBox(label, placeholder, oninput, options = {}) {
+  return h("input", { type: "search", placeholder, "aria-label": label, oninput, ...options });
+}
+
+/** A test of whether some texts hold, between them, every word in a filter box. */
+function matcherOf(box) {
+  const words = box.value.toLowerCase().split(" ").filter(Boolean);
+  return (...texts) => words.every((word) => texts.join(" ").toLowerCase().includes(word));
+}
+
+/** A command, and a button that copies it. */
+function command(text) {
+  return h(
+    "div.command",
+    h("code", text),
+    copyButton("Copy", () => text),
+  );
+}
+
+function copyButton(label, textOf) {
+  const copy = async ({ currentTarget }) => {
+    await navigator.clipboard.writeText(textOf());
+    fill(currentTarget, "Copied");
+  };
+  return navigator.clipboard && button(label, null, copy);
 }
 
 function notice(title, ...text) {

@@ -6,7 +6,7 @@ const KEYS = [
   ["→ ←", "Into and out of a subgraph or a Send"],
   ["n p", "Next and previous problem, difference or finding"],
   ["] [", "Next and previous visit of the same node"],
-  ["/", "Filter the visits"],
+  ["/", "Filter the list"],
   ["i", "Go to the inspector; Esc comes back"],
   ["c", "Compare with another run or visit"],
   ["l", "Follow a run in progress"],
@@ -55,22 +55,22 @@ function setTheme(dark) {
 
 const toggleTheme = () => setTheme(document.documentElement.dataset.theme !== "dark");
 
+const crumb = (label, place) => [h("a", { href: linkTo(place) }, label), h("span.faint", "/")];
+
 function topBar(home, content, actions) {
   return h(
     "header.top",
     h("a.brand", { href: "#" }, "gap", h("span", " viz")),
-    home.folder && home.runs.length > 1 && content && [h("a", { href: "#" }, "Runs"), h("span.faint", "/")],
+    home.folder && content && crumb("Runs", {}),
     content,
-    h("span.spacer"),
-    actions,
-    button("◐", "Light or dark (t)", toggleTheme),
-    button("?", "Keys and marks (?)", showHelp),
+    h("div.tools", actions, button("◐", "Light or dark (t)", toggleTheme), button("?", "Keys and marks (?)", showHelp)),
   );
 }
 
-/** A strip that steps through problems or differences. `items[at]` is the one on show, if any is. */
-function trail({ items, at, noun, describe, pick, toneOf }) {
-  const item = items[Math.max(at, 0)];
+/** A strip that steps through problems or differences. `items[at]` is the one selected, and else it shows `usual`. */
+function trail({ items, at, usual = items[0], noun, titleOf, describe, pick, toneOf, remark }) {
+  const item = items[at] ?? usual;
+  const title = at > 0 ? `${noun} ${count(at + 1)}` : `First ${noun.toLowerCase()}`;
   const step = (by) => pick(items[at < 0 ? (by > 0 ? 0 : items.length - 1) : (at + by + items.length) % items.length]);
   const listAll = () => {
     const row = (each) => button(describe(each), null, () => (dialog.close(), pick(each)), { class: "row" });
@@ -79,8 +79,9 @@ function trail({ items, at, noun, describe, pick, toneOf }) {
   const element = h(
     "div.trail",
     { class: toneOf(item), role: "status" },
-    h("strong", at > 0 ? `${noun} ${count(at + 1)}` : `First ${noun.toLowerCase()}`),
-    button(describe(item), null, () => pick(item), { class: "plain what" }),
+    h("strong", titleOf?.(item) || title),
+    button(describe(item), null, () => pick(item), { class: "plain what", "data-key": "what" }),
+    remark,
     items.length > 1 && [
       button(`All ${count(items.length)}`, null, listAll),
       button("‹", `Previous ${noun.toLowerCase()} (p)`, () => step(-1)),

@@ -21,7 +21,11 @@ class GraphPage {
     Object.assign(this, { run, box });
     document.title = `${run.name} · gap viz`;
     const errors = run.findings.filter((finding) => finding.severity === "error").length;
-    const verdict = errors ? pill("error", "Not valid") : pill("ok", "Valid");
+    const verdict = errors
+      ? pill("error", "Not valid")
+      : run.structure_only
+        ? pill("warning", "Only its structure was checked")
+        : pill("ok", "Valid");
     const tally = `${count(errors, "error")}, ${count(run.findings.length - errors, "warning")}`;
     const content = [
       h("h1", run.name),
@@ -32,7 +36,7 @@ class GraphPage {
     fill(this.#top, topBar(this.home, content, box && button("All findings", null, this.keys.Escape)));
     this.graph.show(run, undefined, box);
     if (box) {
-      const own = run.findings.filter((finding) => finding.node === box.id);
+      const own = run.findings.filter((finding) => finding.nodes.includes(box.id));
       return this.#inspector.showBox(run, box, own.length > 0 && own.map((finding) => this.#finding(finding)));
     }
     return this.#inspector.showOther(run.version, [
@@ -41,14 +45,14 @@ class GraphPage {
         "",
         run.findings.length
           ? paged(run.findings, (finding) => this.#finding(finding))
-          : callout("ok", "Validation found nothing wrong."),
+          : callout("ok", `Validation found nothing wrong${run.structure_only ? " in its structure" : ""}.`),
       ),
       run.structure_only &&
         section(
           "",
           h(
             "p.faint",
-            "This graph lies in a trace, so its scripts were not imported and only its structure was checked.",
+            "This graph is a copy in a trace, so its scripts were not imported and only its structure was checked.",
           ),
         ),
       run.needed_inputs.length > 0 &&
@@ -59,8 +63,8 @@ class GraphPage {
     ]);
   }
 
-  #finding({ severity, code, path, message, fix, node }) {
-    const where = node === null ? path : h("a", { href: linkTo({ run: this.run.id, node }) }, path);
+  #finding({ severity, code, path, message, fix, nodes: [node] }) {
+    const where = node === undefined ? path : h("a", { href: linkTo({ run: this.run.id, node }) }, path);
     return callout(
       severity,
       message,
@@ -77,7 +81,7 @@ class GraphPage {
 
   get keys() {
     const all = () => [...this.run.boxes.values()].filter((box) => box.type !== "terminal").map((box) => box.id);
-    const faulty = () => [...new Set(this.run.findings.map((finding) => finding.node).filter(Boolean))];
+    const faulty = () => [...new Set(this.run.findings.flatMap((finding) => finding.nodes))];
     const [next, previous] = [1, -1].map((by) => () => this.#step(all(), by));
     return {
       ...{ j: next, ArrowDown: next, k: previous, ArrowUp: previous },

@@ -95,7 +95,6 @@ class Graph {
   }
 
   #redraw(layout) {
-    const focused = this.element.contains(document.activeElement) && document.activeElement.dataset.key;
     this.#highlighters = [];
     fill(
       this.viewport.content,
@@ -103,7 +102,6 @@ class Graph {
       this.#scope(layout, (box) => this.run.visitsOf(box), { x: 0, y: 0 }),
     );
     this.viewport.size = layout;
-    if (focused) this.element.querySelector(`[data-key="${focused}"]`)?.focus({ preventScroll: true });
     const isPartial = [layout, ...layout.nodes.map((node) => node.inner)].some((each) => each?.isPartial);
     fill(
       this.#remark,
@@ -236,7 +234,9 @@ class Graph {
 function findingMark(run, box) {
   if (box.type === "missing") return "error";
   const ids = new Set([box, ...(run.inside(box)?.boxes ?? [])].map((each) => each.id));
-  return gravest(run.findings.filter((finding) => ids.has(finding.node)).map((finding) => finding.severity));
+  return gravest(
+    run.findings.filter((finding) => finding.nodes.some((id) => ids.has(id))).map((finding) => finding.severity),
+  );
 }
 
 /** A router has points, an end or an exit is round, and all else is a box. */

@@ -5,6 +5,7 @@ class Inspector {
   element = h("section.inspector", { "aria-label": "Inspector", tabindex: 0 });
   #turn = 0;
   #shown = "";
+  #kept = new Map();
 
   /** A slow answer for an earlier choice is dropped, and an unchanged report is left as the user has it. */
   async #show(identity, makeContent) {
@@ -18,20 +19,16 @@ class Inspector {
   }
 
   showVisit(run, visit) {
-    return this.#show(`${run.started_at} ${visit.address}`, async () => {
-      const report = await reportOn(run, visit);
-      const { calls, reads, notes, inputs, fault } = report;
-      const hasNext = Boolean(run.sibling(visit, 1));
-      const progress = [visit.children.length, calls.length, calls.at(-1)?.end, reads.length, notes.length];
+    const identity = `${run.started_at} ${visit.address}`;
+    if (!this.#shown.startsWith(`${identity}\n`)) this.#kept = new Map();
+    return this.#show(identity, async () => {
+      const report = await reportOn(run, visit, this.#kept);
       const sections = () =>
         sectionsFor(visit).map(([title, make, open]) => {
           const content = make(report);
           return content && section(title, content, open);
         });
-      return [
-        [visit.mark, visit.route, hasNext, !inputs, fault, progress],
-        () => [visitHeading(run, visit), sections()],
-      ];
+      return [factsShown(report), () => [visitHeading(run, visit), sections()]];
     });
   }
 
@@ -56,8 +53,9 @@ class Inspector {
     const { error, trace_error, exit_status } = run.outcome ?? {};
     const facts = { trace: run.label, started: dateOf(run.started_at), visits: run.visits.length, exit_status };
     return this.showOther(`run ${run.version}`, [
-      h("header.heading", h("div.line", h("h2", run.name), pill(...RUN_STATES[run.state]))),
-      error && section("", failureCallout("error", error)),
+      h("header.heading", h("div.line", h("h2", run.name), statePill(run))),
+      error &&
+        section("", failureCallout(run.state === "stopped" ? "stopped" : "error", { ...error, signal: run.signal })),
       trace_error && section("", callout("warning", "The trace is incomplete", h("p.message", trace_error))),
       run.thinned_assets > 0 &&
         section("", callout("warning", `To make room, ${count(run.thinned_assets, "old picture")} had to be deleted`)),
@@ -66,6 +64,15 @@ class Inspector {
       Object.keys(run.plugins).length > 0 && section("Plugins", tree(run.plugins)),
     ]);
   }
+}
+
+/** All that a run in progress can change in a visit's report. */
+function factsShown({ run, visit, calls, reads, notes, inputs, seen, fault }) {
+  const steps = visit.children.map((child) => [child.mark, child.route, child.within]);
+  const ended = calls.filter((call) => call.end !== null).length;
+  const progress = [calls.length, ended, reads.length, notes.length, !inputs, seen?.at, steps];
+  const place = [run.state, run.visitsOf(visit.box).length, visit.pass, visit.waited_until];
+  return [visit.mark, visit.route, fault, progress, place];
 }
 
 function kindOf(box) {
@@ -78,12 +85,9 @@ function visitHeading(run, visit, pickInPair) {
   const total = run.visitsOf(visit.box).length;
   const stepper = (label, title, step) => {
     const other = run.sibling(visit, step);
-    return button(label, title, () => pick(other), { disabled: !other });
+    return button(label, title, () => other && pick(other), { "aria-disabled": String(!other) });
   };
-  const copy = async ({ currentTarget }) => {
-    await navigator.clipboard.writeText(new URL(linkTo({ run: run.id, visit: visit.address }), location).href);
-    fill(currentTarget, "Copied");
-  };
+  const url = () => new URL(linkTo({ run: run.id, visit: visit.address }), location).href;
   const slowest = run.byId.get(visit.waited_for);
   return h(
     "header.heading",
@@ -91,24 +95,25 @@ function visitHeading(run, visit, pickInPair) {
       "div.line",
       h(
         "h2",
-        ancestors(visit).map((above) => [visitLink(run, above, above.label), h("span.faint", " › ")]),
+        ancestors(visit).map((above) => [visitLink(run, above, stepName(above)), h("span.faint", " › ")]),
         visit.label,
       ),
+      passTag(visit),
       pill(visit.mark),
       h("span.spacer"),
       total > 1 &&
         h(
           "span.stepper",
           stepper("‹", "Its previous visit ([)", -1),
-          `${count(visit.ordinal)} of ${count(total)}${run.state === "running" ? "+" : ""}`,
+          `visit ${count(visit.ordinal)} of ${count(total)}${run.state === "running" ? "+" : ""}`,
           stepper("›", "Its next visit (])", 1),
         ),
-      navigator.clipboard && !pickInPair && button("Copy link", null, copy),
+      !pickInPair && copyButton("Copy link", url),
     ),
     h(
       "p.facts",
       h("span", kindOf(visit.box)),
-      h("span", visit.end !== null && `${duration(timeOf(visit))}, `, `at ${duration(visit.start)}`),
+      h("span", visitTime(visit) && [visitTime(visit), ", "], `at ${duration(visit.start)}`),
       visit.route !== undefined &&
         h("span", "chose ", h("code", visit.route), visit.target && [" → ", h("code", visit.target)]),
       slowest &&

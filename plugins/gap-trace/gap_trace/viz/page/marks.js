@@ -12,6 +12,7 @@ const MARKS = {
   unknown: { word: "ran", tone: "idle", hollow: true, shape: DISC, sign: "M8 8h.01" },
   ok: { word: "ok", tone: "ok", shape: DISC, sign: "M5.1 8.2l2 2l3.8-4.2" },
   cancelled: { word: "cancelled", tone: "idle", shape: DISC, sign: "M5 8h6" },
+  stopped: { word: "stopped", tone: "idle", shape: SQUARE, sign: "M6.2 5.4v5.2M9.8 5.4v5.2" },
   running: { word: "running", tone: "live", shape: "M3 1.8l11 6.2l-11 6.2z", sign: "" },
   warning: { word: "warning", tone: "warn", shape: TRIANGLE, sign: "M8 6v3.4M8 12h.01" },
   check: { word: "checkpoint failed", tone: "warn", shape: TRIANGLE, sign: "M8 6v3.4M8 12h.01" },
@@ -26,6 +27,10 @@ const RUN_STATES = {
   failed: ["error", "Failed"],
   running: ["running", "Running"],
   killed: ["killed", "Killed"],
+  stopped: ["stopped", "Stopped"],
+  evaluation: ["unknown", "Evaluation"],
+  unreadable: ["warning", "Unreadable"],
+  unread: ["pending", "…"],
   finished: ["unknown", "Finished"],
   graph: ["pending", "Not run"],
 };
@@ -46,4 +51,10 @@ function markIcon(mark, options = {}) {
 
 function pill(mark, word = MARKS[mark].word) {
   return h("span.pill", { class: MARKS[mark].tone }, markIcon(mark, { "aria-hidden": "true" }), word);
+}
+
+function statePill({ state, signal, episode }) {
+  if (episode && state === "succeeded") return pill("error", "Failed its evaluation");
+  const [mark, word] = RUN_STATES[state];
+  return pill(mark, signal ? `${word} by ${signal}` : word);
 }

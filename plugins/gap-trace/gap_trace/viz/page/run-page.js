@@ -30,11 +30,8 @@ class RunPage {
     const box = run.boxes.get(place.node);
     const isFollowing = !("visit" in place || "node" in place || "about" in place);
     this.wasRunning ||= run.state === "running";
-    // The first problem holds the page, unless the user has asked to follow the run past it.
-    const problem = "live" in place && run.state === "running" ? undefined : run.problems[0];
-    const opensAtEnd = this.wasRunning || run.state === "failed" || run.state === "killed";
-    const visit = isFollowing ? (problem ?? run.visits.at(opensAtEnd ? -1 : 0)) : run.byAddress.get(place.visit);
-    const isAtNewest = isFollowing && run.state === "running" && visit === run.visits.at(-1);
+    const visit = isFollowing ? run.opening(this.wasRunning) : run.byAddress.get(place.visit);
+    const isAtNewest = isFollowing && run.state === "running";
     const topIsStale = run !== this.run || isAtNewest !== this.isAtNewest;
     Object.assign(this, { run, visit, isAtNewest });
     const inspected = this.#inspect(place, box); // First, so that its answers come while the rest is drawn.
@@ -60,6 +57,12 @@ class RunPage {
     this.timeline.draw();
   }
 
+  tick() {
+    if (this.run?.state !== "running") return;
+    this.run.tick();
+    this.timeline.draw();
+  }
+
   #showTop(isFollowing) {
     const { run } = this;
     const about = linkTo({ run: run.id, about: "run" });
@@ -70,13 +73,14 @@ class RunPage {
         "aria-pressed": String(isFollowing),
       });
     const content = [
+      run.episode && crumb("Evaluation", { run: run.episode.evaluation }),
       h("h1", h("a", { href: about, title: "About this run" }, run.name)),
-      pill(...RUN_STATES[run.state]),
+      statePill(run),
       run.outcome?.trace_error && h("a", { href: about }, pill("warning", "Trace incomplete")),
       run.thinned_assets > 0 && h("a", { href: about }, pill("warning", "Pictures thinned")),
       h(
         "span.facts",
-        h("span", duration(run.duration_s)),
+        h("span", runTime(run)),
         h("span", count(run.visits.length, "visit")),
         h("span", dateOf(run.started_at)),
         h("span", run.label),
@@ -93,36 +97,26 @@ class RunPage {
 
   #showProblems() {
     const { run, visit } = this;
-    const which = (each) => run.isRepeated(each) && h("span.faint", `visit ${count(each.ordinal)}`);
-    const describe = (each) => [
-      markIcon(each.mark),
-      h("span.name", pathOf(each)),
-      which(each),
-      h("span.why", each.why),
-    ];
-    const toneOf = (each) => MARKS[each.mark].tone;
+    const describe = (each) => [markIcon(each.mark), h("span.name", pathOf(each)), h("span.why", each.why)];
+    const titleOf = (each) =>
+      each === run.endedBy ? "Ended by" : (run.state === "succeeded" || each.mark === "caught") && "Went on after";
     this.trail =
       run.problems.length > 0 &&
       trail({
         items: run.problems,
         at: run.problems.indexOf(visit),
+        usual: run.endedBy,
         noun: "Problem",
+        titleOf,
         describe,
         pick: this.pick,
-        toneOf,
+        toneOf: (each) => MARKS[each.mark].tone,
       });
-    // A run can fail, or die, between two nodes.
-    const error = run.outcome?.error;
-    const isExplained = run.problems.some((each) => ["error", "killed"].includes(each.mark));
-    const why = error
-      ? `${error.type}: ${error.message}`
-      : run.state === "killed" && "The process died between two nodes.";
-    const about = h("a.what", { href: linkTo({ run: run.id, about: "run" }) }, h("span.why", why));
-    fill(
-      this.#strip,
-      this.trail?.element,
-      why && !isExplained && h("div.trail.bad", h("strong", "The run stopped"), about),
-    );
+    const about = h("a.what", { href: linkTo({ run: run.id, about: "run" }) }, h("span.why", run.ending));
+    const tone = MARKS[RUN_STATES[run.state][0]].tone;
+    const endedBetweenNodes =
+      run.ending && !run.endedBy && h("div.trail", { class: tone }, h("strong", "Ended by"), about);
+    fill(this.#strip, run.episode && episodeStrip(run.episode), endedBetweenNodes, this.trail?.element);
   }
 
   get keys() {
@@ -138,7 +132,7 @@ class RunPage {
       i: () => this.#inspector.element.focus(),
       Escape: () => this.steps.list.element.focus(),
       c: () => SAVED || chooseComparison(this.run, this.visit),
-      l: () => go({ run: this.run.id, live: "on" }),
+      l: () => go({ run: this.run.id }),
       o: () => this.graph.toggleAll(),
       f: () => this.graph.viewport.fit(),
       "+": () => this.timeline.zoom(2),

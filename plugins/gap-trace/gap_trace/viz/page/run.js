@@ -13,6 +13,9 @@ class Run {
     this.byBox = new Map();
     this.roots = [];
     for (const visit of this.visits) this.#take(visit);
+    this.running = this.visits.filter((visit) => visit.mark === "running");
+    this.endedBy = this.byId.get(summary.ended_by);
+    this.tick();
     this.problems = summary.problems.map((id) => this.byId.get(id));
     for (const { parent, mark } of this.problems) {
       for (let above = parent; above; above = above.parent) above.within = gravest([mark, above.within ?? "ok"]);
@@ -24,7 +27,8 @@ class Run {
     const box = this.boxes.get(visit.box);
     Object.assign(visit, { parent, box, children: [], depth: parent ? parent.depth + 1 : 0 });
     // The visit of the subgraph that it ran in.
-    visit.site = parent && (parent.box.type === "subgraph" ? parent : parent.site);
+    visit.site = this.byId.get(visit.site) ?? null;
+    visit.startedAt = this.started_at + visit.start;
     visit.label = visit.site ? box.name + visit.node.slice(box.id.length) : visit.node;
     visit.until = visit.end ?? this.duration_s;
     (parent?.children ?? this.roots).push(visit);
@@ -32,6 +36,20 @@ class Run {
     this.byAddress.set(visit.address, visit);
     pushTo(this.byBox, box, visit);
     visit.ordinal = this.byBox.get(box).length;
+  }
+
+  /** What is running lasts until now, however long ago its last event was. */
+  tick() {
+    if (this.state !== "running") return;
+    this.duration_s = Math.max(this.duration_s, serverTime() - this.started_at);
+    for (const visit of this.running) visit.until = this.duration_s;
+  }
+
+  /** The visit to open on: the one that ended it, or the one at work. */
+  opening(wasFollowed) {
+    const atWork = this.running.findLast((visit) => !visit.detached);
+    const opensAtEnd = wasFollowed || !["succeeded", "finished"].includes(this.state) || this.episode;
+    return this.endedBy ?? atWork ?? this.visits.at(opensAtEnd ? -1 : 0);
   }
 
   /** A node as it was written, and its script. */
@@ -43,11 +61,6 @@ class Run {
 
   visitsOf(box) {
     return this.byBox.get(box) ?? [];
-  }
-
-  /** Whether it needs its ordinal to be told apart. A Send copy has its number in its name. */
-  isRepeated(visit) {
-    return visit.node === visit.box.id && this.visitsOf(visit.box).length > 1;
   }
 
   /** What ran inside a subgraph's node with no visit around it, as in GaP's traces. None if two nodes share the subgraph. */
@@ -76,5 +89,9 @@ function descendants(visit) {
   return visit.children.flatMap((child) => [child, ...descendants(child)]);
 }
 
-const pathOf = (visit) => [...ancestors(visit), visit].map((each) => each.label).join(" › ");
+/** A pass is named once, though a Send's copies share their router's. */
+const stepName = ({ label, pass, site, parent }) => (pass && site === parent ? `${label} (pass ${pass})` : label);
+const pathOf = (visit) => [...ancestors(visit), visit].map(stepName).join(" › ");
 const timeOf = (visit) => (visit.end === null ? null : visit.end - visit.start);
+const visitTime = (visit) => (visit.mark === "running" ? elapsed(visit.startedAt) : duration(timeOf(visit)));
+const passTag = (visit) => visit.pass && h("span.pass", `pass ${visit.pass}`);

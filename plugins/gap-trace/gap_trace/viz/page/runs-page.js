@@ -1,98 +1,146 @@
 // A folder's runs, and the choice of one to compare with.
 "use strict";
 
-/** A row for each run. Their outcomes are asked for one by one, as each takes a reading of its trace. */
-function runTable(runs, linkOf) {
-  let queue = Promise.resolve();
-  const row = ({ id, label }) => {
-    const element = h("a.tr", { href: linkOf(id) }, h("span.faint", "…"), h("span.name", label));
-    const show = (brief) =>
-      fill(
-        element,
-        h("span", pill(...RUN_STATES[brief.state])),
-        h("span.name", label),
-        h("span", brief.name),
-        h("span.faint", dateOf(brief.started_at)),
-        h("span.faint", duration(brief.duration_s)),
-        h(
-          "span.why",
-          { title: brief.first_problem },
-          brief.first_problem,
-          brief.problem_count > 1 && h("span.faint", ` and ${count(brief.problem_count - 1)} more`),
-        ),
-      );
-    const refuse = (fault) =>
-      fill(
-        element,
-        h("span", pill("warning", "Unreadable")),
-        h("span.name", label),
-        h("span.wide.faint", fault.message),
-      );
-    queue = queue.then(() => element.isConnected && ask(`${id}/brief`).then(show, refuse));
-    return element;
-  };
-  const head = h(
-    "div.tr.th",
-    ["Outcome", "Trace", "Workflow", "Started", "Took", "First problem"].map((title) => h("span", title)),
-  );
-  return h("div.table.runs", head, paged(runs, row));
-}
+/** The title of each column, and what it sorts by. */
+const RUN_COLUMNS = {
+  Outcome: (run) => -GRAVITY[RUN_STATES[run.state][0]],
+  Trace: (run) => run.label,
+  Workflow: (run) => run.name ?? "",
+  Started: (run) => -(run.started_at ?? 0),
+  Took: (run) => -(run.duration_s ?? 0),
+  "Ended by": (run) => run.ending ?? "\uffff",
+};
+const DESCENDING_AT_FIRST = ["Outcome", "Started", "Took"];
+const byName = new Intl.Collator(undefined, { numeric: true }).compare;
 
-async function chooseComparison(run, visit) {
-  const others = (await ask("home")).runs.filter((each) => each.id !== run.id);
-  const isGood = (each) => each !== visit && each.mark === "ok" && !each.within;
-  const good =
-    visit && least(run.visitsOf(visit.box).filter(isGood), (each) => Math.abs(each.ordinal - visit.ordinal + 0.1));
-  const dialog = showDialog("Compare with", [
-    good &&
-      h(
-        "p",
-        h(
-          "a",
-          { href: linkTo({ run: run.id, vs: run.id, visit: visit.address, with: good.address }) },
-          `Visit ${count(good.ordinal)} of ${visit.label} in this run, the nearest that went well`,
-        ),
-      ),
-    others.length
-      ? runTable(others, (vs) => linkTo({ run: run.id, vs, visit: visit?.address }))
-      : h(
-          "p.faint",
-          "To compare with another run, give both, as in ",
-          h("code", "gap viz BAD GOOD"),
-          ", or give the folder that holds them.",
-        ),
-  ]);
-  addEventListener("hashchange", () => dialog.close(), { once: true });
-  dialog.querySelector("a")?.focus();
-}
+class RunList {
+  #counts = h("div.choices");
+  #table = h("div.table.runs");
+  #filter = filterBox("Filter the runs", "Filter by name, outcome or error", () => this.#draw());
+  element = h("div", h("div.filters", this.#filter, this.#counts), this.#table);
+  runs = [];
+  #state = null;
+  #order = { column: "Started", sign: 1 };
+  #paging = {};
+  #text = "";
 
-class RunsPage {
-  element = h("main.page");
-
-  constructor(home) {
-    this.home = home;
+  constructor(question, linkOf) {
+    Object.assign(this, { question, linkOf });
   }
 
-  async show() {
-    const { runs, folder } = await ask("home");
-    document.title = "Runs · gap viz";
-    const table = runs.length
-      ? runTable(runs, (run) => linkTo({ run }))
-      : notice("No traces", "Those that were here have been moved. Reload after the next run.");
+  /** The server reads a long list a part at a time. */
+  async update() {
+    const { rows } = await ask(this.question);
+    const text = JSON.stringify(rows);
+    if (text === this.#text) return;
+    [this.runs, this.#text] = [rows, text];
+    this.#draw();
+    if (rows.some((run) => run.state === "unread")) await this.update();
+  }
+
+  #draw() {
+    const match = matcherOf(this.#filter);
+    const matching = this.runs.filter((run) =>
+      match(run.label, run.name, RUN_STATES[run.state][1], run.ending, run.first_problem, dateOf(run.started_at)),
+    );
+    const [keyOf, { sign }] = [RUN_COLUMNS[this.#order.column], this.#order];
+    const compare = (a, b) => sign * (typeof a === "string" ? byName(a, b) : a - b);
+    const rows = matching.filter((run) => run.state === (this.#state ?? run.state));
+    rows.sort((a, b) => compare(keyOf(a), keyOf(b)));
+    fill(this.#counts, this.#choices(matching));
     fill(
-      this.element,
-      topBar(this.home),
-      h("div.sheet", h("h1", count(runs.length, "run")), h("p.faint", folder), table),
+      this.#table,
+      h(
+        "div.tr.th",
+        Object.keys(RUN_COLUMNS).map((column) => this.#heading(column)),
+      ),
+      paged(rows, (run) => this.#row(run), 100, { memory: this.#paging }),
+      !rows.length && h("p.empty", this.runs.length ? "No run matches." : "There are none."),
     );
   }
 
-  #step(by) {
-    const rows = [...this.element.querySelectorAll("a.tr")];
-    rows[clamp(rows.indexOf(document.activeElement) + by, 0, rows.length - 1)]?.focus();
+  #choices(runs) {
+    const choice = (state, word, number) => {
+      const choose = () => ((this.#state = state), this.#draw());
+      const options = { "aria-pressed": String(state === this.#state), "data-key": word };
+      return (number > 0 || state === this.#state) && button(`${word} ${count(number)}`, null, choose, options);
+    };
+    const ofState = ([state, [, word]]) => choice(state, word, runs.filter((run) => run.state === state).length);
+    return [choice(null, "All", runs.length), Object.entries(RUN_STATES).map(ofState)];
   }
 
-  get keys() {
-    const [next, previous] = [1, -1].map((by) => () => this.#step(by));
-    return { j: next, ArrowDown: next, k: previous, ArrowUp: previous };
+  #heading(column) {
+    const sign = this.#order.column === column ? this.#order.sign : 0;
+    const sort = () => ((this.#order = { column, sign: -sign || 1 }), this.#draw());
+    const arrow = sign > 0 === DESCENDING_AT_FIRST.includes(column) ? " ↓" : " ↑";
+    return button([column, sign !== 0 && arrow], `Sort by ${column.toLowerCase()}`, sort, { class: "plain" });
+  }
+
+  #row(run) {
+    const passed = run.first_problem &&
+      !run.ending && [
+        `Went on after ${run.first_problem}`,
+        run.problem_count > 1 && ` and ${count(run.problem_count - 1)} more`,
+      ];
+    const outcome = run.state === "evaluation" ? evaluationPill(run) : statePill(run);
+    return h(
+      "a.tr",
+      { href: this.linkOf(run.id), "data-key": run.id },
+      h("span", outcome),
+      h("span.name", { title: run.label }, run.label),
+      h("span", run.name),
+      h("span.faint", dateOf(run.started_at)),
+      h("span.faint", run.duration_s !== undefined && runTime(run)),
+      h("span.why", { title: run.ending ?? run.first_problem }, run.ending, h("span.faint", passed)),
+    );
+  }
+}
+
+function evaluationPill({ is_finished, failures }) {
+  return pill(
+    failures ? "error" : is_finished ? "ok" : "unknown",
+    is_finished ? "Evaluation" : "Unfinished evaluation",
+  );
+}
+
+async function chooseComparison(run, visit) {
+  const isGood = (each) => each !== visit && each.mark === "ok" && !each.within;
+  const good =
+    visit && least(run.visitsOf(visit.box).filter(isGood), (each) => Math.abs(each.ordinal - visit.ordinal + 0.1));
+  const within = good && { run: run.id, vs: run.id, visit: visit.address, with: good.address };
+  const others = h("div");
+  const dialog = showDialog("Compare with", [
+    good && h("p", h("a", { href: linkTo(within) }, `${pathOf(good)} in this run, the nearest visit that went well`)),
+    others,
+  ]);
+  addEventListener("hashchange", () => dialog.close(), { once: true });
+  const list = new RunList(`${run.id}/others`, (vs) => linkTo({ run: run.id, vs }));
+  fill(others, list.element);
+  await list.update().catch(() => {}); // The page says when the server has gone.
+  const advice = [
+    "To compare with another run, give both, as in ",
+    h("code", "gap viz BAD GOOD"),
+    ", or their folder.",
+  ];
+  if (!list.runs.length) fill(others, h("p.faint", advice));
+  if (!others.contains(document.activeElement)) dialog.querySelector("a")?.focus();
+}
+
+class RunsPage extends Sheet {
+  #list = new RunList("runs", (run) => linkTo({ run }));
+
+  constructor(home) {
+    super(home);
+    fill(this.top, topBar(home));
+    fill(this.sheet, h("h1", "Runs"), h("p.faint", home.folder), this.#list.element);
+  }
+
+  show() {
+    document.title = "Runs · gap viz";
+    return this.update();
+  }
+
+  update() {
+    return this.#list.update();
   }
 }

@@ -1,35 +1,46 @@
 // The parts of a visit's report. The inspector stacks them, and a comparison sets two of each side by side.
 "use strict";
 
-/** All that the sections need to know of a visit. */
-async function reportOn(run, visit) {
+/** All that the sections need to know of a visit. `kept` holds what they made for it before. */
+async function reportOn(run, visit, kept = new Map()) {
   const [details, node] = await Promise.all([
     ask(`${run.id}/visit/${visit.id}`).catch((fault) => ({ fault: fault.message, notes: [], calls: [], reads: [] })),
     run.written(visit.box),
   ]);
   const line = details.error && node.source ? failingLine(details.error.traceback, visit.box.detail) : 0;
-  return { run, visit, node, line, ...details };
+  return { run, visit, node, line, kept, ...details };
 }
 
 /** Each is a title, a function from a report to its content, and whether it starts open. */
 const SECTIONS = [
   ["", troubleOf, true],
   ["Checkpoints", checkpointsOf, true],
+  ["Motion", motionsOf, true],
   ["Steps", stepsInside, true],
-  ["Inputs", ({ run, inputs }) => hasContent(inputs) && valueOf(run, inputs), true],
-  ["Request", ({ run, request }) => hasContent(request) && valueOf(run, request), true],
-  ["Output", ({ run, output }) => output && valueOf(run, output), true],
+  ["Inputs", (report) => (hasContent(report.inputs) ? ownValue(report, "inputs") : unreadInputs(report)), true],
+  ["Request", (report) => hasContent(report.request) && ownValue(report, "request"), true],
+  ["Output", (report) => report.output && ownValue(report, "output"), true],
   ["Tool calls", callsOf, true],
   ["Runs that it started", childRunsOf, true],
   ["Stream reads", readsOf, true],
-  ["Notes", ({ notes }) => notesOf(notes.filter((note) => !isCheckpoint(note) && note.kind !== "child_run")), true],
+  [
+    "Notes",
+    ({ notes, kept }) =>
+      notesOf(
+        notes.filter((note) => !hasOwnSection(note)),
+        kept,
+      ),
+    true,
+  ],
   ["Source", sourceOf, false],
-  ["As written", ({ node }) => node.written && tree(node.written, 4), false],
+  ["As written", ({ node, kept }) => node.written && keep(kept, "written", () => tree(node.written, 4)), false],
 ];
+
+const hasOwnSection = (note) => isCheckpoint(note) || isMotion(note) || note.kind === "child_run";
 
 /** Where something went wrong, the scene comes before the values. */
 function sectionsFor(...visits) {
-  const at = visits.some((visit) => visit?.why) ? 2 : 6;
+  const at = visits.some((visit) => visit?.why) ? 3 : 7;
   return SECTIONS.toSpliced(at, 0, ["Last camera frames", seenBy, true]);
 }
 
@@ -43,10 +54,41 @@ function section(title, content, open = true) {
   return Object.assign(element, { className: "section" });
 }
 
-const hasContent = (value) => value && Object.keys(value.data ?? {}).length > 0;
+const hasContent = (value) => value && (value.fault || Object.keys(value.data ?? {}).length > 0);
 
 function valueOf(run, value) {
+  if (value.fault) return callout("warning", "It cannot be shown", h("p.message", value.fault));
   return [gallery(run, value.pictures), tree(value.data, value.pictures.length ? 1 : 2)];
+}
+
+const ownValue = (report, name) => keep(report.kept, name, () => valueOf(report.run, report[name]));
+
+/** The inputs of a visit that failed as they were read. */
+function unreadInputs({ run, unread }) {
+  const row = ({ name, reference, visit, reached, is_whole, data }) => {
+    const source = run.byId.get(visit);
+    const remark = source
+      ? [
+          !is_whole && ["leads only as far as ", h("code", reached), ", "],
+          "from ",
+          visitLink(run, source, pathOf(source)),
+        ]
+      : "has no value in the trace";
+    return h(
+      "div.reference",
+      h("p", h("code", `${name} ← ${reference}`), " ", h("span.faint", remark)),
+      source && tree(data),
+    );
+  };
+  const isLiteral = ([, value]) => value?.$ref === undefined;
+  const literals = Object.entries(unread?.written ?? {}).filter(isLiteral);
+  return (
+    unread && [
+      h("p.faint", "The trace does not hold them. These are as written, with what each reference leads to."),
+      literals.length > 0 && tree(Object.fromEntries(literals)),
+      unread.references.map(row),
+    ]
+  );
 }
 
 function callout(mark, title, ...body) {
@@ -55,19 +97,26 @@ function callout(mark, title, ...body) {
 
 function failureCallout(mark, error, ...more) {
   const traceback = error.traceback && fold("Traceback", () => tracebackOf(error.traceback));
-  return callout(mark, error.type, h("p.message", error.message), more, traceback);
+  const title = error.signal ? `Stopped by ${error.signal}` : error.type;
+  return callout(mark, title, error.message !== error.type && h("p.message", error.message), more, traceback);
 }
 
-function troubleOf({ run, visit, error, fault, node, line }) {
+function troubleOf({ run, visit, error, fault, node, line, kept }) {
+  const isFault = error?.mark === "error";
   const excerpt = line > 0 && [
-    h("p.faint", `${visit.box.detail}, line ${line}`, run.scripts_are_live && ", as the file is now"),
-    listing(node.source, line, Math.max(1, line - 3), line + 2),
+    h(
+      "p.faint",
+      !isFault && "It was at ",
+      `${visit.box.detail}, line ${line}`,
+      run.scripts_are_live && ", as the file is now",
+    ),
+    listing(node.source, { line, isFault }, Math.max(1, line - 3), line + 2),
   ];
   const catcher = visit.mark === "caught" && ancestors(visit).findLast((above) => !above.why || above.mark === "check");
   const caught =
     catcher && h("p", `Caught by ${catcher.label}`, catcher.route && `, which left by “${catcher.route}”`, ".");
   const parts = [
-    error && failureCallout(visit.mark, error, caught, excerpt),
+    error && keep(kept, `error ${visit.mark}`, () => failureCallout(visit.mark, error, caught, excerpt)),
     !error && visit.why && visit.mark !== "check" && callout(visit.mark, visit.why),
     fault && callout("warning", "Its values cannot be shown", h("p.message", fault)),
   ];
@@ -90,67 +139,47 @@ function checkpointsOf({ notes }) {
   return notes.some(isCheckpoint) && notes.filter(isCheckpoint).map(row);
 }
 
-function seenBy({ run, visit, seen }) {
+function seenBy({ run, visit, seen, kept }) {
   const seer = run.byId.get(seen?.visit);
   if (!seer) return null;
+  const link = visitLink(run, seer, pathOf(seer));
   const when =
     seen.at < visit.start
       ? `${duration(visit.start - seen.at)} before this began`
       : `${duration(seen.at - visit.start)} into this visit`;
+  const taker = seen.stream ? ["by the stream ", h("code", seen.stream), ", "] : seer !== visit && ["by ", link, ", "];
+  const origin =
+    seen.at === null
+      ? ["Given to ", link, ". The trace does not say when they were taken."]
+      : ["Taken ", taker, `${when}.`];
   return [
-    gallery(run, seen.pictures),
-    h("p.faint", "Recorded ", seer !== visit && ["by ", visitLink(run, seer, pathOf(seer)), ", "], `${when}.`),
+    keep(kept, `seen ${seen.pictures[0]?.key}`, () => gallery(run, seen.pictures)),
+    h("p.faint", !seen.pictures.length && "They are among its own values. ", origin),
   ];
-}
-
-/** The value of a call or a read, which is asked for only when it is opened. */
-function lateValue(run, visit, slot) {
-  const element = h("div");
-  const show = ({ value }) => fill(element, value ? valueOf(run, value) : h("p.faint", "The trace does not hold it."));
-  ask(`${run.id}/visit/${visit.id}/${slot}`).then(show, (fault) => fill(element, h("p.faint", fault.message)));
-  return element;
 }
 
 function visitLink(run, visit, ...content) {
   return h("a", { href: linkTo({ run: run.id, visit: visit.address }) }, content);
 }
 
-function stepsInside({ run, visit }) {
-  const row = (child) => build(visitLink(run, child), ["row"], stepCells(child));
-  return visit.children.length > 0 && paged(visit.children, row);
+function stepsInside({ run, visit, kept }) {
+  const row = (child) => build(visitLink(run, child), ["row"], [{ "data-key": child.address }, stepCells(child)]);
+  const options = { pinned: (index) => index === visit.children.length - 1, memory: keep(kept, "steps", Object) };
+  return visit.children.length > 0 && paged(visit.children, row, 50, options);
 }
 
 /** One line about a visit. */
-function stepCells(visit) {
+function stepCells(visit, name = [h("span.name", visit.label), passTag(visit)]) {
   return [
     markIcon(visit.mark),
-    h("span.name", visit.label),
+    name,
     visit.route !== undefined && h("span.route", `→ ${visit.route}`),
     visit.within && !isTrouble(visit.mark) && markIcon(visit.within),
-    h("span.time", duration(timeOf(visit))),
+    h("span.time", visitTime(visit)),
   ];
 }
 
-function callsOf({ run, visit, calls }) {
-  const row = (call, index) => {
-    const unfinished = call.start !== null && call.end === null;
-    const mark = call.error ? "error" : unfinished ? (visit.mark === "running" ? "running" : "killed") : "ok";
-    const summary = [
-      markIcon(mark),
-      h("span.name", String(call.tool)),
-      call.recovery && h("span.tag", "recovery"),
-      h("span.time", duration(call.end === null ? null : call.end - call.start)),
-    ];
-    const body = () => [
-      call.error && failureCallout("error", call.error),
-      [h("h4", "Request"), lateValue(run, visit, `calls.${index}.request`)],
-      mark === "ok" && [h("h4", "Response"), lateValue(run, visit, `calls.${index}.response`)],
-    ];
-    return Object.assign(fold(summary, body, mark !== "ok" && index === calls.length - 1), { className: "item" });
-  };
-  // The call that a visit ended on is the one that matters most, so it is never behind "Show more".
-  return calls.length > 0 && [paged(calls.slice(0, -1), row, 20), row(calls.at(-1), calls.length - 1)];
-}
+const pathCells = (visit) => stepCells(visit, h("span.name", { title: pathOf(visit) }, pathOf(visit)));
 
 function childRunsOf({ child_runs = [] }) {
   const row = ({ workflow, trace, run }) =>
@@ -160,25 +189,13 @@ function childRunsOf({ child_runs = [] }) {
   return child_runs.length > 0 && paged(child_runs, row, 20);
 }
 
-function readsOf({ run, visit, reads }) {
-  const row = (read, index) => {
-    const summary = [
-      h("span.name", String(read.stream)),
-      read.age_s > 0 && h("span.route", `${duration(read.age_s)} old`),
-      h("span.time", read.at !== null && `at ${duration(read.at)}`),
-    ];
-    const body = () => lateValue(run, visit, `reads.${index}`);
-    return Object.assign(fold(summary, body), { className: "item" });
-  };
-  return reads.length > 0 && [paged(reads.slice(0, -1), row, 10), row(reads.at(-1), reads.length - 1)];
-}
-
-function sourceOf({ run, node, line }) {
+function sourceOf({ run, node, line, error }) {
   const caveat =
     run.scripts_are_live && h("p.faint", "This is the file as it is now. It may have changed since the run.");
-  return node.source && [caveat, listing(node.source, line)];
+  return node.source && [caveat, listing(node.source, { line, isFault: error?.mark === "error" })];
 }
 
-function notesOf(notes) {
-  return notes.length > 0 && paged(notes, (note) => [h("h4", String(note.kind)), tree(note.data)], 20);
+function notesOf(notes, kept = new Map()) {
+  const row = (note, index) => keep(kept, `note ${index}`, () => h("div", h("h4", String(note.kind)), tree(note.data)));
+  return notes.length > 0 && paged(notes, row, 20, { memory: keep(kept, "notes", Object) });
 }

@@ -10,11 +10,12 @@ function failingLine(traceback, script) {
   return Number(frames.findLast((frame) => frame && `/${frame[1]}`.endsWith(tail))?.[2] ?? 0);
 }
 
-function listing(lines, marked, first = 1, last = lines.length) {
+/** `line` is where the code raised, or else only where it was when it was stopped. */
+function listing(lines, { line, isFault }, first = 1, last = lines.length) {
   const row = (pieces, index) =>
     h(
       "div.line",
-      { "data-number": first + index, class: first + index === marked && "marked" },
+      { "data-number": first + index, class: first + index === line && (isFault ? "marked" : "reached") },
       pieces.map(([style, text]) => (style ? h("span", { class: style }, text) : text)),
     );
   return h("div.code", { tabindex: 0 }, h("div.lines", paged(lines.slice(first - 1, last), row, 1000)));
@@ -25,7 +26,8 @@ function tracebackOf(text) {
   let isRuntime = false;
   const line = (content) => {
     const frame = FRAME_LINE.exec(content);
-    if (frame || !content.startsWith("    ")) isRuntime = Boolean(frame) && /\/gap_\w+\/\w+\.py$/.test(frame[1]);
+    if (frame || !content.startsWith("    "))
+      isRuntime = Boolean(frame) && /\/gap_\w+\/(\w+\/)?\w+\.py$/.test(frame[1]);
     return h("div", { class: isRuntime && "faint" }, content || " ");
   };
   return h("div.traceback", paged(text.trimEnd().split("\n"), line, 1000));

@@ -9,8 +9,9 @@ class LongList {
   #rows = h("div.rows");
   #drawn = new Map();
 
-  constructor(label, cells, pick) {
-    Object.assign(this, { cells, pick });
+  /** `route()` gives the items that a step goes through, where those are more than the rows. */
+  constructor(label, cells, pick, route = () => this.items) {
+    Object.assign(this, { cells, pick, route });
     const options = { role: "listbox", "aria-label": label, tabindex: 0, onscroll: () => this.#draw() };
     this.element = h("div.list", options, this.#rows);
     new ResizeObserver(() => this.show(this.items, this.selected, true)).observe(this.element);
@@ -29,8 +30,10 @@ class LongList {
   }
 
   step(by) {
-    const next = this.items[clamp(this.items.indexOf(this.selected) + by, 0, this.items.length - 1)];
-    if (next) this.pick(next, true);
+    const items = Math.abs(by) === 1 ? this.route() : this.items;
+    const next = items[clamp(items.indexOf(this.selected) + by, 0, items.length - 1)];
+    // At once, since the next key may come before the page has moved.
+    if (next) this.pick((this.selected = next), true);
   }
 
   #draw() {
@@ -69,12 +72,11 @@ class Steps {
 
   constructor(pick) {
     this.pick = pick;
-    this.list = new LongList("Visits", (visit) => this.#cells(visit), pick);
-    this.filter = h("input", {
-      type: "search",
-      placeholder: "Filter by name, route or error",
-      "aria-label": "Filter the visits",
-      oninput: () => this.#refresh(true),
+    // A step opens what it leads into, so that a step back comes to the same visits.
+    const route = () =>
+      this.isFiltered ? this.list.items : this.#rows((visit) => this.#chosen.get(visit.address) ?? true);
+    this.list = new LongList("Visits", (visit) => this.#cells(visit), pick, route);
+    this.filter = filterBox("Filter the visits", "Filter by name, route or error", () => this.#refresh(true), {
       onkeydown: (event) => {
         if (event.key !== "Enter" && event.key !== "ArrowDown") return;
         this.list.element.focus();
@@ -110,23 +112,23 @@ class Steps {
     this.#refresh(false);
   }
 
-  #refresh(reveal) {
-    const words = this.filter.value.toLowerCase().split(" ").filter(Boolean);
-    const matches = (visit) => {
-      const text = [visit.node, visit.address, visit.route, visit.why, MARKS[visit.mark].word].join(" ").toLowerCase();
-      return words.every((word) => text.includes(word));
-    };
+  #rows(isOpen) {
     const unfolded = (visit) =>
-      visit.children.length && this.#isOpen(visit) ? [visit, ...visit.children.flatMap(unfolded)] : visit;
-    this.isFiltered = words.length > 0;
-    const rows = this.isFiltered ? this.run.visits.filter(matches) : this.run.roots.flatMap(unfolded);
+      visit.children.length && isOpen(visit) ? [visit, ...visit.children.flatMap(unfolded)] : visit;
+    return this.run.roots.flatMap(unfolded);
+  }
+
+  #refresh(reveal) {
+    const match = matcherOf(this.filter);
+    const matches = (visit) => match(visit.node, visit.address, visit.route, visit.why, MARKS[visit.mark].word);
+    this.isFiltered = this.filter.value.trim() !== "";
+    const rows = this.isFiltered ? this.run.visits.filter(matches) : this.#rows((visit) => this.#isOpen(visit));
     fill(this.#empty, !rows.length && (this.isFiltered ? "No visit matches." : "No node has started."));
     this.list.show(rows, this.visit, reveal);
   }
 
   #cells(visit) {
-    const cells = stepCells(visit);
-    if (this.isFiltered) return cells.with(1, h("span.name", pathOf(visit)));
+    if (this.isFiltered) return pathCells(visit);
     const toggle = (event) => {
       event.stopPropagation();
       this.#toggle(visit);
@@ -134,10 +136,6 @@ class Steps {
     const twisty = visit.children.length
       ? { class: this.#isOpen(visit) ? "open" : "closed", onpointerdown: toggle }
       : {};
-    const ordinal = !visit.parent && this.run.isRepeated(visit) && h("span.ordinal", count(visit.ordinal));
-    return [
-      h("span.twisty", { ...twisty, style: { marginLeft: `${visit.depth * 14}px` } }),
-      cells.toSpliced(2, 0, ordinal),
-    ];
+    return [h("span.twisty", { ...twisty, style: { marginLeft: `${visit.depth * 14}px` } }), stepCells(visit)];
   }
 }

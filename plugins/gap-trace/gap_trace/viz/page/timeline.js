@@ -35,7 +35,7 @@ class Timeline {
     this.#canvas.addEventListener("wheel", (event) => this.#wheel(event), { passive: false });
     this.#canvas.addEventListener("pointermove", (event) => this.#hover(event));
     this.#canvas.addEventListener("pointerleave", () => (this.#tip.hidden = true));
-    new ResizeObserver(() => this.draw()).observe(this.#scroller);
+    new ResizeObserver(() => this.#reveal()).observe(this.#scroller);
   }
 
   show(run, visit) {
@@ -45,11 +45,18 @@ class Timeline {
     if (moved && visit) {
       const [from, to] = this.#range;
       if (visit.until < from || visit.start > to) this.#showRange(visit.start - (to - from) / 3, to - from);
-      const top = this.tops.get(visit) - AXIS_PX;
-      const { scrollTop, clientHeight } = this.#scroller;
-      if (clientHeight) this.#scroller.scrollTop = clamp(scrollTop, top + AXIS_PX + BAR_PX + 4 - clientHeight, top);
     }
+    if (moved) this.#reveal();
+    else this.draw();
+  }
+
+  /** Scroll to the selection's lane. Drawing comes first, as it gives the scroller its height. */
+  #reveal() {
     this.draw();
+    const { scrollTop, clientHeight } = this.#scroller;
+    if (!this.visit || !clientHeight) return;
+    const top = this.tops.get(this.visit) - AXIS_PX;
+    this.#scroller.scrollTop = clamp(scrollTop, top + AXIS_PX + BAR_PX + 4 - clientHeight, top);
   }
 
   #arrange(run) {
@@ -67,7 +74,7 @@ class Timeline {
         for (const visit of visits) {
           const free = freeAt.findIndex((time) => time <= visit.start);
           const row = free < 0 ? freeAt.length : free;
-          freeAt[row] = visit.until;
+          freeAt[row] = visit.mark === "running" ? Infinity : visit.until;
           this.tops.set(visit, top + row * BAR_PX);
         }
         const lane = {
@@ -157,7 +164,7 @@ class Timeline {
     if (!visit) return;
     const waited = () =>
       `Waited ${duration(visit.waited_until - visit.until)} for ${this.run.byId.get(visit.waited_for).label}`;
-    fill(this.#tip, isWait ? waited() : stepCells(visit).with(1, h("span.name", pathOf(visit))));
+    fill(this.#tip, isWait ? waited() : pathCells(visit));
     const left = clamp(event.x - 20, 4, innerWidth - this.#tip.offsetWidth - 4);
     Object.assign(this.#tip.style, { left: `${left}px`, top: `${event.y - 40}px` });
   }

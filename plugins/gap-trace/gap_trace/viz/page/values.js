@@ -5,10 +5,22 @@ const isBranch = (value) => value !== null && typeof value === "object";
 const entriesOf = (value) => (Array.isArray(value) ? [...value.entries()] : Object.entries(value));
 const LONGEST_LEAF = 400;
 
+/** A number's text. A long one is cut and marked, never rounded, so that each digit on show is the number's own. */
+function cutDigits(text, digits) {
+  const [, whole, fraction = "", exponent] = /^(-?\d+)(?:\.(\d+))?(e[-+]?\d+)?$/.exec(text) ?? [];
+  const before = Number(whole) ? whole.replace("-", "").length : -/^0*/.exec(fraction)[0].length;
+  const decimals = Math.max(digits - before, 3);
+  return fraction.length <= decimals + 2 ? text : `${whole}.${fraction.slice(0, decimals)}…${exponent ?? ""}`;
+}
+
+function numberLeaf(text, digits) {
+  const cut = cutDigits(text, digits);
+  if (cut === text) return h("span.number", text);
+  return h("span.number", { title: text, onclick: ({ target }) => fill(target, text) }, cut);
+}
+
 function leaf(value, digits = 5) {
-  if (typeof value === "number") {
-    return h("span.number", { title: String(value) }, Number.isInteger(value) ? String(value) : rounded(value, digits));
-  }
+  if (typeof value === "number") return numberLeaf(String(value), digits);
   if (typeof value !== "string") return h(typeof value === "bigint" ? "span.number" : "span.keyword", String(value));
   const array = /^<ndarray shape=\(([\d, ]*?),?\) dtype=(\w+)>$/.exec(value);
   if (array) return h("span.array", `${array[2]}[${array[1].replaceAll(", ", "×")}]`);
@@ -55,4 +67,15 @@ function tree(value, levelsOpen = 2) {
     );
   };
   return h("div.tree", paged(entries, row));
+}
+
+/** An array's `rows`, each beside its index. */
+function numberTable(rows, size) {
+  const row = (cells, index) =>
+    h(
+      "tr",
+      h("th", index),
+      cells.map((cell) => h("td", numberLeaf(cell, 4))),
+    );
+  return h("div.numbers", { tabindex: 0 }, h("table", paged(rows, row, size)));
 }

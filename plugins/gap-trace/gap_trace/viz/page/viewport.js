@@ -14,6 +14,7 @@ class Viewport {
     this.element = svg("svg.viewport", { role: "group", "aria-label": label }, this.content);
     onDrag(this.element, (dx, dy) => this.#pan(dx, dy), clicked);
     this.element.addEventListener("wheel", (event) => this.#wheel(event), { passive: false });
+    this.element.addEventListener("focusin", ({ target }) => target.matches(":focus-visible") && this.#bringIn(target));
     new ResizeObserver(() => this.reveal(this.#focus)).observe(this.element);
   }
 
@@ -29,6 +30,13 @@ class Viewport {
   #pan(dx, dy) {
     this.#isUsers = true;
     this.#set({ x: this.#view.x + dx, y: this.#view.y + dy });
+  }
+
+  /** Pan just so far that an element's corner, and as much of it as fits, is in view. */
+  #bringIn(element) {
+    const [room, box] = [this.#room, element.getBoundingClientRect()];
+    const shift = (start, end) => Math.max(room[start] + 8 - box[start], Math.min(0, room[end] - 8 - box[end]));
+    this.#set({ x: this.#view.x + shift("left", "right"), y: this.#view.y + shift("top", "bottom") });
   }
 
   #wheel(event) {

@@ -1,0 +1,161 @@
+// A motion in 3D: the arm, its path, the obstacles that it knew of, and where a refusal lay.
+"use strict";
+
+const MOTION_PATHS = {
+  straight: "in a straight line",
+  joints: "through joint space",
+  around: "around obstacles",
+  refused: "refused",
+};
+const MOTION_COLOURS = {
+  arm: [226, 231, 240],
+  held: [255, 176, 59],
+  path: [130, 170, 255],
+  seen: [76, 195, 210],
+  hidden: [104, 94, 140],
+  solid: [140, 150, 168],
+  refusal: [255, 110, 80],
+};
+
+const isMotion = (note) => note.kind === "motion" && Object.hasOwn(MOTION_PATHS, note.data?.path);
+const vectorOf = ({ x, y, z }) => [x, y, z];
+const cssColour = (name) => `rgb(${MOTION_COLOURS[name]})`;
+
+function chunks(numbers, size) {
+  return Array.from({ length: numbers.length / size }, (_, at) => [...numbers.subarray(at * size, (at + 1) * size)]);
+}
+
+/** Of a visit's motions, the last is open. */
+function motionsOf({ run, visit, notes, kept }) {
+  const motions = [...notes.entries()].filter(([, note]) => isMotion(note));
+  const row = ([number, { data }], index) => {
+    const summary = [
+      markIcon(data.refusal ? "error" : "unknown"),
+      h("span.name", String(data.tool)),
+      h("span.route", MOTION_PATHS[data.path]),
+    ];
+    const isOpen = index === motions.length - 1 && visit.mark !== "running";
+    return keep(kept, `motion ${index}`, () => item(summary, () => lateMotion(run, visit, number, data), isOpen));
+  };
+  return itemList(kept, "motion", motions, row, 10);
+}
+
+function lateMotion(run, visit, number, note) {
+  const element = h("div.motion", h("div.frame"));
+  const load = async () => {
+    const parts = await Promise.all(
+      ["arm", "obstacles"].map((part) => fetchPicture(run, `${part}/${visit.id}/${number}`)),
+    );
+    const fault = parts.find((part) => part.fault)?.fault;
+    if (fault) throw new Error(fault);
+    const scene = sceneOf(note, ...parts);
+    const enlarge = () => showDialog(String(note.tool), h("div.large", motionFigure(scene, { large: true })));
+    fill(element, motionFigure(scene, { enlarge }));
+  };
+  load().catch((fault) => fill(element, h("p.faint", `It cannot be drawn. ${fault.message}`)));
+  return element;
+}
+
+function sceneOf(note, arm, obstacles) {
+  const places = arm.spheres.map((place) => chunks(floatsOf(place), 4));
+  const path = chunks(floatsOf(arm.fingertips), 3);
+  const [seen, hidden] = [obstacles.seen, obstacles.hidden].map((cloud) => floatsOf(cloud.points));
+  const spot = note.refusal?.position && vectorOf(note.refusal.position);
+  const framed = [...places.flat(), ...path, ...(spot ? [spot] : [])];
+  const bounds = [0, 1, 2].map((axis) =>
+    [Math.min, Math.max].map((pick) => framed.reduce((most, at) => pick(most, at[axis]), framed[0]?.[axis] ?? 0)),
+  );
+  const centre = bounds.map(([low, high]) => (low + high) / 2);
+  const span = 1.15 * Math.hypot(...bounds.map(([low, high]) => high - low)) + 0.1;
+  return { note, places, path, seen, hidden, spot, centre, span, edges: note.solids.flatMap(edgesOf) };
+}
+
+/** The lines that outline a box or a cylinder. */
+function edgesOf({ shape, pose, extent }) {
+  const [w, axis] = [pose.rotation.w, vectorOf(pose.rotation)];
+  const cross = (a, b) => [0, 1, 2].map((at) => a[(at + 1) % 3] * b[(at + 2) % 3] - a[(at + 2) % 3] * b[(at + 1) % 3]);
+  const placed = (point) => {
+    const once = cross(axis, point);
+    const twice = cross(axis, once);
+    return vectorOf(pose.position).map((origin, at) => origin + point[at] + 2 * (w * once[at] + twice[at]));
+  };
+  const circle = Array.from({ length: 16 }, (_, at) =>
+    [Math.cos, Math.sin].map((wave) => extent.x * wave((at * Math.PI) / 8)),
+  );
+  const rectangle = [
+    [1, 1],
+    [-1, 1],
+    [-1, -1],
+    [1, -1],
+  ].map(([x, y]) => [x * extent.x, y * extent.y]);
+  const [top, bottom] = [1, -1].map((side) =>
+    (shape === "cylinder" ? circle : rectangle).map(([x, y]) => placed([x, y, side * extent.z])),
+  );
+  return top.flatMap((corner, at) => [
+    [corner, top.at(at - 1)],
+    [bottom[at], bottom.at(at - 1)],
+    [corner, bottom[at]],
+  ]);
+}
+
+function paintMotion(stage, { note, places, path, seen, hidden, edges }, place) {
+  const colours = MOTION_COLOURS;
+  for (const [from, to] of edges) stage.line(from, to, 1, colours.solid);
+  stage.dots(hidden, 2, () => colours.hidden);
+  stage.dots(seen, 3, () => colours.seen);
+  const spheres = places[place] ?? [];
+  spheres.forEach((sphere, at) => stage.ball(sphere, at < spheres.length - note.held ? colours.arm : colours.held));
+  path.slice(1).forEach((point, at) => stage.line(path[at], point, 3, colours.path));
+}
+
+/** The path is drawn again, faintly, where the arm hides it. A refusal's place is never hidden. */
+function labelMotion(stage, pen, { path, spot }) {
+  const onScreen = path.map((point) => stage.project(...point).slice(0, 2));
+  Object.assign(pen, { strokeStyle: cssColour("path"), fillStyle: cssColour("path"), lineWidth: 1.5 });
+  if (path.length) {
+    pen.stroke(new Path2D(`M${onScreen.join("L")}`));
+    pen.fillRect(onScreen.at(-1)[0] - 5, onScreen.at(-1)[1] - 5, 10, 10);
+  }
+  if (!spot) return;
+  const [x, y] = stage.project(...spot);
+  Object.assign(pen, { strokeStyle: cssColour("refusal"), lineWidth: 4 });
+  pen.stroke(new Path2D(`M${x - 16} ${y}a16 16 0 1 0 32 0a16 16 0 1 0 -32 0M${x - 7} ${y - 7}l14 14m0 -14l-14 14`));
+}
+
+function motionFigure(scene, { large, enlarge }) {
+  const { note, places, centre, span, spot } = scene;
+  const last = Math.max(0, places.length - 1);
+  const slider = h("input", {
+    type: "range",
+    max: last,
+    value: note.refusal ? (note.refusal.index ?? 0) : last,
+    "aria-label": "The arm's place along the path",
+    oninput: () => stage.draw(),
+  });
+  const stage = new Stage({
+    name: `${note.tool}, ${MOTION_PATHS[note.path]}`,
+    size: [800, 600],
+    ...{ large, centre, span, onclick: enlarge },
+    paint: (stage) => paintMotion(stage, scene, slider.valueAsNumber),
+    label: (stage, pen) => labelMotion(stage, pen, scene),
+  });
+  const key = (name, text) => h("span", h("i", { style: { background: cssColour(name) } }), text);
+  const { link, obstacle, message } = note.refusal ?? {};
+  const where = spot && ` at (${spot.map((metres) => metres.toFixed(3)).join(", ")})`;
+  return h(
+    "figure",
+    h("div.frame", stage.canvas),
+    h("div.along", last > 0 && ["Start", slider, "End"], enlarge && button("Enlarge", null, enlarge)),
+    h(
+      "figcaption.colours",
+      key("arm", "arm"),
+      note.held > 0 && key("held", "held object"),
+      key("path", note.refusal ? "path asked for" : "planned path"),
+      key("seen", scene.seen.length ? "seen" : "nothing seen"),
+      scene.hidden.length > 0 && key("hidden", "unseen space behind it"),
+      note.solids.length > 0 && key("solid", shorten(note.solids.map((solid) => solid.name).join(", "), 60)),
+      note.refusal &&
+        key("refusal", link && obstacle ? `${link} would touch ${obstacle}${where || ""}` : String(message)),
+    ),
+  );
+}
