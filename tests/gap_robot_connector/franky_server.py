@@ -1,10 +1,14 @@
-"""franky-sim, which also writes the truth after each step into a file: time, joints, commanded joints, hand width."""
+"""franky-sim, which also writes the truth after each step into a file: time, joints, commanded joints, hand width.
+
+The first row has the step, and then a force on the fingertips, which the tests write.
+"""
 
 import select
 import socket
 import sys
 from collections import deque
 
+import mujoco
 import numpy as np
 from franky_sim import SimulationServer
 from franky_sim.franka_gripper_protocol import GripperCommandStatus
@@ -47,7 +51,21 @@ def state_bytes(self):
     velocities = np.diff(commands, axis=0) * 1000
     if not self.current_motion_id:
         commands.clear()
-    return state.replace(dq_d=velocities[1], ddq_d=(velocities[1] - velocities[0]) * 1000).pack_state()
+    state = state.replace(dq_d=velocities[1], ddq_d=(velocities[1] - velocities[0]) * 1000)
+    return state.replace(**felt(state)).pack_state()
+
+
+def felt(state):
+    """Push the fingertips, and give what libfranka's documentation says that a robot then reports.
+
+    franky-sim reports no wrench, and gives the motors' torques as the external ones.
+    """
+    model, data, force = simulator.model, simulator.data, np.array(log[0, 1:4])
+    hand, pose = data.body("robot0_hand"), np.reshape(state.O_T_EE, (4, 4), order="F")
+    hand.xfrc_applied = [*force, *np.cross(pose[:3, 3] - hand.xipos, force)]
+    torques = np.zeros(model.nv)
+    mujoco.mj_applyFT(model, data, force, np.zeros(3), pose[:3, 3].copy(), hand.id, torques)
+    return {"K_F_ext_hat_K": (*-force @ pose[:3, :3], 0, 0, 0), "tau_ext_hat_filtered": -torques[:7]}
 
 
 def wait_for_command(server):

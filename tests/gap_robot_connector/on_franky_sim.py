@@ -53,6 +53,9 @@ class Robot:
     def commanded_since(self, step):
         return np.array(self._log[step : self.step, 8:15])
 
+    def push(self, force):
+        self._log[0, 1:4] = force
+
     def wait_until(self, condition):
         while not condition():
             assert self.process.poll() is None
@@ -259,6 +262,73 @@ def test_what_franky_commands_in_a_fast_motion_and_its_stop_is_within_the_fr3s_l
     assert peaks[0] > 0.1
     assert (peaks < FR3_LIMITS * 0.5).all()
     assert reversal_rad < 0.001
+
+
+@pytest.fixture
+def pushed(robot):
+    yield robot
+    robot.push(0)
+
+
+def test_a_force_is_read_in_the_worlds_frame_and_halts_a_motion(pushed):
+    with pushed.connect() as arm:
+        pushed.push([3, -4, 5])
+        pushed.wait(0.02)
+        assert arm.get_wrench()["force"] == pytest.approx({"x": 3, "y": -4, "z": 5}, abs=0.01)
+        start, far = pushed.joints, pushed.turned(0.5)
+        with pytest.raises(ToolError, match="robot stops itself at 30 N"):
+            arm.move_to_joints(far, max_force_n=50)
+        after_each_tick(arm, lambda: abs(pushed.joints[0] - start[0]) > 0.01 and pushed.push([0, 25, 0]))
+        with pytest.raises(ToolError, match=r"25 N on the hand .* direction \(0.00, 1.00, 0.00\)\. If"):
+            arm.move_to_joints(far)
+        pushed.assert_rests_within(0.05, of=start)
+
+
+def test_a_move_until_contact_stops_where_it_is_resisted(pushed):
+    with pushed.connect() as arm:
+        start = tip_of(arm)
+        after_each_tick(arm, lambda: tip_of(arm)[2] < start[2] - 0.005 and pushed.push([0, 0, 8]))
+        contact = arm.move_until_contact(down(*start - np.array([0, 0, 0.1])))["contact"]
+        assert contact["force"]["z"] == pytest.approx(8, abs=0.01)
+        assert tip_of(arm)[2] == pytest.approx(start[2] - 0.006, abs=0.003)
+
+
+def test_a_compliant_move_gives_way_sideways_and_a_stiff_one_can_follow(pushed):
+    with pushed.connect() as arm:
+        start, joints = tip_of(arm), pushed.joints
+        pushed.push([0, 6, 0])
+        arm.move_compliantly(down(*start - np.array([0.05, 0, 0])))
+        # The friction in its joints takes some of the force.
+        assert (tip_of(arm) - start)[:2] == pytest.approx([-0.05, 0.02], abs=0.007)
+        pushed.push(0)
+        arm.move_to_joints(joints.tolist())
+
+
+def test_a_stop_ends_a_compliant_move(robot):
+    with robot.connect() as arm:
+        start = tip_of(arm)
+        after_each_tick(arm, lambda: tip_of(arm)[0] < start[0] - 0.01 and arm.stop())
+        with pytest.raises(gap.errors.TaskCancelled):
+            arm.move_compliantly(down(*start - np.array([0.2, 0, 0])))
+        robot.wait_until(lambda: not arm.arm.following())
+        robot.joints_at_rest()
+        assert np.linalg.norm(tip_of(arm) - start) < 0.03
+
+
+def test_the_hand_opens_to_a_width_and_grasps_with_a_force_that_it_can_apply(robot, monkeypatch):
+    forces, grasp = [], franky.Gripper.grasp
+
+    def noted(hand, width_m, speed, force_n, *tolerances):
+        forces.append(force_n)
+        return grasp(hand, width_m, speed, force_n, *tolerances)
+
+    monkeypatch.setattr(franky.Gripper, "grasp", noted)
+    with robot.connect() as arm:
+        assert arm.open_gripper(1, width_m=0.02)["width_m"] == pytest.approx(0.02, abs=0.002)
+        with pytest.raises(ToolError, match="applies 30 to 70 N"):
+            arm.close_gripper(force_n=10)
+        arm.close_gripper(1, force_n=45)
+    assert forces == [45]
 
 
 def test_only_frankys_threads_get_real_time_priority(robot):

@@ -1,5 +1,6 @@
 import inspect
 import threading
+from contextlib import nullcontext, suppress
 from types import SimpleNamespace
 
 import attrs
@@ -212,7 +213,9 @@ def test_every_tool_takes_arm_id_0_and_refuses_another_before_it_acts(sim):
         with pytest.raises(ToolError, match="arm_id is 1, but there is one arm"):
             method(**arguments, arm_id=1)
         assert (sim.arm.episode, sim.arm.episode.ticks) == before
-        method(**arguments, arm_id=0)
+        sim.arm.reset(0)
+        with suppress(ToolError) if method == sim.move_until_contact else nullcontext():  # It finds nothing.
+            method(**arguments, arm_id=0)
 
 
 def test_an_arm_outside_the_workspace_may_come_back_but_go_no_further(sim):
@@ -261,14 +264,14 @@ def test_a_blocked_move_fails_and_stops_pushing(sim):
     x, y, _ = position_of(sim, "bin")
     sim.go_to_pose(down(x, y, 0.2))
     with pytest.raises(ToolError, match=r"blocked|not reached"):
-        sim.go_to_pose(down(x, y, 0.02))
+        sim.go_to_pose(down(x, y, 0.02), max_force_n=1e5)
     assert sim.arm.commanded == pytest.approx(sim.arm.joints())
 
 
 def test_a_blocked_nonblocking_move_fails_the_tool_that_is_passing_the_time(sim):
     sim.go_to_pose(down(0.5, 0.05, 0.1))
     sim.arm.limits = attrs.evolve(sim.arm.limits, workspace=((-1, 1),) * 3)
-    sim.go_to_pose(down(0.5, 0.05, -0.1), nonblocking=True)
+    sim.go_to_pose(down(0.5, 0.05, -0.1), nonblocking=True, max_force_n=1e5)
     with pytest.raises(ToolError, match="blocked"):
         sim.open_gripper(settle_steps=100)
     assert not sim.arm.following()

@@ -17,7 +17,7 @@ from gap_core.findings import suggest
 from gap_core.types import pose_to_matrix
 
 FORMAT_VERSION = 2
-"""Version 1 has no `joints`."""
+"""Version 1 has no `joints` or `touched`."""
 Array = NDArray[np.float64]
 _UP = np.array([0.0, 0.0, 1.0])
 
@@ -37,6 +37,10 @@ def _positions(joints: Mapping[str, float]) -> dict[str, float]:
     return {name: float(position) for name, position in joints.items()}
 
 
+def _spans(touched: Mapping[str, Iterable[float]]) -> dict[str, list[float]]:
+    return {name: [float(time_s) for time_s in span] for name, span in touched.items()}
+
+
 @attrs.frozen(eq=False)
 class Robot:
     ee_position: Array = attrs.field(converter=_array)
@@ -46,6 +50,8 @@ class Robot:
     fingers: tuple[str, ...] = attrs.field(default=(), converter=_names)
     """The names under which the fingers appear in a body's `contacts`."""
     joint_positions: Array = attrs.field(default=(), converter=_array)
+    touched: dict[str, list[float]] = attrs.field(factory=dict, converter=_spans)
+    """The bodies that any link has touched so far, each with the first and the latest time."""
 
     def gripper_is_open(self, threshold: float = 0.9) -> bool:
         return self.gripper_fraction >= threshold
@@ -76,6 +82,8 @@ class Body:
     """The names of the bodies, fingers and links that it touches."""
     joints: dict[str, float] = attrs.field(factory=dict, converter=_positions)
     """The positions of its hinges and slides, such as a drawer's or a knob's, by name."""
+    touched: dict[str, list[float]] = attrs.field(factory=dict, converter=_spans)
+    """All that has been in its `contacts` so far, each with the first and the latest time."""
     _world: World | None = attrs.field(default=None, repr=False, alias="world", kw_only=True)
 
     @property

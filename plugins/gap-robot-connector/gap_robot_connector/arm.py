@@ -93,6 +93,40 @@ class TorqueSensors(Protocol):
         """The torque that the world exerts about each joint, less the arm's own weight and inertia."""
 
 
+@runtime_checkable
+class MeasuredGripper(Protocol):
+    """A gripper whose width is known."""
+
+    def finger_gap_m(self, fraction: float) -> float:
+        """The distance between the fingers at an opening."""
+
+
+@runtime_checkable
+class ForceGripper(Protocol):
+    """A gripper whose force can be chosen."""
+
+    def squeeze(self, force_n: float) -> None:
+        """As `grip(0)`, but with this force. It refuses one that it cannot apply."""
+
+
+@runtime_checkable
+class CompliantArm(Protocol):
+    """An arm that can give way."""
+
+    def follow_compliantly(self, path: Array, stiffness: Array) -> None:
+        """As `follow`, but a spring draws the fingertips along the path, and stays until `hold`.
+
+        `stiffness` is 6 x 6, in N/m and Nm/rad, along the world's axes.
+        """
+
+
+@runtime_checkable
+class SimulatedContacts(Protocol):
+    """A simulator that knows what the arm touches. That is for messages alone, and never decides a motion."""
+
+    def touching(self) -> list[str]: ...
+
+
 def wrench_of(arm: Arm) -> Array | None:
     return arm.wrench() if isinstance(arm, WrenchSensor) else None
 

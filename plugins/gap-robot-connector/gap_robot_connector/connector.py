@@ -14,7 +14,9 @@ from gap_core.tools import tool
 from gap_core.types import ArmState, JointState, Observation, Se3Pose, Trajectory, Vec3
 from gap_robot_connector import planning
 from gap_robot_connector.arm import Arm, Array, Refused, state_of
+from gap_robot_connector.contact_tools import ContactTools
 from gap_robot_connector.driver import Driver, Motion, refusals_of
+from gap_robot_connector.gripping import GripperResult, gripper_state, opening_for
 from gap_robot_connector.limits import check_arm_id, check_keys, checked_amount, checked_flag, checked_joints
 from gap_robot_connector.options import MotionOptions, fingertip_targets
 from gap_robot_connector.resuming import check_posture, posture_of
@@ -29,17 +31,13 @@ class PoseResult(TypedDict):
     pose: Se3Pose
 
 
-class GripperResult(TypedDict):
-    position: float
-
-
 class IkResult(TypedDict):
     joint_config: JointState
     success: bool
     """Always true, as a failure raises. Scripts written for GaP read it."""
 
 
-class RobotConnector(Connector):
+class RobotConnector(ContactTools, Connector):
     """A connector to one arm. Each motion returns the arm's state at its end."""
 
     def __init__(self, arm: Arm) -> None:
@@ -64,11 +62,12 @@ class RobotConnector(Connector):
         return self.get_observation
 
     def snapshot(self) -> dict[str, Any]:
-        return {"arm": self._arm_snapshot()}
+        return {"arm": self._arm_snapshot(), "watch": self._driver.watch.save()}
 
     def restore(self, snapshot: dict[str, Any]) -> None:
         with refusals_of("resume"):
             self._restore_arm(snapshot["arm"])
+        self._driver.watch.restore(snapshot["watch"])
 
     def _arm_snapshot(self) -> dict[str, Any]:
         return posture_of(self.arm)
@@ -108,9 +107,10 @@ class RobotConnector(Connector):
 
     @tool(name="robot.get_gripper")
     def get_gripper(self, arm_id: int = 0) -> GripperResult:
-        """How far the gripper is open, from 0 to 1."""
+        """How far the gripper is open, from 0 to 1, and in metres."""
         with refusals_of("robot.get_gripper"):
-            return {"position": self._state(arm_id)["gripper_fraction"]}
+            check_arm_id(arm_id)
+            return gripper_state(self.arm)
 
     @tool(name="robot.solve_ik", tags=("planning",))
     def solve_ik(self, pose: Se3Pose, tcp_offset: Vec3 | None = None, arm_id: int = 0) -> IkResult:
@@ -253,19 +253,21 @@ class RobotConnector(Connector):
 
     @tool(name="robot.open_gripper", tags=("sim_step",))
     def open_gripper(
-        self, settle_steps: int = 40, arm_id: int = 0, ctx: NodeContext | None = None
+        self, settle_steps: int = 40, arm_id: int = 0, width_m: float = 0.0, ctx: NodeContext | None = None
     ) -> GripperResult:
-        """Open the gripper, and say how far it opened."""
+        """Open the gripper, fully or to a width, and say how far it opened."""
         with self._motion("robot.open_gripper", ctx) as motion:
-            return self._grip(motion, 1, checked_amount("settle_steps", settle_steps, 40), arm_id)
+            ticks = checked_amount("settle_steps", settle_steps, 40)
+            return self._grip(motion, opening_for(self.arm, width_m), 0, ticks, arm_id)
 
     @tool(name="robot.close_gripper", tags=("sim_step",))
     def close_gripper(
-        self, settle_steps: int = 60, arm_id: int = 0, ctx: NodeContext | None = None
+        self, settle_steps: int = 60, arm_id: int = 0, force_n: float = 0.0, ctx: NodeContext | None = None
     ) -> GripperResult:
         """Close the gripper, and say where it stopped: near 0 if it holds nothing."""
         with self._motion("robot.close_gripper", ctx) as motion:
-            return self._grip(motion, 0, checked_amount("settle_steps", settle_steps, 60), arm_id)
+            ticks = checked_amount("settle_steps", settle_steps, 60)
+            return self._grip(motion, 0, checked_amount("force_n", force_n), ticks, arm_id)
 
     def _motion(self, name: str, ctx: NodeContext | None) -> AbstractContextManager[Motion]:
         # A node may call these methods directly, also after its run has stopped.
@@ -281,14 +283,16 @@ class RobotConnector(Connector):
         check_arm_id(arm_id)
         return state_of(self.arm)
 
-    def _grip(self, motion: Motion, fraction: float, ticks: float, arm_id: int) -> GripperResult:
+    def _grip(
+        self, motion: Motion, fraction: float, force_n: float, ticks: float, arm_id: int
+    ) -> GripperResult:
         check_arm_id(arm_id)
         if ticks > planning.MAX_TICKS:
             raise Refused(f"settle_steps is {ticks:g}, which is over an hour.")
-        motion.grip(fraction)
+        motion.grip(fraction, force_n)
         motion.wait(ticks)
         motion.finish_gripping()
-        return {"position": self.arm.gripper_fraction()}
+        return gripper_state(self.arm)
 
     def _pass_through(self, motion: Motion, waypoints: Array, options: MotionOptions) -> ArmState:
         tolerance_rad = options.tolerance or _TOLERANCE_RAD

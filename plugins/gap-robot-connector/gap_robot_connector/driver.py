@@ -15,10 +15,11 @@ from gap_core.context import Frame, Run, current_run
 from gap_core.errors import TaskCancelled, ToolError
 from gap_core.events import ControlStep
 from gap_robot_connector import planning
-from gap_robot_connector.arm import TICK_S, Arm, Array, Refused
-from gap_robot_connector.contact import ForceGuard
+from gap_robot_connector.arm import TICK_S, Arm, Array, CompliantArm, ForceGripper, Refused
+from gap_robot_connector.contact import Contact, ForceGuard, Hit
 from gap_robot_connector.options import MotionOptions
 from gap_robot_connector.readings import step_reading
+from gap_robot_connector.watch import PathWatch
 
 _SETTLE_TICKS = 100
 _GRIP_TICKS = 750
@@ -32,23 +33,6 @@ def refusals_of(tool: str) -> Iterator[None]:
         yield
     except Refused as refusal:
         raise ToolError(tool, str(refusal)) from None
-
-
-@attrs.define
-class PathWatch:
-    """The checks on the arm's latest path, which outlive the tool call if that is nonblocking."""
-
-    arm: Arm
-    force_guard: ForceGuard | None = None
-
-    def check(self) -> None:
-        arm = self.arm
-        if self.force_guard:
-            self.force_guard.check(arm)
-        lag = arm.lag()
-        if not lag.max() <= arm.limits.max_lag_rad:
-            name = arm.kinematics.joint_names[lag.argmax()]
-            raise Refused(f"The arm is blocked: {name} fell {lag.max():.2f} rad behind its path.")
 
 
 @attrs.frozen
@@ -76,14 +60,21 @@ class Motion:
                     TICK_S, self._state, time.monotonic() - began_at if self.simulated else None
                 )
             if on_a_path:
-                self.watch.check()
+                self._check_path()
 
     def _state(self) -> dict[str, Any]:
         return step_reading(self.arm)
 
-    def grip(self, fraction: float) -> None:
+    def grip(self, fraction: float, force_n: float = 0) -> None:
+        """A force, if one is given, is for closing."""
         self.check()
-        self.arm.grip(fraction)
+        if not force_n:
+            self.arm.grip(fraction)
+        elif isinstance(self.arm, ForceGripper):
+            self.arm.squeeze(force_n)
+        else:
+            raise Refused("This gripper's force cannot be chosen. Leave out force_n.")
+        self.watch.closing = not fraction
         self.check()
 
     def finish_gripping(self) -> None:
@@ -91,40 +82,71 @@ class Motion:
 
     def start(self, path: Array, options: MotionOptions) -> int:
         """Set off along a path that is timed for full speed. Returns the ticks that it will take."""
-        path = planning.slowed(path, options.speed)
+        path = planning.slowed(self.arm, path, options.speed)
         if 0 < options.max_ticks < len(path):
             raise Refused(
                 f"The motion takes {len(path)} steps, and only {options.max_ticks:.0f} are allowed."
             )
         self.check()
         self.watch.force_guard = ForceGuard.starting_now(self.arm, options.max_force_n)
+        self.watch.compliance = options.compliance
         self.on_new_path()
-        self.arm.follow(path)
-        # A stop between the two lines above held the arm too early.
+        if not options.compliance:
+            self.arm.follow(path)
+        elif isinstance(self.arm, CompliantArm):
+            self.arm.follow_compliantly(path, options.compliance.stiffness)
+        else:
+            raise Refused("This arm has no compliant mode.")
+        # A stop since the last check held the arm too early.
         self.check()
         return len(path)
 
-    def follow(self, path: Array, options: MotionOptions) -> int:
+    def follow(self, path: Array, options: MotionOptions, until: Callable[[], bool] = lambda: False) -> int:
         ticks = self.start(path, options)
-        self._wait_while(self.arm.following, 2 * ticks + _SETTLE_TICKS, "The motion")
+        self._wait_while(
+            lambda: not until() and self.arm.following(), 2 * ticks + _SETTLE_TICKS, "The motion"
+        )
         return ticks
 
-    def reach(self, path: Array, options: MotionOptions, shortfall: Callable[[Array], str | None]) -> None:
-        """Follow `path`, and wait until the arm is at rest where `shortfall` finds nothing to say."""
-        ticks = self.follow(path, options)
-        self._settle(int(options.max_ticks - ticks) if options.max_ticks else _SETTLE_TICKS, shortfall)
+    def reach(
+        self, path: Array, options: MotionOptions, shortfall: Callable[[Array], str | None]
+    ) -> Contact | None:
+        """Follow `path`, and wait until the arm is at rest where `shortfall` finds nothing to say.
+
+        A held object that meets a surface just short of the end is placed, and that contact is returned.
+        """
+        try:
+            ticks = self.follow(path, options)
+            most = int(options.max_ticks - ticks) if options.max_ticks else _SETTLE_TICKS
+            self._settle(most, shortfall, watched=True)
+        except Hit as hit:
+            if not self.watch.is_placing(hit.contact, path[-1]) or (
+                options.tolerance and shortfall(self.arm.joints())
+            ):
+                raise
+            return hit.contact
+        return None
 
     def brake(self) -> None:
         """Abandon the path that the arm is on, and wait until it is at rest."""
         self.watch.force_guard = None
         self.arm.hold()
         self._wait_while(self.arm.following, int(_BRAKING_S / TICK_S), "Braking")
-        self._settle(_SETTLE_TICKS, lambda joints: None)
+        self._settle(_SETTLE_TICKS, lambda joints: None, watched=False)
 
-    def _settle(self, most: int, shortfall: Callable[[Array], str | None]) -> None:
+    def _check_path(self) -> None:
+        try:
+            self.watch.check()
+        except Hit:
+            self.brake()  # Or the next motion would begin with the arm still driving into what it hit.
+            raise
+
+    def _settle(self, most: int, shortfall: Callable[[Array], str | None], *, watched: bool) -> None:
         joints = self.arm.joints()
         for _ in range(most):
             self.wait(1)
+            if watched:
+                self._check_path()
             before, joints = joints, self.arm.joints()
             if np.abs(joints - before).max() < _AT_REST_RAD_S * TICK_S and not shortfall(joints):
                 return

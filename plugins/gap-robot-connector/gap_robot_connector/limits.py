@@ -33,6 +33,10 @@ class Limits:
     """The time taken to reach full speed, and to come to rest."""
     max_lag_rad: float = 0.1
     """A joint this far behind its path is blocked, and the motion ends."""
+    max_force_n: float = 30.0
+    """A greater force halts a motion that sets no limit of its own."""
+    reflex_force_n: float = np.inf
+    """The force at which the robot stops itself, so that no motion may allow as much."""
 
     def check_joints(self, path: Array, names: Sequence[str]) -> None:
         _check_ranges(path, self.joint_ranges, names, "rad", "its joint limits")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import attrs
@@ -14,6 +15,13 @@ from gap_robot_connector.limits import check_arm_id, checked_amount, checked_fie
 _LEAST_SPEED = 0.001
 
 
+@attrs.frozen(eq=False)
+class Compliance:
+    stiffness: Array
+    check: Callable[[], None]
+    """Raises if the arm has given way too far."""
+
+
 @attrs.frozen
 class MotionOptions:
     """How a path is to be followed. A zero leaves the choice to the tool or the arm."""
@@ -24,6 +32,7 @@ class MotionOptions:
     speed: float = 1
     """A fraction of the arm's speed limits."""
     max_force_n: float = 0
+    compliance: Compliance | None = None
 
     @classmethod
     def checked(

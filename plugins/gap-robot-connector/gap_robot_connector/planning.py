@@ -50,12 +50,14 @@ def through_poses(arm: Arm, start: Array, targets: Sequence[Array], *, may_curve
     return through_joints(arm, rows)
 
 
-def slowed(path: Array, speed: float) -> Array:
-    """A timed path at a fraction of its speed, its ramps included."""
-    last = len(path) - 1
-    if last / speed > MAX_TICKS:
+def slowed(arm: Arm, path: Array, speed: float) -> Array:
+    """A timed path, slowed wherever it is faster than a fraction of the arm's speed limits."""
+    if speed == 1:
+        return path
+    marks = np.concatenate([[0], np.cumsum(np.maximum(_least_times_s(arm, path) / speed / TICK_S, 1))])
+    if marks[-1] > MAX_TICKS:
         raise Refused(_TOO_LONG)
-    return _interpolated(np.linspace(0, last, int(np.ceil(last / speed)) + 1), np.arange(last + 1.0), path)
+    return _interpolated(np.linspace(0, marks[-1], int(np.ceil(marks[-1])) + 1), marks, path)
 
 
 def out_of_reach_message(target: Array) -> str:
@@ -93,13 +95,18 @@ def _timed(arm: Arm, segment: Array) -> Array:
     """One row for each tick, from rest to rest, as fast as the limits allow."""
     limits = arm.limits
     rows = subdivided(segment, _SAMPLE_RAD)
-    turns_rad = np.abs(np.diff(rows, axis=0)).max(axis=1)
-    shifts_m = np.linalg.norm(np.diff(arm.kinematics.fingertips(rows)[:, :3, 3], axis=0), axis=1)
-    durations_s = np.maximum(turns_rad / limits.joint_speed_rad_s, shifts_m / limits.tip_speed_m_s)
-    marks = np.concatenate([[0], np.cumsum(durations_s)])
+    marks = np.concatenate([[0], np.cumsum(_least_times_s(arm, rows))])
     # Smoothing the speed, not the positions, keeps the arm on the route.
     speeds = np.convolve(np.ones(int(marks[-1] / TICK_S) + 1), np.ones(int(limits.ramp_s / TICK_S) + 1))
     return _interpolated(np.cumsum(speeds) / speeds.sum() * marks[-1], marks, rows)
+
+
+def _least_times_s(arm: Arm, rows: Array) -> Array:
+    """From each row to the next, at full speed."""
+    turns_rad = np.abs(np.diff(rows, axis=0)).max(axis=1)
+    shifts_m = np.linalg.norm(np.diff(arm.kinematics.fingertips(rows)[:, :3, 3], axis=0), axis=1)
+    times_s: Array = np.maximum(turns_rad / arm.limits.joint_speed_rad_s, shifts_m / arm.limits.tip_speed_m_s)
+    return times_s
 
 
 def _interpolated(at: Array, marks: Array, rows: Array) -> Array:

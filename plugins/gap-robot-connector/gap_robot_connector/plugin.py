@@ -20,6 +20,7 @@ _DEMO = "Pack a bin with a simulated Panda."
 _SCENES = {
     "tabletop": "A Panda in MuJoCo, with objects to pack, one to leave alone, and a bin",
     "conveyor": "A Panda in MuJoCo, with one box on a rotary conveyor, and a bin",
+    "drawer": "A Panda in MuJoCo, with a drawer to open whose axis is 10 degrees off",
     "ur5e": "The tabletop, with a UR5e and a Robotiq 2F-85. It needs the extra `ur5e`",
 }
 _SIM_OPTIONS = (
@@ -43,7 +44,11 @@ _REAL_OPTIONS = (
 @hookimpl
 def gap_connectors() -> list[ConnectorFactory]:
     scenes = [(name, summary, ()) for name, summary in _SCENES.items()]
-    from_file = ("scene.json", "Your own arm or cell: any scene file, with its MJCF model", (".json", ".xml"))
+    from_file = (
+        "scene.json",
+        "Your own arm or cell: any scene file, with its MJCF model",
+        (".json", ".xml", ".urdf"),
+    )
     simulators = [
         ConnectorFactory(name, "sim", _open_sim, _sim_tools, summary, suffixes, _SIM_OPTIONS)
         for name, summary, suffixes in (*scenes, from_file)

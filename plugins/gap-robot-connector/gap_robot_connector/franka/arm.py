@@ -58,6 +58,12 @@ class FrankaArm:
         lever = frame[:3, 3] - state.O_T_EE.matrix[:3, 3]
         return np.concatenate([force, torque + np.cross(lever, force)])
 
+    def external_torques(self) -> Array:
+        return -np.array(self._link.state().tau_ext_hat_filtered)
+
+    def finger_gap_m(self, fraction: float) -> float:
+        return float(fraction * self._hand.max_width_m)
+
     def observe(self) -> Observation:
         """Each camera is placed by the joints as they were at its depth image's stamp, and the arm at the earliest."""
         times_s, readings = [], []
@@ -86,6 +92,10 @@ class FrankaArm:
         self._path = path
         self._link.follow(path)
 
+    def follow_compliantly(self, path: Array, stiffness: Array) -> None:
+        self._path = path
+        self._link.follow_compliantly(self.kinematics.fingertips(path), stiffness)
+
     def following(self) -> bool:
         return self._link.moving()
 
@@ -100,6 +110,11 @@ class FrankaArm:
         self._link.check_ready()  # An arm that has stopped itself must not drop what it holds.
         self._opening_goal = fraction
         self._hand.grip(fraction)
+
+    def squeeze(self, force_n: float) -> None:
+        self._link.check_ready()
+        self._hand.grip(0, force_n)
+        self._opening_goal = 0
 
     def gripping(self) -> bool:
         return self._hand.busy()

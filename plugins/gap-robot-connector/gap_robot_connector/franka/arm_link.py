@@ -22,6 +22,8 @@ from gap_robot_connector.franka.faults import CLOSED, Faults, connecting
 _SILENCE_S = 3.0
 """libfranka itself gives up after 1 s."""
 _CLOSING_S = 1.0
+_REFLEX_LEVER_M = 20 / 30
+"""The ratio of franky's own thresholds, for a joint's torque and for the force on the hand."""
 
 
 class ArmLink:
@@ -31,6 +33,8 @@ class ArmLink:
         self._faults = faults
         self._lock = threading.RLock()  # franky does not promise that a Robot may be shared.
         self._braking = False
+        self._spring: motions.Spring | None = None
+        """That of a compliant motion, until it is told to stop."""
         self._realtime = _RealtimeThread()
         try:
             with connecting(f"a Franka at {address}"):
@@ -46,7 +50,8 @@ class ArmLink:
     def moving(self) -> bool:
         # Not poll_motion, whose answer is the opposite of what its documentation says.
         with self._using() as robot:
-            return not robot.join_motion(0)
+            # A spring never ends by itself, so it counts only while it has somewhere to go.
+            return not robot.join_motion(0) and (self._spring is None or bool(self._spring.poses))
 
     def check_ready(self) -> None:
         self.moving()  # This raises what ended a motion that nobody waited for.
@@ -60,8 +65,16 @@ class ArmLink:
             self.check_ready()
             self._realtime.call(lambda: self._start(motion))
 
+    def follow_compliantly(self, poses: Array, stiffness: Array) -> None:
+        with self._using():
+            self.check_ready()
+            spring = motions.Spring(poses, stiffness, self.state())
+            self._realtime.call(lambda: self._start(spring.motion, spring))
+
     def tick(self) -> None:
         """By the robot's clock, which a simulator runs more slowly than ours."""
+        if spring := self._spring:
+            spring.advance()
         end_s, deadline = self.state().time.to_sec() + TICK_S, time.monotonic() + _SILENCE_S
         while (left_s := end_s - self.state().time.to_sec()) > 1e-6:
             if time.monotonic() > deadline:
@@ -98,14 +111,17 @@ class ArmLink:
         robot.joint_velocity_limit.set(np.full(7, motions.SPEED_HEADROOM * cell.joint_speed_rad_s))
         robot.joint_acceleration_limit.set(np.full(7, motions.MAX_ACCELERATION_RAD_S2))
         robot.joint_jerk_limit.set(np.full(7, motions.MAX_JERK_RAD_S3))
+        robot.set_collision_behavior(_REFLEX_LEVER_M * cell.reflex_force_n, cell.reflex_force_n)
 
-    def _start(self, motion: franky.JointWaypointMotion) -> None:
-        self._braking = False
+    def _start(self, motion: Any, spring: motions.Spring | None = None) -> None:
+        self._braking, self._spring = False, spring
         self._robot.move(motion, asynchronous=True)
 
     def _brake(self) -> None:
         if self._robot.is_in_control and not self._braking:
-            self._start(motions.braking_motion(self._robot.state.dq_d))
+            # franky cannot replace torque control with position control while it runs.
+            stop = motions.spring_stop() if self._spring else motions.braking_motion(self._robot.state.dq_d)
+            self._start(stop)
             self._braking = True
 
 

@@ -6,6 +6,7 @@ from typing import Literal
 
 import attrs
 
+from gap_robot_connector.arm import Refused
 from gap_robot_connector.limits import Limits
 from gap_robot_connector.settings import Pose, Range, ascending, between, invalid, named_once
 
@@ -50,6 +51,9 @@ class Cell:
     max_step_rad: float = between(0.1, 6, 1.5)
     max_step_m: float = between(0.01, 2, 0.5)
     grip_force_n: float = _MIN_FORCE_N
+    max_force_n: float = between(1, 100, 20)
+    reflex_force_n: float = between(10, 100, 30)
+    """The robot's own collision threshold. franky's default is 30 N, with 20 Nm for each joint."""
     hand_offset_m: float = between(0.05, 0.5, 0.1034)
     """From the flange to the point between the fingertips."""
     realtime: bool = True
@@ -64,6 +68,10 @@ class Cell:
             raise invalid(
                 f"grip_force_n is {self.grip_force_n:g}.",
                 f"Give a number from {_MIN_FORCE_N:g} to {_MAX_FORCE_N:g}.",
+            )
+        if self.max_force_n >= self.reflex_force_n:
+            raise invalid(
+                "The robot would stop itself before max_force_n.", "Lower that, or raise reflex_force_n."
             )
         if self.cameras and not self.zenoh:
             raise invalid("The cameras need a Zenoh router.", 'Name it, as in "zenoh": ["tcp/HOST:7447"].')
@@ -84,4 +92,19 @@ class Cell:
     @property
     def limits(self) -> Limits:
         steps, speeds = (self.max_step_rad, self.max_step_m), (self.joint_speed_rad_s, self.tip_speed_m_s)
-        return Limits(JOINT_RANGES, self.workspace, *steps, *speeds, ramp_s=0.5)
+        return Limits(
+            JOINT_RANGES,
+            self.workspace,
+            *steps,
+            *speeds,
+            ramp_s=0.5,
+            max_force_n=self.max_force_n,
+            reflex_force_n=self.reflex_force_n,
+        )
+
+
+def check_grip_force(force_n: float) -> None:
+    if not _MIN_FORCE_N <= force_n <= _MAX_FORCE_N:
+        raise Refused(
+            f"force_n is {force_n:g}, and a Franka Hand applies {_MIN_FORCE_N:g} to {_MAX_FORCE_N:g} N."
+        )

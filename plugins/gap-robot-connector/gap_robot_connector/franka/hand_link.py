@@ -13,7 +13,7 @@ import franky  # type: ignore[import-untyped]
 import numpy as np
 
 from gap_robot_connector.arm import TICK_S, Refused
-from gap_robot_connector.franka.cell import Cell
+from gap_robot_connector.franka.cell import Cell, check_grip_force
 from gap_robot_connector.franka.faults import CLOSED, Faults, connecting
 
 _SPEED_M_S = 0.05
@@ -42,8 +42,8 @@ class HandLink:
             self._connection = franky.Gripper(address)
             self._hand = weakref.proxy(self._connection)
             self._state = self._hand.state
-        self._max_width_m = self._state.max_width
-        if not self._max_width_m > 0.01:
+        self.max_width_m = self._state.max_width
+        if not self.max_width_m > 0.01:
             self._connection = None
             raise Refused("The Franka Hand does not know its width. Home it in Desk.")
         self._reader = threading.Thread(target=self._keep_reading, name="gap-hand-state", daemon=True)
@@ -54,15 +54,21 @@ class HandLink:
         """The opening in the hand's latest report. It does not wait for the next, which can take 0.1 s."""
         if error := CLOSED if self._closed.is_set() else self._read_error:
             raise Refused(error)
-        return float(np.clip(self._state.width / self._max_width_m, 0, 1))
+        return float(np.clip(self._state.width / self.max_width_m, 0, 1))
 
-    def grip(self, fraction: float) -> None:
+    def grip(self, fraction: float, force_n: float = 0) -> None:
+        """A grasp has the cell's force, unless it is given another."""
         self._faults.check()
-        if not fraction and (problem := self._cell.grip_force_problem):
+        if force_n:
+            check_grip_force(force_n)
+        elif not fraction and (problem := self._cell.grip_force_problem):
             raise Refused(problem)
         with self._lock:
             self._command = threading.Thread(
-                target=self._run_command, args=(fraction, self._stopper), name="gap-hand", daemon=True
+                target=self._run_command,
+                args=(fraction, force_n, self._stopper),
+                name="gap-hand",
+                daemon=True,
             )
             self._command.start()
 
@@ -101,7 +107,7 @@ class HandLink:
         except Refused as refusal:
             self._read_error = str(refusal)
 
-    def _run_command(self, fraction: float, earlier_stop: threading.Thread | None) -> None:
+    def _run_command(self, fraction: float, force_n: float, earlier_stop: threading.Thread | None) -> None:
         _pin_to_one_core()
         if earlier_stop:
             earlier_stop.join(_STROKE_S)
@@ -111,7 +117,7 @@ class HandLink:
             try:
                 self._sending = True
                 if self._command is this:
-                    self._send(fraction)
+                    self._send(fraction, force_n)
             except franky.CommandException:
                 if self._command is this:  # Otherwise it was stopped.
                     raise
@@ -119,13 +125,13 @@ class HandLink:
                 self._sending = False
         self._read()  # So that the tool gives the opening at which the fingers ended.
 
-    def _send(self, fraction: float) -> None:
-        width_m = self._max_width_m
+    def _send(self, fraction: float, force_n: float) -> None:
+        width_m = self.max_width_m
         if fraction:
             self._hand.move(fraction * width_m, _SPEED_M_S)
-        elif not self._state.is_grasped:
+        elif force_n or not self._state.is_grasped:
             # The hand lets go of a grasp that ends outside these tolerances, so they allow any width.
-            self._hand.grasp(0, _SPEED_M_S, self._cell.grip_force_n, width_m, width_m)
+            self._hand.grasp(0, _SPEED_M_S, force_n or self._cell.grip_force_n, width_m, width_m)
 
     def _halt(self, command: threading.Thread) -> None:
         _pin_to_one_core()

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections import deque
+
 import franky  # type: ignore[import-untyped]
 import numpy as np
 
 from gap_robot_connector.arm import TICK_S, Array
+from gap_robot_connector.franka.cell import JOINT_RANGES
 
 # Absolute, since franky 2.0.0 gives an FR3 the Panda's limits, which are up to twice its own. An FR3 allows
 # 10 rad/s² and 5000 rad/s³ on every joint, and a Panda's weakest joint 7.5 and 3750.
@@ -20,6 +23,8 @@ the acceleration, as franky begins the new one from a velocity that libfranka's 
 _CUBIC_ACCELERATION_RAD_S2 = 2.2
 """A little under what ruckig may use on a path, as its jerk is limited too."""
 _WAYPOINT_TICKS = 5
+_POSTURE_NM_RAD = 10.0
+_STOP_DAMPING_NMS_RAD = (30, 30, 30, 30, 8, 6, 4)
 _BRAKING_MARGIN_S = 0.025
 """Time to reverse the acceleration, and to absorb a change of speed between reading it and braking."""
 
@@ -49,6 +54,34 @@ def braking_motion(velocity: Array) -> franky.JointWaypointMotion:
     # With MAX_DYNAMICS ruckig does not synchronise the joints, a step that can fail for those nearly at rest.
     dynamics = franky.RelativeDynamicsFactor.MAX_DYNAMICS
     return franky.JointWaypointMotion([franky.JointWaypoint(target, franky.ReferenceType.Relative, dynamics)])
+
+
+class Spring:
+    """franky's Cartesian impedance controller, and the poses that it is still to be drawn along."""
+
+    def __init__(self, poses: Array, stiffness: Array, state: franky.RobotState) -> None:
+        lower, upper = np.transpose(JOINT_RANGES)
+        self.motion = franky.CartesianImpedanceTrackingMotion(
+            posture_task=franky.PostureTask(state.q, _POSTURE_NM_RAD),
+            lower_joint_limits=lower,
+            upper_joint_limits=upper,
+        )
+        gains = franky.CartesianImpedanceGains()
+        gains.stiffness = stiffness
+        self.motion.set_gains(gains)
+        # The robot's end effector may be a few millimetres from the model's, which must not pull it.
+        self.poses = deque(poses @ np.linalg.inv(poses[0]) @ state.O_T_EE.matrix)
+        self.advance()
+
+    def advance(self) -> None:
+        """Aim at the next pose. If Python pauses, the arm waits at this one."""
+        if self.poses:
+            self.motion.set_reference(franky.CartesianReference(franky.Affine(self.poses.popleft())))
+
+
+def spring_stop() -> franky.TorqueStopMotion:
+    """Only damping holds the arm meanwhile. franky's defaults allow 2 s of that, in which a small load moves it far."""
+    return franky.TorqueStopMotion(_STOP_DAMPING_NMS_RAD, ramp_duration=0.05, max_duration=0.15)
 
 
 def _timing(steps: Array, durations_s: Array) -> tuple[Array, Array]:

@@ -16,8 +16,9 @@ from gap_robot_connector.sim.assembly import Assembly
 from gap_robot_connector.sim.camera import CameraMaker
 from gap_robot_connector.sim.demonstration import Demonstration
 from gap_robot_connector.sim.description import SceneDescription
-from gap_robot_connector.sim.episode import Episode
+from gap_robot_connector.sim.episode import Command, Episode
 from gap_robot_connector.sim.video import VideoRecorder
+from gap_robot_connector.sim.world import touching_arm
 
 
 class SimulatedArm:
@@ -33,7 +34,13 @@ class SimulatedArm:
         )
         joints = [model.joint(name) for name in assembly.joints]
         ranges = tuple(tuple(joint.range) if joint.limited[0] else (-np.inf, np.inf) for joint in joints)
-        self.limits = Limits(ranges, description.workspace)
+        self.limits = Limits(
+            ranges,
+            description.workspace,
+            joint_speed_rad_s=description.joint_speed_rad_s,
+            tip_speed_m_s=description.tip_speed_m_s,
+            max_force_n=description.max_force_n,
+        )
         # Re-entrant, as a signal handler may call `hold` in the middle of a tick.
         self._lock = threading.RLock()
         self.reset(seed)
@@ -46,6 +53,8 @@ class SimulatedArm:
             """The joint positions that the servos are holding to."""
             self._path: deque[Array] = deque()
             self._opening = self._opening_goal = 1.0
+            self._grip_force_n = 0.0
+            self._stiffness: Array | None = None
 
     def save(self) -> dict[str, Any]:
         """All that changes later motion. Whatever is added to the arm's state belongs here too."""
@@ -56,6 +65,7 @@ class SimulatedArm:
                 "commanded": self.commanded.tolist(),
                 "path": np.array(self._path),
                 "opening": [float(self._opening), float(self._opening_goal)],
+                "grip_force_n": self._grip_force_n,
             }
 
     def restore(self, saved: dict[str, Any]) -> None:
@@ -65,6 +75,8 @@ class SimulatedArm:
         with self._lock:
             self.commanded, self._path = np.array(saved["commanded"]), deque(saved["path"])
             self._opening, self._opening_goal = saved["opening"]
+            # A compliant motion belongs to the tool call that waits for it, which a snapshot does not hold.
+            self._grip_force_n, self._stiffness = saved["grip_force_n"], None
 
     def joints(self) -> Array:
         episode = self.episode
@@ -95,7 +107,11 @@ class SimulatedArm:
 
     def follow(self, path: Array) -> None:
         with self._lock:
-            self._path = deque(path)
+            self._path, self._stiffness = deque(path), None
+
+    def follow_compliantly(self, path: Array, stiffness: Array) -> None:
+        with self._lock:
+            self._path, self._stiffness = deque(path), stiffness
 
     def following(self) -> bool:
         return bool(self._path)
@@ -109,7 +125,18 @@ class SimulatedArm:
 
     def grip(self, fraction: float) -> None:
         with self._lock:
-            self._opening_goal = fraction
+            self._opening_goal, self._grip_force_n = fraction, 0.0
+
+    def squeeze(self, force_n: float) -> None:
+        self.episode.gripper.check_force(force_n)
+        with self._lock:
+            self._opening_goal, self._grip_force_n = 0.0, force_n
+
+    def finger_gap_m(self, fraction: float) -> float:
+        return self.assembly.stroke.width_m(fraction)
+
+    def touching(self) -> list[str]:
+        return touching_arm(self.episode)
 
     def tick(self) -> None:
         with self._lock:
@@ -117,14 +144,16 @@ class SimulatedArm:
             self.commanded = end = path.popleft() if path else start
             stride = TICK_S / self.description.gripper.stroke_s
             self._opening += min(max(self._opening_goal - self._opening, -stride), stride)
-        self.episode.advance(start, end, self._opening)
+            force_n = self._grip_force_n or self.description.gripper.force_n
+            command = Command(start, end, self._opening, force_n, self._stiffness)
+        self.episode.advance(command)
         for recorder in self.recorders:
             recorder.capture(self.episode)
 
     def hold(self) -> None:
         here = self.joints()
         with self._lock:
-            self._path = deque()
+            self._path, self._stiffness = deque(), None
             # A gripper that was closing closes; one that was opening goes no further.
             self._opening_goal = min(self._opening_goal, self._opening)
             self.commanded = here

@@ -12,9 +12,21 @@ import mujoco  # type: ignore[import-untyped]
 import numpy as np
 
 from gap_core.findings import suggest
-from gap_robot_connector.arm import TICK_S, Refused
-from gap_robot_connector.sim.description import ARM, GripperDescription, SceneDescription, Task
-from gap_robot_connector.sim.scenes import LAYOUTS, add_video_camera, vary
+from gap_robot_connector.arm import TICK_S, Array, Refused
+from gap_robot_connector.sim.actuators import add_missing_servos
+from gap_robot_connector.sim.description import (
+    ADDED_ACTUATOR,
+    ADDED_SITE,
+    ARM,
+    GripperDescription,
+    Offset,
+    SceneDescription,
+    Task,
+)
+from gap_robot_connector.sim.gripper import Stroke
+from gap_robot_connector.sim.scenes import LAYOUTS, add_video_camera
+from gap_robot_connector.sim.urdf import read_urdf
+from gap_robot_connector.sim.variation import vary
 
 SUBSTEPS = 10
 _TURN_TO_GL = np.array([0.0, 1, 0, 0])
@@ -33,10 +45,17 @@ class Assembly:
         self.joints = _chain(model, description)
         """The names of the arm's joints, from the base outward."""
         _check_gripper(model, description.gripper, self.joints)
+        add_missing_servos(self._spec, self.joints, description.gripper)
+        self._model = _compiled(self._spec, description.model)
         self.base = _base(self._spec, self.joints[0], description)
         """The name of the body where the arm begins."""
         self.arm_model = self._without_free_bodies()
         """The model for planning. It has no free objects, which would only slow it."""
+        _limit_to_servos(self.arm_model, self.joints)
+        with _warnings_suppressed():
+            self.stroke = Stroke.measured(
+                self.arm_model, description.gripper, description.fingertip_site, self.joints[-1]
+            )
 
     def scene(self, seed: int) -> tuple[mujoco.MjModel, Task | None]:
         """The whole scene as this seed lays it out, and what is to be done in it."""
@@ -48,7 +67,7 @@ class Assembly:
             arm.option = spec.option  # Attaching warns if the two differ.
             spec.attach(arm, prefix=ARM, frame=spec.worldbody.add_frame())
             task = LAYOUTS[description.layout](spec, rng)
-        vary(spec, description.vary, rng)
+        vary(spec, self._model, self.start_of(self._model, ""), description.vary, rng)
         first_link = spec.joint(self.prefix + self.joints[0]).parent
         for body in (first_link, *first_link.find_all("body")):
             body.gravcomp = 1
@@ -68,6 +87,15 @@ class Assembly:
             mujoco.mj_kinematics(self.arm_model, data)
             add_video_camera(spec, data.joint(self.joints[0]).xanchor)
         return _compiled(spec, description.model), task
+
+    def start_of(self, model: mujoco.MjModel, prefix: str) -> Array:
+        """The positions of a model's joints with the arm at home, and its gripper open."""
+        qpos: Array = model.qpos0.copy()
+        addresses = [model.joint(prefix + name).qposadr[0] for name in self.joints]
+        qpos[addresses] = self.description.home
+        # Some models' fingers overlap where their joints are zero, and would jam.
+        qpos[addresses[-1] + 1 :][: len(self.stroke.open_qpos)] = self.stroke.open_qpos
+        return qpos
 
     def _without_free_bodies(self) -> mujoco.MjModel:
         spec = self._spec.copy()
@@ -97,21 +125,37 @@ def servo_of(model: mujoco.MjModel, joint: str) -> int:
     return int(servos[0])
 
 
+def _limit_to_servos(model: mujoco.MjModel, joints: tuple[str, ...]) -> None:
+    """A joint can go only where its servo can be sent."""
+    for name in joints:
+        joint, servo = model.joint(name), model.actuator(servo_of(model, name))
+        if servo.ctrllimited[0]:
+            joint.range = np.clip(servo.ctrlrange, *joint.range) if joint.limited[0] else servo.ctrlrange
+            joint.limited = True
+
+
 def _attached_models(description: SceneDescription) -> mujoco.MjSpec:
     spec = _read(description.model)
     for each in description.attach:
-        _check_name("attach", each.site, "site", [site.name for site in spec.sites])
+        if each.site is None:
+            origin = _body(spec, "attach", each.body)
+        else:
+            _check_name("attach", each.site, "site", [site.name for site in spec.sites])
+            origin = _frame_at(spec, each.site, description.model)
+        frame = origin.add_frame(**_placement(each))
         part = _read(each.model)
         _compiled(part.copy(), each.model)
         part.option = spec.option
         try:
             with _warnings_suppressed():
-                spec.attach(part, prefix=each.prefix, site=each.site)
+                spec.attach(part, prefix=each.prefix, frame=frame)
         except ValueError as error:
             raise Refused(f"Cannot attach {each.model}: {_one_line(error)}. Give it a prefix.") from error
+    if fingertip := description.fingertip:
+        _body(spec, "fingertip", fingertip.body).add_site(name=ADDED_SITE, group=4, **_placement(fingertip))
     for camera in description.cameras:
         if mount := camera.mount:
-            _check_name("a camera's mount", mount.body, "body", [body.name for body in spec.bodies])
+            body = _body(spec, "a camera's mount", mount.body)
             if spec.camera(camera.name):
                 raise Refused(
                     f"The model has a camera {camera.name!r} already. Remove its mount, or rename it."
@@ -119,8 +163,23 @@ def _attached_models(description: SceneDescription) -> mujoco.MjSpec:
             facing = np.empty(4)
             mujoco.mju_mulQuat(facing, np.array(attrs.astuple(mount.pose.rotation)), _TURN_TO_GL)
             position = attrs.astuple(mount.pose.position)
-            spec.body(mount.body).add_camera(name=camera.name, pos=position, quat=facing, fovy=mount.fovy_deg)
+            body.add_camera(name=camera.name, pos=position, quat=facing, fovy=mount.fovy_deg)
     return spec
+
+
+def _body(spec: mujoco.MjSpec, key: str, name: str | None) -> mujoco.MjsBody:
+    _check_name(key, name or "", "body", [body.name for body in spec.bodies])
+    return spec.body(name)
+
+
+def _frame_at(spec: mujoco.MjSpec, site: str, path: str) -> mujoco.MjsFrame:
+    """From the compiled model, since MJCF has many ways to write a pose."""
+    placed = _compiled(spec.copy(), path).site(site)
+    return spec.site(site).parent.add_frame(pos=placed.pos, quat=placed.quat)
+
+
+def _placement(offset: Offset) -> dict[str, tuple[float, ...]]:
+    return {"pos": attrs.astuple(offset.position), "quat": attrs.astuple(offset.rotation)}
 
 
 @contextmanager
@@ -139,7 +198,7 @@ def _warnings_suppressed() -> Iterator[None]:
 def _read(path: str) -> mujoco.MjSpec:
     try:
         Path(path).read_text("utf-8")
-        spec = mujoco.MjSpec.from_file(path)
+        spec = read_urdf(Path(path)) if path.endswith(".urdf") else mujoco.MjSpec.from_file(path)
         # MuJoCo accepts an included file that is not UTF-8, and fails only when a name is read.
         for each in (*spec.bodies, *spec.joints, *spec.sites, *spec.cameras, *spec.actuators):
             each.name  # noqa: B018
@@ -178,6 +237,7 @@ def _check_names(model: mujoco.MjModel, description: SceneDescription) -> None:
     names = {kind: [getattr(model, kind)(at).name for at in range(count)] for kind, count in counts.items()}
     names["body"].remove("world")
     names["camera"] = [model.camera(at).name for at in range(model.ncam)]
+    names["actuator"].append(ADDED_ACTUATOR)
     if description.layout:
         names["camera"].append("scene")
     gripper, task = description.gripper, description.task
@@ -187,12 +247,13 @@ def _check_names(model: mujoco.MjModel, description: SceneDescription) -> None:
         ("gripper.joint", "joint", [gripper.joint]),
         ("gripper.fingers", "body", gripper.fingers),
         ("cameras", "camera", [each.name for each in description.cameras]),
-        ("task", "body", [*task.to_pack, *task.to_leave, task.bin, task.table or task.bin] if task else []),
+        ("task", "body", task.bodies if task else ()),
+        ("task.joints", "joint", task.joints if task else ()),
         ("vary", "body", description.vary),
     ):
         for name in given:
             _check_name(key, name, kind, names[kind])
-    for name in (*task.to_pack, task.bin) if task else ():
+    for name in task.packing if task else ():
         if not model.body(name).geomnum[0]:
             raise Refused(f"task names the body {name!r}, which has no geom of its own. Name one that has.")
 
@@ -224,7 +285,7 @@ def _base(spec: mujoco.MjSpec, first_joint: str, description: SceneDescription) 
     if base.parent.name not in ("", "world", task and task.table):
         base = base.parent
     of_arm = {body.name for body in (base, *base.find_all("body"))}
-    for name in (*task.to_pack, *task.to_leave, task.bin, task.table) if task else ():
+    for name in task.bodies if task else ():
         if name in of_arm:
             raise Refused(f"task names {name!r}, which is part of the arm. Name another body.")
     for name in description.gripper.fingers:
@@ -240,7 +301,7 @@ def _base(spec: mujoco.MjSpec, first_joint: str, description: SceneDescription) 
 
 
 def _chain(model: mujoco.MjModel, description: SceneDescription) -> tuple[str, ...]:
-    """The joints that move the fingertips, each of which must be a servo with a home in its range."""
+    """The joints that move the fingertips, each of which must be a hinge with a home in its range."""
     bodies = [model.site(description.fingertip_site).bodyid[0]]
     while bodies[-1]:
         bodies.append(model.body_parentid[bodies[-1]])
@@ -258,7 +319,6 @@ def _chain(model: mujoco.MjModel, description: SceneDescription) -> tuple[str, .
                 f"The joint {joint.name!r} of the body {link!r} moves the fingertips. "
                 "Every such joint must be a hinge, with a name, in a body with a name."
             )
-        servo_of(model, joint.name)
         low, high = joint.range
         if joint.limited[0] and not low <= home <= high:
             raise Refused(

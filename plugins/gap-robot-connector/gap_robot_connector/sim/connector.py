@@ -80,6 +80,7 @@ class SimConnector(RobotConnector):
             try:
                 seed, make_camera = _checked_seed(seed), _camera_maker(renderer, stack)
                 from gap_robot_connector.sim.arm import SimulatedArm
+                from gap_robot_connector.sim.judging import load_judge
                 from gap_robot_connector.sim.video import VideoRecorder, checked_path
 
                 self._video = None if video is None else checked_path(video)
@@ -87,6 +88,7 @@ class SimConnector(RobotConnector):
                 raise BadInput(str(refusal)) from None
             try:
                 super().__init__(SimulatedArm(description, seed, make_camera))
+                self._judge = load_judge(description.task, stack)
             except Refused as refusal:
                 raise BadInput(f"{os.fspath(scene)}: {refusal}") from None
             self._resources = stack.pop_all()
@@ -181,17 +183,21 @@ class SimConnector(RobotConnector):
 
     @tool(name="sim.check_success")
     def check_success(self, arm_id: int = 0) -> SuccessResult:
-        """Whether all is packed, with what must be left alone unmoved and the table never touched by the arm."""
-        from gap_robot_connector.sim.world import problems_of
+        """Whether the scene's task is done, and if not, why."""
+        from gap_robot_connector.sim.judging import problems_of
 
         with refusals_of("sim.check_success"):
             check_arm_id(arm_id)
-        problems = problems_of(self.arm.episode)
+            problems = problems_of(self.arm.episode, self._judge)
         return {"task_completed": not problems, "reward": float(not problems), "problems": problems}
 
     @tool(name="sim.apply_policy_action", tags=("sim_step",))
     def apply_policy_action(
-        self, action: list[float] | NDArray[np.floating[Any]], arm_id: int = 0, ctx: NodeContext | None = None
+        self,
+        action: list[float] | NDArray[np.floating[Any]],
+        arm_id: int = 0,
+        max_force_n: float = 0.0,
+        ctx: NodeContext | None = None,
     ) -> ArmState:
         """Take one action: x, y, z, a rotation vector and the gripper (1 closes), each from -1 to 1."""
         from scipy.spatial.transform import Rotation  # type: ignore[import-untyped]
@@ -206,7 +212,8 @@ class SimConnector(RobotConnector):
             target[:3, :3] = Rotation.from_rotvec(turn * _ACTION_RAD).as_matrix() @ target[:3, :3]
             path = planning.through_poses(self.arm, start, [target], may_curve=False)
             motion.grip((1 - closing) / 2)
-            motion.follow(path, MotionOptions())
+            # A policy makes contact on purpose, so it has no force limit unless one is given.
+            motion.follow(path, MotionOptions(max_force_n=checked_amount("max_force_n", max_force_n, np.inf)))
             return self._state()
 
     @tool(name="sim.enable_video")

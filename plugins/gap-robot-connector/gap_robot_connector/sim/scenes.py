@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import colorsys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gap_robot_connector.arm import Array
-from gap_robot_connector.sim.description import Task, Variation
+from gap_robot_connector.sim.description import Task
 
 _BIN_INSIDE_M = (0.24, 0.18, 0.07)
 _WALL_M = 0.006
@@ -74,21 +74,27 @@ def conveyor(spec: mujoco.MjSpec, rng: np.random.Generator) -> Task:
     return Task(("object_0",), table="table")
 
 
-LAYOUTS = {"tabletop": tabletop, "conveyor": conveyor}
+def drawer(spec: mujoco.MjSpec, rng: np.random.Generator) -> Task:
+    """A cabinet that is turned 10 degrees, either way, from facing the arm. Its drawer has a yellow knob."""
+    _add_table_and_bin(spec, rng)
+    place, turn_rad = rng.uniform((0.68, -0.16), (0.72, -0.08)), rng.choice([-1, 1]) * np.radians(10)
+    cabinet = spec.worldbody.add_body(name="cabinet", pos=(*place, 0.06), quat=_yawed(turn_rad))
+    _add_open_box(cabinet, (0.11, 0.13, 0.06), (-1, 0, 0), (0.55, 0.45, 0.36, 1))
+    sliding = cabinet.add_body(name="drawer", pos=(-0.005, 0, 0))
+    runner = sliding.add_joint(
+        name="drawer", type=mujoco.mjtJoint.mjJNT_SLIDE, axis=(-1, 0, 0), range=(0, 0.18)
+    )
+    runner.frictionloss, runner.solimp_friction = 4, _STIFF_CONTACT["solimp"]
+    spec.add_exclude(bodyname1="cabinet", bodyname2="drawer")
+    _add_open_box(sliding, (0.105, 0.12, 0.05), (0, 0, 1), (0.72, 0.64, 0.54, 1))
+    knob = sliding.add_body(name="knob", pos=(-0.165, 0, 0.03))
+    knob.add_geom(type=_CYLINDER, size=(0.012, 0.02, 0), rgba=(0.95, 0.8, 0.1, 1), **_STIFF_CONTACT)
+    sliding.add_geom(type=_CYLINDER, fromto=(-0.165, 0, 0.016, -0.1, 0, 0.016), size=(0.005, 0, 0))
+    return Task(table="table", joints={"drawer": (0.12, 0.2)})
+
+
+LAYOUTS = {"tabletop": tabletop, "conveyor": conveyor, "drawer": drawer}
 """Each adds the bodies `table` and `bin`, the cameras `scene` and `film`, and the objects, to an arm's model."""
-
-
-def vary(spec: mujoco.MjSpec, variations: Mapping[str, Variation], rng: np.random.Generator) -> None:
-    """Shift and turn bodies of the user's own cell, each in its parent's frame."""
-    for name, variation in sorted(variations.items()):
-        x_m, y_m, yaw_rad = rng.uniform(-1, 1, 3) * attrs.astuple(variation)
-        body, turned = spec.body(name), np.empty(4)
-        facing = body.quat
-        if body.alt.type != mujoco.mjtOrientation.mjORIENTATION_QUAT:
-            facing = spec.resolve_orientation(body.compiler.degree, body.compiler.eulerseq, body.alt)
-        mujoco.mju_mulQuat(turned, np.array(_yawed(yaw_rad)), np.array(facing))
-        body.alt.type, body.quat = mujoco.mjtOrientation.mjORIENTATION_QUAT, turned
-        body.pos += (x_m, y_m, 0)
 
 
 def add_video_camera(spec: mujoco.MjSpec, first_joint: Array) -> None:
@@ -129,6 +135,15 @@ def _add_table_and_bin(spec: mujoco.MjSpec, rng: np.random.Generator) -> Array:
     for centre, size in panels:
         body.add_geom(type=_BOX, pos=centre, size=size, rgba=(0.42, 0.48, 0.56, 1), **_STIFF_CONTACT)
     return position
+
+
+def _add_open_box(body: mujoco.MjsBody, half_size: ArrayLike, opening: ArrayLike, rgba: ArrayLike) -> None:
+    """Five panels: every side but the one that faces along `opening`."""
+    wall = _WALL_M / 2
+    for normal in np.vstack([np.eye(3), -np.eye(3)]):
+        if not np.array_equal(normal, opening):
+            centre, size = normal * np.subtract(half_size, wall), np.where(normal, wall, half_size)
+            body.add_geom(type=_BOX, pos=centre, size=size, rgba=rgba, density=600, **_STIFF_CONTACT)
 
 
 def _add_camera(

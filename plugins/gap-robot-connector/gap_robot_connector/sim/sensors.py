@@ -7,6 +7,9 @@ from collections.abc import Sequence
 import mujoco  # type: ignore[import-untyped]
 import numpy as np
 
+from gap_robot_connector.arm import Array
+from gap_robot_connector.sim.bodies import bodies_from
+
 _UNTURNED = np.eye(3).ravel()
 
 
@@ -16,19 +19,25 @@ class ForceSensors:
     def __init__(self, model: mujoco.MjModel, joints: Sequence[int], fingertip_site: int) -> None:
         self.wrench = np.zeros(6)
         self.torques = np.zeros(len(joints))
+        self._samples: list[Array] = []
         self._model, self._site = model, fingertip_site
         self._dofs, links = model.jnt_dofadr[joints], model.jnt_bodyid[joints]
         self._root = model.body_rootid[links[0]]
-        self._carries = (links[:, None] == np.arange(model.nbody)).astype(float)
+        self._carries = np.array(
+            [np.isin(range(model.nbody), bodies_from(model, each)) for each in links], float
+        )
         """For each joint, 1 for each body that it moves."""
-        for body, parent in enumerate(model.body_parentid):  # Parents come before their children.
-            self._carries[:, body] = np.maximum(self._carries[:, body], self._carries[:, parent])
+
+    def sample(self, data: mujoco.MjData) -> None:
+        """Take in the physics step just made."""
+        mujoco.mj_rnePostConstraint(self._model, data)
+        self._samples.append(data.cfrc_ext.copy())
 
     def read(self, data: mujoco.MjData) -> None:
-        """Take the readings of the physics step just made."""
-        mujoco.mj_rnePostConstraint(self._model, data)
+        """Update the readings to the mean of the samples, as a single one would catch or miss an impact by chance."""
         # Each row is a torque and a force, about the centre of mass of the whole arm.
-        loads = self._carries @ data.cfrc_ext
+        loads = self._carries @ sum(self._samples) / len(self._samples)
+        self._samples.clear()
         self.torques = (loads * data.cdof[self._dofs]).sum(axis=1)
         moved = np.empty(6)
         tips, centre = data.site_xpos[self._site], data.subtree_com[self._root]

@@ -5,11 +5,13 @@ from __future__ import annotations
 import itertools
 from typing import Any
 
+import attrs
 import mujoco  # type: ignore[import-untyped]
 import numpy as np
 
 from gap_checkpoints.world import Body, Robot, World
 from gap_robot_connector.arm import TICK_S
+from gap_robot_connector.sim.bodies import bodies_from
 from gap_robot_connector.sim.description import ARM
 from gap_robot_connector.sim.episode import Episode
 
@@ -25,42 +27,72 @@ def world_of(episode: Episode) -> World:
     """Every body of the scene. The arm's links appear only in their `contacts`, under names that begin `arm/`."""
     model, data, description = episode.model, episode.data, episode.description
     fingers = [ARM + name for name in description.gripper.fingers]
-    names = [model.body(index).name or f"body_{index}" for index in range(model.nbody)]
-    of_arm = {episode.arm_base}
-    for index, parent in enumerate(model.body_parentid):  # Parents come before their children.
-        if index in of_arm or parent in of_arm:
-            of_arm.add(index)
-            # The parts of a finger count as that finger.
-            names[index] = names[parent] if names[parent] in fingers else ARM + names[index].removeprefix(ARM)
+    names = _names(episode)
+    of_arm = bodies_from(model, episode.arm_base)
     in_scene = [index for index in range(1, model.nbody) if index not in of_arm and model.body_geomnum[index]]
     with episode.lock:
         pairs = model.geom_bodyid[data.contact.geom]
         touched = {index: [names[other] for other in pairs[:, ::-1][pairs == index]] for index in in_scene}
-        bodies = [_body(model, data, index, names[index], contacts) for index, contacts in touched.items()]
-        fingertips = data.site(episode.prefix + description.fingertip_site).xpos
-        robot = Robot(fingertips, episode.gripper_fraction(data.qpos), fingers, data.qpos[episode.addresses])
+        history = episode.history.rows()
+        bodies = [
+            attrs.evolve(
+                _body(model, data, index, names[index], contacts), touched=_touched(history, [index], names)
+            )
+            for index, contacts in touched.items()
+        ]
+        robot = Robot(
+            data.site(episode.prefix + description.fingertip_site).xpos,
+            episode.gripper_fraction(data.qpos),
+            fingers,
+            data.qpos[episode.addresses],
+            _touched(history, of_arm, names),
+        )
         return World(bodies, robot, episode.ticks * TICK_S)
 
 
-def problems_of(episode: Episode) -> list[str]:
-    """Why the task is not complete; nothing if it is."""
-    if (task := episode.task) is None:
-        return ["the scene file sets no task"]
+def touching_arm(episode: Episode) -> list[str]:
+    """The bodies that touched the arm in the latest tick. In place of a held object, what touched that."""
+    model, names = episode.model, _names(episode)
     with episode.lock:
-        world = world_of(episode)
-        return [
-            *(
-                f"{name} is not in the bin"
-                for name in task.to_pack
-                if not _packed(world.body(name), task.bin)
-            ),
-            *(f"{name} had to be left alone, and was moved" for name in sorted(episode.disturbed)),
-            *(["the arm touched the table"] if episode.table_contacts else []),
-        ]
+        since_s = (episode.ticks - 1) * TICK_S
+        pairs = np.array([row[:2] for row in episode.history.rows() if row[3] > since_s], int).reshape(-1, 2)
+
+    def touching(bodies: list[int]) -> set[int]:
+        return set(pairs[:, ::-1][np.isin(pairs, bodies)].tolist()) - set(bodies)
+
+    of_arm = bodies_from(model, episode.arm_base)
+    found = touching(of_arm)
+    for body in list(found):
+        held = {ARM + each for each in episode.description.gripper.fingers} <= {
+            names[each] for each in touching([body])
+        }
+        if held and model.body_dofnum[body] == 6 and (beyond := touching([body]) - set(of_arm)):
+            found = found - {body} | beyond
+    return sorted(names[each] for each in found)
 
 
-def _packed(body: Body, container: str) -> bool:
-    return body.is_in(container) and not any(name.startswith(ARM) for name in body.contacts)
+def _names(episode: Episode) -> list[str]:
+    model = episode.model
+    fingers = [ARM + name for name in episode.description.gripper.fingers]
+    names = [model.body(index).name or f"body_{index}" for index in range(model.nbody)]
+    for index in bodies_from(model, episode.arm_base):
+        own, parent = ARM + names[index].removeprefix(ARM), names[model.body_parentid[index]]
+        # The parts of a finger count as that finger. A fixed jaw carries the other finger.
+        names[index] = parent if parent in fingers and own not in fingers else own
+    return names
+
+
+def _touched(
+    history: list[list[float]], bodies: list[int], names: list[str]
+) -> dict[str, tuple[float, float]]:
+    """What has touched any of `bodies`, by name, with the first and the latest time."""
+    spans: dict[str, tuple[float, float]] = {}
+    for one, other, first_s, last_s in history:
+        if (one in bodies) != (other in bodies):
+            name = names[int(other if one in bodies else one)]
+            earlier = spans.get(name, (first_s, last_s))
+            spans[name] = min(first_s, earlier[0]), max(last_s, earlier[1])
+    return spans
 
 
 def _body(model: mujoco.MjModel, data: mujoco.MjData, index: int, name: str, contacts: list[str]) -> Body:

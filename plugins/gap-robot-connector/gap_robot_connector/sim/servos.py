@@ -1,0 +1,75 @@
+"""Driving the arm's position actuators along a path, stiffly or as a spring at the fingertips."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import mujoco  # type: ignore[import-untyped]
+import numpy as np
+
+from gap_robot_connector.arm import TICK_S, Array
+from gap_robot_connector.sim.assembly import SUBSTEPS, servo_of
+
+_PARTS = np.arange(1, SUBSTEPS + 1)[:, None] / SUBSTEPS
+_POSTURE_NM_RAD = 100.0
+"""The stiffness of a compliant arm in the motions that leave its fingertips still."""
+_MAX_FREQUENCY_RAD_S = 0.2 * SUBSTEPS / TICK_S
+"""A stiffer spring would be unstable, as it is computed once for each physics step."""
+_SLIDING_RAD_S = 0.01
+
+
+class Servos:
+    def __init__(self, model: mujoco.MjModel, joints: Sequence[str], fingertip_site: int) -> None:
+        self.speeds = np.zeros(len(joints))
+        """Those of the path in the latest tick."""
+        self._model, self._site = model, fingertip_site
+        ids = [model.joint(name).id for name in joints]
+        self.actuators = np.array([servo_of(model, name) for name in joints])
+        self._addresses, self._dofs = model.jnt_qposadr[ids], model.jnt_dofadr[ids]
+        self._gain, self._damping = -model.actuator_biasprm[self.actuators, 1:3].T
+        model.actuator_ctrllimited[self.actuators] = False  # Aiming ahead may pass the end of a range.
+
+    def controls(
+        self, data: mujoco.MjData, start: Array, end: Array, stiffness: Array | None
+    ) -> Iterator[Array]:
+        """The controls for each physics step of a tick, in which the path goes from `start` to `end`."""
+        targets, speeds = start + _PARTS * (end - start), (end - start) / TICK_S
+        # Fed forward, so that the servos neither trail their path nor overshoot its end.
+        torques = self._inertia_times(data, (speeds - self.speeds) / TICK_S) + self._drag(speeds)
+        self.speeds = speeds
+        if stiffness is None:
+            yield from targets + (torques + self._damping * speeds) / self._gain
+            return
+        springs, dampers = self._impedance(data, stiffness)
+        for target in targets:
+            joints, joint_speeds = data.qpos[self._addresses], data.qvel[self._dofs]
+            wanted = torques + springs @ (target - joints) + dampers @ (speeds - joint_speeds)
+            yield joints + (wanted + self._damping * joint_speeds) / self._gain
+
+    def _drag(self, speeds: Array) -> Array:
+        """The torques that overcome the joints' own damping and friction."""
+        model, dofs = self._model, self._dofs
+        drag: Array = model.dof_damping[dofs] * speeds
+        drag += model.dof_frictionloss[dofs] * np.tanh(speeds / _SLIDING_RAD_S)
+        return drag
+
+    def _inertia_times(self, data: mujoco.MjData, accelerations: Array) -> Array:
+        of_model, torques = np.zeros((2, self._model.nv))
+        of_model[self._dofs] = accelerations
+        mujoco.mj_mulM(self._model, data, torques, of_model)
+        of_arm: Array = torques[self._dofs]
+        return of_arm
+
+    def _impedance(self, data: mujoco.MjData, stiffness: Array) -> tuple[Array, Array]:
+        """The joints' stiffness that gives the fingertips theirs, and the damping that is critical for it."""
+        from scipy.linalg import eigh  # type: ignore[import-untyped]
+
+        jacobian, identity = np.empty((6, self._model.nv)), np.eye(len(self._dofs))
+        mujoco.mj_jacSite(self._model, data, jacobian[:3], jacobian[3:], self._site)
+        jacobian = jacobian[:, self._dofs]
+        null_space = identity - np.linalg.pinv(jacobian, 0.01) @ jacobian
+        springs = jacobian.T @ stiffness @ jacobian + _POSTURE_NM_RAD * null_space
+        inertia = np.array([self._inertia_times(data, each) for each in identity])
+        squares, modes = eigh(springs, inertia)
+        frequencies, momenta = np.sqrt(squares.clip(0, _MAX_FREQUENCY_RAD_S**2)), inertia @ modes
+        return momenta * frequencies**2 @ momenta.T, 2 * momenta * frequencies @ momenta.T
