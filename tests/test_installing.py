@@ -174,20 +174,30 @@ NEEDS = {
 }
 
 
-@pytest.mark.parametrize("name", NEEDS)
-def test_without_one_plugin_other_graphs_run_and_those_that_need_it_are_refused_by_its_name(
-    environment, name
-):
+@pytest.fixture(scope="module")
+def complete(environment):
     environment.install(*PLUGINS)
-    environment.pip("uninstall", name)
+    return environment
+
+
+@pytest.fixture
+def lacking(complete, name):
+    """It has every plugin but one. To put that back alone is quicker than to resolve them all again."""
+    complete.pip("uninstall", name)
+    yield complete
+    complete.pip("install", "--no-deps", *complete.wheels.glob(f"{name.replace('-', '_')}-*.whl"))
+
+
+@pytest.mark.parametrize("name", NEEDS)
+def test_without_one_plugin_other_graphs_run_and_those_that_need_it_are_refused_by_its_name(lacking, name):
     step = "def run(ctx, seen=None): open('ran', 'w')"
     graph, flags = NEEDS[name]
-    refused = environment.gap("run", write("needy", graph, step=step), *flags)
+    refused = lacking.gap("run", write("needy", graph, step=step), *flags)
     assert refused.returncode == 2 and name in refused.stderr and not Path("ran").exists()
     if name == "gap-guard":
-        limited = environment.gap("run", "needy", env={**os.environ, "GAP_MAX_SIM_STEPS": "5"})
+        limited = lacking.gap("run", "needy", env={**os.environ, "GAP_MAX_SIM_STEPS": "5"})
         assert limited.returncode == 2 and name in limited.stderr
-    assert environment.gap("run", write("flat", FLAT, step=step)).returncode == 0
+    assert lacking.gap("run", write("flat", FLAT, step=step)).returncode == 0
 
 
 def test_new_projects_and_a_strangers_plugin_install_and_pass_their_own_tests(environment):

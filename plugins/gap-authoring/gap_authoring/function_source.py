@@ -122,7 +122,7 @@ class SourceCopy:
 
     def _add_class(self, name: str, kind: type) -> None:
         try:
-            source = textwrap.dedent(inspect.getsource(kind))
+            source = textwrap.dedent(inspect.getsource(kind)).rstrip()
             ast.parse(source)
         except (OSError, TypeError, SyntaxError):
             raise Uncopyable(f"the source of the class {name} cannot be found") from None
