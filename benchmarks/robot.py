@@ -12,8 +12,10 @@ from typing import Any
 import attrs
 import numpy as np
 
+import gap
 from benchmarks.timing import Row, peak_bytes, race, scaled
 from gap_core.errors import BadInput, PlanningFailed
+from gap_export.export import export
 from gap_geometry import tools as geometry
 from gap_robot_connector.sim.connector import SimConnector
 from gap_robot_connector.sim.description import CameraDescription
@@ -41,6 +43,7 @@ def rows() -> Iterator[Row]:
     yield from _camera_rows("rays")
     yield from _geometry_rows()
     yield from _motion_rows()
+    yield from _step_rows()
     yield from _command_rows()
 
 
@@ -167,6 +170,26 @@ def _motion_rows() -> Iterator[Row]:
         "Opening the tabletop simulator, once imported",
         lambda: SimConnector().get_gripper()["position"] > 0.9,
     )
+
+
+def _step_rows() -> Iterator[Row]:
+    steps = 1000
+    wait = {"type": "tool", "tool": "robot.close_gripper", "inputs": {"settle_steps": steps}}
+    nodes = {"wait": wait, "done": {"type": "end", "status": "success"}}
+    graph = {"version": 3, "nodes": nodes, "edges": [["START", "wait"], ["wait", "done"]]}
+    with SimConnector() as sim, tempfile.TemporaryDirectory() as folder:
+        runs = {
+            "gap": lambda: gap.execute(graph, sim, trace_dir=folder).success,
+            "untraced": lambda: gap.execute(graph, sim, trace=False).success,
+        }
+        yield Row("A simulated control step, traced", "µs", scaled(race(runs, True), 1e6 / steps))
+
+        def exported() -> int:
+            return export(folder, f"{folder}/run.mcap", force=True).topics["/joint_states"].messages
+
+        yield Row(
+            "`gap export`, each control step", "µs", scaled(race({"gap": exported}, steps), 1e6 / steps)
+        )
 
 
 def _command_rows() -> Iterator[Row]:
