@@ -27,6 +27,8 @@ from gap_core.tools import tool
 from gap_core.types import pose_to_matrix
 from gap_robot_connector.franka import motions
 from gap_robot_connector.franka.cell import JOINT_RANGES
+from gap_trace.reader import open_trace
+from gap_trace.steps import control_steps
 from tests.gap_robot_connector.helpers import FR3_LIMITS, after_each_tick, down, peaks_of, reversal_of
 from tests.gap_robot_connector.ros_camera import CAMERA, K, image, publishing
 from tests.graphs import call, subgraph, use, workflow
@@ -428,6 +430,22 @@ def test_a_failed_run_does_not_leave_the_arm_moving(robot):
         graph["nodes"]["done"]["status"] = "failure"
         assert gap.execute(graph, arm, trace=False).exit_status == "failure"
         robot.assert_rests_within(0.1, of=start)
+
+
+def test_the_trace_has_the_steps_of_a_nonblocking_motion_with_frankys_commands(robot):
+    with robot.connect() as arm:
+        goal = tip_of(arm) + np.array([0, 0, 0.03])
+
+        @tool(name="idle.wait")
+        def idle():
+            robot.wait_until(lambda: not arm.arm.following())
+
+        graph = calls(("go_to_pose", {"pose": down(*goal), "nonblocking": True}), ("wait", {}))
+        graph["nodes"]["n1"]["tool"] = "idle.wait"
+        [steps] = control_steps(open_trace(gap.execute(graph, arm, tools=[idle]).trace_path))
+        assert not steps.simulated and steps.columns["wrench"].shape == (len(steps), 6)
+        assert 0 < np.abs(steps.columns["command"] - steps.columns["joints"]).max() < 0.05
+        assert steps.columns["fingertips"][-1, 3::4] == pytest.approx(goal, abs=0.01)
 
 
 def test_a_nonblocking_motion_that_is_blocked_stops_while_no_tool_runs_and_is_reported(robot):

@@ -75,6 +75,14 @@ class Arm(Protocol):
 
 
 @runtime_checkable
+class Setpoints(Protocol):
+    """An arm that tells what it is being commanded to do, for the trace."""
+
+    def command(self) -> tuple[Array, float]:
+        """The joint positions that its path has reached, and the opening that its gripper was sent to."""
+
+
+@runtime_checkable
 class WrenchSensor(Protocol):
     """An arm that feels what acts on its hand."""
 

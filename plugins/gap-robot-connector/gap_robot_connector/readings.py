@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from gap_robot_connector.arm import Arm, wrench_of
+from gap_robot_connector.arm import Arm, Setpoints, wrench_of
 
 
 def step_reading(arm: Arm) -> dict[str, Any]:
-    """An arm that knows its setpoints has a method `command`, which gives the joints' and the gripper's."""
     joints = arm.joints()
     reading = {
         "joint_names": arm.kinematics.joint_names,
@@ -16,8 +15,8 @@ def step_reading(arm: Arm) -> dict[str, Any]:
         "gripper": arm.gripper_fraction(),
         "fingertips": arm.kinematics.fingertip(joints)[:3].ravel(),
     }
-    if command := getattr(arm, "command", None):
-        reading["command"], reading["gripper_command"] = command()
+    if isinstance(arm, Setpoints):
+        reading["command"], reading["gripper_command"] = arm.command()
     if (wrench := wrench_of(arm)) is not None:
         reading["wrench"] = wrench
     return reading
