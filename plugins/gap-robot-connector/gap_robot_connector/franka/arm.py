@@ -59,7 +59,11 @@ class FrankaArm:
         return np.concatenate([force, torque + np.cross(lever, force)])
 
     def external_torques(self) -> Array:
-        return -np.array(self._link.state().tau_ext_hat_filtered)
+        state = self._link.state()
+        # franky-sim gives its motors' whole torques here, which on a robot they never are.
+        if np.array_equal(state.tau_ext_hat_filtered, state.tau_J):
+            return np.zeros(len(state.q))
+        return -np.array(state.tau_ext_hat_filtered)
 
     def finger_gap_m(self, fraction: float) -> float:
         return float(fraction * self._hand.max_width_m)

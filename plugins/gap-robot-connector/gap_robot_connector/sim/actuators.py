@@ -24,20 +24,30 @@ def add_missing_servos(spec: mujoco.MjSpec, joints: Sequence[str], gripper: Grip
     for name in joints:
         if name not in driven:
             _add_servo(spec, spec.joint(name), _FULL_EFFORT_RAD, _ARM_LAG_S)
-    if gripper.actuator == ADDED_ACTUATOR:
-        if own := [
-            each.name
-            for each in spec.actuators
-            if each.target not in joints and _moves_hand(spec, each, joints[-1])
-        ]:
-            raise Refused(f"The model's actuator {own[0]!r} drives the hand. Name it as gripper.actuator.")
-        stroke = abs(gripper.positions[1] - gripper.positions[0])
-        leader = spec.joint(gripper.joint)
-        _add_servo(spec, leader, _FULL_EFFORT_STROKE * stroke, _FINGER_LAG_S).name = ADDED_ACTUATOR
-        # MuJoCo's couplings are only as stiff as the joints are heavy.
-        for each in spec.equalities:
-            if each.type == mujoco.mjtEq.mjEQ_JOINT and each.name2 == leader.name:
-                spec.joint(each.name1).armature = leader.armature
+    if gripper.actuator != ADDED_ACTUATOR:
+        return
+    own = [
+        each for each in spec.actuators if each.target not in joints and _moves_hand(spec, each, joints[-1])
+    ]
+    if len(own) > 1:
+        raise Refused(
+            f"{len(own)} actuators may drive the hand. Name one as gripper.actuator, and couple the fingers."
+        )
+    if own and own[0].target != gripper.joint:
+        raise Refused(
+            f"The actuator of {own[0].target!r} drives the hand. Give gripper.actuator and gripper.controls."
+        )
+    (own[0] if own else _add_finger_servo(spec, gripper)).name = ADDED_ACTUATOR
+
+
+def _add_finger_servo(spec: mujoco.MjSpec, gripper: GripperDescription) -> mujoco.MjsActuator:
+    leader, stroke = spec.joint(gripper.joint), abs(gripper.positions[1] - gripper.positions[0])
+    servo = _add_servo(spec, leader, _FULL_EFFORT_STROKE * stroke, _FINGER_LAG_S)
+    # MuJoCo's couplings are only as stiff as the joints are heavy.
+    for each in spec.equalities:
+        if each.type == mujoco.mjtEq.mjEQ_JOINT and each.name2 == leader.name:
+            spec.joint(each.name1).armature = leader.armature
+    return servo
 
 
 def _moves_hand(spec: mujoco.MjSpec, actuator: mujoco.MjsActuator, last_joint: str) -> bool:

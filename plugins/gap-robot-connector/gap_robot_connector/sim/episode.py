@@ -101,6 +101,7 @@ class Episode:
                 "scene": self._scene_id,
                 "physics": self._before_last_step.copy(),
                 "speeds": self._servos.speeds.tolist(),
+                "integrals": self._servos.integrals.tolist(),
                 "grip": [self.gripper.force_range.tolist(), self.gripper.limited],
                 "forces": [self.sensors.wrench.tolist(), self.sensors.torques.tolist()],
                 "history": self.history.rows(),
@@ -121,6 +122,7 @@ class Episode:
             mujoco.mj_setState(self.model, self.data, self._before_last_step, _PHYSICS)
             mujoco.mj_step(self.model, self.data)
             self.sensors.wrench, self.sensors.torques = map(np.array, saved["forces"])
+            self._servos.integrals = np.array(saved["integrals"])
             self._servos.speeds, self.ticks = np.array(saved["speeds"]), saved["ticks"]
             self.table_contacts, self.disturbed = saved["table_contacts"], set(saved["disturbed"])
 

@@ -16,12 +16,17 @@ _POSTURE_NM_RAD = 100.0
 _MAX_FREQUENCY_RAD_S = 0.2 * SUBSTEPS / TICK_S
 """A stiffer spring would be unstable, as it is computed once for each physics step."""
 _SLIDING_RAD_S = 0.01
+_SOFT_NM_RAD = 400.0
+"""A servo softer than this sags by millimetres under a light object, so it gets an integral term."""
+_INTEGRAL_PER_S, _MAX_INTEGRAL_NM, _DEADBAND_RAD = 3.0, 2.5, 0.001
 
 
 class Servos:
     def __init__(self, model: mujoco.MjModel, joints: Sequence[str], fingertip_site: int) -> None:
         self.speeds = np.zeros(len(joints))
         """Those of the path in the latest tick."""
+        self.integrals = np.zeros(len(joints))
+        """In Nm."""
         self._model, self._site = model, fingertip_site
         ids = [model.joint(name).id for name in joints]
         self.actuators = np.array([servo_of(model, name) for name in joints])
@@ -38,13 +43,19 @@ class Servos:
         torques = self._inertia_times(data, (speeds - self.speeds) / TICK_S) + self._drag(speeds)
         self.speeds = speeds
         if stiffness is None:
-            yield from targets + (torques + self._damping * speeds) / self._gain
+            self._integrate(start - data.qpos[self._addresses])
+            yield from targets + (torques + self.integrals + self._damping * speeds) / self._gain
             return
         springs, dampers = self._impedance(data, stiffness)
         for target in targets:
             joints, joint_speeds = data.qpos[self._addresses], data.qvel[self._dofs]
             wanted = torques + springs @ (target - joints) + dampers @ (speeds - joint_speeds)
             yield joints + (wanted + self._damping * joint_speeds) / self._gain
+
+    def _integrate(self, errors: Array) -> None:
+        errors = (errors - errors.clip(-_DEADBAND_RAD, _DEADBAND_RAD)) * (self._gain < _SOFT_NM_RAD)
+        grown = self.integrals + _INTEGRAL_PER_S * TICK_S * self._gain * errors
+        self.integrals = grown.clip(-_MAX_INTEGRAL_NM, _MAX_INTEGRAL_NM)
 
     def _drag(self, speeds: Array) -> Array:
         """The torques that overcome the joints' own damping and friction."""

@@ -45,6 +45,12 @@ def read_urdf(path: Path) -> mujoco.MjSpec:
 
     spec = mujoco.MjSpec.from_string(ElementTree.tostring(robot, "unicode"))
     for joint, mimic in mimics:
+        if joint.get("type") == "fixed":
+            continue
+        if spec.joint(mimic.get("joint", "")) is None:
+            raise Refused(
+                f"In {path}, {joint.get('name')!r} mimics {mimic.get('joint')!r}, which is no moving joint."
+            )
         coupling = spec.add_equality(
             type=mujoco.mjtEq.mjEQ_JOINT, name1=joint.get("name"), name2=mimic.get("joint"), **_STIFF_COUPLING
         )
@@ -52,6 +58,8 @@ def read_urdf(path: Path) -> mujoco.MjSpec:
     # URDF does not say which links overlap by design, so they touch the scene but not one another.
     for geom in spec.geoms:
         geom.contype, geom.conaffinity = 2, 1
+        # With MuJoCo's default contact, fingers sink millimetres into a light object, and it turns between them.
+        geom.solref, geom.solimp, geom.priority, geom.condim = (0.005, 1), (0.95, 0.99, 0.001, 0.5, 2), 1, 4
     return spec
 
 
