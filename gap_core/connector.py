@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import attrs
@@ -91,3 +91,10 @@ class ConnectorFactory:
     """It also opens files whose names end so."""
     options: tuple[Option, ...] = ()
     """The keywords that `open` takes. `gap run` offers each as a flag, and passes on those given."""
+    prefixes: tuple[str, ...] = ()
+    """It also opens the names that begin so, unless they are such files."""
+    tasks: Callable[[str], Mapping[str, int]] | None = None
+    """For a benchmark: the tasks that a name or pattern stands for, each with its number of seeds.
+
+    Their names are `SUITE/TASK`, and each can be opened. It raises `BadInput`.
+    """

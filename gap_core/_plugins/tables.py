@@ -115,18 +115,20 @@ class Plugins:
         """A sentence on each plugin that did not load, any of which may hold a name that is missing."""
         return "".join(f" The plugin {p.name!r} did not load: {p.error}" for p in self.loaded if p.error)
 
-    def open_connector(self, kind: str, target: str | os.PathLike[str], **options: Any) -> Connector:
-        """Open the connector that has this name, or that opens files like this one."""
-        name = os.fspath(target)
+    def connector_for(self, kind: str, name: str) -> ConnectorFactory:
+        """The one that has this name, or that opens files or names like it."""
         offered = [factory for factory in self.connectors.values() if factory.kind == kind]
         matching = [
             factory for factory in offered if name == factory.name or name.lower().endswith(factory.suffixes)
-        ]
+        ] or [factory for factory in offered if name.startswith(factory.prefixes)]
         if not matching:
             known = [factory.name for factory in offered]
             advice = self.absent("connector", name if known else "tabletop") or suggest(name, known)
             raise BadInput(f"There is no {kind} connector for {name!r}. {advice}{self.failures_note()}")
-        factory = self.connectors[matching[0].name]
+        return self.connectors[matching[0].name]
+
+    def open_connector(self, kind: str, target: str | os.PathLike[str], **options: Any) -> Connector:
+        factory = self.connector_for(kind, name := os.fspath(target))
         known = [option.name for option in factory.options]
         for option in options:
             if option not in known:

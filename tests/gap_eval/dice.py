@@ -48,11 +48,19 @@ class Filmed(Dice):
             rgb = numpy.full((17, 33, 3), 100 * number, "u1")
             yield {"names": ["die"], "state": [self.seed], "action": [number], "images": {"arm/eye": rgb}}
 
+class Cup(Dice):
+    def __init__(self, target, seed=0):
+        self.seed, self.offset = seed, 10 * int(target.rpartition("/")[2])
+
+def cups(name):
+    return dict.fromkeys([name.replace("*", str(number)) for number in (1, 2)], 3)
+
 @hookimpl
 def gap_connectors():
     seed = Option("seed", "", 0, "--seed", {"type": int})
     return [
         ConnectorFactory("dice", "sim", Dice, suffixes=(".dice",), options=(seed,)),
+        ConnectorFactory("cup", "sim", Cup, options=(seed,), prefixes=("cup_",), tasks=cups),
         ConnectorFactory("even", "sim", Even, options=(seed,)),
         ConnectorFactory("filmed", "sim", Filmed, options=(seed,)),
     ]

@@ -24,6 +24,9 @@ def eval_command(plugins: Plugins) -> click.Command:
     @click.command("eval")
     @click.argument("graph", type=click.Path())
     @click.argument("cassettes", nargs=-1, metavar="")  # The rest of a pattern that the shell expanded.
+    @click.option(
+        "--sim", "sims", multiple=True, metavar="SCENE", help="A scene, or tasks such as 'SUITE/*'."
+    )
     @click.option("--seeds", metavar="0..99,250", help="The seeds for --sim; by default 0..99.")
     @click.option("--replay", multiple=True, metavar="PATTERN", help="Replay each cassette that matches.")
     @click.option("--against", metavar="GRAPH", help="Run this workflow on the same cases, and compare.")
@@ -56,6 +59,7 @@ def eval_command(plugins: Plugins) -> click.Command:
     def command(
         graph: str,
         cassettes: tuple[str, ...],
+        sims: tuple[str, ...],
         replay: tuple[str, ...],
         min_success: float,
         as_json: bool,
@@ -70,7 +74,7 @@ def eval_command(plugins: Plugins) -> click.Command:
             raise BadInput(f"Give one workflow. To compare it with {cassettes[0]!r}, use --against.")
         if not 0 <= min_success <= 1:
             raise BadInput(f"--min-success is {min_success:g}. Give a rate from 0 to 1, such as 0.95.")
-        request = RunRequest.read(plugins, values)
+        request = RunRequest.read(plugins, values, {"sim": sims[0]} if sims else {})
         for number in signal.SIGTERM, signal.SIGHUP:
             if signal.getsignal(number) is signal.SIG_DFL:  # Not under nohup.
                 signal.signal(number, signal.default_int_handler)
@@ -79,7 +83,7 @@ def eval_command(plugins: Plugins) -> click.Command:
             with display:
                 evaluation = evaluate(
                     graph,
-                    sim=request.connector and request.connector[1],
+                    sim=sims or None,
                     sim_options=request.connector_options,
                     replay=[*replay, *cassettes] or None,
                     inputs=request.inputs,
@@ -104,10 +108,10 @@ def eval_command(plugins: Plugins) -> click.Command:
                 complain(f"{percent(evaluation.success_rate)} is below --min-success {min_success:g}.")
             sys.exit(1)
 
-    flags = [flag for flag in RunRequest.flags(plugins) if flag.name != "replay"]
+    flags = [flag for flag in RunRequest.flags(plugins) if flag.name not in ("sim", "replay")]
     of_run = {flag.name for flag in flags}
     for_sims = {o.name for each in plugins.connectors.values() if each.kind == "sim" for o in each.options}
-    shown = {"sim", "inputs", *for_sims, *plugins.options} - {"progress", *REFUSED}
+    shown = {"inputs", *for_sims, *plugins.options} - {"progress", *REFUSED}
     for flag in flags:
         assert isinstance(flag, click.Option)
         flag.hidden = flag.name not in shown

@@ -42,7 +42,7 @@ class Progress:
 def evaluate(
     graph: StrPath,
     *,
-    sim: StrPath | None = None,
+    sim: StrPath | Iterable[StrPath] | None = None,
     seeds: str | Iterable[int] | None = None,
     replay: StrPath | Iterable[StrPath] | None = None,
     inputs: Mapping[str, Any] | None = None,
@@ -84,6 +84,8 @@ def evaluate(
             timeout_s=checked_number("--timeout", timeout_s, minimum=0.001),
             fps=dataset.fps if dataset else None,
         )
+    if dataset and len({case.task for case in plan.cases}) > 1:
+        raise BadInput("--lerobot saves one task. Give --sim that one.")
     folder = Path(out) if out else default_folder(plan.fingerprint, plan.cases)
     with refusing_os_errors("write"), closing(Store(folder, plan.fingerprint)) as store:
         if junit:

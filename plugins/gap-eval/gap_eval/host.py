@@ -15,6 +15,7 @@ import attrs
 from gap_eval import files, reads
 from gap_eval.messages import Episode, Failure, Job, Order, Reply, decode, encode
 from gap_eval.process import CRASHED, TRACE_FOLDER, Process
+from gap_eval.request import Case
 from gap_supervisor import Watchdog
 
 MAX_MESSAGE_CHARS = 4000
@@ -113,7 +114,7 @@ class Host:
             files.write_all({episode.cassette_name: episode.cassette}, Path(scratch, "cassette"))
             arguments += ["--replay", f"{scratch}/cassette/{episode.cassette_name}"]
         else:
-            arguments += ["--seed", str(episode.seed)]
+            arguments += Case(episode.seed, task=episode.task).arguments
         folder = job.folder if job.in_place else self._copy_of(job.folder)
         arguments.insert(0, self._copy_of(job.graphs[episode.graph]))
         return Order(arguments, folder, scratch, job.versions, None if episode.graph else job.fps)

@@ -42,6 +42,7 @@ class Episode:
     seed: int | None = None
     cassette_name: str | None = None
     cassette: bytes = b""
+    task: str | None = None
 
 
 @attrs.frozen

@@ -12,7 +12,7 @@ from typing import Any
 
 import attrs
 
-from gap_core.api import load_plugins, read_workflow
+from gap_core.api import Plugins, load_plugins, read_workflow
 from gap_core.errors import BadInput
 from gap_core.values.secrets import Secrets
 from gap_eval import files, request
@@ -38,7 +38,7 @@ class Plan:
     def episode(self, work: tuple[int, Case]) -> Episode:
         graph, case = work
         if case.cassette is None:
-            return Episode(graph, case.seed)
+            return Episode(graph, case.seed, task=case.task)
         with files.refusing_os_errors("read"):
             (content,) = files.read_all([Path(case.cassette)]).values()
         return Episode(graph, None, Path(case.cassette).name, content)
@@ -53,7 +53,7 @@ class Plan:
 def make_plan(
     graphs: list[StrPath],
     *,
-    sim: StrPath | None,
+    sim: StrPath | Iterable[StrPath] | None,
     sim_options: Mapping[str, Any],
     seeds: str | Iterable[int] | None,
     replay: StrPath | Iterable[StrPath] | None,
@@ -77,8 +77,11 @@ def make_plan(
     elif sim is None:
         raise BadInput("Say what to run on: --sim SCENE with --seeds, or --replay 'cassettes/*.mcap'.")
     else:
-        cases = request.seed_cases(request.DEFAULT_SEEDS if seeds is None else seeds)
-        arguments.add("--sim", os.fspath(sim), isinstance(sim, os.PathLike))
+        if tasks := _tasks(sims := list(_several(sim)), plugins):
+            cases = request.task_cases(tasks, seeds)
+        else:
+            cases = request.seed_cases(request.DEFAULT_SEEDS if seeds is None else seeds)
+            arguments.add("--sim", os.fspath(sims[0]), isinstance(sims[0], os.PathLike))
         known = {
             o.name: o for each in plugins.connectors.values() if each.kind == "sim" for o in each.options
         }
@@ -142,6 +145,17 @@ def make_plan(
         },
     }
     return Plan(names, cases, job, fingerprint, secrets, shown.words)
+
+
+def _tasks(sims: list[StrPath], plugins: Plugins) -> dict[str, int]:
+    """Those of the benchmarks that are named, or none for one ordinary scene."""
+    names = [os.fspath(sim) for sim in sims]
+    listers = [(name, plugins.connector_for("sim", name).tasks) for name in names]
+    if len(listers) != 1 and not (listers and all(lister for _, lister in listers)):
+        raise BadInput(
+            "Give --sim one scene, or any number of a benchmark's tasks, such as 'libero_object/*'."
+        )
+    return {task: count for name, lister in listers if lister for task, count in lister(name).items()}
 
 
 def _several(paths: StrPath | Iterable[StrPath]) -> Iterable[StrPath]:

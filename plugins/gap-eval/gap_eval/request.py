@@ -50,7 +50,9 @@ class Case:
 
     @property
     def arguments(self) -> list[str]:
-        return ["--seed", str(self.seed)] if self.cassette is None else ["--replay", self.cassette]
+        if self.cassette is not None:
+            return ["--replay", self.cassette]
+        return [*(["--sim", self.task] if self.task else []), "--seed", str(self.seed)]
 
     def __str__(self) -> str:
         name = f"seed {self.seed}" if self.cassette is None else self.cassette
@@ -67,6 +69,18 @@ def seed_cases(seeds: str | Iterable[int]) -> list[Case]:
         if isinstance(seed, bool) or not isinstance(seed, Integral) or not 0 <= int(seed) < 2**63:
             raise BadInput(f"{seed!r:.80} is not a seed. Give whole numbers from 0 to 2**63 - 1.")
     return [Case(int(seed)) for seed in dict.fromkeys(listed)]
+
+
+def task_cases(tasks: Mapping[str, int], seeds: str | Iterable[int] | None) -> list[Case]:
+    """A task's cases come together, so that a process can keep its scene open."""
+    cases = seed_cases(DEFAULT_SEEDS[: min(tasks.values())] if seeds is None else seeds)
+    if len(tasks) * len(cases) > MAX_CASES:
+        raise BadInput(f"That is more than {MAX_CASES:,} episodes. Give fewer tasks or seeds.")
+    highest = max(case.seed or 0 for case in cases)
+    for task, count in tasks.items():
+        if highest >= count:
+            raise BadInput(f"{task} has no seed {highest}. Give --seeds from 0..{count - 1}.")
+    return [attrs.evolve(case, task=task) for task in tasks for case in cases]
 
 
 def _parse_seeds(text: str) -> Iterator[int]:

@@ -1,0 +1,33 @@
+"""Evaluating on the tasks of a benchmark."""
+
+import json
+
+import pytest
+
+from gap.errors import BadInput
+from tests.gap_eval.dice import play
+from tests.graphs import cli
+
+
+def test_every_task_of_each_suite_runs_on_all_its_seeds_and_is_reported():
+    sims = ("--sim", "cup_red/*", "--sim", "cup_blue/2")
+    report = json.loads(
+        cli("eval", "game", *sims, "--inputs", 'fates={"11": "miss"}', "-j1", "--json").stdout
+    )
+    assert {name: each["successes"] for name, each in report["tasks"].items()} == {
+        "cup_red/1": 2,
+        "cup_red/2": 3,
+        "cup_blue/2": 3,
+    }
+    assert list(report["suites"]) == ["cup_red", "cup_blue"]
+    (failed,) = [each for each in report["outcomes"] if not each["success"]]
+    assert failed["command"].endswith("--sim cup_red/1 --seed 1")
+
+
+@pytest.mark.parametrize(
+    ("sim", "seeds", "message"),
+    [("cup_red/*", "0..3", "cup_red/1 has no seed 3."), (["cup_red/1", "dice"], "0", "Give --sim one scene")],
+)
+def test_what_a_benchmark_does_not_have_is_refused_before_any_episode(sim, seeds, message):
+    with pytest.raises(BadInput, match=message):
+        play({}, seeds, sim=sim)
