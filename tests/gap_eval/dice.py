@@ -128,8 +128,7 @@ def command(fates, seeds, *more):
     return [
         "eval",
         "game",
-        "--sim",
-        "dice",
+        *(() if "--sim" in more else ("--sim", "dice")),
         "--seeds",
         seeds,
         "--inputs",
