@@ -12,6 +12,7 @@ from gap_motion.arm import HELD, ArmModel, Held, Link
 from gap_motion.chain import Chain
 from gap_motion.checker import Allowance, Checker, Hit
 from gap_motion.clouds import Cloud
+from gap_motion.inverse import InverseKinematics
 from gap_motion.planner import Blocked, NoPath, plan, shorten
 from gap_motion.reading import Gripper, read_arm, read_chain
 from gap_motion.shapes import Ball, Box, Capsule, Cylinder, Solid
@@ -31,6 +32,7 @@ __all__ = [
     "Gripper",
     "Held",
     "Hit",
+    "InverseKinematics",
     "Link",
     "NoPath",
     "Solid",

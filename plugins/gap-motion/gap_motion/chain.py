@@ -6,8 +6,8 @@ import attrs
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from gap_motion import layout
 from gap_motion.arrays import Array, checked
-from gap_motion.layout import LANES
 
 
 @attrs.frozen(eq=False)
@@ -15,7 +15,7 @@ class Chain:
     """Frame 0 is the world. Frame i + 1 is frame i, moved by `origins[i]`, then turned or slid along its z."""
 
     names: tuple[str, ...] = attrs.field(
-        validator=[attrs.validators.min_len(1), attrs.validators.max_len(LANES)]
+        validator=[attrs.validators.min_len(1), attrs.validators.max_len(layout.LANES)]
     )
     origins: Array
     slides: NDArray[np.bool_]
@@ -47,8 +47,18 @@ class Chain:
         poses: Array = self.frames(path)[:, -1] @ self.tip
         return poses
 
+    def bounds(self, around: ArrayLike = 0.0) -> tuple[Array, Array]:
+        """The limits, but for a joint with more than a turn of travel, the one turn of it nearest to `around`."""
+        wide = self.upper - self.lower > 2 * np.pi
+        lower = np.where(wide, np.minimum(np.subtract(around, np.pi), self.upper - 2 * np.pi), -np.inf)
+        lower = np.maximum(lower, self.lower)
+        return lower, np.where(wide, lower + 2 * np.pi, self.upper)
+
     def random(self, count: int, rng: np.random.Generator) -> Array:
-        """Rows of joint positions, spread evenly within the limits, or over one turn where there are none."""
-        lower = np.where(np.isfinite(self.lower), self.lower, -np.pi)
-        upper = np.where(np.isfinite(self.upper), self.upper, np.pi)
-        return rng.uniform(lower, upper, (count, len(self.names)))
+        """Rows of joint positions, spread evenly within `bounds`."""
+        return rng.uniform(*self.bounds(), (count, len(self.names)))
+
+    def records(self) -> layout.Table:
+        records = layout.placed(self.origins)
+        records["slides"], records["lower"], records["upper"] = self.slides, self.lower, self.upper
+        return records

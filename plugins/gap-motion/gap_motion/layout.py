@@ -18,7 +18,7 @@ def _record(**fields: str) -> np.dtype[np.void]:
     return np.dtype(list(fields.items()), align=True)
 
 
-JOINT = _record(origin="(4,3)f4", slides="i4")
+JOINT = _record(origin="(4,3)f4", slides="i4", lower="f4", upper="f4")
 """`origin` is the x, y and z axes and the position of the joint in the frame before."""
 
 LINK = _record(frame="i4", root="i4", first="i4", end="i4")
@@ -54,6 +54,13 @@ class Scene(NamedTuple):
     obstacles: Table
     cells: Table
     pairs: Table
+
+
+def placed(poses: NDArray[np.float64]) -> Table:
+    """JOINT records with these 4 x 4 poses as their origins."""
+    records = np.zeros(len(poses), JOINT)
+    records["origin"] = poses[:, :3].swapaxes(1, 2)
+    return records
 
 
 def points(value: ArrayLike) -> NDArray[np.float32]:

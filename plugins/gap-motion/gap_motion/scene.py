@@ -58,8 +58,7 @@ class SceneBuilder:
         links = body.links.copy()
         links["end"] = np.cumsum(checked.sum(axis=1))
         links["first"][1:] = links["end"][:-1]
-        joints = np.zeros(len(arm.chain.names), layout.JOINT)
-        joints["origin"], joints["slides"] = arm.chain.origins[:, :3].transpose(0, 2, 1), arm.chain.slides
+        joints = arm.chain.records()
         space = np.zeros((4, layout.LANES), np.float32)
         space[layout.STEP_PER_JOINT, : len(joints)] = _levers(arm, body) / step_m
         space[layout.STEP_OVERALL] = 1 / step_rad

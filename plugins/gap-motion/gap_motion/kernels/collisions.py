@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gap_motion.kernels.compiling import helper, inlined, kernel
+from gap_motion.kernels.frames import BLOCK, FRAMES, blank_frame, place_frames, turned
 from gap_motion.kernels.vectors import (
     Lanes,
     Pointer,
@@ -24,26 +25,6 @@ from gap_motion.kernels.vectors import (
 from gap_motion.layout import LANES, MAX_LINKS, STEP_OVERALL, STEP_PER_JOINT, Scene, Table
 
 Record: TypeAlias = Any
-Frame: TypeAlias = tuple[Points, Points, Points, Points]
-"""The x, y and z axes, and the position."""
-
-_FRAMES = LANES + 1
-BLOCK = LANES * LANES
-"""The numbers in a block of configurations: a row for each joint, and a lane for each configuration."""
-
-
-@inlined
-def _sine(turns: Lanes) -> Lanes:
-    """Within 1e-6, by a polynomial over the quarter turn to each side of zero."""
-    x = turns - math.floor(turns + 0.5)
-    x = max(min(x, 0.5 - x), -0.5 - x)
-    x2 = x * x
-    return x * (6.28316404 + x2 * (-41.3371424 + x2 * (81.3407689 + x2 * -70.9934332)))
-
-
-@inlined
-def _turned(frame: Frame, vector: Any) -> Points:
-    return frame[0] * vector[0] + frame[1] * vector[1] + frame[2] * vector[2]
 
 
 @inlined
@@ -100,29 +81,13 @@ def _overlaps(spheres: Table, root: int, center: Points, radius: float, every_la
 def hits(scene: Scene, block: Pointer) -> bool:
     """Whether any configuration of a block is in collision."""
     spheres, links = scene.spheres, scene.links
-    frame = (points(1, 0, 0), points(0, 1, 0), points(0, 0, 1), points(0, 0, 0))
-    frames, centers = stack(frame, _FRAMES), stack(frame[3], MAX_LINKS)
-    frames[0] = frame
-    for index in range(len(scene.joints)):
-        joint, position = scene.joints[index], load(block, index)
-        x, y, z = (
-            _turned(frame, joint.origin[0]),
-            _turned(frame, joint.origin[1]),
-            _turned(frame, joint.origin[2]),
-        )
-        origin = frame[3] + _turned(frame, joint.origin[3])
-        if joint.slides:
-            frame = (x, y, z, origin + z * position)
-        else:
-            turns = position * (0.5 / math.pi)
-            sine, cosine = _sine(turns), _sine(turns + 0.25)
-            frame = (x * cosine + y * sine, y * cosine - x * sine, z, origin)
-        frames[index + 1] = frame
+    frames, centers = stack(blank_frame(), FRAMES), stack(points(0, 0, 0), MAX_LINKS)
+    place_frames(scene.joints, block, frames)
 
     for index in range(len(links)):
         link = links[index]
         frame, bound = frames[link.frame], spheres[link.root]
-        middle = centers[index] = frame[3] + _turned(frame, bound.center)
+        middle = centers[index] = frame[3] + turned(frame, bound.center)
         for which in range(link.first, link.end):
             obstacle = scene.obstacles[which]
             reach = max(lanes(bound.radius + obstacle.margin), 0)
@@ -131,7 +96,7 @@ def hits(scene: Scene, block: Pointer) -> bool:
             at = link.root + (bound.size > 1)
             while at < link.root + bound.size:
                 sphere = spheres[at]
-                center = frame[3] + _turned(frame, sphere.center)
+                center = frame[3] + turned(frame, sphere.center)
                 depth = lanes(0)
                 for each in range(sphere.first, sphere.end):
                     relief = scene.reliefs[each]
@@ -157,7 +122,7 @@ def hits(scene: Scene, block: Pointer) -> bool:
         at = link.root + 0
         while at < link.root + spheres[link.root].size:
             sphere = spheres[at]
-            offset = frame[3] - base[3] + _turned(frame, sphere.center)
+            offset = frame[3] - base[3] + turned(frame, sphere.center)
             center = points(dot(offset, base[0]), dot(offset, base[1]), dot(offset, base[2]))
             if not _overlaps(spheres, other.root, center, sphere.radius + pair.margin, False):
                 at += sphere.size

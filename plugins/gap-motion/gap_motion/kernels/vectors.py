@@ -79,7 +79,7 @@ def _define(function: Any, arity: int, emit: Callable[..., Any], returns: Any = 
         return results[0] if returns else cgutils.pack_array(builder, results)
 
     infer_global(function)(Template)
-    others = (_Vectors, types.Number, types.Array)
+    others = (_Vectors, types.Number, types.Boolean, types.Array)
     patterns = (
         {(_Vectors, other)[::way] for other in others for way in (1, -1)} if arity == 2 else {(_Vectors,)}
     )
@@ -94,6 +94,7 @@ def _bits(builder: Any, a: Any, b: Any) -> Any:
 _define(operator.add, 2, lambda builder, a, b: builder.fadd(a, b, flags=_FUSE))
 _define(operator.sub, 2, lambda builder, a, b: builder.fsub(a, b, flags=_FUSE))
 _define(operator.mul, 2, lambda builder, a, b: builder.fmul(a, b, flags=_FUSE))
+_define(operator.truediv, 2, lambda builder, a, b: builder.fdiv(a, b))
 _define(operator.lt, 2, _bits, types.int64)
 _define(min, 2, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 _define(max, 2, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
@@ -134,6 +135,14 @@ def dot(typing: Any, a: Any, b: Any) -> Any:
         return [builder.fadd(builder.fadd(x, y, flags=_FUSE), z, flags=_FUSE)]
 
     return _on_vectors(_LANES, emit, a, b)
+
+
+@intrinsic
+def cross(typing: Any, a: Any, b: Any) -> Any:
+    def emit(builder: Any, a: list[Any], b: list[Any]) -> list[Any]:
+        return [builder.fsub(builder.fmul(a[i - 2], b[i - 1]), builder.fmul(a[i - 1], b[i - 2])) for i in range(3)]
+
+    return _on_vectors(_POINTS, emit, a, b)
 
 
 @intrinsic
