@@ -18,7 +18,7 @@ import sys
 
 class Absent:
     def find_spec(self, name, *rest):
-        if name in ("mujoco", "mink", "torch"):
+        if name in ("mujoco", "numba", "torch"):
             raise ModuleNotFoundError(name)
 
 sys.meta_path.insert(0, Absent())

@@ -564,7 +564,7 @@ def test_a_recording_replays_where_franky_cannot_be_imported(robot, tmp_path):
             [*command, "--record", "run.mcap"], cwd=tmp_path, capture_output=True, text=True
         )
     assert recorded.returncode == 0, recorded.stderr
-    for name in ("franky", "zenoh", "mujoco", "mink"):
+    for name in ("franky", "zenoh", "mujoco", "numba"):
         (tmp_path / f"{name}.py").write_text(f"raise ImportError('no {name}')")
     live = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert live.returncode == 2

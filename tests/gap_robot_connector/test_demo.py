@@ -62,7 +62,7 @@ def test_a_run_that_fails_still_gets_its_film(tmp_path):
 
 
 def test_the_demo_validates_cleanly_with_no_simulator_installed(tmp_path):
-    for name in ("mujoco", "mink"):
+    for name in ("mujoco", "numba"):
         (tmp_path / f"{name}.py").write_text("raise ImportError")
     done = gap_command("validate", str(DEMO), cwd=tmp_path)
     assert (done.returncode, done.stdout) == (0, "Valid: 0 errors, 0 warnings.\n")

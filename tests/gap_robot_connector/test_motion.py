@@ -85,6 +85,14 @@ def test_solve_ik_gives_joints_that_reach_the_pose_and_moves_nothing(sim):
     assert sim.go_home()["joint_state"]["positions"] == pytest.approx(HOME, abs=0.005)
 
 
+def test_solve_ik_gives_the_solution_nearest_to_a_seed(still_sim):
+    pose, seed = down(0.5, 0, 0.3), [1, 0.3, -1, -2, 0.3, 2, 0.5]
+    usual, seeded = (still_sim.solve_ik(pose, seed_config=each)["joint_config"] for each in (None, seed))
+    assert abs(usual["positions"][0]) < 0.05 and seeded["positions"][0] > 0.7
+    again = still_sim.solve_ik(pose, seed_config=seeded)["joint_config"]
+    assert again["positions"] == pytest.approx(seeded["positions"], abs=1e-4)
+
+
 @pytest.mark.parametrize("x", [2, 1e6])
 def test_solve_ik_raises_a_declared_failure_for_a_pose_out_of_reach(still_sim, x):
     with pytest.raises(PlanningFailed, match="out of reach"):

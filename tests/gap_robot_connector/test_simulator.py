@@ -233,7 +233,7 @@ def test_listing_the_tools_imports_no_simulator():
     code = (
         "import sys; from gap_core.tools import Tool; from gap_robot_connector.plugin import gap_connectors;"
         "print({one.kind: len([Tool.of(each) for each in one.tools()]) for one in gap_connectors()},"
-        " {'mujoco', 'mink', 'scipy', 'franky', 'zenoh'} & set(sys.modules))"
+        " {'mujoco', 'numba', 'scipy', 'franky', 'zenoh'} & set(sys.modules))"
     )
     assert (
         subprocess.check_output([sys.executable, "-c", code], text=True) == "{'sim': 23, 'real': 17} set()\n"

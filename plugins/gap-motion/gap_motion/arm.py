@@ -166,5 +166,4 @@ class ArmModel:
         return Body(names, links, spheres, np.repeat(np.arange(len(names)), sizes))
 
     def _frames(self, joints: ArrayLike) -> Array:
-        frames: Array = self.chain.frames([checked("joints", joints, len(self.chain.names))])[0]
-        return frames
+        return self.chain.frames(checked("joints", joints, len(self.chain.names)))

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 Array: TypeAlias = NDArray[np.float64]
 
-_LARGEST = 10_000
+LARGEST = 10_000
 """In metres or radians. It bounds the time that one edge can take to check."""
 
 
@@ -21,9 +21,9 @@ def checked(name: str, value: ArrayLike, *shape: int) -> Array:
         or any(want not in (-1, got) for want, got in zip(shape, array.shape, strict=True))
     ):
         raise ValueError(f"{name} has the shape {array.shape}. Give {str(shape).replace('-1', 'n')}.")
-    if array.size and not np.abs(array).max() <= _LARGEST:
+    if array.size and not np.abs(array).max() <= LARGEST:
         raise ValueError(
-            f"{name} holds {array.flat[np.abs(array).argmax()]}. Give numbers within ±{_LARGEST}."
+            f"{name} holds {array.flat[np.abs(array).argmax()]}. Give numbers within ±{LARGEST}."
         )
     return array
 

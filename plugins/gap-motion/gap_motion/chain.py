@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
+
 import attrs
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -26,25 +29,17 @@ class Chain:
     tip: Array
     """The pose of the fingertips in the last frame."""
 
-    def frames(self, path: ArrayLike) -> Array:
-        """The pose of every frame for each row of joint positions: (rows, joints + 1, 4, 4)."""
-        rows = checked("The path", path, -1, len(self.names))
-        angles = np.where(self.slides, 0, rows)
-        moves = np.tile(np.eye(4), (*rows.shape, 1, 1))
-        moves[..., 0, 0] = moves[..., 1, 1] = np.cos(angles)
-        moves[..., 1, 0] = np.sin(angles)
-        moves[..., 0, 1] = -moves[..., 1, 0]
-        moves[..., 2, 3] = rows - angles
-        steps = self.origins @ moves
-        frames = np.empty((len(rows), len(self.names) + 1, 4, 4))
-        frames[:, 0] = np.eye(4)
-        for joint in range(len(self.names)):
-            frames[:, joint + 1] = frames[:, joint] @ steps[:, joint]
-        return frames
+    def frames(self, joints: ArrayLike) -> Array:
+        """The pose of every frame, for one set of joint positions or for each row of them."""
+        rows = checked("The array of joint positions", joints, *np.shape(joints)[:-1], len(self.names))
+        steps = itertools.accumulate(self._steps(rows.reshape(-1, len(self.names))), np.matmul)
+        frames = np.stack(np.broadcast_arrays(np.eye(4), *steps), axis=1)
+        return frames.reshape(*rows.shape[:-1], -1, 4, 4)
 
     def fingertips(self, path: ArrayLike) -> Array:
         """The pose of the fingertips for each row of joint positions."""
-        poses: Array = self.frames(path)[:, -1] @ self.tip
+        rows = checked("The path", path, -1, len(self.names))
+        poses: Array = functools.reduce(np.matmul, self._steps(rows)) @ self.tip
         return poses
 
     def bounds(self, around: ArrayLike = 0.0) -> tuple[Array, Array]:
@@ -62,3 +57,20 @@ class Chain:
         records = layout.placed(self.origins)
         records["slides"], records["lower"], records["upper"] = self.slides, self.lower, self.upper
         return records
+
+    def _steps(self, rows: Array) -> Array:
+        """For each joint and row, the pose of the joint's frame in the one before."""
+        weights = np.ones((*rows.T.shape, 4))
+        weights[..., 1], weights[..., 2], weights[..., 3] = np.cos(rows.T), np.sin(rows.T), rows.T
+        steps: Array = weights @ self._terms
+        return steps.reshape(*rows.T.shape, 4, 4)
+
+    @functools.cached_property
+    def _terms(self) -> Array:
+        """A step is a sum of four matrices, times 1 and the cosine, sine and value of the joint's position."""
+        hinge, slide = np.zeros((2, 4, 4, 4))
+        hinge[0], hinge[1] = np.diag([0, 0, 1, 1]), np.diag([1, 1, 0, 0])
+        hinge[2, :2, :2] = [[0, -1], [1, 0]]
+        slide[0], slide[3, 2, 3] = np.eye(4), 1
+        terms: Array = self.origins[:, None] @ np.where(self.slides[:, None, None, None], slide, hinge)
+        return terms.reshape(-1, 4, 16)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gap_motion import layout
-from gap_motion.arrays import Array, checked, checked_pose
+from gap_motion.arrays import LARGEST, Array, checked, checked_pose
 from gap_motion.chain import Chain
 from gap_motion.layout import LANES
 
@@ -34,7 +34,9 @@ _LINE_PULLS = np.array([0.05, 0, 0.2, *np.linspace(0.1, 0.5, LANES - 3)])
 class InverseKinematics:
     """Solutions are within the limits, and within 0.1 mm. Obstacles are not its concern: filter with a checker."""
 
-    def __init__(self, chain: Chain, posture: ArrayLike | None = None, *, tolerance_rad: float = 1e-3) -> None:
+    def __init__(
+        self, chain: Chain, posture: ArrayLike | None = None, *, tolerance_rad: float = 1e-3
+    ) -> None:
         """Along a line, an arm with joints to spare leans towards `posture`: by default, the middle of its limits.
 
         An arm of fewer than six joints cannot take every rotation. It reaches the position with the nearest rotation
@@ -55,8 +57,8 @@ class InverseKinematics:
 
     def solutions(self, target: ArrayLike, near: ArrayLike, *, count: int = 8, seed: int = 0) -> Array:
         """Up to `count` different solutions as rows, the nearest first. `seed` chooses the random guesses."""
-        near = checked("near", near, len(self._middle))
-        targets = layout.placed(checked_pose(target)[None])
+        near = checked("near", _capped(near), len(self._middle))
+        targets = layout.placed(checked_pose(_capped(target))[None])
         blocks = self._attempts(targets, near, seed, spread=count > 1)
         rows = np.vstack(list(itertools.islice(blocks, 2 + count // 4)))
         if not len(rows):
@@ -65,7 +67,8 @@ class InverseKinematics:
         rows, chosen = rows[np.argsort(((rows - near) ** 2).sum(axis=1), kind="stable")], []
         while len(rows) and len(chosen) < count:
             chosen.append(rows[0])
-            rows = rows[np.abs(rows - rows[0]).max(axis=1) > _DIFFERENT_RAD]
+            apart = rows - rows[0]
+            rows = rows[np.abs(apart - self._whole_turns(apart)).max(axis=1) > _DIFFERENT_RAD]
         return np.reshape(chosen, (-1, len(near)))
 
     def line(self, target: ArrayLike, start: ArrayLike) -> Array | None:
@@ -74,7 +77,7 @@ class InverseKinematics:
         Between rows they stray by at most 0.2 mm. An arm of fewer than six joints keeps only the position on the way.
         None if a limit or a singularity is in the way.
         """
-        start, target = checked("start", start, len(self._middle)), checked_pose(target)
+        start, target = checked("start", start, len(self._middle)), checked_pose(_capped(target))
         here = self.chain.fingertips(start[None])[0]
         axis, angle = _axis_and_angle(here[:3, :3].T @ target[:3, :3])
         span = max(np.linalg.norm(target[:3, 3] - here[:3, 3]) / _KNOT_M, angle / _KNOT_RAD)
@@ -86,8 +89,9 @@ class InverseKinematics:
         anchors[:3] = self._posture, self._posture, self._middle
         for parts in (1, 2, 4, 16, 64):
             poses = _between(here, target, axis, angle, 2 * knots * parts)
-            pulls = _LINE_PULLS * span / (knots * parts)
-            found, reached = self._descend(layout.placed(poses[2::2]), np.tile(start, (LANES, 1)), anchors, pulls, 1)
+            pull, pulls = (0, _PULLS) if self._is_short else (_LINE_PULLS * span / (knots * parts), 1)
+            guesses = np.tile(start, (LANES, 1))
+            found, reached = self._descend(layout.placed(poses[2::2]), guesses, anchors, pull, pulls)
             paths = np.concatenate([np.broadcast_to(start, (1, *found.shape[1:])), found]).swapaxes(0, 1)
             turns = np.abs(np.diff(paths[:, ::parts], axis=1))
             usable = np.flatnonzero(reached.all(axis=0) & (turns.max(axis=(1, 2)) <= _JUMP_RAD))
@@ -129,7 +133,9 @@ class InverseKinematics:
         pulled[:-1], pulled[-1] = anchors.T, pull
         found = np.empty((len(targets), count + 2, LANES), np.float32)
         block = np.array(guesses.T, np.float32, order="C")
-        descend(self._joints, self._tip, targets, block, pulled, pulls, 0.01 if self._is_short else 0.3, found)
+        descend(
+            self._joints, self._tip, targets, block, pulled, pulls, 0.01 if self._is_short else 0.3, found
+        )
         if self._is_short:
             found[:-1, -1] = 0
         rows = np.minimum(np.maximum(found[:, :count].swapaxes(1, 2), self.chain.lower), self.chain.upper)
@@ -137,14 +143,24 @@ class InverseKinematics:
 
     def _turned_nearest(self, rows: Array, near: Array) -> Array:
         """Add or take whole turns wherever that brings a hinge nearer within its limits."""
-        turned = rows + np.round((near - rows) / (2 * np.pi)) * self._periods
+        turned = rows + self._whole_turns(near - rows)
         return np.where((self.chain.lower <= turned) & (turned <= self.chain.upper), turned, rows)
+
+    def _whole_turns(self, moves: Array) -> Array:
+        turns: Array = np.round(moves / (2 * np.pi)) * self._periods
+        return turns
 
     def _is_straight(self, path: Array, halfway: Array) -> bool:
         error = self.chain.fingertips((path[1:] + path[:-1]) / 2) - halfway
         turned_rad = np.linalg.norm(error[:, :3, :3], axis=(1, 2)).max() / np.sqrt(2)
         strayed_m = np.linalg.norm(error[:, :3, 3], axis=1).max()
         return bool(strayed_m < _STRAY_M and (self._is_short or turned_rad < _STRAY_RAD))
+
+
+def _capped(value: ArrayLike) -> Array:
+    """What is absurdly far is out of reach, which is an answer and no mistake."""
+    capped: Array = np.minimum(np.maximum(value, -LARGEST), LARGEST)
+    return capped
 
 
 @functools.lru_cache(maxsize=16)
@@ -156,7 +172,9 @@ def _axis_and_angle(rotation: Array) -> tuple[Array, float]:
     quaternion = np.empty(4)
     mujoco.mju_mat2Quat(quaternion, rotation.ravel())
     sine = float(np.linalg.norm(quaternion[1:]))
-    return quaternion[1:] * np.copysign(1 / (sine or 1), quaternion[0]), 2 * np.arctan2(sine, abs(quaternion[0]))
+    return quaternion[1:] * np.copysign(1 / (sine or 1), quaternion[0]), 2 * np.arctan2(
+        sine, abs(quaternion[0])
+    )
 
 
 def _between(start: Array, end: Array, axis: Array, angle: float, steps: int) -> Array:

@@ -76,7 +76,7 @@ def read_arm(
     chain = read_chain(model, joints, fingertip_site)
     carriers = [model.joint(name).bodyid[0] for name in joints]
     root = model.body(base).id if base else model.body_parentid[carriers[0]] or carriers[0]
-    frames = chain.frames([[model.joint(name).qpos0[0] for name in joints]])[0]
+    frames = chain.frames([model.joint(name).qpos0[0] for name in joints])
     states = [_posed(model, qpos) for qpos in _strokes(model, joints, gripper)]
     links = []
     for body in range(1, model.nbody):

@@ -133,7 +133,7 @@ class SceneBuilder:
         return names[self.body.owners[leaf]], name, False, position, float(self._margins[row] - depth)
 
     def _centers(self, joints: Array) -> Array:
-        return self.body.centers(self._chain.frames(joints[None])[0])
+        return self.body.centers(self._chain.frames(joints))
 
     def _too_near(
         self, scene: layout.Scene, centers: Array, extra_m: float = 0.0

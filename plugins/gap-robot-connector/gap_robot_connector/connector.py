@@ -113,12 +113,24 @@ class RobotConnector(ContactTools, Connector):
             return gripper_state(self.arm)
 
     @tool(name="robot.solve_ik", tags=("planning",))
-    def solve_ik(self, pose: Se3Pose, tcp_offset: Vec3 | None = None, arm_id: int = 0) -> IkResult:
-        """Joint positions that put the fingertips at a pose. Raises PlanningFailed if there are none."""
+    def solve_ik(
+        self,
+        pose: Se3Pose,
+        tcp_offset: Vec3 | None = None,
+        arm_id: int = 0,
+        seed_config: JointState | list[float] | None = None,
+    ) -> IkResult:
+        """Joint positions that put the fingertips at a pose. Raises PlanningFailed if there are none.
+
+        They are the nearest to `seed_config`, or else to where the arm is.
+        """
         with refusals_of("robot.solve_ik"):
             check_arm_id(arm_id)
             kinematics, (target,) = self.arm.kinematics, fingertip_targets(pose, tcp_offset)
-            joints = kinematics.solve(target, self.arm.joints())
+            near = self.arm.joints()
+            if seed_config is not None:
+                near = checked_joints("seed_config", seed_config, kinematics.joint_names)
+            joints = kinematics.solve(target, near)
             if joints is None:
                 raise PlanningFailed(planning.out_of_reach_message(target))
             return {

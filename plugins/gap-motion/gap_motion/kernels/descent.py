@@ -101,7 +101,9 @@ def descend(
                     for j in range(i, count):
                         product = dot(shifts[i], shifts[j]) + dot(turns[i], turns[j])
                         system[i * _ROW + j] = product * free[i] * free[j] + damping * (i == j)
-                    system[i * _ROW + count] = (dot(shifts[i], shift_left) + dot(turns[i], turn_left)) * free[i]
+                    system[i * _ROW + count] = (dot(shifts[i], shift_left) + dot(turns[i], turn_left)) * free[
+                        i
+                    ]
                 _solve(system, count, changes)
                 _shrink(changes, count, _LONGEST_STEP)
                 stopped = 0
@@ -109,7 +111,7 @@ def descend(
                     wanted, here = moves[i] + changes[i], load(block, i)
                     moves[i] = min(max(wanted, joints[i].lower - here), joints[i].upper - here)
                     beyond = abs(wanted - moves[i])
-                    free[i], stopped = free[i] * is_less(beyond, 1e-7), stopped | (1e-7 < beyond)
+                    free[i], stopped = free[i] * is_less(beyond, 1e-7), stopped | (beyond > 1e-7)
                 if not stopped:
                     break
 
@@ -117,7 +119,7 @@ def descend(
             for i in range(count):
                 store(block, i, load(block, i) + moves[i])
             step += 1
-            settled = step > pulls and not _SETTLED < largest
+            settled = step > pulls and not largest > _SETTLED
         row = index * (count + 2)
         for i in range(count):
             store(found, row + i, load(block, i))

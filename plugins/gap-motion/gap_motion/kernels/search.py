@@ -7,8 +7,8 @@ import math
 import numpy as np
 
 from gap_motion.kernels.collisions import checks_needed, hits
-from gap_motion.kernels.frames import BLOCK
 from gap_motion.kernels.compiling import helper, inlined, kernel
+from gap_motion.kernels.frames import BLOCK
 from gap_motion.kernels.vectors import Lanes, lane, lanes, load, stack, store
 from gap_motion.layout import LANES, LOWER, UPPER, Scene, Table
 

@@ -96,6 +96,7 @@ _define(operator.sub, 2, lambda builder, a, b: builder.fsub(a, b, flags=_FUSE))
 _define(operator.mul, 2, lambda builder, a, b: builder.fmul(a, b, flags=_FUSE))
 _define(operator.truediv, 2, lambda builder, a, b: builder.fdiv(a, b))
 _define(operator.lt, 2, _bits, types.int64)
+_define(operator.gt, 2, lambda builder, a, b: _bits(builder, b, a), types.int64)
 _define(min, 2, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 _define(max, 2, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 _define(abs, 1, lambda builder, a: _call(builder, "fabs", a))
@@ -140,7 +141,9 @@ def dot(typing: Any, a: Any, b: Any) -> Any:
 @intrinsic
 def cross(typing: Any, a: Any, b: Any) -> Any:
     def emit(builder: Any, a: list[Any], b: list[Any]) -> list[Any]:
-        return [builder.fsub(builder.fmul(a[i - 2], b[i - 1]), builder.fmul(a[i - 1], b[i - 2])) for i in range(3)]
+        return [
+            builder.fsub(builder.fmul(a[i - 2], b[i - 1]), builder.fmul(a[i - 1], b[i - 2])) for i in range(3)
+        ]
 
     return _on_vectors(_POINTS, emit, a, b)
 
