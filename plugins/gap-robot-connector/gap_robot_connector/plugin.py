@@ -22,6 +22,10 @@ _SCENES = {
     "conveyor": "A Panda in MuJoCo, with one box on a rotary conveyor, and a bin",
     "drawer": "A Panda in MuJoCo, with a drawer to open whose axis is 10 degrees off",
     "ur5e": "The tabletop, with a UR5e and a Robotiq 2F-85. It needs the extra `ur5e`",
+    "stack": "A Panda in MuJoCo, with three cubes to stack: green on blue, and red on green",
+    "stow": "A Panda in MuJoCo, with a cube to put away in a closed drawer",
+    "ur5e-stack": "The same as stack, with the UR5e",
+    "ur5e-stow": "The same as stow, with the UR5e",
 }
 _SIM_OPTIONS = (
     Option("seed", "The scene's layout and noise.", 0, "--seed", {"type": int, "metavar": "N"}),

@@ -33,6 +33,7 @@ logger = logging.getLogger("gap")
 
 _ACTION_M, _ACTION_RAD = 0.01, 0.05
 """How far a policy's action of 1 moves and turns the fingertips."""
+_ONE_TASK = ("stack", "stow")
 
 
 class ResetResult(TypedDict):
@@ -74,7 +75,7 @@ class SimConnector(RobotConnector):
         from gap_robot_connector.sim.description import describe
 
         description = describe(os.fspath(scene))
-        self._sets_own_task = description.task is not None
+        self._has_one_task = description.task is not None or description.layout in _ONE_TASK
         self._run: Run | None = None
         with ExitStack() as stack:
             try:
@@ -121,8 +122,8 @@ class SimConnector(RobotConnector):
                 recorder.start(self.arm.episode)
 
     def task_problems(self) -> list[str]:
-        """For `gap eval`: why a scene file's own task is not done. A layout's task binds no workflow."""
-        return self.check_success()["problems"] if self._sets_own_task else []
+        """For `gap eval`: why the task is not done. A layout that serves many tasks binds no workflow."""
+        return self.check_success()["problems"] if self._has_one_task else []
 
     def demonstration(self, fps: int) -> Demonstration:
         """For `gap eval --lerobot`: the frames of all that moves from now on."""

@@ -6,7 +6,7 @@ import importlib.util
 import os
 import re
 from pathlib import Path, PureWindowsPath
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias, get_args
 
 import attrs
 
@@ -30,6 +30,9 @@ MODEL_SUFFIXES = (".xml", ".urdf")
 ADDED_SITE, ADDED_ACTUATOR = "gap_fingertips", "gap_gripper"
 """The names of what gap adds to a model that lacks it."""
 _ADDED_GRIP_N = 20.0
+_UR5E = "ur5e"
+
+Layout: TypeAlias = Literal["tabletop", "conveyor", "drawer", "stack", "stow"]
 
 
 def _different(record: object, field: attrs.Attribute[Any], pair: tuple[object, object]) -> None:
@@ -122,13 +125,17 @@ class Task:
     """The range in which each of these joints of the scene must end."""
     function: str | None = None
     """`FILE.py:NAME`, which judges the world."""
+    stack: tuple[str, ...] = ()
+    """From the bottom up: each must end at rest on the one before."""
 
     def __attrs_post_init__(self) -> None:
-        if not (self.to_pack or self.joints or self.function):
+        if not (self.to_pack or self.stack or self.joints or self.function):
             raise invalid(
                 "The task has nothing to pack or to judge, so every run would complete it.",
-                "Give to_pack, joints or function.",
+                "Give to_pack, stack, joints or function.",
             )
+        if len(self.stack) == 1 or len(set(self.stack)) < len(self.stack):
+            raise invalid("This stack cannot be built.", "Name two or more different bodies, lowest first.")
         if both := set(self.to_pack) & {*self.to_leave, self.bin, self.table}:
             raise invalid(f"{min(both)!r} is to be packed, and has another role too.", "Name it only once.")
         if self.function is not None and not re.fullmatch(r".+\.py:\w+", self.function):
@@ -142,7 +149,7 @@ class Task:
 
     @property
     def bodies(self) -> tuple[str, ...]:
-        return (*self.packing, *self.to_leave, *([self.table] if self.table else []))
+        return (*self.packing, *self.stack, *self.to_leave, *([self.table] if self.table else []))
 
 
 @attrs.frozen
@@ -176,7 +183,7 @@ class SceneDescription:
     joint_speed_rad_s: float = between(0.01, 10, 1.5)
     tip_speed_m_s: float = between(0.005, 5, 0.6)
     max_force_n: float = between(0.1, 10_000, 30)
-    layout: Literal["tabletop", "conveyor", "drawer"] | None = None
+    layout: Layout | None = None
     """What to stand around an arm that is at the origin. Without one, the model is the whole cell."""
     task: Task | None = None
     vary: dict[str, Variation] = attrs.field(factory=dict)
@@ -209,9 +216,10 @@ PANDA = SceneDescription(
 
 def describe(scene: str) -> SceneDescription:
     """A shipped scene by its name, or a scene file. The paths of its models come back absolute."""
-    if scene in ("tabletop", "conveyor", "drawer"):
-        return attrs.evolve(PANDA, layout=scene)  # type: ignore[arg-type]
-    path = Path(__file__).with_name("ur5e.json") if scene == "ur5e" else Path(os.path.expanduser(scene))  # noqa: PTH111
+    for layout in get_args(Layout):
+        if scene in (layout, f"{_UR5E}-{layout}"):
+            return attrs.evolve(PANDA if scene == layout else describe(_UR5E), layout=layout)
+    path = Path(__file__).with_name("ur5e.json") if scene == _UR5E else Path(os.path.expanduser(scene))  # noqa: PTH111
     if path.suffix.lower() in MODEL_SUFFIXES:
         raise BadInput(
             f"{path} does not say which parts are the hand and the cameras. Give --sim a scene file that does, "
@@ -219,7 +227,7 @@ def describe(scene: str) -> SceneDescription:
         )
     if path.suffix.lower() != ".json":
         raise BadInput(
-            f"There is no scene {scene!r}. Give tabletop, conveyor, drawer, ur5e or a .json scene file."
+            f"There is no scene {scene!r}. Give {', '.join(get_args(Layout))}, {_UR5E} or a .json scene file."
         )
     given = read_settings(path, SceneDescription)
     attach = tuple(attrs.evolve(each, model=_located_model(each.model, path)) for each in given.attach)

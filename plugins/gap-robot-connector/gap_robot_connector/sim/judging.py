@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import reprlib
 import traceback
 from collections.abc import Callable
@@ -33,9 +34,14 @@ def problems_of(episode: Episode, judge: Judge | None) -> list[str]:
         world = world_of(episode)
         problems = [
             *(
-                f"{name} is not in the bin"
+                f"{name} is not in the {task.bin}"
                 for name in task.to_pack
                 if not _packed(world.body(name), task.bin)
+            ),
+            *(
+                f"{upper} does not rest on {lower}"
+                for lower, upper in itertools.pairwise(task.stack)
+                if not _stacked(world.body(upper), lower)
             ),
             *(
                 f"{name} is at {position:.3f}, and not from {low:g} to {high:g}"
@@ -85,4 +91,12 @@ def load_judge(task: Task | None, stack: ExitStack) -> Judge | None:
 
 
 def _packed(body: Body, container: str) -> bool:
-    return body.is_in(container) and not any(name.startswith(ARM) for name in body.contacts)
+    return body.is_in(container) and _released(body)
+
+
+def _stacked(body: Body, lower: str) -> bool:
+    return body.is_on(lower) and body.is_settled() and _released(body)
+
+
+def _released(body: Body) -> bool:
+    return not any(name.startswith(ARM) for name in body.contacts)
