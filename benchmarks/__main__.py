@@ -20,6 +20,7 @@ SUITES = (
     "nodeset",
     "cassette",
     "gate",
+    "ros2",
     "viz",
     "evaluation",
     "robot",

@@ -32,6 +32,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 DOWNLOADS = {
     "model": "torch and a pretrained model",
     "readers": "Rerun, lerobot and torch, with tests/gap_export/make-envs",
+    "ros": "ROS 2, and builds two of its packages",
 }
 
 # These take longest. They start first, so that no worker is left to finish one alone.

@@ -38,6 +38,7 @@ GIVEN_BY: dict[str, tuple[Need, ...]] = {
     ),
     "nodeset": (("option", "nodesets"), ("option", "nodeset"), ("command", "nodeset")),
     "context-gate": (("command", "jobs"),),
+    "ros2": (("tool", "ros2"),),
     "trace": (("option", "trace"), ("option", "trace_dir"), ("command", "viz"), ("command", "trace-diff")),
     "policy": (("service", "policy_executor"), ("tool", "policy")),
     "robot-connector": (

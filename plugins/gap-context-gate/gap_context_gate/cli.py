@@ -46,7 +46,7 @@ def jobs_command(plugins: Plugins) -> click.Command:
             ["--from", "address"],
             required=True,
             metavar="SOURCE",
-            help="An .mcap file, a ROS 1 or 2 bag, zenoh: for this machine, or zenoh:ENDPOINT,...",
+            help="An .mcap file, a ROS 1 or 2 bag, ros2:, zenoh: for this machine, or zenoh:ENDPOINT,...",
         ),
         click.Option(["--skip"], type=float, metavar="SECONDS", help="Start this far into a recording."),
         click.Option(["--pace"], is_flag=True, help="Play a recording at the pace at which it was made."),
@@ -76,7 +76,7 @@ def _run(
     from gap_messages.sources import open_source
 
     if address == "push:":
-        raise BadInput("Only a Python program can push. Give a recording, or zenoh:.")
+        raise BadInput("Only a Python program can push. Give a recording, ros2: or zenoh:.")
     request = RunRequest.read(plugins, flags)
     options = {"inputs": request.inputs, "plain": as_json, **request.options}
     if "trace_dir" in plugins.options and options.get("trace", True):

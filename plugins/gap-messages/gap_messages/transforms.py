@@ -30,10 +30,6 @@ class NoTransform(Exception):
     """A pose cannot be given. The text names the link that is at fault."""
 
 
-class NotYet(NoTransform):
-    """A link has not reached the stamp, and may still do so."""
-
-
 class _Sample(NamedTuple):
     stamp: float
     """Minus infinity for a static link."""
@@ -141,7 +137,7 @@ class TransformTree:
         if not index:
             raise NoTransform(f"{link} begins {before.stamp - stamp:.3g} s after the stamp {stamp:.3f}.")
         if index == len(history):
-            raise NotYet(f"{link} ends {stamp - before.stamp:.3g} s before the stamp {stamp:.3f}.")
+            raise NoTransform(f"{link} ends {stamp - before.stamp:.3g} s before the stamp {stamp:.3f}.")
         after = history[index]
         gap_s = after.stamp - before.stamp
         if after.parent != before.parent:

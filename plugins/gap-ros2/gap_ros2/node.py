@@ -1,0 +1,177 @@
+"""gap's nodes in the ROS graph. They have a context of their own, so the user's rclpy and signals are left alone."""
+
+from __future__ import annotations
+
+import atexit
+import itertools
+import logging
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+from gap_core.errors import describe
+from gap_ros2 import RosFault
+from gap_ros2.waiting import POLL_S
+
+logger = logging.getLogger("gap")
+_T = TypeVar("_T")
+
+_BUSY_S = 10.0
+_starting = threading.Lock()
+_numbers = itertools.count()
+_open_nodes: set[RosNode] = set()
+
+
+def require_rclpy() -> None:
+    try:
+        import rclpy.node  # noqa: F401
+    except ImportError as fault:
+        if fault.name in ("rclpy", "rclpy.node"):
+            raise RosFault(
+                "There is no rclpy. Source your ROS 2, as in `. /opt/ros/jazzy/setup.bash`."
+            ) from None
+        version = "{}.{}".format(*sys.version_info)
+        raise RosFault(
+            f"rclpy does not load ({str(fault).splitlines()[0]}). Source your ROS 2, and install gap "
+            f"with the Python that it was built for. This is Python {version}."
+        ) from None
+
+
+@cache
+def _context() -> tuple[Any, int, float]:
+    """This process's context, with who made it and when."""
+    require_rclpy()
+    from rclpy.context import Context
+
+    context = Context()
+    try:
+        context.init(args=[], initialize_logging=False)
+    except RuntimeError as fault:
+        raise RosFault(
+            f"ROS 2 did not start ({fault}). Check ROS_DOMAIN_ID and RMW_IMPLEMENTATION."
+        ) from None
+    atexit.register(_shut_down, context, os.getpid())
+    return context, os.getpid(), time.monotonic()
+
+
+def _shut_down(context: Any, pid: int) -> None:
+    """A thread that is still inside rclpy when the interpreter ends aborts the process."""
+    if pid == os.getpid():
+        for node in list(_open_nodes):
+            node.close()
+        context.try_shutdown()
+
+
+class RosNode:
+    """A node whose callbacks run only while somebody calls `spin_once`."""
+
+    def __init__(self) -> None:
+        with _starting:
+            context, pid, self.joined_at = _context()
+        if pid != os.getpid():
+            raise RosFault("A forked process cannot use its parent's ROS. Start it with `spawn`.")
+        from rclpy.executors import SingleThreadedExecutor
+        from rclpy.node import Node
+
+        name = f"gap_{pid}_{next(_numbers)}"
+        with rclpy_faults():
+            self.node = Node(name, context=context, enable_rosout=False, start_parameter_services=False)
+        self.before_closing: list[Callable[[], object]] = []
+        self._executor = SingleThreadedExecutor(context=context)
+        self._executor.add_node(self.node)
+        self._turn = threading.Lock()
+        self._closed = False
+        _open_nodes.add(self)
+        self._start()
+
+    def spin_once(self, timeout_s: float = POLL_S) -> None:
+        """Run one callback, or wait for up to `timeout_s` while another thread does."""
+        if self._turn.acquire(timeout=timeout_s):
+            try:
+                self._check_open()
+                self._executor.spin_once()
+            finally:
+                self._turn.release()
+
+    def call(self, task: Callable[[], _T]) -> _T:
+        """Run `task` between callbacks. Make entities and send goals so: rclpy's tables of them have no locks."""
+        outcome: Future[_T] = Future()
+
+        def run() -> None:
+            try:
+                with rclpy_faults():
+                    outcome.set_result(task())
+            except RosFault as fault:
+                outcome.set_exception(fault)
+
+        self._check_open()
+        self.soon(run)
+        self._wait_for(outcome)
+        return outcome.result()
+
+    def soon(self, task: Callable[[], object]) -> None:
+        """As `call`, without waiting. Tasks may run in any order."""
+        if not self._closed:
+            self._executor.create_task(task)
+
+    def close(self) -> None:
+        with _starting:
+            if self not in _open_nodes:
+                return
+            _open_nodes.remove(self)
+        for finish in self.before_closing:
+            finish()
+        self._closed = True
+        self._executor.create_task(tuple)  # `wake` alone does not make `spin_once` return.
+        if self._turn.acquire(timeout=_BUSY_S):
+            self._executor.shutdown(0)
+            self.node.destroy_node()
+            self._turn.release()
+
+    def _start(self) -> None:
+        # This bounds each spin. Given a timeout, rclpy would make a new timer for every one.
+        self.node.create_timer(POLL_S, lambda: None)
+
+    def _wait_for(self, outcome: Future[Any]) -> None:
+        while not outcome.done():
+            self.spin_once()
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise RosFault("The connection to ROS is closed.")
+
+
+class SpinningNode(RosNode):
+    """A node with a thread that runs its callbacks."""
+
+    def _start(self) -> None:
+        threading.Thread(target=self._spin, name="gap-ros2", daemon=True).start()
+
+    def _wait_for(self, outcome: Future[Any]) -> None:
+        while not wait([outcome], POLL_S).done:
+            self._check_open()
+
+    def _spin(self) -> None:
+        while not self._closed:
+            try:
+                self.spin_once()
+            except Exception as fault:  # The other callbacks, such as a goal's cancellation, must still run.
+                if not self._closed:
+                    logger.warning("A ROS callback failed: %s", describe(fault))
+                    time.sleep(POLL_S)
+
+
+@contextmanager
+def rclpy_faults() -> Iterator[None]:
+    try:
+        yield
+    except RosFault:
+        raise
+    except Exception as fault:
+        raise RosFault(f"rclpy failed: {describe(fault)}") from fault
