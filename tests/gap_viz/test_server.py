@@ -180,7 +180,8 @@ def test_a_cancelled_bystander_is_no_problem_but_a_failure_end_is(serve):
 
     graph = workflow({"a": call("t.a"), "abort": ABORT}, "START a", {"a": by("go", yes="done", no="abort")})
     traced(graph, "gave-up", a=lambda: {"go": "no"})
-    assert asker(serve("gave-up"))("summary")["first_problem"].startswith("abort: The run ended here")
+    summary = asker(serve("gave-up"))("summary")
+    assert (summary["problem_count"], summary["ending"]) == (2, "a: It gave 'no', which leads to 'abort'.")
 
 
 def test_a_new_run_in_the_same_folder_replaces_the_old_one(serve):

@@ -13,8 +13,8 @@ from gap_trace.reader import Trace
 
 __all__ = ["Cause", "cause_of"]
 
-_CANCELLED = ("TaskCancelled", "Abandoned")
-_STOPS = (*_CANCELLED, "KeyboardInterrupt", "Terminated")
+CANCELLATIONS = ("TaskCancelled", "Abandoned")
+_STOPS = (*CANCELLATIONS, "KeyboardInterrupt", "Terminated")
 
 Kind = Literal["error", "route", "checkpoint", "stopped", "killed"]
 
@@ -38,7 +38,7 @@ def cause_of(trace: Trace) -> Cause | None:
 
 
 def is_cancelled(visit: Visit) -> bool:
-    return visit.error is not None and visit.error.type in _CANCELLED
+    return visit.error is not None and visit.error.type in CANCELLATIONS
 
 
 class _Search:

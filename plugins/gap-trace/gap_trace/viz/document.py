@@ -21,6 +21,7 @@ _SCRIPTS = (
     "motion",
     "source",
     "calls",
+    "control",
     "sections",
     "inspector",
     "steps",

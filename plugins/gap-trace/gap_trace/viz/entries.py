@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -17,7 +17,7 @@ from gap_trace.viz.evaluation_view import EvaluationView, SavedEvaluation
 from gap_trace.viz.run_view import RunView
 from gap_trace.viz.view import Json, View
 
-_DEEPEST_SOURCE, _MOST_SOURCES = 6, 2000
+_DEEPEST_SOURCE, _MOST_FOLDERS = 6, 2000
 
 
 class Entry(ABC):
@@ -115,18 +115,27 @@ class TraceEntry(Entry):
 
 
 class GraphEntry(Entry):
+    _used: Collection[Path] = ()
+
     def _files(self) -> Iterator[Path]:
         """Validation imports scripts and checkpoints, and those may import any file near them."""
-        yield self.path
-        folders = islice(folders_under(self.path.parent, _DEEPEST_SOURCE), _MOST_SOURCES)
-        for folder, subfolders in folders:
-            subfolders[:] = sorted(name for name in subfolders if name not in ("outputs", EARLIER))
-            yield from sorted(folder.glob("*.py"))
+        for file in self.path, *self._used:
+            yield file
+            for folder, subfolders in islice(folders_under(file.parent, _DEEPEST_SOURCE), _MOST_FOLDERS):
+                subfolders[:] = sorted(name for name in subfolders if name not in ("outputs", EARLIER))
+                yield from sorted(folder.glob("*.py"))
 
     def _open(self) -> View:
         from gap_trace.viz.graph_view import GraphView
 
         return GraphView(self.path)
+
+    def version(self) -> str:
+        from gap_trace.viz.graph_view import GraphView
+
+        if isinstance(self._view, GraphView):
+            self._used = sorted(self._view.used_files())
+        return super().version()
 
 
 class EvaluationEntry(Entry):

@@ -47,9 +47,9 @@ def passes_of(placement: Placement) -> dict[Visit, str]:
     """`2`, or `2.3` in a loop inside a loop. A loop that made only one pass has no number."""
     loops = {name: _Loops(scope) for name, scope in placement.outline.scopes.items()}
     found: dict[Visit, str] = {}
-    for (_, scope), visits in placement.by_scope().items():
-        if loops[scope].bodies:
-            found |= _in_one_scope(visits, loops[scope], placement)
+    for visits in placement.runs_of_scopes():
+        if (own := loops[placement.scope(visits[0]).name]).bodies:
+            found |= _in_one_scope(visits, own, placement)
     return found
 
 
@@ -59,7 +59,7 @@ def _in_one_scope(visits: list[Visit], loops: _Loops, placement: Placement) -> d
     most: Counter[str] = Counter()
     for visit in visits:
         name = placement.box(visit).name
-        if (parent := placement.parent(visit)) in passes:  # A copy, an attempt or a branch of a race.
+        if (parent := placement.parent(visit)) in passes:  # A copy, a monitor or a branch of a race.
             passes[visit] = passes[parent]
         else:
             candidates = (each for source in loops.predecessors[name] for each in earlier[source][-2:])

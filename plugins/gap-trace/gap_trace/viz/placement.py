@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
+
 from gap_trace.reader import Trace, Visit
+from gap_trace.viz.notes import attempts_of
 from gap_trace.viz.outline import Box, Outline, Scope, original
 
 
@@ -29,12 +32,20 @@ class Placement:
         return None if visit.parent is None else self.trace.visit(visit.parent)
 
     def site(self, visit: Visit) -> Visit | None:
-        """The visit of the subgraph that it ran in."""
+        """The visit of the subgraph or workflow that it ran in."""
         return self._sites[visit]
 
-    def by_scope(self) -> dict[tuple[Visit | None, str], list[Visit]]:
-        """The visits of each run of a scope, by its site and its name."""
-        groups: dict[tuple[Visit | None, str], list[Visit]] = {}
+    def attempt(self, visit: Visit, around: Visit | None) -> int | None:
+        """Which attempt of a visit around it it began in, if that one made several."""
+        if around is None:
+            return None
+        ends = [each.ended_at for each in attempts_of(around) if each.error]
+        was_retried = ends and (len(attempts_of(around)) > 1 or around.status == "running")
+        return bisect_left(ends, visit.started_at) + 1 if was_retried else None
+
+    def runs_of_scopes(self) -> list[list[Visit]]:
+        """The visits of each run of each scope."""
+        groups: dict[object, list[Visit]] = {}
         for visit, site in self._sites.items():
-            groups.setdefault((site, self.scope(visit).name), []).append(visit)
-        return groups
+            groups.setdefault((site, self.attempt(visit, site), self.scope(visit).name), []).append(visit)
+        return list(groups.values())

@@ -8,8 +8,15 @@ from collections.abc import Iterator
 from gap_core.cli.output import printable
 from gap_trace.viz.outline import TOP, Arrow, Outline, Scope
 
-_SHAPES = {"router": "{{%s}}", "subgraph": "[[%s]]", "end": "([%s])", "terminal": "([%s])", "noop": "(%s)"}
-_LINES = {"static": "-->", "conditional": "-.->", "send": "==>"}
+_SHAPES = {
+    "router": "{{%s}}",
+    "subgraph": "[[%s]]",
+    "workflow": "[[%s]]",
+    "end": "([%s])",
+    "terminal": "([%s])",
+    "noop": "(%s)",
+}
+_LINES = {"static": "-->", "conditional": "-.->", "send": "==>", "race": "==>", "monitor": "-.-o"}
 _MERMAID_SYNTAX = re.compile(r"[^\w .,/-]")
 
 
@@ -30,29 +37,31 @@ def as_mermaid(outline: Outline) -> str:
         if scope.name != TOP:
             body = [f"subgraph {frames[scope.name]}[{_quoted(scope.name)}]", *(f"  {x}" for x in body), "end"]
         lines += [f"  {line}" for line in body]
-    for name, box in outline.scopes[TOP].boxes.items():
-        if inner := outline.opens(box):
-            lines.append(f"  {ids[TOP, name]} -.- {frames[inner.name]}")
+    for place in places:
+        if inner := outline.opens(outline.scopes[place[0]].boxes[place[1]]):
+            lines.append(f"  {ids[place]} -.- {frames[inner.name]}")
     return "\n".join(lines)
 
 
 def as_text(outline: Outline) -> str:
-    lines = (line for scope in outline.scopes.values() for line in _text_of(scope))
+    workflows = {box.inner for box in outline.boxes() if box.type == "workflow"}
+    lines = (line for name, scope in outline.scopes.items() for line in _text_of(scope, name in workflows))
     return "\n".join(printable(line).replace("\n", "\\n") for line in lines)
 
 
-def _text_of(scope: Scope) -> Iterator[str]:
+def _text_of(scope: Scope, is_workflow: bool) -> Iterator[str]:
     indent = "  " if scope.name else ""
     if scope.name:
         yield ""
-        yield f"subgraph {scope.name}" + (f" (on error: {scope.on_error})" if scope.on_error else "")
+        title = f"{'workflow' if is_workflow else 'subgraph'} {scope.name}"
+        yield title + (f" (on error: {scope.on_error})" if scope.on_error else "")
     leaving: dict[str, list[Arrow]] = {}
     for arrow in scope.arrows.values():
         leaving.setdefault(arrow.source, []).append(arrow)
     for box in sorted(scope.boxes.values(), key=lambda box: box.type != "terminal"):
         if box.type != "terminal":
             kind = " ".join(filter(None, ("streaming" * box.streaming, box.type, box.detail)))
-            yield f"{indent}{box.name} ({kind})"
+            yield f"{indent}{box.name} ({', '.join([kind, *box.limits])})"
         elif box.name in leaving:
             yield indent + box.name
         for arrow in leaving.get(box.name, ()):
@@ -60,7 +69,7 @@ def _text_of(scope: Scope) -> Iterator[str]:
 
 
 def _label(arrow: Arrow) -> str:
-    return "send" if arrow.kind == "send" else ", ".join(map(str, arrow.labels))
+    return ", ".join(map(str, arrow.labels)) if arrow.kind in ("static", "conditional") else arrow.kind
 
 
 def _quoted(text: str) -> str:

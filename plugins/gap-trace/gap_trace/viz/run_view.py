@@ -9,10 +9,11 @@ import attrs
 
 from gap_trace.reader import Failure, Trace, Visit
 from gap_trace.viz.contents import Contents
+from gap_trace.viz.notes import attempts_of
 from gap_trace.viz.outline import Box, original, outline_of_trace
 from gap_trace.viz.passes import passes_of
 from gap_trace.viz.placement import Placement
-from gap_trace.viz.problems import ending_of, mark_of, problems_in, signal_of, verdicts_of
+from gap_trace.viz.problems import Problems, mark_of, signal_of
 from gap_trace.viz.unread import references_of
 from gap_trace.viz.view import Json, NodesView
 from gap_trace.viz.waits import waits_in
@@ -24,10 +25,10 @@ class RunView(NodesView):
     def __init__(self, trace: Trace) -> None:
         self.trace, self.outline, self.contents = trace, outline_of_trace(trace), Contents(trace)
         failure_ends = {box.id for box in self.boxes if (box.type, box.detail) == ("end", "failure")}
-        self._verdicts = verdicts_of(trace, failure_ends)
-        self.problems = problems_in(trace, self._verdicts)
+        found = Problems(trace, failure_ends)
+        self._verdicts, self._cause = found.verdicts, found.cause
+        self.problems, self.ending = found.visits, found.ending
         self._error = trace.outcome.error if trace.outcome else None
-        self.ending = ending_of(trace, self._verdicts, self.problems)
 
     def brief(self) -> Json:
         trace = self.trace
@@ -35,6 +36,7 @@ class RunView(NodesView):
             "name": trace.name,
             "state": self._state(),
             "signal": signal_of(self._error),
+            "is_held": any(verdict.mark == "held" for verdict in self._verdicts.values()),
             "started_at": trace.started_at,
             "duration_s": self._duration_s(),
             "visit_count": len(trace.visits),
@@ -68,7 +70,7 @@ class RunView(NodesView):
         outcome = self.trace.outcome
         if outcome is None:
             return self.trace.state
-        if outcome.error and mark_of(outcome.error) != "error":
+        if self._cause and self._cause.kind == "stopped":
             return "stopped"
         return "succeeded" if outcome.success else "failed"
 
@@ -89,6 +91,7 @@ class RunView(NodesView):
             "visits": self._rows,
             "problems": [visit.id for visit in self.problems],
             "ended_by": self.ending and self.ending.id,
+            "way_on": [visit.id for visit in self._cause.then] if self._cause else [],
         }
 
     @cached_property
@@ -112,6 +115,10 @@ class RunView(NodesView):
                 row["site"] = site.id
             if visit in passes:
                 row["pass"] = passes[visit]
+            if attempt := self._placement.attempt(visit, self._placement.parent(visit)):
+                row["attempt"] = attempt
+            if len(attempts := attempts_of(visit)) > 1:
+                row["attempts"] = len(attempts)
             if visit.detached:
                 row["detached"] = True
             if visit.route:

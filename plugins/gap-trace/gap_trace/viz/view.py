@@ -72,6 +72,8 @@ class NodesView(View):
                         "type": box.type,
                         "detail": box.detail,
                         "streaming": box.streaming,
+                        "inner": box.inner if self.outline.opens(box) else None,
+                        "limits": box.limits,
                     }
                     for box in scope.boxes.values()
                 ],

@@ -18,10 +18,13 @@ function itemList(kept, name, items, row, size) {
   return items.length > 0 && paged(items, row, size, { pinned, memory: keep(kept, name, Object) });
 }
 
-function callsOf({ run, visit, calls, kept }) {
+function callsOf(report) {
+  const { run, visit, calls, kept } = report;
   const row = (call, index) => {
     const unfinished = call.start !== null && call.end === null;
-    const mark = call.error?.mark ?? (unfinished ? (visit.mark === "running" ? "running" : "killed") : "ok");
+    const mark =
+      call.error?.mark ??
+      (unfinished ? (isAtWork(visit) ? "running" : run.state === "killed" ? "killed" : "cancelled") : "ok");
     const before = kept.get(`call ${index}`);
     if (before?.dataset.mark === mark) return before;
     const took =
@@ -29,6 +32,7 @@ function callsOf({ run, visit, calls, kept }) {
     const summary = [
       markIcon(mark),
       h("span.name", String(call.tool)),
+      passTag({ attempt: attemptAt(report, call.start) }),
       call.recovery && h("span.tag", "recovery"),
       h("span.time", took),
     ];

@@ -2,7 +2,7 @@
 "use strict";
 
 class Graph {
-  /** By node, what the user has opened or closed. Otherwise only the subgraph with the selection is open. */
+  /** What the user has opened or closed. Otherwise only what holds the selection is open. */
   #chosen = new Map();
   #layouts = new Map();
   #actions = new WeakMap();
@@ -33,23 +33,41 @@ class Graph {
       if (shape !== this.shape) this.#layouts.clear();
       this.shape = shape;
     }
-    Object.assign(this, { run, visit, box });
-    const holds = (site) => run.inside(site).boxes.includes(box);
-    this.sites = run.scopes.get("").boxes.filter((each) => run.inside(each));
-    // The node at the top level that the selection is, or is in.
-    this.anchor = (visit?.site?.box ?? this.sites.find(holds)) || box;
-    if (moved && this.anchor !== box) this.#chosen.delete(this.anchor.name);
+    const around = visit?.site ? sitesOf(visit).map((site) => site.box) : box ? run.sitesAround(box) : [];
+    /** The way down to the selection. A node's place is its way, since two nodes may run one subgraph. */
+    const way = box ? [...around, box] : [];
+    Object.assign(this, { run, visit, box, way });
+    if (moved) around.forEach((_, depth) => this.#chosen.delete(keyOf(way.slice(0, depth + 1))));
     this.#draw(moved);
   }
 
   toggleAll() {
-    const open = !this.sites.every((site) => this.#isOpen(site));
-    for (const site of this.sites) this.#chosen.set(site.name, open);
+    const open = !this.#areAllOpen();
+    for (const way of this.#sites(() => true)) this.#chosen.set(keyOf(way), open);
     this.#draw(true);
   }
 
-  #isOpen(box) {
-    return this.sites.includes(box) && (this.#chosen.get(box.name) ?? box === this.anchor);
+  /** The ways to the nodes that can be opened, inside those that it `enters`. */
+  #sites(enters, above = []) {
+    const scope = above.length ? this.run.inside(above.at(-1)) : this.run.scopes.get("");
+    const ways = scope.boxes.filter((box) => box.inner && !above.includes(box)).map((box) => [...above, box]);
+    return ways.flatMap((way) => [way, ...(enters(way) ? this.#sites(enters, way) : [])]);
+  }
+
+  #openSites() {
+    return this.#sites((way) => this.#isOpen(way)).filter((way) => this.#isOpen(way));
+  }
+
+  #areAllOpen() {
+    return this.#sites((way) => this.#isOpen(way)).every((way) => this.#isOpen(way));
+  }
+
+  #leadsToSelection(way) {
+    return way.every((box, depth) => box === this.way[depth]);
+  }
+
+  #isOpen(way) {
+    return this.#chosen.get(keyOf(way)) ?? this.#leadsToSelection(way);
   }
 
   #act(target) {
@@ -65,28 +83,22 @@ class Graph {
   }
 
   #layout() {
-    const open = this.sites.filter((site) => this.#isOpen(site));
+    const open = this.#openSites().map(keyOf);
     const isLarge = [...this.run.scopes.values()].some((scope) => scope.boxes.length > MOST_BOXES);
     const mostVisits = [...this.run.byBox.values()].reduce((most, visits) => Math.max(most, visits.length), 99);
     const tallyPx = 12 + 7 * count(mostVisits).length;
-    const key = JSON.stringify([
-      tallyPx,
-      open.map((site) => site.number),
-      isLarge && [this.anchor?.number, this.box?.number],
-    ]);
-    const centreOf = (scope) => [this.box, this.anchor].find((box) => scope.boxes.includes(box))?.name;
-    const place = (scope, innerOf) => layOut(scope, centreOf(scope), innerOf, tallyPx);
-    const innerOf = (box) => open.includes(box) && place(this.run.inside(box), () => null);
-    if (!this.#layouts.has(key)) this.#layouts.set(key, place(this.run.scopes.get(""), innerOf));
-    return this.#layouts.get(key);
+    const place = (scope, above) => {
+      const innerOf = (box) => open.includes(keyOf([...above, box])) && place(this.run.inside(box), [...above, box]);
+      return layOut(scope, this.way.find((box) => scope.boxes.includes(box))?.name, innerOf, tallyPx);
+    };
+    const key = JSON.stringify([tallyPx, open, isLarge && keyOf(this.way)]);
+    return keep(this.#layouts, key, () => place(this.run.scopes.get(""), []));
   }
 
   /** Most moves change only what is highlighted, which is much less work than drawing again. */
   #draw(reveal) {
     const layout = this.#layout();
-    const opened = this.sites
-      .filter((site) => this.#isOpen(site))
-      .map((site) => this.#likeliest(this.run.visitsOf(site)));
+    const opened = this.#openSites().map((way) => this.#likeliest(this.run.visitsOf(way.at(-1))));
     const content = [this.run, layout, ...opened];
     if (content.some((part, index) => part !== this.content?.[index])) this.#redraw(layout);
     Object.assign(this, { content, focus: undefined });
@@ -99,20 +111,19 @@ class Graph {
     fill(
       this.viewport.content,
       arrowHeads(),
-      this.#scope(layout, (box) => this.run.visitsOf(box), { x: 0, y: 0 }),
+      this.#scope(layout, (box) => this.run.visitsOf(box), { x: 0, y: 0 }, []),
     );
     this.viewport.size = layout;
-    const isPartial = [layout, ...layout.nodes.map((node) => node.inner)].some((each) => each?.isPartial);
+    const isPartial = (each) => each && (each.isPartial || each.nodes.some((node) => isPartial(node.inner)));
     fill(
       this.#remark,
-      isPartial && "The graph is large, so only the nodes near the selection are drawn.",
+      isPartial(layout) && "The graph is large, so only the nodes near the selection are drawn.",
       !layout.nodes.length && "There are no nodes to draw.",
     );
-    fill(this.allButton, this.sites.every((site) => this.#isOpen(site)) ? "Close all" : "Open all").hidden =
-      !this.sites.length;
+    fill(this.allButton, this.#areAllOpen() ? "Close all" : "Open all").hidden = !this.#sites(() => false).length;
   }
 
-  #scope(layout, visitsOf, origin, site) {
+  #scope(layout, visitsOf, origin, above) {
     // A layout outlives the summary that it was made from, whose boxes a live run renews.
     const boxes = new Map(this.run.scopes.get(layout.scope.name).boxes.map((box) => [box.name, box]));
     const edges = layout.edges.map((edge) => {
@@ -121,12 +132,15 @@ class Graph {
       const parts = arrowParts(edge, passes.size ? "taken" : "");
       this.#highlighters.push(() => {
         for (const part of parts)
-          part.classList.toggle("current", passes.has(this.visit) || passes.has(this.visit?.site));
+          part.classList.toggle(
+            "current",
+            [this.visit, ...sitesOf(this.visit)].some((visit) => passes.has(visit)),
+          );
       });
       return { parts, isTaken: passes.size > 0 };
     });
     edges.sort((a, b) => a.isTaken - b.isTaken);
-    const nodes = layout.nodes.map((node) => this.#node(node, boxes.get(node.box.name), visitsOf, origin, site));
+    const nodes = layout.nodes.map((node) => this.#node(node, [...above, boxes.get(node.box.name)], visitsOf, origin));
     return [edges.map(({ parts }) => parts[0]), edges.map(({ parts }) => parts[1]), nodes];
   }
 
@@ -134,26 +148,27 @@ class Graph {
   #passes(arrow, source, target, visitsOf) {
     const [from, to] = [source, target].map((box) => (visitsOf(box).length ? visitsOf(box) : this.run.straysIn(box)));
     if (source.type === "terminal") return to.length ? [source] : [];
-    if (arrow.kind === "send") return from.filter((visit) => visit.children.some((child) => child.box === target));
+    if (!isEdge(arrow)) return from.filter((visit) => visit.children.some((child) => child.box === target));
     if (arrow.kind === "conditional") {
       return from.filter((visit) =>
         visit.target ? visit.target === arrow.target : arrow.labels.includes(visit.route),
       );
     }
-    const wentOn = (visit) => ["ok", "check", "unknown"].includes(visit.mark);
+    const wentOn = (visit) => WENT_ON.includes(visit.mark);
     return to.length || target.type === "terminal" ? from.filter(wentOn) : [];
   }
 
   /** Of a node's visits, the selection or the one around it; else the nearest in time, a troubled one first. */
   #likeliest(visits) {
-    const own = [this.visit, this.visit?.site].find((each) => visits.includes(each));
+    const own = [this.visit, ...sitesOf(this.visit)].find((each) => visits.includes(each));
     const troubled = visits.filter((visit) => isTrouble(visit.within ?? visit.mark));
     return (
       own ?? least(troubled.length ? troubled : visits, (visit) => Math.abs(visit.start - (this.visit?.start ?? 0)))
     );
   }
 
-  #node({ x, y, width, height, inner }, box, visitsOf, origin, site) {
+  #node({ x, y, width, height, inner }, way, visitsOf, origin) {
+    const box = way.at(-1);
     const corner = { x: x - width / 2, y: y - height / 2 };
     const transform = `translate(${corner.x} ${corner.y})`;
     if (box.type === "terminal") {
@@ -170,15 +185,14 @@ class Graph {
     const marks = marked.flatMap((visit) => [visit.mark, visit.within ?? "pending"]);
     const mark = this.run.findings ? findingMark(this.run, box) : gravest(marks);
     this.#highlighters.push(() => {
-      const isSelected = box === this.box && (!site || site === this.anchor);
-      if (face.classList.toggle("selected", isSelected) || (box === this.anchor && !site)) {
-        this.focus = { x: origin.x + corner.x, y: origin.y + corner.y, width, height };
-      }
+      const leadsThere = this.#leadsToSelection(way);
+      face.classList.toggle("selected", leadsThere && box === this.box);
+      if (leadsThere) this.focus = { x: origin.x + corner.x, y: origin.y + corner.y, width, height };
     });
-    const canOpen = !site && this.sites.includes(box);
+    const canOpen = Boolean(box.inner);
     const subtitle =
       inner && visits.length > 1 ? `visit ${count(shown.ordinal)} of ${count(visits.length)}` : subtitleOf(box);
-    const key = `${site?.number ?? ""}-${box.number}`;
+    const key = keyOf(way);
     const face = svg(
       "g.node",
       { class: `${MARKS[mark].tone} ${mark} ${inner ? "open" : ""}`, "aria-label": `${box.id}, ${MARKS[mark].word}` },
@@ -195,9 +209,10 @@ class Graph {
         visits.length > 1 && !inner && svg("tspan.tally", ` ×${count(visits.length)}`),
       ),
       svg("text.subtitle", { x: 32, y: 30.5 }, subtitle),
+      box.limits.length > 0 && svg("text.subtitle", { x: 32, y: 30.5 + LINE_PX }, limitsOf(box)),
     );
     const toggle = () => {
-      this.#chosen.set(box.name, !inner);
+      this.#chosen.set(key, !inner);
       this.#draw(true);
     };
     const opener =
@@ -213,27 +228,30 @@ class Graph {
       { transform },
       this.#control(face, key, () => this.pick(this.#likeliest(visits), box)),
       opener && this.#control(opener, `${key}+`, toggle),
-      inner && this.#inside(inner, box, shown, width, corner),
+      inner && this.#inside(inner, way, shown, width, { x: origin.x + corner.x, y: origin.y + corner.y }),
     );
   }
 
-  #inside(layout, box, shown, width, corner) {
+  #inside(layout, way, shown, width, corner) {
     const within = new Map();
     for (const visit of shown ? descendants(shown) : []) pushTo(within, visit.box, visit);
     // GaP does not record which visit of a subgraph a node ran in.
     const visitsOf = (inner) => within.get(inner) ?? this.run.visitsOf(inner).filter((visit) => !visit.site);
-    const [x, y] = [(width - layout.width) / 2, FRAME.top];
+    const [x, y] = [(width - layout.width) / 2, frameTop(way.at(-1))];
     return svg(
       "g",
       { transform: `translate(${x} ${y})` },
-      this.#scope(layout, visitsOf, { x: corner.x + x, y: corner.y + y }, box),
+      this.#scope(layout, visitsOf, { x: corner.x + x, y: corner.y + y }, way),
     );
   }
 }
 
+const keyOf = (way) => way.map((box) => box.number).join("/");
+
 function findingMark(run, box) {
   if (box.type === "missing") return "error";
-  const ids = new Set([box, ...(run.inside(box)?.boxes ?? [])].map((each) => each.id));
+  const idsIn = (each) => [each.id, ...(run.inside(each)?.boxes.flatMap(idsIn) ?? [])];
+  const ids = new Set(idsIn(box));
   return gravest(
     run.findings.filter((finding) => finding.nodes.some((id) => ids.has(id))).map((finding) => finding.severity),
   );

@@ -76,7 +76,7 @@ function factsShown({ run, visit, calls, reads, notes, inputs, seen, fault }) {
 }
 
 function kindOf(box) {
-  return [box.streaming && "streaming ", box.type, " ", h("code", box.detail)];
+  return [box.streaming && "streaming ", box.type, " ", h("code", box.detail), box.limits.map((limit) => `, ${limit}`)];
 }
 
 /** In a comparison, `pickInPair` moves to another visit of the same node. */
@@ -116,6 +116,7 @@ function visitHeading(run, visit, pickInPair) {
       h("span", visitTime(visit) && [visitTime(visit), ", "], `at ${duration(visit.start)}`),
       visit.route !== undefined &&
         h("span", "chose ", h("code", visit.route), visit.target && [" → ", h("code", visit.target)]),
+      winnerOf(visit) && h("span", "won by ", visitLink(run, winnerOf(visit), winnerOf(visit).label)),
       slowest &&
         h(
           "span",

@@ -3,6 +3,7 @@
 
 const MOST_BOXES = 200;
 const LOOP_PX = 30;
+const LINE_PX = 12.5;
 const FRAME = { top: 40, side: 14, bottom: 14 };
 const ruler = document.createElement("canvas").getContext("2d");
 
@@ -12,7 +13,12 @@ function textWidth(text, font) {
 }
 
 const titleOf = (box) => shorten(box.name, 32);
-const arrowLabel = (arrow) => shorten(arrow.kind === "send" ? "send" : arrow.labels.join(", "), 30);
+/** Any other arrow leads to a node that its source runs. */
+const isEdge = (arrow) => arrow.kind === "static" || arrow.kind === "conditional";
+const arrowLabel = (arrow) => shorten(isEdge(arrow) ? arrow.labels.join(", ") : arrow.kind, 30);
+
+const limitsOf = (box) => shorten(box.limits.join(", "), 40);
+const frameTop = (box) => FRAME.top + (box.limits.length ? LINE_PX : 0);
 
 function subtitleOf(box) {
   if (box.type === "missing") return "not declared";
@@ -81,10 +87,11 @@ function routed(edge, looped) {
 
 function sizeOfBox(box, inner, tallyPx) {
   if (box.type === "terminal") return { width: 54, height: 20 };
-  const title = textWidth(titleOf(box), "600 13px") + tallyPx + (box.type === "subgraph" ? 66 : 46);
-  const width = Math.max(title, textWidth(subtitleOf(box), "11px") + (box.type === "subgraph" ? 70 : 46));
-  if (!inner) return { width, height: subtitleOf(box) ? 38 : 26 };
-  return { width: Math.max(width, inner.width + 2 * FRAME.side), height: inner.height + FRAME.top + FRAME.bottom };
+  const title = textWidth(titleOf(box), "600 13px") + tallyPx + (box.inner ? 66 : 46);
+  const lines = [subtitleOf(box), limitsOf(box)].filter(Boolean);
+  const width = Math.max(title, ...lines.map((line) => textWidth(line, "11px") + (box.inner ? 70 : 46)));
+  if (!inner) return { width, height: 26 + LINE_PX * lines.length };
+  return { width: Math.max(width, inner.width + 2 * FRAME.side), height: inner.height + frameTop(box) + FRAME.bottom };
 }
 
 /** A smooth line from the first point to the last, which the others pull on. */

@@ -99,7 +99,9 @@ class RunPage {
     const { run, visit } = this;
     const describe = (each) => [markIcon(each.mark), h("span.name", pathOf(each)), h("span.why", each.why)];
     const titleOf = (each) =>
-      each === run.endedBy ? "Ended by" : (run.state === "succeeded" || each.mark === "caught") && "Went on after";
+      each === run.endedBy
+        ? "Ended by"
+        : (run.state === "succeeded" || ["caught", "retried"].includes(each.mark)) && "Went on after";
     this.trail =
       run.problems.length > 0 &&
       trail({

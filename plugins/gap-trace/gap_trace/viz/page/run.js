@@ -13,8 +13,9 @@ class Run {
     this.byBox = new Map();
     this.roots = [];
     for (const visit of this.visits) this.#take(visit);
-    this.running = this.visits.filter((visit) => visit.mark === "running");
+    this.running = this.visits.filter((visit) => isAtWork(visit));
     this.endedBy = this.byId.get(summary.ended_by);
+    this.wayOn = summary.way_on?.map((id) => this.byId.get(id));
     this.tick();
     this.problems = summary.problems.map((id) => this.byId.get(id));
     for (const { parent, mark } of this.problems) {
@@ -47,7 +48,8 @@ class Run {
 
   /** The visit to open on: the one that ended it, or the one at work. */
   opening(wasFollowed) {
-    const atWork = this.running.findLast((visit) => !visit.detached);
+    const atWork =
+      this.running.find((visit) => visit.mark === "held") ?? this.running.findLast((visit) => !visit.detached);
     const opensAtEnd = wasFollowed || !["succeeded", "finished"].includes(this.state) || this.episode;
     return this.endedBy ?? atWork ?? this.visits.at(opensAtEnd ? -1 : 0);
   }
@@ -75,9 +77,15 @@ class Run {
     return this.visitsOf(visit.box)[visit.ordinal - 1 + step];
   }
 
-  /** The scope that a subgraph's node runs. */
+  /** The scope that a subgraph's or a workflow's node runs. */
   inside(box) {
-    return box.type === "subgraph" && box.detail ? this.scopes.get(box.detail) : undefined;
+    return this.scopes.get(box.inner);
+  }
+
+  /** The nodes that run the scopes around a node, the outermost first. Of several that could, it takes the first. */
+  sitesAround(box) {
+    const site = [...this.boxes.values()].find((each) => this.inside(each)?.boxes.includes(box));
+    return site ? [...this.sitesAround(site), site] : [];
   }
 }
 
@@ -92,6 +100,19 @@ function descendants(visit) {
 /** A pass is named once, though a Send's copies share their router's. */
 const stepName = ({ label, pass, site, parent }) => (pass && site === parent ? `${label} (pass ${pass})` : label);
 const pathOf = (visit) => [...ancestors(visit), visit].map(stepName).join(" › ");
+const isAtWork = (visit) => visit.mark === "running" || visit.mark === "held";
+const sitesOf = (visit) => (visit?.site ? [...sitesOf(visit.site), visit.site] : []);
 const timeOf = (visit) => (visit.end === null ? null : visit.end - visit.start);
-const visitTime = (visit) => (visit.mark === "running" ? elapsed(visit.startedAt) : duration(timeOf(visit)));
-const passTag = (visit) => visit.pass && h("span.pass", `pass ${visit.pass}`);
+const visitTime = (visit) => (isAtWork(visit) ? elapsed(visit.startedAt) : duration(timeOf(visit)));
+
+/** Its pass of a loop, and the attempt of the visit around it that it ran in. */
+function passTag({ pass, attempt }) {
+  const words = [pass && `pass ${pass}`, attempt && `attempt ${attempt}`].filter(Boolean);
+  return words.length > 0 && h("span.pass", words.join(", "));
+}
+
+/** The branch that won a race, where only one of them finished. */
+function winnerOf(visit) {
+  const finished = visit.children.filter((child) => !child.detached && WENT_ON.includes(child.mark));
+  return visit.box.type === "race" && finished.length === 1 && finished[0];
+}

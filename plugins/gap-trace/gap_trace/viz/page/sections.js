@@ -14,6 +14,8 @@ async function reportOn(run, visit, kept = new Map()) {
 /** Each is a title, a function from a report to its content, and whether it starts open. */
 const SECTIONS = [
   ["", troubleOf, true],
+  ["", holdOf, true],
+  ["Attempts", attemptsOf, true],
   ["Checkpoints", checkpointsOf, true],
   ["Motion", motionsOf, true],
   ["Steps", stepsInside, true],
@@ -36,11 +38,12 @@ const SECTIONS = [
   ["As written", ({ node, kept }) => node.written && keep(kept, "written", () => tree(node.written, 4)), false],
 ];
 
-const hasOwnSection = (note) => isCheckpoint(note) || isMotion(note) || note.kind === "child_run";
+const hasOwnSection = (note) =>
+  isCheckpoint(note) || isMotion(note) || ["child_run", "attempt", "hold"].includes(note.kind);
 
 /** Where something went wrong, the scene comes before the values. */
 function sectionsFor(...visits) {
-  const at = visits.some((visit) => visit?.why) ? 3 : 7;
+  const at = visits.some((visit) => visit?.why) ? 5 : 9;
   return SECTIONS.toSpliced(at, 0, ["Last camera frames", seenBy, true]);
 }
 
@@ -101,7 +104,8 @@ function failureCallout(mark, error, ...more) {
   return callout(mark, title, error.message !== error.type && h("p.message", error.message), more, traceback);
 }
 
-function troubleOf({ run, visit, error, fault, node, line, kept }) {
+function troubleOf(report) {
+  const { run, visit, error, fault, node, line, kept } = report;
   const isFault = error?.mark === "error";
   const excerpt = line > 0 && [
     h(
@@ -112,12 +116,22 @@ function troubleOf({ run, visit, error, fault, node, line, kept }) {
     ),
     listing(node.source, { line, isFault }, Math.max(1, line - 3), line + 2),
   ];
-  const catcher = visit.mark === "caught" && ancestors(visit).findLast((above) => !above.why || above.mark === "check");
+  const catcher = visit.mark === "caught" && ancestors(visit).findLast((above) => WENT_ON.includes(above.mark));
   const caught =
-    catcher && h("p", `Caught by ${catcher.label}`, catcher.route && `, which left by “${catcher.route}”`, ".");
+    catcher &&
+    h(
+      "p",
+      `Caught by ${catcher.label}`,
+      catcher.attempts ? ", which tried again" : catcher.route && `, which left by “${catcher.route}”`,
+      ".",
+    );
   const parts = [
-    error && keep(kept, `error ${visit.mark}`, () => failureCallout(visit.mark, error, caught, excerpt)),
-    !error && visit.why && visit.mark !== "check" && callout(visit.mark, visit.why),
+    error &&
+      keep(kept, `error ${visit.mark}`, () => failureCallout(visit.mark, error, caught, wayOnOf(report), excerpt)),
+    !error &&
+      visit.why &&
+      !["check", "retried"].includes(visit.mark) &&
+      callout(visit.mark, visit.why, wayOnOf(report)),
     fault && callout("warning", "Its values cannot be shown", h("p.message", fault)),
   ];
   return parts.some(Boolean) && parts;
@@ -173,6 +187,8 @@ function stepCells(visit, name = [h("span.name", visit.label), passTag(visit)]) 
   return [
     markIcon(visit.mark),
     name,
+    visit.attempts && h("span.route", count(visit.attempts, "attempt")),
+    winnerOf(visit) && h("span.route", `won by ${winnerOf(visit).label}`),
     visit.route !== undefined && h("span.route", `→ ${visit.route}`),
     visit.within && !isTrouble(visit.mark) && markIcon(visit.within),
     h("span.time", visitTime(visit)),

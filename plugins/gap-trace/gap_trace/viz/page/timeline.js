@@ -74,14 +74,14 @@ class Timeline {
         for (const visit of visits) {
           const free = freeAt.findIndex((time) => time <= visit.start);
           const row = free < 0 ? freeAt.length : free;
-          freeAt[row] = visit.mark === "running" ? Infinity : visit.until;
+          freeAt[row] = isAtWork(visit) ? Infinity : visit.until;
           this.tops.set(visit, top + row * BAR_PX);
         }
         const lane = {
           visits,
           top,
           height: freeAt.length * BAR_PX,
-          name: rank(visits) === 2 ? "stream" : `thread ${index + 1}`,
+          name: rank(visits) === 2 ? (visits[0].box.streaming ? "stream" : "monitor") : `thread ${index + 1}`,
         };
         top += lane.height + LANE_GAP_PX;
         return lane;
