@@ -64,7 +64,8 @@ class InverseKinematics:
         if not len(rows):
             rows = next((each for each in blocks if len(each)), rows)
         rows = self._turned_nearest(rows, near)
-        rows, chosen = rows[np.argsort(((rows - near) ** 2).sum(axis=1), kind="stable")], []
+        rows = rows[np.argsort(((rows - near) ** 2).sum(axis=1), kind="stable")]
+        chosen: list[Array] = []
         while len(rows) and len(chosen) < count:
             chosen.append(rows[0])
             apart = rows - rows[0]
