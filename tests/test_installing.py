@@ -28,7 +28,7 @@ for module in pkgutil.walk_packages(package.__path__, package.__name__ + "."):
     try:
         module.name.endswith("__main__") or importlib.import_module(module.name)
     except ModuleNotFoundError as error:
-        if error.name not in ("distributed", "franky", "gap_messages", "pytest"):
+        if error.name not in ("av", "distributed", "franky", "gap_messages", "gap_robot_connector", "pyarrow", "pytest"):
             raise
 """
 
