@@ -194,12 +194,25 @@ def test_a_mistake_in_a_key_is_one_finding(keys, message):
     assert message in str(finding)
 
 
-def test_a_retry_that_on_error_would_make_idle_is_pointed_out():
+@pytest.mark.parametrize(
+    ("keys", "visits"),
+    [({}, 3), ({"timeout_s": WAIT_S}, 3), ({"retry": {"attempts": 3, "on": ["PlanningFailed"]}}, 1)],
+)
+def test_a_subgraph_takes_its_exit_on_an_error_after_its_last_attempt(keys, visits):
     graph = workflow(
-        {"a": use("s") | {"retry": {"attempts": 2}}},
-        subgraphs={"s": subgraph({"b": call("t.step")}, on_error="bad")},
+        {"a": use("s") | {"retry": {"attempts": 3}} | keys},
+        subgraphs={"s": subgraph({"b": script("scripts/slip.py")}, on_error="bad")},
     )
-    assert codes(graph) == ["idle-retry"]
+    slip = """
+    from gap.errors import GraspFailed
+
+    def run(ctx):
+        ctx.tool("robot.nudge")
+        raise GraspFailed("slipped")
+    """
+    rig = Rig()
+    result = run_and_replay(write("w", graph, slip=slip), rig)
+    assert rig.log == ["nudge"] * visits == ["nudge"] * len(result.caught_errors)
 
 
 def test_a_reference_to_a_node_with_a_time_limit_is_still_checked():

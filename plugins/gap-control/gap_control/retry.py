@@ -12,6 +12,7 @@ from gap_core.errors import NodeExecutionError
 from gap_core.events import Note
 from gap_core.kinds import Action
 from gap_core.values.copy import copy_value
+from gap_subgraph.retried import retry_on
 
 
 @attrs.frozen
@@ -28,9 +29,11 @@ class Retry:
 
 def with_retry(action: Action, retry: Retry) -> Action:
     def attempt(ctx: NodeContext, arguments: dict[str, Any], number: int) -> Any:
-        error = None
+        error, branch = None, ctx.branch(catches=number < retry.attempts)
+        if branch.catches:
+            retry_on(branch, retry.covers)
         try:
-            return action.run(ctx.branch(catches=number < retry.attempts).ctx, copy_value(arguments))
+            return action.run(branch.ctx, copy_value(arguments))
         except BaseException as fault:
             error = ctx.run.secrets.describe(root_cause(fault))
             raise

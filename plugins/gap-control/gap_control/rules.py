@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 
 from gap_control.retry import Retry
 from gap_control.workflow import routed_exits, used_by
-from gap_core.findings import Finding, error, listing, suggest, warning
+from gap_core.findings import Finding, error, listing, suggest
 from gap_core.model import Graph, Node
 from gap_core.validation import Check
 from gap_subgraph.error_names import error_name_faults
@@ -23,7 +23,7 @@ def faults(node: Node, graph: Graph, check: Check) -> Iterator[Finding]:
             "bad-value", (*node.path, "timeout_s"), "This is not a time limit.", "Give seconds, above 0."
         )
     if "retry" in fields:
-        yield from _retry_faults(fields["retry"], node, graph, check)
+        yield from _retry_faults(fields["retry"], node)
     for name in fields.get("monitors", ()):
         monitor = graph.nodes[name]
         if monitor.type not in ("tool", "script") or monitor.fields.get("streaming"):
@@ -39,7 +39,7 @@ def faults(node: Node, graph: Graph, check: Check) -> Iterator[Finding]:
         yield from _mapping_faults(node, graph, routed, successes, ends)
 
 
-def _retry_faults(retry: Retry, node: Node, graph: Graph, check: Check) -> Iterator[Finding]:
+def _retry_faults(retry: Retry, node: Node) -> Iterator[Finding]:
     path = (*node.path, "retry")
     if not 1 <= retry.attempts <= MAX_ATTEMPTS:
         fix = f"Give 1 to {MAX_ATTEMPTS:,}. The first attempt counts."
@@ -50,10 +50,6 @@ def _retry_faults(retry: Retry, node: Node, graph: Graph, check: Check) -> Itera
         yield error("bad-value", (*path, "on"), "No error is named.", "Name some, or leave this key out.")
     for index, name in enumerate(retry.on or ()):
         yield from error_name_faults(name, (*path, "on", index))
-    called = check.workflow.owner_of(graph).subgraphs.get(node.fields.get("ref", ""))
-    if called and called.on_error and node.fields.keys().isdisjoint(("timeout_s", "monitors")):
-        message = f"{called.name!r} takes its exit {called.on_error!r} on an error, so it is never retried."
-        yield warning("idle-retry", path, message, "Put retry on a node in it, or loop back from that exit.")
 
 
 def _race_faults(node: Node, graph: Graph, check: Check) -> Iterator[Finding]:

@@ -19,6 +19,7 @@ from gap_core.tools import Signature
 from gap_core.values.shapes import Shape
 from gap_subgraph.board import Board
 from gap_subgraph.exits import SubgraphExitEvent, exit_checks
+from gap_subgraph.retried import is_retried
 from gap_subgraph.routes import EXIT_KEY, fails_the_run, failure_exits, leads_straight_to_success
 
 logger = logging.getLogger("gap")
@@ -79,7 +80,7 @@ def _compile(subgraph: Subgraph, compiler: Compiler) -> Action:
             exit_value = exit_of(scope, run_scope(scope).terminals)
         except NodeExecutionError as fault:
             taken = next((catch[each] for each in fault.class_names if each in catch), on_error)
-            if taken is None or ctx.run.halted_by:
+            if taken is None or ctx.run.halted_by or is_retried(ctx, fault):
                 raise
             if scope.failing and not fails_the_run(taken, subgraph, setup):
                 raise  # It had chosen to fail, and what ran beside it is cancelled.
