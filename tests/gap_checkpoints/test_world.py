@@ -130,5 +130,6 @@ def test_a_stored_world_of_each_format_opens_and_a_later_one_is_refused(version,
     data = json.loads((Path(__file__).parent / f"world-{version}.json").read_text())
     cube = World.from_data(data).held_body()
     assert cube.is_above("table") and cube.joints == joints
+    assert ("table" in cube.touched) == (version > 1)
     with pytest.raises(PipelineError, match="format 3"):
         World.from_data(data | {"version": 3})

@@ -52,6 +52,11 @@ def test_the_real_client_against_franky_sim():
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+def test_a_cell_file_sets_the_forces():
+    cell = read_settings(HERE / "samples/franka_cell_forces.json", Cell)
+    assert (cell.grip_force_n, cell.max_force_n, cell.reflex_force_n) == (40, 35, 50)
+
+
 @pytest.fixture
 def no_franky(monkeypatch):
     """So that a check which wrongly passes still connects to nothing."""

@@ -62,6 +62,21 @@ def test_the_demos_checkpoints_hold_whatever_a_cell_calls_its_bin_and_table(tmp_
     assert result.success and [each.passed for each in result.checkpoint_results] == [True, True]
 
 
+def test_a_cell_with_offsets_forces_and_a_stack_judges_all_of_its_task():
+    with gap.connector.sim(SAMPLE / "offsets.json") as sim:
+        hand = pose_to_matrix(sim.get_ee_pose()["pose"])
+        assert hand[:3, 3] == pytest.approx([0.357, 0, 0.59], abs=1e-3)
+        assert sim.task_problems() == ["touched says that the task is not done"]
+        pick_up(sim, "object_é")
+        assert sim.task_problems() == ["object_é does not rest on table"]
+
+
+@pytest.mark.parametrize("stack", [["table"], ["table", "bin", "table"]])
+def test_a_stack_that_cannot_be_built_is_refused(tmp_path, stack):
+    with pytest.raises(BadInput, match="two or more different bodies"):
+        gap.connector.sim(written(tmp_path, task={"stack": stack}))
+
+
 def test_a_body_gives_its_own_joints_and_those_of_its_parts(tmp_path):
     cabinet = """
     <body name="cabinet" pos="-0.5 0.5 0.5">

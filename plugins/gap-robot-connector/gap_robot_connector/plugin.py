@@ -24,6 +24,7 @@ _SCENES = {
     "ur5e": "The tabletop, with a UR5e and a Robotiq 2F-85. It needs the extra `ur5e`",
     "stack": "A Panda in MuJoCo, with three cubes to stack: green on blue, and red on green",
     "stow": "A Panda in MuJoCo, with a cube to put away in a closed drawer",
+    "ur5e-drawer": "The same as drawer, with the UR5e",
     "ur5e-stack": "The same as stack, with the UR5e",
     "ur5e-stow": "The same as stow, with the UR5e",
 }

@@ -1,0 +1,2 @@
+def touched(world):
+    return "object_é" in world.robot().touched
