@@ -19,6 +19,7 @@ SUITES = (
     "tracing",
     "nodeset",
     "cassette",
+    "resume",
     "gate",
     "ros2",
     "viz",

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import attrs
 
@@ -12,6 +12,9 @@ __all__ = ["ReplayTransport"]
 @attrs.frozen
 class ReplayTransport:
     """`gap_cassette.transport` has the methods that its writer and its reader need."""
+
+    FOLDER: ClassVar[str] = "folder"
+    """The name of the one that reads a trace's folder."""
 
     name: str
     """The suffix of its files, such as `.mcap`."""

@@ -40,6 +40,15 @@ GIVEN_BY: dict[str, tuple[Need, ...]] = {
     "context-gate": (("command", "jobs"),),
     "ros2": (("tool", "ros2"),),
     "trace": (("option", "trace"), ("option", "trace_dir"), ("command", "viz"), ("command", "trace-diff")),
+    "debug": (
+        ("command", "explain"),
+        ("command", "resume"),
+        ("option", "resume"),
+        ("option", "resume_from"),
+        ("option", "breakpoints"),
+        ("option", "step"),
+        ("option", "on_hold"),
+    ),
     "policy": (("service", "policy_executor"), ("tool", "policy")),
     "robot-connector": (
         ("tool", "robot"),
@@ -53,7 +62,6 @@ GIVEN_BY: dict[str, tuple[Need, ...]] = {
         ("example", "pack-bin"),
     ),
     "skills": (("option", "skills"), ("command", "skills")),
-    "debug": (("option", "breakpoints"), ("option", "step"), ("option", "on_hold")),
     "eval": (("command", "eval"),),
     "export": (("command", "export"),),
     "geometry": (("tool", "geometry"),),

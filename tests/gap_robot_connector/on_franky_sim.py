@@ -552,6 +552,45 @@ def test_after_a_yes_the_arm_moves_until_ctrl_c(robot):
     assert ((speeds > 0.02) & (speeds < 0.1)).sum() > 3
 
 
+def test_a_resume_checks_the_arm_and_asks_again_and_repeats_no_motion(robot, tmp_path):
+    def resume():
+        robot.wait(0.005)
+        return [sys.executable, "-m", "gap", "resume", tmp_path / "first", "--no-trace"]
+
+    def refusal(status):
+        done = subprocess.run(resume(), input="yes\n", capture_output=True, text=True)
+        assert done.returncode == status, done.stderr
+        return done.stderr
+
+    def by_hand(joints, opening):
+        with robot.connect() as arm:
+            arm.move_to_joints(joints)
+            arm.open_gripper() if opening else arm.close_gripper()
+
+    by_hand(robot.joints_at_rest().tolist(), opening=1)
+    away, there, last = (robot.turned(angle_rad) for angle_rad in (-0.1, 0.1, 0.15))
+    moves = [("move_to_joints", {"joint_config": joints}) for joints in (away, there, [9] * 7)]
+    command = robot.command(calls(*moves), "--yes", "--trace-dir", tmp_path / "first")
+    command.remove("--no-trace")
+    assert subprocess.run(command, capture_output=True).returncode == 1
+    robot.command(calls(*moves[:2], ("move_to_joints", {"joint_config": last})))
+
+    by_hand(last, opening=1)
+    assert "panda_joint1 is 0.05 rad off" in refusal(2)
+    by_hand(there, opening=0)
+    assert "The gripper is 0% open" in refusal(2)
+    by_hand(there, opening=1)
+    assert "no terminal to ask at" in refusal(1)
+    with at_a_terminal(resume()) as (process, type_in):
+        robot.assert_rests_within(0.01, of=there)
+        asked = robot.step
+        type_in(b"y\n")
+        assert process.wait() == 0
+    robot.assert_rests_within(0.01, of=last)
+    low, high = sorted((there[0], last[0]))
+    assert all(low - 0.01 < angle < high + 0.01 for angle in robot.commanded_since(asked)[:, 0])
+
+
 def test_a_recording_replays_where_franky_cannot_be_imported(robot, tmp_path):
     graph = calls(
         ("move_to_joints", {"joint_config": robot.turned(0.02)}),

@@ -17,6 +17,7 @@ from tests.gap_trace.helpers import files_in, loop
 
 FORK = multiprocessing.get_context("fork")
 FOLDERS = 10
+EARLY_S = 0.03
 
 
 @tool(name="t.sense", external=True)
@@ -47,6 +48,8 @@ def kill_in(folder, moments_s):
         (folder / "begun").write_text("")
         process = FORK.Process(target=run, args=(folder, "again"))
         process.start()
+        while moment_s > EARLY_S and process.is_alive() and not (folder / "begun").read_text():
+            time.sleep(0.005)  # On a busy machine, no run would otherwise get as far as a visit.
         time.sleep(moment_s)
         process.kill()
         process.join()
@@ -72,7 +75,7 @@ def kill_in(folder, moments_s):
 if __name__ == "__main__":
     chance = random.Random(0)
     # The early moments fall while a run claims its folder and opens its cassette.
-    moments_s = [chance.uniform(*((0.05, 0.4) if n % 3 else (0, 0.03))) for n in range(int(sys.argv[1]))]
+    moments_s = [chance.uniform(*((0.05, 0.4) if n % 3 else (0, EARLY_S))) for n in range(int(sys.argv[1]))]
     folders = [Path(f"lane{n}").absolute() for n in range(FOLDERS)]
     for folder in folders:
         folder.mkdir()

@@ -23,33 +23,49 @@ _T = TypeVar("_T")
 def transport_for(path: Path, plugins: Plugins) -> ReplayTransport:
     suffix = path.suffix.lower()
     if suffix not in plugins.transports:
-        raise BadInput(f"{path} is no name for a cassette. End it in one of {listing(plugins.transports)}.")
+        suffixes = listing(name for name in plugins.transports if name != ReplayTransport.FOLDER)
+        raise BadInput(f"{path} is no name for a cassette. End it in one of {suffixes}.")
     return plugins.transports[suffix]
 
 
 class Cassette:
     """An open cassette: its `header`, and its calls by number or in turn. Any thread may read it.
 
-    All that is wrong with the file is a `BadInput` that names it.
+    `path` may be a trace's folder too. All that is wrong with the file is a `BadInput` that names it.
     """
 
-    def __init__(self, path: str | os.PathLike[str], plugins: Plugins | None = None) -> None:
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        plugins: Plugins | None = None,
+        reader: CassetteReader | None = None,
+    ) -> None:
         self.path = Path(path)
-        transport = transport_for(self.path, plugins or load_plugins())
-        if not os.path.isfile(self.path):  # noqa: PTH113 - `Path.is_file` can raise
-            raise BadInput(
-                f"There is no cassette {self.path}. Make it with --record {self.path}, or record=."
-            )
+        self.is_trace = os.path.isdir(self.path)  # noqa: PTH112 - `Path.is_dir` can raise
         self._lock = threading.Lock()
-        try:
-            self._reader: CassetteReader = transport.reader(self.path)
-        except Exception as fault:
-            raise self._refusal(fault) from fault
+        self._reader = self._open(plugins or load_plugins()) if reader is None else reader
         try:
             self.header = self._read_header(self._reader.header)
         except Exception as fault:
             self.close()
             raise self._refusal(fault) from fault
+
+    def _open(self, plugins: Plugins) -> CassetteReader:
+        if self.is_trace and ReplayTransport.FOLDER not in plugins.transports:
+            raise BadInput(f"Nothing can read {self.path} as a trace. {plugins.why_absent('trace')}")
+        if self.is_trace:
+            transport = plugins.transports[ReplayTransport.FOLDER]
+        elif not self.path.suffix and not os.path.lexists(self.path):
+            raise BadInput(f"There is no {self.path}. Give a trace's folder, or a cassette such as run.mcap.")
+        elif (transport := transport_for(self.path, plugins)) and not os.path.isfile(self.path):  # noqa: PTH113
+            raise BadInput(
+                f"There is no cassette {self.path}. Make it with --record {self.path}, or record=."
+            )
+        try:
+            reader: CassetteReader = transport.reader(self.path)
+        except Exception as fault:
+            raise self._refusal(fault) from fault
+        return reader
 
     def _read_header(self, stored: dict[str, Any]) -> Header:
         version = stored["version"]

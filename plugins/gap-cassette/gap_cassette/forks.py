@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import attrs
@@ -28,6 +28,7 @@ class _Progress:
     name: str
     calls: int = 0
     finished: set[str] = attrs.field(factory=set)
+    cut: Cut | None = None
 
 
 class _Follower:
@@ -54,19 +55,26 @@ class _Follower:
 class Witness(_Follower):
     def __init__(self) -> None:
         super().__init__()
-        self._cancelled: list[tuple[_Progress, Cut]] = []
+        self._cancelled: list[_Progress] = []
+        self._news: set[_Progress] = set()
 
     def handle(self, event: Event) -> None:
         with self._changed:
             if isinstance(event, BranchStarted) and not event.branch.detached:
                 event.branch.state[self] = _Progress(event.branch.name)
-            elif isinstance(event, BranchCancelled) and self in event.branch.state:
-                branch = event.branch
-                self._cancelled.append(
-                    (branch.state[self], Cut(event.by or "", [], 0, branch.expired, branch.has_returned))
-                )
+            elif isinstance(event, BranchCancelled) and (
+                progress := (branch := event.branch).state.get(self)
+            ):
+                progress.cut = Cut(event.by or "", [], 0, branch.expired, branch.has_returned)
+                self._cancelled.append(progress)
+                self._news.add(progress)
             elif isinstance(event, NodeFinished) and not event.ctx.detached:
                 self._note_finished(event)
+
+    def count_call(self, frame: Frame) -> None:
+        with self._changed:
+            super().count_call(frame)
+            self._news.update(progress for _, progress in self._branches(frame) if progress.cut)
 
     def _note_finished(self, event: NodeFinished) -> None:
         if isinstance(event.error, TaskCancelled | KeyboardInterrupt):
@@ -74,15 +82,31 @@ class Witness(_Follower):
         counts = event.error is None  # A failure counts only in the branches that it does not end.
         for frame in event.ctx.lineage():
             if counts and self in frame.state:
-                frame.state[self].finished.add(event.ctx.address)
+                (progress := frame.state[self]).finished.add(event.ctx.address)
+                self._news.update([progress] if progress.cut else ())
             counts = counts or frame.catches
 
     def cuts(self) -> dict[str, Cut]:
         with self._changed:
-            return {
-                progress.name: attrs.evolve(cut, finished=sorted(progress.finished), calls=progress.calls)
-                for progress, cut in self._cancelled
-            }
+            return _cuts_of(self._cancelled)
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self._news)
+
+    def news(self) -> dict[str, Cut]:
+        """The cuts that are new or have grown since it was last asked, for a record that must survive a kill."""
+        with self._changed:
+            news, self._news = self._news, set()
+            return _cuts_of(news)
+
+
+def _cuts_of(branches: Iterable[_Progress]) -> dict[str, Cut]:
+    return {
+        each.name: attrs.evolve(each.cut, finished=sorted(each.finished), calls=each.calls)
+        for each in branches
+        if each.cut
+    }
 
 
 class Conductor(_Follower):

@@ -44,7 +44,19 @@ def stand_in(name: str, manifest: Manifest) -> Tool:
     return manifest.stand_in(name, replayed)
 
 
-def source_fields(setup: Setup, manifests: Mapping[str, Manifest]) -> dict[str, Any]:
+def header_fields(setup: Setup, tools: Mapping[str, Tool], secrets: Secrets) -> dict[str, Any]:
+    """What a cassette's header says of these tools."""
+    manifests = {name: manifest_of(tool, secrets) for name, tool in tools.items()}
+    described = {name: attrs.asdict(each, filter=_says_something) for name, each in manifests.items()}
+    return {"manifests": described, **_source_fields(setup, manifests)}
+
+
+def _says_something(field: object, value: Any) -> bool:
+    """An empty field is at its default. Leaving those out halves the time to open a cassette."""
+    return value not in ((), [], {})
+
+
+def _source_fields(setup: Setup, manifests: Mapping[str, Manifest]) -> dict[str, Any]:
     """The header's `hints` and `misdeclared`. No default is stored from a source, as it may be a secret."""
     found = _read_sources(setup, manifests)
     hints = {

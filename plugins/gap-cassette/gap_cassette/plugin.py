@@ -19,7 +19,11 @@ _MATCHES = ("strict", "order")
 _FILE = {"metavar": "FILE"}
 _OPTIONS = (
     Option(
-        "record", "Save all that comes from outside in a cassette, .mcap or .mpk.", None, "--record", _FILE
+        "record",
+        "Save all that comes from outside in a cassette, .mcap or .mpk.",
+        flag="--record",
+        click=_FILE,
+        carries_over=False,
     ),
     Option(
         "keep_failed",
@@ -27,12 +31,13 @@ _OPTIONS = (
         False,
         "--keep-failed",
         {"is_flag": True},
+        carries_over=False,
     ),
     Option(
         "replay",
-        "Run offline, with every external call answered from a cassette.",
+        "Run offline, with every external call answered from a cassette or a trace.",
         flag="--replay",
-        click=_FILE,
+        click={"metavar": "FILE|TRACE"},
         offline=True,
         gives_tools=True,
     ),
@@ -90,9 +95,10 @@ def _attach(setup: Setup) -> None:
 
         Recorder(setup, record)
     if replay:
+        from gap_cassette.cassette import Cassette
         from gap_cassette.player import Player
 
-        Player(setup, replay)
+        Player(setup, setup.cleanup.enter_context(Cassette(replay, setup.plugins)))
 
 
 def _path(setup: Setup, option: str) -> Path | None:

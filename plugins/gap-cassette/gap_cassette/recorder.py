@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import logging
-import threading
 from contextlib import ExitStack, closing, suppress
-from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,29 +12,19 @@ import attrs
 
 import gap_codec as codec
 from gap_cassette.arguments import summarise
+from gap_cassette.capture import Capture, error_data, scrubbed
 from gap_cassette.cassette import transport_for
 from gap_cassette.credentials import stored
 from gap_cassette.draft import Draft
-from gap_cassette.forks import Witness
-from gap_cassette.interfaces import manifest_of, source_fields
-from gap_cassette.order import Mark, Order
-from gap_cassette.records import VERSION, Ending
+from gap_cassette.interfaces import header_fields
+from gap_cassette.records import VERSION
 from gap_cassette.transport import CassetteWriter
-from gap_codec import Raised
 from gap_core.context import Call, Frame, NodeContext, Run
-from gap_core.errors import BadInput, PipelineError, TaskCancelled, describe
+from gap_core.errors import BadInput, PipelineError, describe
 from gap_core.extensions import Setup
 from gap_core.tools import Tool
 
 logger = logging.getLogger("gap")
-
-_inside: ContextVar[Run | None] = ContextVar("gap_inside_external_tool", default=None)
-"""The run whose external tool this code is a part of. The calls that it makes do not happen on replay."""
-
-
-def _says_something(field: object, value: Any) -> bool:
-    """An empty field is at its default. Leaving those out halves the time to open a cassette."""
-    return value not in ((), [], {})
 
 
 def _moving(call: Call, ctx: NodeContext, arguments: dict[str, Any]) -> Any:
@@ -80,39 +68,17 @@ class Recorder:
         if not tool.external:
             return call
         self.tools[tool.name] = tool
-        optional = Tool.OPTIONAL in tool.tags
-
-        def record(ctx: NodeContext, arguments: dict[str, Any]) -> Any:
-            if _inside.get() is ctx.run or (not optional and (ctx.detached or ctx.cancel_token.is_set())):
-                return call(ctx, arguments)
-            recording: Recording = ctx.run.state[Recording]
-            summary = recording.snapshot(tool, arguments)
-            outer = _inside.set(ctx.run)
-            try:
-                result = call(ctx, arguments)
-            except (Exception, SystemExit, TaskCancelled) as error:
-                cancelled = ctx.cancel_token.is_set() and not optional
-                recording.add(ctx, tool, summary, None, error, cancelled)
-                raise
-            finally:
-                _inside.reset(outer)
-            recording.add(ctx, tool, summary, result, None)
-            return result
-
-        return record
+        return lambda ctx, arguments: ctx.run.state[Recording].call(tool, call, ctx, arguments)
 
 
-class Recording:
+class Recording(Capture):
     """One run's cassette. A value that it cannot hold stops a run that has not moved. Other trouble fails it later."""
 
     def __init__(self, recorder: Recorder, run: Run) -> None:
-        self.witness = Witness()
+        super().__init__(run)
         self.has_moved = False
         self._recorder = recorder
-        self._run = run
-        self._lock = threading.RLock()
         self._open = True
-        self._order, self._count = Order(), 0
         self._trouble: str | None = None
         self._secrets = run.secrets
         self._secrets_at_first = run.secrets.count
@@ -127,69 +93,40 @@ class Recording:
 
     def _give_up(self, where: str, fault: Exception) -> None:
         reason = str(fault) if isinstance(fault, PipelineError | ValueError) else describe(fault)
-        with self._lock:
+        with self.lock:
             if self._open:
                 self._trouble = self._secrets.scrub(f"{where}: {reason.rstrip('.')}")
                 self._close()
         if not (self.has_moved or isinstance(fault, OSError)):
-            self._run.stop(PipelineError(f"{self._recorder.path} cannot be written. {self._trouble}."))
+            self.run.stop(PipelineError(f"{self._recorder.path} cannot be written. {self._trouble}."))
 
-    def snapshot(self, tool: Tool, arguments: dict[str, Any]) -> Any:
-        """The arguments as they are now, before the tool can change them."""
+    def before(self, ctx: Frame, tool: Tool, arguments: dict[str, Any]) -> Any:
         try:
             return self._secrets.redact(summarise(arguments)) if self._open else None
         except Exception as fault:
             self._give_up(f"At the arguments of {tool.name}", fault)
 
-    def add(
-        self,
-        ctx: Frame,
-        tool: Tool,
-        arguments: Any,
-        result: Any,
-        error: BaseException | None,
-        cancelled: bool = False,
-    ) -> None:
-        # A stuck call that returns at last must not be taken for one of a later attempt.
-        if not self._open or any(getattr(frame, "left_behind", False) for frame in ctx.lineage()):
+    def after(self, ctx: Frame, tool: Tool, call: dict[str, Any]) -> None:
+        if not self._open:
             return
-        required = Tool.OPTIONAL not in tool.tags
-        record = {"tool": tool.name, "at": ctx.address, "arguments": arguments}
         try:
-            if cancelled:
-                record["cancelled"] = True
-            elif error is None:
-                codec.encode(result)  # Scrubbing would turn a Counter or a defaultdict into a dict, unseen.
-                record["result"] = stored(result, self._secrets)
-            else:
-                record["error"] = self._scrubbed(Raised.of(error).to_data())
-            with self._lock:
+            if "result" in call:
+                codec.encode(call["result"])  # Scrubbing would turn a Counter into a dict, unseen.
+                call["result"] = stored(call["result"], self._secrets)
+            elif "error" in call:
+                call["error"] = error_data(call["error"], self._secrets)
+            with self.lock:
                 if self._open:
-                    if required:
-                        record["after"] = self._order.add(ctx, Mark(self._count)).number
-                    self._writer.write(record)
-                    self._count += 1
+                    self._writer.write(call | self.place(ctx, tool))
         except Exception as fault:
             self._give_up(f"At the result of {tool.name}", fault)
-        if required:
-            self.witness.count_call(ctx)
-
-    def _scrubbed(self, record: dict[str, Any]) -> dict[str, Any]:
-        """A call or an error with no secret in its values, and its own keys and names as they are."""
-        scrubbed = dict(record)
-        for key in record.keys() - {"tool", "at", "after", "classes"}:
-            if key == "error":
-                scrubbed[key] = self._scrubbed(record[key])
-            else:
-                scrubbed[key] = self._secrets.redact(record[key], message="classes" in record)
-        return scrubbed
 
     def _finish(self) -> None:
-        recorder, error = self._recorder, self._run.result.error
-        began = self._run.sinks or not isinstance(error, BadInput)
+        recorder, error = self._recorder, self.run.result.error
+        began = self.run.sinks or not isinstance(error, BadInput)
         target = recorder.path if error is None else recorder.failed_path
         wanted = error is None or (recorder.keep_failed and began)
-        with self._lock:
+        with self.lock:
             try:
                 if wanted and self._open:
                     self._save(target, error)
@@ -213,19 +150,14 @@ class Recording:
             with closing(self._recorder.transport.reader(draft.path)) as first:
                 draft, writer = self._new_draft()
                 for number in range(len(first)):
-                    writer.write(self._scrubbed(first.read(number)))
+                    writer.write(scrubbed(first.read(number), self._secrets))
                 writer.finish(header)
         draft.publish(target)
 
     def _header(self, error: BaseException | None) -> dict[str, Any]:
-        tools = sorted(self._recorder.tools.copy().items())
-        manifests = {name: manifest_of(tool, self._secrets) for name, tool in tools}
-        described = {name: attrs.asdict(each, filter=_says_something) for name, each in manifests.items()}
-        header = {"version": VERSION, "manifests": described, **source_fields(self._run.setup, manifests)}
-        ending = Ending(cuts=self.witness.cuts(), workers=self._run.setup.max_node_workers)
-        if error:
-            failure = Raised(**self._scrubbed(Raised.of(error).to_data()))
-            ending = attrs.evolve(ending, failure=failure, interrupted=not isinstance(error, PipelineError))
+        tools = dict(sorted(self._recorder.tools.copy().items()))
+        header = {"version": VERSION, **header_fields(self.run.setup, tools, self._secrets)}
+        ending = self.ending(error)
         return header | {"ending": attrs.asdict(ending)} if error or ending.cuts else header
 
     def _close(self) -> None:

@@ -79,3 +79,7 @@ class Header:
     """The tools whose source did not tell their signature, as when a decorator supplies a parameter."""
     hints: dict[str, Interface] = attrs.field(factory=dict)
     """The type hints in each tool's source, where that was found."""
+    inputs: dict[str, Any] = attrs.field(factory=dict)
+    """Those of the run. A trace holds them, and a cassette does not."""
+    lacking_inputs: dict[str, str] = attrs.field(factory=dict)
+    """Why a trace lacks each of the others."""

@@ -77,7 +77,8 @@ class _Watch:
         due_at = time.monotonic() + PERIOD_S
         while not self._frame.cancel_token.wait(max(due_at - time.monotonic(), 0)):
             due_at = max(due_at, time.monotonic()) + PERIOD_S
-            self._check()
+            if not self._run.replaying:
+                self._check()
 
     def _check(self) -> None:
         if self._watched.cancel_token.is_set() or self._watched.replaying:

@@ -30,7 +30,14 @@ _SCENES = {
 }
 _SIM_OPTIONS = (
     Option("seed", "The scene's layout and noise.", 0, "--seed", {"type": int, "metavar": "N"}),
-    Option("video", "Save a video of the run, as .mp4 or .gif.", None, "--video", {"metavar": "FILE"}),
+    Option(
+        "video",
+        "Save a video of the run, as .mp4 or .gif.",
+        None,
+        "--video",
+        {"metavar": "FILE"},
+        carries_over=False,
+    ),
     Option(
         "renderer",
         "What draws the cameras and the video: rays (the default), or gl for textures.",
@@ -42,7 +49,14 @@ _SIM_OPTIONS = (
 _REAL_OPTIONS = (
     Option("address", "The real robot's address.", None, "--address", {"metavar": "HOST"}),
     Option("cell", "The real robot's home, limits and cameras.", None, "--cell", {"metavar": "FILE"}),
-    Option("yes", "Move the real robot without asking first.", False, "--yes", {"is_flag": True}),
+    Option(
+        "yes",
+        "Move the real robot without asking first.",
+        False,
+        "--yes",
+        {"is_flag": True},
+        carries_over=False,
+    ),
 )
 
 

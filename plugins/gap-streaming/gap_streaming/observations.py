@@ -26,6 +26,7 @@ READ_TIMEOUT_S = 2.0
 OVERDUE_S = 5.0
 """How long after the next poll was due the last one is still read."""
 FIRST_BACKOFF_S, LONGEST_BACKOFF_S = 0.1, 1.0
+_RESUMING_POLL_S = 0.01
 _RATE_VARIABLE = "GAP_OBSERVATION_STREAM_HZ"
 
 
@@ -105,6 +106,8 @@ def _start_polling(run: Run, observe: Callable[[], Observation], period_s: float
 
 
 def _poll(run: Run, observe: Callable[[], Observation], period_s: float, slot: Slot) -> None:
+    while run.replaying and not run.cancel_token.wait(_RESUMING_POLL_S):
+        pass  # The scene of a resumed run is not yet the recorded one.
     pause_s = backoff_s = 0.0
     while not run.cancel_token.wait(pause_s):
         began_at = time.monotonic()

@@ -7,7 +7,7 @@ from array import array
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from gap_trace.layout import encode, split_line, without_filler
+from gap_trace.layout import EXTERNAL_LINE, encode, split_line, without_filler
 from gap_trace.records import Event
 from gap_trace.topology import Registration
 
@@ -89,8 +89,11 @@ class Dag:
         """The file's text, an entry to a line. `journal` gives whole lines, many at a time."""
         yield header[:-1] + b',\n"edges":[\n' + _entries(edges) + b'],\n"events":['
         for number, block in enumerate(journal):
-            events = (self._complete(split_line(line)[0]) for line in without_filler(block).splitlines())
-            yield (b",\n" if number else b"\n") + _entries(events)
+            lines = (
+                line for line in without_filler(block).splitlines() if not line.startswith(EXTERNAL_LINE)
+            )
+            if events := _entries(self._complete(split_line(line)[0]) for line in lines):
+                yield (b",\n" if number else b"\n") + events
         self._settle_nodes_that_ran_as_copies()
         yield (b'],\n"nodes":[\n' + _entries(node.entry() for node in self._nodes.values()) + b"]}\n")
 

@@ -19,6 +19,9 @@ class History:
         self.plugins: dict[str, str] = {}
         self.in_workflow_folder = False
         """If so, a script is given as it is now, secrets and all, and not as a copy made by the run."""
+        self.origin: Any = None
+        """How the run was started, for `gap_trace.recording`. An older trace does not say."""
+        self.external_records = 0
         self.outcome: Outcome | None = None
         self.nodes: dict[str, Node] = {}
         self.edges: list[Edge] = []
@@ -56,8 +59,10 @@ class History:
         self.name, self.plugins = str(detail["name"]), {k: str(v) for k, v in detail["plugins"].items()}
         self.started_at = seconds_in(event["timestamp"])
         self.in_workflow_folder = bool(detail.get("in_workflow_folder"))
+        self.origin = detail.get("origin")
 
     def _run_finished(self, event: Event, detail: Event) -> None:
+        self.external_records = int(detail.get("external_records", 0))
         self.outcome = Outcome(
             bool(detail["success"]),
             _text(detail["exit_status"]),

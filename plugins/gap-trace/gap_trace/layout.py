@@ -30,6 +30,12 @@ USED = "used_workflows"
 """In node_data/, it holds a copy of each workflow that a `workflow` node uses."""
 CONTROL_STEPS = "control_steps"
 """In node_data/, it holds the arm's state after each control step."""
+EXTERNAL_CALLS = "external_calls"
+"""In node_data/, it holds what a replay needs: `RECORDS`, and links to the assets that those name."""
+RECORDS = "records.jsonl"
+EXTERNAL = "external"
+"""The type of the journal's lines that go to `RECORDS`, and not to dag_trace.json."""
+EXTERNAL_LINE = b'{"event_type":"external",'
 THINNED = "thinned.txt"
 """In a child run's trace: the digests of the assets that its parent deleted after it had ended."""
 

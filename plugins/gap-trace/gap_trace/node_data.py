@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from gap_core.values.secrets import Secrets
 from gap_trace.disk import Disk
-from gap_trace.layout import ITERS, VALUE_FILES, encode, visit_folder
+from gap_trace.layout import EXTERNAL_CALLS, ITERS, VALUE_FILES, encode, visit_folder
 from gap_trace.records import Event
 from gap_trace.scrubbing import scrub_value
 from gap_trace.topology import Registration
@@ -36,6 +36,7 @@ class NodeData:
 
     def __init__(self, root: str, disk: Disk, nodes: Mapping[str, Registration]) -> None:
         self._root, self._disk, self._nodes = root, disk, nodes
+        self.external_calls = Place(root, 0) / EXTERNAL_CALLS
         self._looped: set[str] = set()
         self._to_show: dict[str, Place] = {}
         self._shown: dict[str, int] = {}

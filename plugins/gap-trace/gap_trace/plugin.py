@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
 
 from gap_core import hookimpl
 from gap_core.commands import Command
+from gap_core.errors import BadInput
 from gap_core.events import Sink, TraceSink
 from gap_core.options import Option
+from gap_core.replay import ReplayTransport
 
 if TYPE_CHECKING:
     from gap_core.context import Run
@@ -18,8 +21,17 @@ if TYPE_CHECKING:
 @hookimpl
 def gap_trace_sinks() -> list[TraceSink]:
     options = (
-        Option("trace", "Write a trace of the run (the default).", True, "--trace/--no-trace"),
-        Option("trace_dir", "Write the trace in this folder.", None, "--trace-dir", {"metavar": "FOLDER"}),
+        Option(
+            "trace", "Write a trace of the run (the default).", True, "--trace/--no-trace", carries_over=False
+        ),
+        Option(
+            "trace_dir",
+            "Write the trace in this folder.",
+            None,
+            "--trace-dir",
+            {"metavar": "FOLDER"},
+            carries_over=False,
+        ),
         Option(
             "trace_budget_gb",
             "Past this many gigabytes of pictures and arrays, the trace's oldest are thinned (2 by default).",
@@ -30,6 +42,21 @@ def gap_trace_sinks() -> list[TraceSink]:
         Option("trace_required", "Refuse a run whose trace cannot be started (the default).", True),
     )
     return [TraceSink("trace", _prepare, options)]
+
+
+@hookimpl
+def gap_replay_transports() -> list[ReplayTransport]:
+    return [ReplayTransport(ReplayTransport.FOLDER, _no_writer, _tape)]
+
+
+def _no_writer(path: Path) -> NoReturn:
+    raise BadInput(f"Only a run writes a trace. Give {path} as its trace_dir.")
+
+
+def _tape(folder: Path) -> object:
+    from gap_trace.recording import whole_tape
+
+    return whole_tape(folder)
 
 
 @hookimpl

@@ -131,7 +131,7 @@ class Trace(History):
         self._dag_file = self.folder / dag_file.name
         # The values beside a JSON file of another name may be any run's. As a folder, that file holds nothing.
         self._files = TraceFiles(self.folder if dag_file.name == DAG else self._dag_file)
-        self._damage_as_bad_input = _DamageAsBadInput(self._dag_file)
+        self.damage_as_bad_input = _DamageAsBadInput(self._dag_file)
         self._reset()
         self.refresh()
 
@@ -148,7 +148,7 @@ class Trace(History):
         """Take in what a run in progress has added, and say whether there was anything."""
         if self.state != "running":
             return False
-        with self._damage_as_bad_input:
+        with self.damage_as_bad_input:
             # The journal goes once the run is safely written, so while it is there it has the most.
             if self._dag_file.name == DAG and (file := self._files.find(JOURNAL)):
                 with suppress(FileNotFoundError), file.open("rb") as journal:
@@ -222,7 +222,7 @@ class Trace(History):
     def workflow(self) -> dict[str, Any] | None:
         """The workflow's JSON as it was run, less its secrets."""
         if self._document is None:
-            with self._damage_as_bad_input:
+            with self.damage_as_bad_input:
                 self._document = self._files.json(WORKFLOW)
         return self._document if isinstance(self._document, dict) else None
 
@@ -230,18 +230,18 @@ class Trace(History):
         """The source of a node's script, if the trace's folder has it."""
         path, source = self.nodes[node].script, self.nodes[node].source
         folder = source and f"{source}/"
-        with self._damage_as_bad_input:
+        with self.damage_as_bad_input:
             return path and (self._files.text(f"{folder}{SCRIPTS}/{path}") or self._files.text(folder + path))
 
     def used_workflow(self, node: str) -> dict[str, Any] | None:
         """The JSON of the workflow that a `workflow` node uses. Its nodes are named `NODE.name` in this trace."""
-        with self._damage_as_bad_input:
+        with self.damage_as_bad_input:
             document = (uses := self.nodes[node].uses) and self._files.json(f"{uses}/{WORKFLOW}")
         return document if isinstance(document, dict) else None
 
     def child_runs(self, visit: Visit) -> list[ChildRun]:
         """The runs that a visit started, in order."""
-        with self._damage_as_bad_input:
+        with self.damage_as_bad_input:
             return [self._child_run(note.data) for note in visit.notes if note.kind == "child_run"]
 
     def _child_run(self, noted: dict[str, Any]) -> ChildRun:
@@ -257,12 +257,12 @@ class Trace(History):
 
     def slots(self, visit: Visit) -> dict[str, Slot]:
         """Where a visit's values are, in the order that they came. Calls and reads count as in `details`."""
-        with self._damage_as_bad_input:
+        with self.damage_as_bad_input:
             return slots_of(visit, *self._value_events(visit))
 
     def slots_with(self, kind: str) -> list[Slot]:
         """Those of the whole run that hold an asset of this kind. It reads no value."""
-        with self._damage_as_bad_input:
+        with self.damage_as_bad_input:
             return [
                 slot
                 for visit in self.visits
@@ -272,7 +272,7 @@ class Trace(History):
             ]
 
     def value(self, slot: Slot) -> Value | None:
-        with self._damage_as_bad_input:
+        with self.damage_as_bad_input:
             return value_in(slot, self, self._files)
 
     def note_value(self, note: Note) -> Value:
@@ -282,7 +282,7 @@ class Trace(History):
 
     def details(self, visit: Visit, *, values: bool = True) -> Details:
         """Without `values` it reads none of them, and only lists the calls and the stream reads."""
-        with self._damage_as_bad_input:
+        with self.damage_as_bad_input:
             return details_of(self.slots(visit), self.value if values else lambda slot: None)
 
 

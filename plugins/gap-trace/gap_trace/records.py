@@ -4,9 +4,14 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import attrs
+
+from gap_core.context import Frame, NodeContext
+
+if TYPE_CHECKING:
+    from gap_trace.snapshot import Snapshotter
 
 Event = dict[str, Any]
 """A line of the journal. It has the keys of an event in dag_trace.json, less those that can be worked out."""
@@ -46,3 +51,13 @@ class Visit:
     note_numbers: Iterator[int] = attrs.field(factory=itertools.count)
     inputs: Snapshot | None = None
     """Kept until a tool node makes its call."""
+    request: tuple[str, Snapshot] | None = None
+    """The tool and the arguments of the call that is being made."""
+    answered: Snapshotter | None = None
+    """What has just gone through an external call's result. No user's code runs before the event that has it."""
+
+
+def visit_at(frame: Frame | None) -> Visit | None:
+    while frame is not None and not isinstance(frame, NodeContext):
+        frame = frame.parent
+    return frame.state.get(Visit) if frame else None

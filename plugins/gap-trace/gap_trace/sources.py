@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from gap_core.values.plain import PlainWalker
 from gap_core.values.secrets import Secrets
+from gap_trace.external_log import origin_of
 from gap_trace.layout import SCRIPTS, WORKFLOW
 from gap_trace.scrubbing import scrub_value
 from gap_trace.topology import Topology
@@ -52,6 +53,7 @@ class Sources:
     def __init__(self, setup: Setup) -> None:
         self.workflow = setup.workflow
         self._plugins = setup.plugins
+        self.origin = origin_of(setup)
         self._own = _Copy(self.workflow, setup)
         self._own.scripts |= {Path(path): text() for path, text in setup.script_texts.items()}
         by_file = {each.file: each for each in self.workflow.family[1:]}

@@ -39,7 +39,7 @@ class Sweeper:
         root = self._journal.file.path.parent / NODE_DATA
         in_json = self._journal.scrub_late_secrets() or self._backlog.fault or (root / CHILD_RUNS).exists()
         for file in root.rglob("*"):
-            if file.suffix == ".bin" or (in_json and file.suffix == ".json"):
+            if file.suffix == ".bin" or (in_json and file.suffix in (".json", ".jsonl")):
                 self._backlog.attempt(self._sweep_file, file)
 
     def _sweep_file(self, file: Path) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gap_trace.layout import CHILD_RUNS, CONTROL_STEPS, NODE_DATA, USED, Names
+from gap_trace.layout import CHILD_RUNS, CONTROL_STEPS, EXTERNAL_CALLS, NODE_DATA, USED, Names
 
 if TYPE_CHECKING:
     from gap_core.model import Node, Workflow
@@ -30,7 +30,7 @@ class Registration:
 class Topology:
     def __init__(self, workflow: Workflow) -> None:
         graphs, self.folders = workflow.graphs, Names()
-        for reserved in (CHILD_RUNS, CONTROL_STEPS, USED):
+        for reserved in (CHILD_RUNS, CONTROL_STEPS, EXTERNAL_CALLS, USED):
             self.folders.new(reserved)
         nodes = (node for graph in graphs for node in graph.nodes.values())
         self.nodes = {node.id: Registration(at, node.id, node, self.folders) for at, node in enumerate(nodes)}

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gap_trace.asset_store import AssetStore
@@ -17,9 +18,12 @@ from gap_trace.journal import Journal
 from gap_trace.journal_file import JournalFile
 from gap_trace.layout import (
     DAG,
+    EXTERNAL,
+    EXTERNAL_LINE,
     FORMAT_VERSION,
     JOURNAL,
     NODE_DATA,
+    RECORDS,
     VALUE_FILES,
     encode,
     split_line,
@@ -48,6 +52,7 @@ class Writer:
     def __init__(self, claim: Claim, sources: Sources, run: Run, budget_bytes: float) -> None:
         self.folder, self._sources = claim.folder, sources
         self._outcome: dict[str, Any] | None = None
+        self._external_records = 0
         with ExitStack() as held:
             held.callback(claim.release)
             self._header = {
@@ -56,6 +61,7 @@ class Writer:
                 "name": run.secrets.scrub(sources.workflow.name),
                 "started_at": time.time(),
                 "plugins": sources.plugin_versions,
+                "origin": sources.origin,
             }
             self._disk = Disk(claim.folder)
             file = JournalFile(claim.folder / JOURNAL, self._disk)
@@ -125,6 +131,11 @@ class Writer:
         elif kind == "node_finished":
             self._assets.note_finished(event["visit"])
             self._files.finish_visit(event)
+        elif kind == EXTERNAL:
+            self._external_records += 1
+            if contents := self.backlog.contents_of(event):
+                self._assets.record_digests(contents)
+                self._assets.write(event, contents, self._files.external_calls, compress=compress)
         elif _is_failure(event):
             self._assets.note_failure(event["visit"])
         if kind in VALUE_FILES:
@@ -148,12 +159,21 @@ class Writer:
         self._write_backlog()
         self._sweeper.sweep()
         backlog.attempt(self._files.show_latest_visits)
+        if self._external_records:
+            backlog.attempt(self._write_external_records)
         outcome = {**outcome, "trace_error": backlog.summary()}
-        backlog.attempt(journal.end, outcome)
+        backlog.attempt(journal.end, {**outcome, "external_records": self._external_records})
         backlog.attempt(self._disk.replace, self.folder / DAG, self._dag_parts(outcome))
         # With files missing, the journal is the only place that has their values.
         if not backlog.fault:
             journal.file.path.unlink()
+
+    def _write_external_records(self) -> None:
+        file, folder = self.journal.file, self._files.path(self._files.external_calls)
+        lines = (line for _, block in file.blocks(0, file.size) for line in block.splitlines(keepends=True))
+        records = (without_filler(line) for line in lines if line.startswith(EXTERNAL_LINE))
+        self._disk.make_folder(folder)
+        self._disk.replace(Path(folder, RECORDS), records)
 
     def _dag_parts(self, outcome: dict[str, Any]) -> Iterator[bytes]:
         file, late = self.journal.file, self.journal.late_secrets
