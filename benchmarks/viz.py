@@ -1,11 +1,14 @@
-"""`gap viz` on a trace of 10,000 visits and 2 GB of assets, in headless Chromium.
+"""`gap viz` in headless Chromium, on a trace of 10,000 visits, a folder of runs and an evaluation.
 
 Opening is from the start of the command, with the browser already up, until the page has drawn the failure and
-its camera frames. Each other figure is from a key press until the frame that shows its result.
+its camera frames, the outcome of every run, or the groups of failures. Each other figure is from a key press until
+the frame that shows its result.
 """
 
 from __future__ import annotations
 
+import json
+import os
 import shutil
 import statistics
 import subprocess
@@ -13,18 +16,29 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from playwright.sync_api import Page, sync_playwright
+from playwright.sync_api import Browser, Page, sync_playwright
 
 import gap
+from benchmarks.evaluation import ONE_NODE
 from benchmarks.timing import Row
 from gap_core.tools import tool
+from gap_eval import evaluate
+from gap_robot_connector import example
 
 _PASSES, _NODES, _FRAMES_AHEAD = 1000, 10, 20
+_RUNS, _SEEDS, _EPISODES = 200, 10, 2000
+_JUDGE = """
+def run(ctx):
+    luck = hash(str(ctx.tool("sim.get_object_poses"))) % 8
+    assert luck != 0, "The gripper is empty."
+    return {"share": 1 / (luck - 1)}
+"""
 _OFFLINE = (
     "--disable-gpu",
     "--disable-quic",
@@ -81,44 +95,81 @@ def write_trace(folder: Path) -> None:
     assert result.trace_error is None, result.trace_error
 
 
-def _measure(page: Page, trace: Path, *, with_keys: bool) -> Iterator[tuple[str, float]]:
-    began = time.perf_counter()
-    command = [sys.executable, "-m", "gap", "viz", str(trace), "--port", "0", "--no-open"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            assert server.stdout
-            page.goto(server.stdout.readline().split()[1])
-            page.wait_for_selector(".inspector:has-text('The gripper is empty') img", state="attached")
-            page.evaluate(_DRAWN)
-            yield "open", time.perf_counter() - began
-            assert f"{_PASSES * _NODES:,} visits" in page.inner_text(".top")
-            for name, keys in {
-                "step": ["k"] * 30,
-                "jump": ["Home", "End"] * 5,
-                "zoom": ["+", "-"] * 10,
-            }.items():
-                for key in keys if with_keys else ():
-                    yield name, page.evaluate(_TIME_KEY, [key, name != "zoom"])
-        finally:
-            server.terminate()
+def write_runs(folder: Path) -> None:
+    """The demo on ten seeds, two of them cut short by a guard, and copies of those traces."""
+    for seed in range(_SEEDS):
+        with gap.connector.sim("tabletop", seed=seed) as sim:
+            limits = {} if seed % 5 else {"sim_step": 12}
+            gap.execute(example("pack-bin"), sim, trace_dir=folder / f"run_{seed}", max_calls=limits)
+    for number in range(_SEEDS, _RUNS):
+        shutil.copytree(folder / f"run_{number % _SEEDS}", folder / f"run_{number}", copy_function=os.link)
+
+
+def write_evaluation(folder: Path) -> None:
+    """One script, which fails in two ways, on about a quarter of the seeds."""
+    graph = folder.with_name("judge")
+    graph.mkdir()
+    (graph / "judge.py").write_text(_JUDGE)
+    nodes = ONE_NODE["nodes"] | {"ask": {"type": "script", "script": "judge.py"}}
+    (graph / "workflow.json").write_text(json.dumps(ONE_NODE | {"nodes": nodes}))
+    evaluate(graph, sim="tabletop", seeds=range(_EPISODES), out=folder)
+
+
+@contextmanager
+def _opened(browser: Browser, path: Path, selector: str) -> Iterator[tuple[Page, float]]:
+    """The page once it has drawn what `selector` finds, and the seconds that took."""
+    command = [sys.executable, "-m", "gap", "viz", str(path), "--port", "0", "--no-open"]
+    with browser.new_page(viewport={"width": 1366, "height": 768}) as page:
+        began = time.perf_counter()
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+            try:
+                assert server.stdout
+                page.goto(server.stdout.readline().split()[1])
+                page.wait_for_selector(selector, state="attached")
+                page.evaluate(_DRAWN)
+                yield page, time.perf_counter() - began
+            finally:
+                server.terminate()
+
+
+def _opening(browser: Browser, what: str, path: Path, selector: str) -> Row:
+    times = []
+    for _ in range(3):
+        with _opened(browser, path, selector) as (_, took_s):
+            times.append(took_s)
+    return Row(f"gap viz, {what}", "s", {"gap": statistics.median(times)}, target=2)
+
+
+def _long_trace(browser: Browser, trace: Path) -> Iterator[Row]:
+    write_trace(trace)
+    assets = {(found := file.stat()).st_ino: found.st_size for file in trace.rglob("assets/*")}
+    visits = f"{_PASSES * _NODES:,} visits"
+    what = f"{visits}, {sum(assets.values()) / 1e9:.1f} GB of assets: from the command to the first failure"
+    failure = ".inspector:has-text('The gripper is empty') img"
+    yield _opening(browser, what, trace, failure)
+    with _opened(browser, trace, failure) as (page, _):
+        assert visits in page.inner_text(".top")
+        for action, keys in {
+            "step to the next visit": ["k"] * 30,
+            "jump to its other end": ["Home", "End"] * 5,
+            "zoom the whole timeline": ["+", "-"] * 10,
+        }.items():
+            times = [page.evaluate(_TIME_KEY, [key, key not in "+-"]) for key in keys]
+            yield Row(f"gap viz, that trace: {action}", "ms", {"gap": statistics.median(times)}, target=100)
+
+
+def _lists(browser: Browser, runs: Path, evaluation: Path) -> Iterator[Row]:
+    counted = f".choices:has-text('All {_RUNS}'):has-text('Failed'):not(:has-text('Reading'))"
+    yield _opening(browser, f"{_RUNS} traces of the demo: until all are read", runs, counted)
+    grouped = f".sheet:has-text('of {_EPISODES}') .group + .group"
+    yield _opening(browser, f"an evaluation of {_EPISODES:,} episodes", evaluation, grouped)
 
 
 def rows() -> Iterable[Row]:
-    samples: dict[str, list[float]] = {}
-    with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
-        trace = Path(scratch, "trace")
-        write_trace(trace)
-        assets = {(found := file.stat()).st_ino: found.st_size for file in trace.rglob("assets/*")}
-        size = f"{_PASSES * _NODES:,} visits, {sum(assets.values()) / 1e9:.1f} GB of assets"
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=_OFFLINE)
-        for turn in range(3):
-            with browser.new_page(viewport={"width": 1366, "height": 768}) as page:
-                for name, value in _measure(page, trace, with_keys=turn == 0):
-                    samples.setdefault(name, []).append(value)
-    median = {name: {"gap": statistics.median(values)} for name, values in samples.items()}
-    return [
-        Row(f"gap viz, {size}: from the command to the first failure", "s", median["open"], target=2),
-        Row("gap viz, that trace: step to the next visit", "ms", median["step"], target=100),
-        Row("gap viz, that trace: jump to its other end", "ms", median["jump"], target=100),
-        Row("gap viz, that trace: zoom the whole timeline", "ms", median["zoom"], target=100),
-    ]
+    with tempfile.TemporaryDirectory() as scratch:
+        runs, evaluation = Path(scratch, "runs"), Path(scratch, "evaluation")
+        write_runs(runs)
+        write_evaluation(evaluation)
+        with sync_playwright() as playwright:
+            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=_OFFLINE)
+            return [*_long_trace(browser, Path(scratch, "trace")), *_lists(browser, runs, evaluation)]

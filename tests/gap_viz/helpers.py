@@ -1,11 +1,13 @@
 import http.client
 import json
+from pathlib import Path
 
 import numpy as np
 
 import gap
 from tests.graphs import by, call, tools_of, workflow
 
+EVALUATION = Path(__file__).parents[1] / "gap_eval/samples/results-v1.jsonl"
 MARKUP = '<img src=x onerror=alert(1)></script><b>"[red]x[/red]\x1b[31m'
 
 

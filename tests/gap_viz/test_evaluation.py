@@ -9,12 +9,10 @@ import pytest
 from gap_trace.viz.export import export
 from gap_trace.viz.library import Library
 from tests.gap_eval import dice
-from tests.gap_viz.helpers import heading
+from tests.gap_viz.helpers import EVALUATION, heading
 from tests.graphs import cli
 
 expect = pytest.importorskip("playwright.sync_api").expect
-
-SAMPLES = Path(dice.__file__).with_name("samples")
 
 
 def test_an_evaluation_has_the_terminals_groups_which_lead_to_their_runs_and_output(view, monkeypatch):
@@ -56,7 +54,7 @@ def test_an_evaluation_has_the_terminals_groups_which_lead_to_their_runs_and_out
 
 
 def test_an_unfinished_evaluation_is_followed_and_has_a_table_by_suite_and_task(view):
-    header, *outcomes = (SAMPLES / "results-v1.jsonl").read_text().splitlines()
+    header, *outcomes = EVALUATION.read_text().splitlines()
     Path("out").mkdir()
     Path("out/results.jsonl").write_text("\n".join([header, *outcomes, ""]))
     page = view("out")
