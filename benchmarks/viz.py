@@ -34,8 +34,10 @@ from gap_robot_connector import example
 _PASSES, _NODES, _FRAMES_AHEAD = 1000, 10, 20
 _RUNS, _SEEDS, _EPISODES = 200, 10, 2000
 _JUDGE = """
+import secrets
+
 def run(ctx):
-    luck = hash(str(ctx.tool("sim.get_object_poses"))) % 8
+    luck = secrets.randbelow(8)
     assert luck != 0, "The gripper is empty."
     return {"share": 1 / (luck - 1)}
 """
@@ -106,7 +108,7 @@ def write_runs(folder: Path) -> None:
 
 
 def write_evaluation(folder: Path) -> None:
-    """One script, which fails in two ways, on about a quarter of the seeds."""
+    """One script, which fails in two ways, by chance, a quarter of the time."""
     graph = folder.with_name("judge")
     graph.mkdir()
     (graph / "judge.py").write_text(_JUDGE)

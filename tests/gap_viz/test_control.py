@@ -1,6 +1,7 @@
 """Attempts, timeouts, monitors, races, nested workflows and holds on the page."""
 
 import re
+import shlex
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -9,8 +10,8 @@ import pytest
 
 import gap
 from gap.errors import PlanningFailed, ValidationFailed
-from tests.gap_viz.helpers import heading, node, section
-from tests.graphs import ABORT, WAIT_S, by, call, ref, script, subgraph, tools_of, use, workflow, write
+from tests.gap_viz.helpers import heading, node, returning, section
+from tests.graphs import ABORT, WAIT_S, by, call, cli, ref, script, subgraph, tools_of, use, workflow, write
 
 expect = pytest.importorskip("playwright.sync_api").expect
 
@@ -134,3 +135,31 @@ def test_a_hold_shows_while_it_lasts_and_then_what_was_changed_at_it(view):
         finally:
             released.set()
     expect(page.locator(".callout")).to_contain_text(re.compile("Held for .* and then let go on.*speed0.1"))
+
+
+def test_the_commands_that_are_offered_resume_and_replay_from_the_selected_visit(view):
+    nodes = {name: script(f"scripts/{name}.py") for name in ("one", "two", "three")}
+    write("my flow", workflow(nodes), one=FEEL, two=FEEL, three="def run(ctx):\n    return 1 / 0\n")
+    gap.execute("my flow", trace_dir="my trace")
+    write("my flow", workflow(nodes), one=FEEL, two=FEEL, three=FEEL)
+    page = view("my trace")
+    commands = page.get_by_role("dialog").locator(".command code")
+    page.get_by_role("button", name="Run from here…").click()
+    expect(commands.first).to_have_text("gap resume 'my trace'")
+    for key in "Escape", "k":
+        page.keyboard.press(key)
+    expect(heading(page)).to_have_text("two")
+    page.keyboard.press("r")
+    replay = "gap run 'my flow' --replay 'my trace'"
+    expect(commands).to_have_text(["gap resume 'my trace' --from two@0", replay, f"{replay} --break two@0"])
+    resumed = cli(*shlex.split(commands.first.text_content())[1:])
+    assert (resumed.returncode, "Resuming my trace at two@0." in resumed.stderr) == (0, True)
+
+
+def test_a_run_that_only_its_program_can_resume_says_so(view):
+    returning({})
+    page = view("trace", at="#visit=a@0")
+    page.get_by_role("button", name="Run from here…").click()
+    expect(page.locator(".ways")).to_have_text(
+        "To go on from a@0, give its program resume='trace', resume_from='a@0'"
+    )

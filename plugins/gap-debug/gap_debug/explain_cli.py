@@ -10,7 +10,7 @@ import click
 
 from gap_core.api import Plugins
 from gap_core.cli.output import json_option, print_json, printable
-from gap_debug.explanation import Json, explanation
+from gap_debug.explanation import Json, explanation, next_steps
 
 _LONGEST_VALUE = 200
 _MOST_LISTED = 5
@@ -19,13 +19,6 @@ _STATES = {
     "succeeded": "succeeded",
     "killed": "was killed",
     "running": "is still running",
-}
-_PURPOSES = {
-    "resume": "Go on from {resume_at}, with the workflow as it is now",
-    "replay": "Run it again on what was recorded, with no robot",
-    "debug": "The same, and hold before that visit",
-    "explain_child": "Explain the run that it started",
-    "view": "See it in the browser",
 }
 
 
@@ -64,13 +57,7 @@ def _sections(found: Json) -> Iterator[tuple[str, list[str]]]:
         yield "Its arrays:", _last(visit["files"], len(visit["files"]))
     problems = [f"{each['address']}: {each['why']}" for each in found["recovered"]]
     yield "It went on after:", _last(problems, len(problems))
-    ways = [
-        line
-        for name, command in found["commands"].items()
-        for line in (f"# {_PURPOSES[name].format(**found)}", command)
-    ]
-    if found["resume_at"] and "resume" not in found["commands"]:
-        ways.insert(0, f"# To go on from {found['resume_at']}, give its program resume={found['trace']!r}")
+    ways = [line for purpose, command in next_steps(found) for line in (f"# {purpose}", command) if line]
     yield "Next:", [*filter(None, [found["cannot_resume"]]), *ways]
 
 

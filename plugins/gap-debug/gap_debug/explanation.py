@@ -25,6 +25,13 @@ Json = dict[str, Any]
 _MOST_CALLS = 5
 _MOST_FRAMES = 3
 _FRAME = re.compile(r'^  File "(.*)", line (\d+), in .*\n(?:    (.*)\n)?', re.MULTILINE)
+_PURPOSES = {
+    "resume": "Go on from {resume_at}, with the workflow as it is now",
+    "replay": "Run it again on what was recorded, with no robot",
+    "debug": "The same, and hold before that visit",
+    "explain_child": "Explain the run that it started",
+    "view": "See it in the browser",
+}
 _LIBRARY = re.compile(r"(^|/)(gap_\w+|site-packages|lib/python[\d.]+)/|^<")
 
 
@@ -115,15 +122,40 @@ def _recovered(trace: Trace, cause: Cause | None) -> Iterator[Json]:
         yield from ({"address": visit.address, "why": why} for why in whys)
 
 
-def _ways_on(path: str, trace: Trace, cause: Cause | None, plugins: Plugins) -> Json:
+def next_steps(found: Json) -> Iterator[tuple[str, str | None]]:
+    """What each command of an explanation is for, and the command."""
+    if found["resume_at"] and "resume" not in found["commands"]:
+        start = f", resume_from={found['resume_from']!r}" if "resume_from" in found else ""
+        yield f"To go on from {found['resume_at']}, give its program resume={found['trace']!r}{start}", None
+    yield from ((_PURPOSES[name].format(**found), command) for name, command in found["commands"].items())
+
+
+def steps_from(trace: Trace, visit: Visit, plugins: Plugins) -> list[tuple[str, str | None]]:
+    """The same from any visit, for the viewer."""
+    path = short(trace.folder.absolute())
+    found = {"trace": path, **_ways_on(path, trace, cause_of(trace), plugins, visit)}
+    del found["commands"]["view"]
+    return [*([(found["cannot_resume"], None)] if found["cannot_resume"] else []), *next_steps(found)]
+
+
+def _ways_on(
+    path: str, trace: Trace, cause: Cause | None, plugins: Plugins, chosen: Visit | None = None
+) -> Json:
     ways: Json = {"resume_at": None, "cannot_resume": None, "commands": {}}
-    commands, visit = ways["commands"], cause and cause.visit
-    if cause:
+    commands, failed = ways["commands"], cause.visit if cause else None
+    visit = chosen or failed
+    # At the failure itself, `--from` would make a real arm repeat the motions that it had finished.
+    address = visit.address if visit and visit is not failed else None
+    if address:
+        ways["resume_from"] = address
+    if cause or address:
         try:
             with closing(Recording(path)) as recording:
-                ways["resume_at"] = resume_point(recording).visit.address
+                ways["resume_at"] = resume_point(recording, address).visit.address
                 if (origin := recording.origin).workflow and (origin.opened_as or not origin.connector):
-                    commands["resume"] = shlex.join(["gap", "resume", path])
+                    commands["resume"] = shlex.join(
+                        ["gap", "resume", path, *(["--from", address] if address else [])]
+                    )
         except BadInput as refusal:
             ways["cannot_resume"] = str(refusal)
     if replay := _replay_command(path, plugins):

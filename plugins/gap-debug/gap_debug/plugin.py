@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 from gap_core import hookimpl
 from gap_core.commands import Command
 from gap_core.errors import BadInput
 from gap_core.extensions import Extension, Setup
+from gap_core.hookspecs import hookspec
 from gap_core.options import Option
 from gap_debug.hold_options import HOLDS
 
@@ -36,3 +40,19 @@ def gap_commands() -> list[Command]:
         Command("explain", "Say what ended a run.", "gap_debug.explain_cli:explain_command", "To see why"),
         Command("resume", "Go on with a run from where it failed.", "gap_debug.resume_cli:resume_command"),
     ]
+
+
+@hookspec
+@hookimpl
+def gap_visit_commands() -> list[Callable[..., list[tuple[str, str | None]]]]:
+    """Give the function that `gap viz` calls with a trace, a visit and the plugins, for the ways on from there.
+
+    Each is a sentence and its command. One with no command says why there is none.
+    """
+    return [_steps_from]
+
+
+def _steps_from(*arguments: Any) -> list[tuple[str, str | None]]:
+    from gap_debug.explanation import steps_from
+
+    return steps_from(*arguments)

@@ -9,8 +9,10 @@ import threading
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
-from gap_trace.reader import ChildRun
+from gap_core.api import load_plugins
+from gap_trace.reader import ChildRun, Trace, Visit
 from gap_trace.viz.entries import TraceEntry
 from gap_trace.viz.evaluation_view import EvaluationView
 from gap_trace.viz.library import Library, rows_of
@@ -82,6 +84,8 @@ def _of_one_visit(view: RunView, parts: list[str]) -> Json | _Later:
     match parts:
         case ["visit", visit, slot]:
             return {"value": view.contents.shown(view.trace.visit(_number(visit)), slot)}
+        case ["commands", visit]:
+            return _commands(view.trace, view.trace.visit(_number(visit)))
         case ["picture" | "numbers" as form, visit, slot, number]:
             from gap_trace.viz.pictures import numbers_of, picture_of
 
@@ -93,6 +97,13 @@ def _of_one_visit(view: RunView, parts: list[str]) -> Json | _Later:
             value = view.trace.note_value(view.trace.visit(_number(visit)).notes[_number(number)])
             return partial(arm_in if part == "arm" else obstacles_in, value)
     raise KeyError(parts)
+
+
+def _commands(trace: Trace, visit: Visit) -> Json:
+    """gap-debug words them, as it does for `gap explain`."""
+    plugins = load_plugins()
+    ways = [way for _, give in plugins.given("gap_visit_commands") for way in give(trace, visit, plugins)]
+    return {"folder": str(Path.cwd()), "ways": ways or [("Install gap-debug to resume a run.", None)]}
 
 
 def _of_two_runs(a: RunView, b: RunView, parts: list[str]) -> Json:

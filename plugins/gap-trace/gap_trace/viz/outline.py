@@ -85,7 +85,7 @@ class Outline:
         return self.scopes.get(box.inner) if box.inner else None
 
 
-def outline_of_document(document: Any, used_by: Callable[[str], Any] = {}.get) -> Outline:
+def outline_of_document(document: Any, used_by: Callable[[str], Any] = lambda _: None) -> Outline:
     """`used_by(id)` gives the document of the workflow that a `workflow` node uses, if that is known."""
     scopes: dict[str, Scope] = {}
     waiting = [(TOP, document)]

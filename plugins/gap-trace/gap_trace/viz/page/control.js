@@ -57,3 +57,12 @@ function wayOnOf({ run, visit }) {
   ];
   return visit === run.endedBy && run.wayOn.length > 0 && h("p", "The run went on to ", run.wayOn.map(step), ".");
 }
+
+async function showCommands(run, visit) {
+  const body = h("div.ways", h("p.faint", "Reading the trace…"));
+  showDialog(`Run from ${pathOf(visit)}`, body);
+  const way = ([words, text]) => h("div", h("p", words), text && command(text));
+  const show = ({ ways, folder }) =>
+    fill(body, ways.map(way), ways.some(([, text]) => text) && h("p.faint", "Run these in ", h("code", folder)));
+  await ask(`${run.id}/commands/${visit.id}`).then(show, (fault) => fill(body, h("p", fault.message)));
+}

@@ -9,6 +9,7 @@ const KEYS = [
   ["/", "Filter the list"],
   ["i", "Go to the inspector; Esc comes back"],
   ["c", "Compare with another run or visit"],
+  ["r", "The commands that resume or replay from the visit"],
   ["l", "Follow a run in progress"],
   ["o f", "Open all subgraphs; fit the graph"],
   ["+ - z 0", "Zoom the timeline in, out, to the visit, to the run"],

@@ -88,6 +88,8 @@ function visitHeading(run, visit, pickInPair) {
     return button(label, title, () => other && pick(other), { "aria-disabled": String(!other) });
   };
   const url = () => new URL(linkTo({ run: run.id, visit: visit.address }), location).href;
+  const goOn = button("Run from here…", "The commands that resume or replay (r)", () => showCommands(run, visit));
+  const canGoOn = !SAVED && run.state !== "running";
   const slowest = run.byId.get(visit.waited_for);
   return h(
     "header.heading",
@@ -108,7 +110,7 @@ function visitHeading(run, visit, pickInPair) {
           `visit ${count(visit.ordinal)} of ${count(total)}${run.state === "running" ? "+" : ""}`,
           stepper("›", "Its next visit (])", 1),
         ),
-      !pickInPair && copyButton("Copy link", url),
+      !pickInPair && h("span.tools", canGoOn && goOn, copyButton("Copy link", url)),
     ),
     h(
       "p.facts",

@@ -38,7 +38,7 @@ const RUN_STATES = {
   stopped: ["stopped", "Stopped"],
   evaluation: ["unknown", "Evaluation"],
   unreadable: ["warning", "Unreadable"],
-  unread: ["pending", "…"],
+  unread: ["pending", "Reading"],
   finished: ["unknown", "Finished"],
   graph: ["pending", "Not run"],
 };

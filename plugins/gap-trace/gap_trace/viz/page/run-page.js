@@ -134,6 +134,7 @@ class RunPage {
       i: () => this.#inspector.element.focus(),
       Escape: () => this.steps.list.element.focus(),
       c: () => SAVED || chooseComparison(this.run, this.visit),
+      r: () => SAVED || (this.visit && showCommands(this.run, this.visit)),
       l: () => go({ run: this.run.id }),
       o: () => this.graph.toggleAll(),
       f: () => this.graph.viewport.fit(),
