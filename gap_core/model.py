@@ -138,7 +138,7 @@ class Subgraph(Graph):
 
     def exits(self) -> ConditionalEdge:
         """It leads from a value to the exit that this names."""
-        names = (*self.exit.success_values, self.on_error)
+        names = (*self.exit.success_values, *self.catch.values(), self.on_error)
         return ConditionalEdge({name: name for name in names if name is not None}, self.exit.router_field)
 
 

@@ -17,11 +17,9 @@ def _entry_faults(check: Check, graph: Graph) -> Iterator[Finding]:
         )
         return
     flow = check.setup.flow(graph)
-    caught = graph.catch.values() if isinstance(graph, Subgraph) else ()
     for name, node in graph.nodes.items():
         if (
             name not in flow.reachable
-            and name not in caught
             and node.type != "end"
             and name not in flow.handed_to
             and name not in flow.runners

@@ -226,12 +226,9 @@ def test_a_reference_to_a_node_with_a_time_limit_is_still_checked():
     ("error", "taken"), [(GraspFailed(), "slipped"), (PlanningFailed(), "other"), (KeyError(), "failed")]
 )
 def test_catch_chooses_the_exit_by_the_nearest_class_of_the_error(error, taken):
-    carry = subgraph({"go": call("t.step")}, exits=("ok", "slipped", "other"), on_error="failed")
+    carry = subgraph({"go": call("t.step")}, on_error="failed")
     carry["catch"] = {"PipelineError": "other", "GraspFailed": "slipped"}
     graph = workflow({"s": use("s"), "then": call("t.step", value=ref("s._exit"))}, subgraphs={"s": carry})
     assert Bench(go=[error]).run(graph).outputs["then"]["value"] == taken
-    carry["catch"] = {"GraspFaild": "slipped", "OSError": "other", "KeyError": "sliped"}
-    assert [each.fix for each in findings(graph)] == [
-        "Did you mean 'GraspFailed'?",
-        "Did you mean 'slipped'?",
-    ]
+    carry["catch"] = {"GraspFaild": "slipped", "OSError": "other"}
+    assert [each.fix for each in findings(graph)] == ["Did you mean 'GraspFailed'?"]

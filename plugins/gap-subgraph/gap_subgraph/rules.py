@@ -69,13 +69,8 @@ def _exits(check: Check, workflow: Workflow) -> Iterator[Finding]:
             elif value not in nodes or nodes[value].type != "noop":
                 fix = f'Add "{value}": {{"type": "noop"}}, with an edge to END.'
                 yield error("S11", (*path, index), f"The exit {value!r} is not a noop node.", fix)
-        for name, value in subgraph.catch.items():
-            path, exits = (*subgraph.path, "catch", name), subgraph.exits().mapping
-            yield from error_name_faults(name, path)
-            if value not in exits:
-                yield error(
-                    "unknown-exit", path, f"The subgraph has no exit {value!r}.", suggest(value, exits)
-                )
+        for name in subgraph.catch:
+            yield from error_name_faults(name, (*subgraph.path, "catch", name))
         path = (*subgraph.path, "on_error")
         if on_error in nodes:
             yield error("S9", path, f"{on_error!r} is a node's name.", "Give the failure a name of its own.")
@@ -88,7 +83,7 @@ def _exit_routes(check: Check, workflow: Workflow) -> Iterator[Finding]:
     for site, subgraph in _call_sites(workflow):
         edge, on_error = workflow.conditional_edges.get(site.name), subgraph.on_error
         if edge and edge.router_field in BY_EXIT:
-            exits = [*subgraph.exit.success_values, *([] if on_error is None else [on_error])]
+            exits = list(subgraph.exits().mapping)
             if unmapped := [value for value in exits if value not in edge.mapping]:
                 path = (*workflow.path, "conditional_edges", site.name, "mapping")
                 message = f"{subgraph.name!r} can exit with {listing(unmapped)}, which this mapping lacks."
