@@ -64,6 +64,12 @@ GIVEN_BY: dict[str, tuple[Need, ...]] = {
     "skills": (("option", "skills"), ("command", "skills")),
     "eval": (("command", "eval"),),
     "export": (("command", "export"),),
+    "catalogue": (
+        ("tool", "catalogue"),
+        ("option", "catalogue"),
+        ("command", "teach"),
+        ("command", "catalogue"),
+    ),
     "geometry": (("tool", "geometry"),),
     "vision": (("tool", "vision"),),
 }

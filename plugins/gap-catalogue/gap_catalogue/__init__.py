@@ -1,0 +1,1 @@
+"""Teach items from a few camera views, and find them again."""

@@ -1,0 +1,120 @@
+"""Frames to teach from: taken live, read from a trace, and kept in a file."""
+
+from __future__ import annotations
+
+import functools
+import json
+import operator
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+from scipy.spatial.transform import Rotation  # type: ignore[import-untyped]
+
+from gap_catalogue.catalogue import DAMAGE
+from gap_catalogue.kernels import Array
+from gap_catalogue.views import views_of
+from gap_core.errors import BadInput, PlanningFailed, ToolError
+from gap_core.types import CameraFrame, matrix_to_pose, pose_to_matrix
+from gap_trace.reader import open_trace
+
+__all__ = ["frames_in_trace", "load_frames", "look_round", "save_frames"]
+
+_VERSION = 1
+
+
+def look_round(
+    robot: Any,
+    point: Sequence[float] | Array,
+    *,
+    distance_m: float = 0.25,
+    bearings_deg: Sequence[float] = (90, 150, 210, 270),
+    tilt_deg: float = 45,
+    camera: str = "wrist",
+) -> list[CameraFrame]:
+    """Move the arm so that its camera looks at a point from above, and then from each bearing that it can reach.
+
+    Bearings are anticlockwise from +x. The fingertips keep about `distance_m` from the point. Nothing else is avoided.
+    """
+    hand = pose_to_matrix(robot.get_ee_pose()["pose"])
+    mount = np.linalg.inv(hand) @ pose_to_matrix(robot.get_camera_pose(camera)["pose"])
+    level = Rotation.align_vectors([(0, 0, -1)], [(hand @ mount)[:3, 2]])[0].as_matrix() @ hand[:3, :3]
+    frames = []
+    for bearing, tilt in np.radians([(0, 0), *((each, tilt_deg) for each in bearings_deg)]):
+        target = np.eye(4)
+        target[:3, :3] = (
+            Rotation.from_rotvec(tilt * np.array([-np.sin(bearing), np.cos(bearing), 0])).as_matrix() @ level
+        )
+        target[:3, 3] = point - target[:3, :3] @ (distance_m * mount[:3, 2] + mount[:3, 3] * (1, 1, 0))
+        try:
+            robot.solve_ik(matrix_to_pose(target))
+        except (PlanningFailed, ToolError):
+            continue
+        robot.go_to_pose(matrix_to_pose(target), tolerance=0.01)
+        frames += [frame for frame in robot.get_observation()["cameras"] if frame["name"] == camera]
+    return frames
+
+
+def frames_in_trace(folder: str | os.PathLike[str], visits: Sequence[str] = ()) -> list[CameraFrame]:
+    """The frames that these visits saw, or else those of the first value that holds any."""
+    trace = open_trace(folder)
+    chosen = [trace.visit(address).id for address in visits]
+    frames: list[CameraFrame] = []
+    for slot in trace.slots_with("depth"):
+        if (slot.visit.id in chosen if chosen else not frames) and (value := trace.value(slot)):
+            for asset in value.assets:
+                if asset.at and asset.at[-1] in ("rgb", "depth"):
+                    functools.reduce(operator.getitem, asset.at[:-1], value.data)[asset.at[-1]] = asset.load()
+            frames += _frames_within(value.data)
+    if not frames:
+        raise BadInput(
+            f"The trace {folder} has no camera frame there. Name a visit that calls robot.get_observation."
+        )
+    return list(dict(zip(views_of(frames), frames, strict=True)).values())
+
+
+def _frames_within(value: Any) -> Iterator[CameraFrame]:
+    if isinstance(value, dict) and value.keys() >= {"rgb", "depth", "intrinsics", "pose"}:
+        yield cast(CameraFrame, value)
+    elif isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _frames_within(each)
+
+
+def save_frames(file: str | os.PathLike[str], frames: Sequence[CameraFrame]) -> None:
+    """Write frames to an `.npz` file."""
+    cameras = [
+        {
+            "name": frame.get("name", ""),
+            "intrinsics": np.asarray(frame["intrinsics"]).tolist(),
+            "pose": frame["pose"],
+        }
+        for frame in frames
+    ]
+    arrays: dict[str, Any] = {"index": json.dumps({"version": _VERSION, "cameras": cameras})}
+    for number, frame in enumerate(frames):
+        arrays |= {f"rgb_{number}": frame["rgb"], f"depth_{number}": frame["depth"]}
+    with Path(file).open("wb") as stream:
+        np.savez_compressed(stream, **arrays)
+
+
+def load_frames(file: str | os.PathLike[str]) -> list[CameraFrame]:
+    try:
+        with np.load(file, allow_pickle=False) as stored:
+            index = json.loads(stored["index"].item())
+            if index["version"] != _VERSION:
+                raise ValueError(f"it has version {index['version']!r}, and this gap reads {_VERSION}")
+            return [
+                {
+                    "name": camera["name"],
+                    "rgb": stored[f"rgb_{number}"],
+                    "depth": stored[f"depth_{number}"],
+                    "intrinsics": np.array(camera["intrinsics"]),
+                    "pose": camera["pose"],
+                }
+                for number, camera in enumerate(index["cameras"])
+            ]
+    except DAMAGE as fault:
+        raise BadInput(f"{file} holds no views ({fault}). Take some with `gap teach views`.") from fault

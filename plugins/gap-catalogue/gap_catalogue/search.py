@@ -1,0 +1,294 @@
+"""Finding an item in a scene.
+
+Each sample of the scene proposes the upright pose that fits best with a like point of the item on it. The best
+proposals are refined, and judged by what the cameras should then see. Items of like size compete for the same points.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cached_property, lru_cache
+
+import attrs
+import numpy as np
+from scipy.spatial.transform import Rotation  # type: ignore[import-untyped]
+
+from gap_catalogue import kernels
+from gap_catalogue.items import Item
+from gap_catalogue.kernels import EMPTY, HIDDEN, MET, MISSING, NORMAL, OPTIONAL, OVERRUN, POINT, ROLE, Array
+from gap_catalogue.views import Scene, cells_of, colour_features, moved, one_per_cell
+
+LEAST_SCORE = 0.5
+_LEAST_SHOWN = 0.2
+"""The share of an item's near side that some camera must see."""
+_TOLERANCE_M = 0.005
+_FEW, _SOME, _MANY = 128, 400, 1500
+"""The numbers of probes that propose, sift and refine a pose."""
+_MOST_PROPOSALS = 40
+_OVERLAP_CELL_M = 0.01
+
+
+class Template:
+    """An item, prepared for searching."""
+
+    def __init__(self, item: Item) -> None:
+        self.item = item
+        self.span_m = float(np.linalg.norm(item.size))
+        self.widest_m = max(0.3, 1.3 * self.span_m)
+        """A plane that is wider is a table or a wall."""
+        self.step_m = max(0.007, float(np.sqrt(len(item.points) / 300)) * item.spacing_m)
+        self.rough_m = max(0.008, 0.7 * self.step_m)
+        fixed = item.is_fixed
+        self.surface = np.column_stack([item.points, item.normals, colour_features(item.colours), 0 * fixed])
+        self.surface = self.surface.astype(np.float32)
+        empty = self.surface[item.edges]
+        empty[:, POINT] += item.beyond
+        empty[:, ROLE] = EMPTY
+        self._empty = empty[fixed[item.edges]]
+        # Shuffled, so that any first few are a fair sample.
+        self._order = np.random.default_rng(0).permutation(len(self.surface) + len(self._empty))
+        unsure = self.surface.copy()
+        unsure[~fixed, ROLE] = OPTIONAL
+        self.probes = self._mixed(unsure)
+        body = self.surface[np.random.default_rng(0).permutation(np.flatnonzero(fixed))]
+        self.anchors = body[one_per_cell(body[:, POINT] + self.step_m * body[:, NORMAL] / 2, self.step_m)]
+        self.probe_area_m2 = item.spacing_m**2 * len(self._order) / len(self.probes)
+
+    def opened(self, openings: dict[str, float]) -> Array:
+        """All of its surface, as probes."""
+        surface = self.surface.copy()
+        surface[:, POINT], surface[:, NORMAL] = self.item.opened(openings)
+        return surface
+
+    def probes_at(self, openings: dict[str, float]) -> Array:
+        return self._mixed(self.opened(openings)) if openings else self.probes
+
+    def _mixed(self, surface: Array) -> Array:
+        return np.concatenate([surface, self._empty])[self._order[:_MANY]]
+
+
+template_of = lru_cache(maxsize=256)(Template)
+
+
+@attrs.frozen(eq=False, slots=False)
+class Match:
+    scene: Scene
+    template: Template
+    pose: Array
+    openings: dict[str, float]
+    evidence: float
+    """About the area that it explains, less what speaks against it."""
+
+    @cached_property
+    def surface(self) -> Array:
+        return self.template.opened(self.openings)
+
+    @cached_property
+    def _sightings(self) -> tuple[Array, Array]:
+        return _Fit(self.scene, self.template).sightings(self.surface, self.pose, _TOLERANCE_M)
+
+    @property
+    def seen(self) -> Array:
+        """The indices of the item's points that the cameras see, once for each camera."""
+        return self._sightings[0]
+
+    @property
+    def cloud(self) -> Array:
+        """Where they see them."""
+        return self._sightings[1]
+
+    @cached_property
+    def score(self) -> float:
+        """From 0 to 1: how well what shows of it agrees with what was taught. It is 0 if too little shows."""
+        probes = self.template.probes_at(self.openings)
+        verdicts, likeness, _ = _Fit(self.scene, self.template).observe(probes, self.pose, _TOLERANCE_M)
+        met, hidden, missing, overrun = (
+            (verdicts == each).sum(axis=1) for each in (MET, HIDDEN, MISSING, OVERRUN)
+        )
+        # About a third of a surface faces any one camera.
+        near_side = np.maximum(met + hidden + missing, len(probes) / 5)
+        if (likeness.sum(axis=1) / near_side).max() < _LEAST_SHOWN * LEAST_SCORE:
+            return 0.0
+        return float(likeness.sum() / (met + 2 * missing + 3 * overrun).sum())
+
+    def shares_points(self, other: Match) -> bool:
+        """Whether the other explains much of what this one does."""
+        own, others = (cells_of(each.cloud, _OVERLAP_CELL_M) for each in (self, other))
+        return bool(np.isin(own, others).sum() > 0.4 * len(own))
+
+
+@attrs.frozen
+class _Fit:
+    """The steps that fit one item to one scene."""
+
+    scene: Scene
+    template: Template
+
+    def weigh(self, probes: Array, poses: Array, tolerance_m: float) -> Array:
+        poses = np.ascontiguousarray(poses, np.float32)
+        return kernels.weigh(self.scene.cameras, probes, poses, tolerance_m, self.template.widest_m)
+
+    def observe(self, probes: Array, pose: Array, tolerance_m: float) -> Array:
+        pose = np.ascontiguousarray(pose, np.float32)
+        return kernels.observe(self.scene.cameras, probes, pose, tolerance_m, self.template.widest_m)
+
+    def sightings(self, probes: Array, pose: Array, tolerance_m: float) -> tuple[Array, Array]:
+        """The probes that a camera meets, and the points that it sees there."""
+        _, likeness, ratios = self.observe(probes, pose, tolerance_m)
+        views, indices = np.nonzero(likeness > 0.1)
+        eyes = self.scene.cameras.poses[views, :3, 3]
+        return indices, eyes + (moved(probes[indices, POINT], pose) - eyes) * ratios[views, indices, None]
+
+    def proposals(self, seeds: Array, most: int) -> list[Array]:
+        """The best poses that differ. Each place gets a few yaws, so that a plain item crowds out no other."""
+        template, poses = self.template, np.zeros((len(seeds), 4, 4), np.float32)
+        search = (template.anchors, template.probes[:_FEW], template.item.is_round)
+        totals = kernels.propose(
+            self.scene.cameras, seeds, *search, template.rough_m, template.widest_m, poses
+        )
+        poses = poses[np.argsort(-totals, kind="stable")[: np.count_nonzero(totals)]]
+        yaws = 1 if template.item.is_round else 6
+        kept: list[Array] = []
+        while len(poses) and len(kept) < most:
+            best = poses[0]
+            kept.append(best.astype(float))
+            close = self._apart(poses, best) < 0.2 * template.span_m
+            crowded = (self._apart(np.array(kept), best) < 0.2 * template.span_m).sum() >= yaws
+            poses = poses[~(close & (crowded | (poses[:, :2, 0] @ best[:2, 0] > 0.9)))]
+        return kept
+
+    @staticmethod
+    def _apart(poses: Array, pose: Array) -> Array:
+        distances: Array = np.linalg.norm(poses[:, :3, 3] - pose[:3, 3], axis=1)
+        return distances
+
+    def aligned(
+        self, probes: Array, pose: Array, tolerances_m: Iterable[float], *, tilts: bool = False
+    ) -> Array:
+        """Point-to-plane ICP. It is damped, since a plane or a cylinder leaves some directions free."""
+        lever_m, free = self.template.span_m / 2, slice(0 if tilts else 2, 6)
+        for tolerance_m in tolerances_m:
+            indices, seen = self.sightings(probes, pose, tolerance_m)
+            if len(indices) < 6:
+                break
+            points, normals = moved(probes[indices, POINT], pose), probes[indices, NORMAL] @ pose[:3, :3].T
+            errors, middle = ((seen - points) * normals).sum(axis=1), points.mean(axis=0)
+            rows = np.hstack([np.cross(points - middle, normals) / lever_m, normals])[:, free]
+            weighted = rows.T / (1 + (3 * errors / tolerance_m) ** 2)
+            step = np.zeros(6)
+            step[free] = np.linalg.solve(
+                weighted @ rows + 0.002 * len(rows) * np.eye(len(weighted)), weighted @ errors
+            )
+            change = np.eye(4)
+            change[:3, :3] = Rotation.from_rotvec(step[:3] / lever_m).as_matrix()
+            change[:3, 3] = middle + step[3:] - change[:3, :3] @ middle
+            pose = change @ pose
+        return pose
+
+    def polished(self, probes: Array, pose: Array, steps_m: Iterable[float], tolerance_m: float) -> Array:
+        """Climb in x, y and yaw, which uses the outline and the colours where ICP has nothing to hold."""
+        for step_m in steps_m:
+            nudges = _nudges(step_m, 3 * step_m / self.template.span_m)
+            for _ in range(4):
+                poses = pose @ nudges
+                best = int(self.weigh(probes, poses, tolerance_m).argmax())
+                pose = poses[best]
+                if best == 0:
+                    break
+        return pose
+
+    def openings(self, pose: Array, tolerance_m: float) -> dict[str, float]:
+        """How far each moving part is open. Where the cameras cannot tell, it is as near shut as they allow."""
+        found, item = {}, self.template.item
+        for name, joint in item.joints.items():
+            members = item.parts[name].members
+            probes = self.template.surface[members[:: len(members) // _SOME + 1]]
+            reach_m = np.linalg.norm(np.cross(probes[:, POINT] - joint.pivot, joint.axis), axis=1).max()
+            step = tolerance_m / (1 if joint.motion == "slides" else reach_m)
+            tried = np.arange(joint.limits[0], joint.limits[1] + step, step)
+            for _ in range(2):
+                totals = self.weigh(probes, pose @ joint.poses(tried), tolerance_m)
+                found[name] = float(tried[(totals - 2 * np.abs(tried) / np.ptp(joint.limits)).argmax()])
+                tried = (found[name] + np.linspace(-step, step, 11)).clip(*joint.limits)
+        return found
+
+    def match(self, pose: Array, openings: dict[str, float], probes: Array, tolerance_m: float) -> Match:
+        evidence = self.weigh(probes, pose[None], tolerance_m)[0] * self.template.probe_area_m2
+        return Match(self.scene, self.template, pose, openings, float(evidence))
+
+    def sifted(self, pose: Array) -> Match:
+        rough_m = self.template.rough_m
+        pose = self.aligned(self.template.probes[:_SOME], pose, (1.5 * rough_m, rough_m))
+        pose = self.polished(self.template.probes[:_SOME], pose, (rough_m / 2,), rough_m)
+        openings = self.openings(pose, rough_m)
+        return self.match(pose, openings, self.template.probes_at(openings)[:_SOME], rough_m)
+
+    def refined(self, rough: Match) -> Match:
+        rough_m, probes = self.template.rough_m, self.template.probes_at(rough.openings)
+        narrowing = (rough_m, (rough_m + _TOLERANCE_M) / 2, _TOLERANCE_M)
+        upright = self.aligned(probes, rough.pose, narrowing)
+        tilted = self.aligned(probes, upright, (2 * rough_m, 2 * rough_m, rough_m, *narrowing), tilts=True)
+        as_upright, as_tilted = self.weigh(probes, np.array([upright, tilted]), _TOLERANCE_M)
+        tilts = as_tilted > as_upright + 0.04 * abs(as_upright) and tilted[2, 2] > 0.8
+        pose = self.polished(probes, tilted if tilts else upright, (0.004, 0.002, 0.001), _TOLERANCE_M)
+        pose = self.aligned(probes, pose, (_TOLERANCE_M,), tilts=tilts)
+        openings = self.openings(pose, _TOLERANCE_M)
+        return self.match(pose, openings, self.template.probes_at(openings), _TOLERANCE_M)
+
+    def matches(self, seeds: Array, most: int, least_score: float) -> list[Match]:
+        """The fits that pass and share no points, the best first."""
+        sifted = _best_first(map(self.sifted, self.proposals(seeds, most)))
+        found: list[Match] = []
+        while sifted and sifted[0].evidence > 0:
+            same_place = self._apart(np.array([each.pose for each in sifted]), sifted[0].pose)
+            same_place = same_place < 0.2 * self.template.span_m
+            close_seconds = [
+                each
+                for each, same in zip(sifted, same_place, strict=True)
+                if same and each.evidence > 0.85 * sifted[0].evidence
+            ]
+            if sifted[0].score > 0.5 * least_score:
+                found.append(_best_first(map(self.refined, close_seconds[:2]))[0])
+            sifted = [each for each, same in zip(sifted, same_place, strict=True) if not same]
+        kept: list[Match] = []
+        for each in _best_first(found):
+            if each.score >= least_score and not any(map(each.shares_points, kept)):
+                kept.append(each)
+        return kept
+
+
+def _best_first(matches: Iterable[Match]) -> list[Match]:
+    return sorted(matches, key=lambda match: -match.evidence)
+
+
+@lru_cache(maxsize=1024)
+def _nudges(step_m: float, turn_rad: float) -> Array:
+    """No change, and then a step each way in x, y and yaw."""
+    nudges = np.tile(np.eye(4), (7, 1, 1))
+    nudges[(1, 2, 3, 4), (0, 0, 1, 1), 3] = step_m, -step_m, step_m, -step_m
+    nudges[5:, :3, :3] = Rotation.from_rotvec([(0, 0, turn_rad), (0, 0, -turn_rad)]).as_matrix()
+    return nudges
+
+
+def search(
+    scene: Scene, item: Item, others: Iterable[Item] = (), least_score: float = LEAST_SCORE
+) -> list[Match]:
+    """The instances of an item that none of the `others` explains better, the best score first."""
+    template = template_of(item)
+    seeds = scene.seeds(1.8 * template.step_m, template.widest_m)
+    rivals = [template_of(other) for other in others if other is not item and _alike_in_size(item, other)]
+    found = _Fit(scene, template).matches(seeds, _MOST_PROPOSALS, least_score)
+    kept = [match for match in found if not any(_beats(rival, match, seeds) for rival in rivals)]
+    return sorted(kept, key=lambda match: -match.score)
+
+
+def _alike_in_size(item: Item, other: Item) -> bool:
+    own, others = (np.array([*sorted(each.size[:2]), each.size[2]]) + 0.02 for each in (item, other))
+    return bool((others > 0.75 * own).all() and (others < 1.6 * own).all())
+
+
+def _beats(rival: Template, match: Match, seeds: Array) -> bool:
+    on_match = np.isin(cells_of(seeds[:, POINT], _OVERLAP_CELL_M), cells_of(match.cloud, _OVERLAP_CELL_M))
+    seeds = seeds[on_match]
+    fits = _Fit(match.scene, rival).matches(seeds[:: len(seeds) // 24 + 1].copy(), 3, match.score * 0.9)
+    return any(fit.evidence > match.evidence and match.shares_points(fit) for fit in fits)

@@ -1,0 +1,164 @@
+"""Camera frames, prepared once for all the searches in them."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from functools import cached_property, lru_cache
+from typing import Any
+
+import attrs
+import numpy as np
+
+from gap_catalogue import kernels
+from gap_catalogue.kernels import COLOUR, NORMAL, PLANE, POINT, Array
+from gap_core.errors import BadInput
+from gap_core.types import CameraFrame, pose_to_matrix
+
+MOST_FRAMES = 64
+_SAMPLES_ACROSS = 320
+
+
+def moved(points: Array, pose: Array) -> Array:
+    result: Array = points @ pose[:3, :3].T + pose[:3, 3]
+    return result
+
+
+def cells_of(points: Array, size_m: float) -> Array:
+    """A number for the cube of a grid that each point lies in."""
+    cells: Array = np.floor(points / size_m).astype(np.int64) @ np.array([1 << 40, 1 << 20, 1])
+    return cells
+
+
+def one_per_cell(points: Array, size_m: float) -> Array:
+    """The index of the first point in each cube of a grid, in order."""
+    return np.sort(np.unique(cells_of(points, size_m), return_index=True)[1])
+
+
+def colour_features(rgb: Array) -> Array:
+    """Brightness and hue, in units of what shading and lamps may change."""
+    red, green, blue = np.moveaxis(rgb.astype(np.float32), -1, 0)
+    total = red + green + blue
+    a, b = (red - green) / (total + 30), 1.15 * ((red + green) / 2 - blue) / (total + 30)
+    # Glare and shade change a strong colour's saturation much, and its hue little.
+    scale = 13 / (1 + 3.5 * np.sqrt(a * a + b * b))
+    return np.stack([np.log(total + 60) / 0.6, scale * a, scale * b], axis=-1)
+
+
+@attrs.frozen(slots=False)
+class View:
+    """One camera frame. Views of equal frames are equal."""
+
+    digest: bytes
+    rgb: Array = attrs.field(eq=False)
+    depth: Array = attrs.field(eq=False)
+    lens: Array = attrs.field(eq=False)
+    """fx, fy, cx and cy."""
+    pose: Array = attrs.field(eq=False)
+
+    @classmethod
+    def of(cls, frame: CameraFrame) -> View:
+        try:
+            rgb, depth = (
+                np.array(frame["rgb"], np.uint8, order="C"),
+                np.array(frame["depth"], np.float32, order="C"),
+            )
+            lens = np.asarray(frame["intrinsics"], float)[(0, 1, 0, 1), (0, 1, 2, 2)]
+            pose = pose_to_matrix(frame["pose"])
+        except (KeyError, TypeError, ValueError, IndexError) as fault:
+            raise BadInput(
+                "A frame needs rgb, depth, intrinsics and pose, as robot.get_observation gives them in "
+                f"`cameras` ({type(fault).__name__}: {fault})."
+            ) from fault
+        if depth.ndim != 2 or not depth.size or rgb.shape != (*depth.shape, 3):
+            raise BadInput(
+                f"A frame's rgb is {rgb.shape} and its depth {depth.shape}. Give H x W x 3 and H x W."
+            )
+        if not (np.isfinite([*lens, *pose.flat]).all() and (lens[:2] > 0).all()):
+            raise BadInput("A frame's pose and intrinsics must be finite, and its focal lengths above zero.")
+        depth[~((depth > 0) & (depth < np.inf))] = 0
+        digest = hashlib.sha1(usedforsecurity=False)
+        for array in (rgb, depth, lens, pose):
+            digest.update(array.data)
+        return _first_seen(cls(digest.digest(), rgb, depth, lens, pose))
+
+    @property
+    def stride(self) -> int:
+        return int(np.ceil(max(self.depth.shape) / _SAMPLES_ACROSS))
+
+    def surfaces(self, stride: int = 1) -> Array:
+        """An image of world points, normals, RGB and depth errors. A pixel with no surface has a zero normal."""
+        out = np.zeros((*self.depth[::stride, ::stride].shape, 10), np.float32)
+        kernels.fit_surfaces(self.depth, self.rgb, self.lens, stride, out)
+        rows, pose = out.reshape(-1, 10), self.pose.astype(np.float32)
+        rows[:, POINT], rows[:, NORMAL] = moved(rows[:, POINT], pose), rows[:, NORMAL] @ pose[:3, :3].T
+        return out
+
+    @cached_property
+    def sampled(self) -> tuple[Array, float]:
+        """The samples that the kernels compare with, and the noise of depth at 1 m, which grows with its square."""
+        samples = self.surfaces(self.stride)
+        errors, depths = samples[::4, ::4, PLANE], self.depth[:: 4 * self.stride, :: 4 * self.stride]
+        noise = 1.5 * np.median(errors[depths > 0] / depths[depths > 0] ** 2) if depths.any() else 0
+        samples[..., COLOUR] = colour_features(samples[..., COLOUR])
+        kernels.measure_planes(samples.reshape(-1, 10), samples.shape[1])
+        return samples, float(noise)
+
+    def project(self, points: Array) -> tuple[Array, Array]:
+        """The pixel (x, y) of each world point, and how far behind the surface seen there it is; NaN out of view."""
+        local = moved(points, np.linalg.inv(self.pose))
+        pixels = local[:, :2] / np.maximum(local[:, 2:], 1e-6) * self.lens[:2] + self.lens[2:]
+        inside = ((pixels > -0.5) & (pixels < np.array(self.depth.shape[::-1]) - 0.5)).all(axis=1)
+        inside &= local[:, 2] > 0
+        columns, rows = np.rint(pixels[inside]).astype(int).T
+        behind = np.full(len(points), np.nan)
+        behind[inside] = local[inside, 2] - self.depth[rows, columns]
+        return pixels, behind
+
+
+@lru_cache(maxsize=8)
+def _first_seen(view: View) -> View:
+    """The equal view that was made before, with the work that it has cached."""
+    return view
+
+
+def views_of(frames: Any) -> tuple[View, ...]:
+    """From a frame, a list of frames, or an observation."""
+    if isinstance(frames, Mapping):
+        frames = frames.get("cameras", [frames])
+    if not isinstance(frames, Sequence) or not 1 <= len(frames) <= MOST_FRAMES:
+        raise BadInput(f"Give 1 to {MOST_FRAMES} frames, such as the `cameras` of robot.get_observation.")
+    return tuple(map(View.of, frames))
+
+
+class Scene:
+    """Views of things that have not moved between them."""
+
+    def __init__(self, views: Sequence[View]) -> None:
+        self.views = views
+        lenses = [(*view.lens, *view.depth.shape[::-1], 1 / view.stride, view.sampled[1]) for view in views]
+        self.cameras = kernels.Cameras(
+            np.array([view.pose for view in views], np.float32),
+            np.array(lenses, np.float32),
+            _padded([view.depth for view in views]),
+            _padded([view.sampled[0] for view in views]),
+        )
+
+    def seeds(self, spacing_m: float, widest_m: float) -> Array:
+        """Samples about so far apart, but for those in wider planes or too far away to show such detail."""
+        kept = []
+        for view in self.views:
+            samples, depth = view.sampled[0], view.depth[:: view.stride, :: view.stride]
+            near = depth < 0.4 * spacing_m * view.lens[0]
+            kept.append(samples[near & (samples[..., PLANE] > 0) & (samples[..., PLANE] < widest_m)])
+        seeds = np.concatenate(kept)
+        # Those in the flattest regions come first, since their normals are the best.
+        seeds = seeds[np.argsort(-seeds[:, PLANE], kind="stable")]
+        return seeds[one_per_cell(seeds[:, POINT], spacing_m)]
+
+
+def _padded(images: list[Array]) -> Array:
+    stack = np.zeros((len(images), *np.max([image.shape for image in images], axis=0)), np.float32)
+    for layer, image in zip(stack, images, strict=True):
+        layer[: image.shape[0], : image.shape[1]] = image
+    return stack
