@@ -36,16 +36,17 @@ def carry(sim, name, place, yaw):
 
 
 def slide(sim, by_m):
-    """Take the handle from above, and pull the drawer out that far. Give a place in it, and its yaw."""
+    """Take the handle from above, and pull the drawer out that far. Give a place in it, and a yaw that fits."""
     yaw = yaw_of(sim.world().body("cabinet"))
     bar, out = position_of(sim, "handle"), -np.array([np.cos(yaw), np.sin(yaw), 0])
-    sim.open_gripper(settle_steps=20, width_m=0.04)
+    sim.open_gripper(width_m=0.04)
     sim.go_to_pose(down(*bar, yaw - np.pi / 2), z_approach=0.1)
     sim.close_gripper(settle_steps=20)
     sim.move_compliantly(down(*bar + by_m * out, yaw - np.pi / 2))
-    sim.open_gripper(settle_steps=20, width_m=0.04)
-    sim.go_to_pose(down(*np.add(position_of(sim, "handle"), (0, 0, 0.1)), yaw - np.pi / 2))
-    return bar + (by_m - 0.135) * out, yaw - np.pi / 2
+    sim.open_gripper(width_m=0.04)
+    # The hand hides the place that the drawer has left, which may be remembered as full.
+    sim.move_compliantly(down(*np.add(position_of(sim, "handle"), (0, 0, 0.1)), yaw - np.pi / 2))
+    return bar + (by_m - 0.135) * out, yaw
 
 
 @ARMS
