@@ -5,6 +5,7 @@ The same host serves `gap eval` on this machine, and each worker of a Dask clust
 
 from __future__ import annotations
 
+import json
 import shutil
 import tempfile
 import threading
@@ -101,6 +102,11 @@ class Host:
         node, error, message = attrs.astuple(reply.failure)
         failure = Failure(node, error[:MAX_MESSAGE_CHARS], with_user_paths(message)[:MAX_MESSAGE_CHARS])
         trace, links = files.read_trace(Path(scratch, TRACE_FOLDER))
+        # Replaying and resuming look for the workflow where the trace says, and the copy will be gone.
+        mirror = json.dumps(str(self._mirror))[1:-1].encode()
+        trace |= {
+            name: trace[name].replace(mirror, b"") for name in trace if name.endswith((".json", ".jsonl"))
+        }
         return attrs.evolve(
             reply, failure=failure, output=with_user_paths(reply.output), trace=trace, links=links
         )
