@@ -110,7 +110,6 @@ function visitHeading(run, visit, pickInPair) {
           `visit ${count(visit.ordinal)} of ${count(total)}${run.state === "running" ? "+" : ""}`,
           stepper("›", "Its next visit (])", 1),
         ),
-      !pickInPair && h("span.tools", canGoOn && goOn, copyButton("Copy link", url)),
     ),
     h(
       "p.facts",
@@ -125,6 +124,7 @@ function visitHeading(run, visit, pickInPair) {
           `then waited ${duration(visit.waited_until - visit.until)} for `,
           visitLink(run, slowest, slowest.label),
         ),
+      !pickInPair && h("span.tools", canGoOn && goOn, copyButton("Copy link", url)),
     ),
   );
 }

@@ -14,6 +14,7 @@ const MOTION_COLOURS = {
   seen: [76, 195, 210],
   hidden: [104, 94, 140],
   solid: [140, 150, 168],
+  grid: [68, 76, 92],
   refusal: [255, 110, 80],
 };
 
@@ -66,8 +67,21 @@ function sceneOf(note, arm, obstacles) {
     [Math.min, Math.max].map((pick) => framed.reduce((most, at) => pick(most, at[axis]), framed[0]?.[axis] ?? 0)),
   );
   const centre = bounds.map(([low, high]) => (low + high) / 2);
-  const span = 1.15 * Math.hypot(...bounds.map(([low, high]) => high - low)) + 0.1;
-  return { note, places, path, seen, hidden, spot, centre, span, edges: note.solids.flatMap(edgesOf) };
+  const span = 0.85 * Math.hypot(...bounds.map(([low, high]) => high - low)) + 0.1;
+  const table = note.solids.find((solid) => solid.name === "table");
+  const grid = table ? gridAt(table.pose.position.z + table.extent.z, bounds) : [];
+  const solids = note.solids.filter((solid) => solid !== table);
+  return { note, places, path, seen, hidden, spot, centre, span, grid, solids, edges: solids.flatMap(edgesOf) };
+}
+
+/** The table has no edges in view, so it is drawn as lines 10 cm apart under the arm. */
+function gridAt(z, bounds) {
+  const [xs, ys] = bounds.map(([low, high]) => {
+    const first = Math.floor(low * 10) - 2;
+    return Array.from({ length: Math.min(100, Math.ceil(high * 10) + 3 - first) }, (_, at) => (first + at) / 10);
+  });
+  const ends = (values) => [values[0], values.at(-1)];
+  return [...xs.map((x) => ends(ys).map((y) => [x, y, z])), ...ys.map((y) => ends(xs).map((x) => [x, y, z]))];
 }
 
 /** The lines that outline a box or a cylinder. */
@@ -98,9 +112,10 @@ function edgesOf({ shape, pose, extent }) {
   ]);
 }
 
-function paintMotion(stage, { note, places, path, seen, hidden, edges }, place) {
+function paintMotion(stage, { note, places, path, seen, hidden, grid, edges }, place) {
   const colours = MOTION_COLOURS;
-  for (const [from, to] of edges) stage.line(from, to, 1, colours.solid);
+  for (const [from, to] of grid) stage.line(from, to, 2, colours.grid);
+  for (const [from, to] of edges) stage.line(from, to, 2, colours.solid);
   stage.dots(hidden, 2, () => colours.hidden);
   stage.dots(seen, 3, () => colours.seen);
   const spheres = places[place] ?? [];
@@ -118,12 +133,13 @@ function labelMotion(stage, pen, { path, spot }) {
   }
   if (!spot) return;
   const [x, y] = stage.project(...spot);
-  Object.assign(pen, { strokeStyle: cssColour("refusal"), lineWidth: 4 });
-  pen.stroke(new Path2D(`M${x - 16} ${y}a16 16 0 1 0 32 0a16 16 0 1 0 -32 0M${x - 7} ${y - 7}l14 14m0 -14l-14 14`));
+  const mark = new Path2D(`M${x - 22} ${y}a22 22 0 1 0 44 0a22 22 0 1 0 -44 0M${x - 8} ${y - 8}l16 16m0 -16l-16 16`);
+  Object.assign(pen, { strokeStyle: "#000", lineWidth: 9, lineCap: "round" }).stroke(mark);
+  Object.assign(pen, { strokeStyle: cssColour("refusal"), lineWidth: 5 }).stroke(mark);
 }
 
 function motionFigure(scene, { large, enlarge }) {
-  const { note, places, centre, span, spot } = scene;
+  const { note, places, centre, span, spot, solids } = scene;
   const last = Math.max(0, places.length - 1);
   const slider = h("input", {
     type: "range",
@@ -153,9 +169,10 @@ function motionFigure(scene, { large, enlarge }) {
       key("path", note.refusal ? "path asked for" : "planned path"),
       key("seen", scene.seen.length ? "seen" : "nothing seen"),
       scene.hidden.length > 0 && key("hidden", "unseen space behind it"),
-      note.solids.length > 0 && key("solid", shorten(note.solids.map((solid) => solid.name).join(", "), 60)),
+      scene.grid.length > 0 && key("grid", "table, in 10 cm squares"),
+      solids.length > 0 && key("solid", shorten(solids.map((solid) => solid.name).join(", "), 60)),
       note.refusal &&
-        key("refusal", link && obstacle ? `${link} would touch ${obstacle}${where || ""}` : String(message)),
+        key("refusal", link && obstacle ? `${link} is blocked by ${obstacle}${where || ""}` : String(message)),
     ),
   );
 }
