@@ -98,3 +98,5 @@ class ConnectorFactory:
 
     Their names are `SUITE/TASK`, and each can be opened. It raises `BadInput`.
     """
+    tool_prefixes: tuple[str, ...] = ()
+    """Those of its tools' names, other than `robot` and `sim`."""

@@ -71,8 +71,12 @@ class Registry:
         def under(prefix: str) -> list[Tool]:
             return [tool for name, tool in described().items() if prefix_of(name) == prefix]
 
-        packs = [ToolPack(prefix, partial(under, prefix)) for prefix in RESERVED_PREFIXES]
+        packs = [ToolPack(prefix, partial(under, prefix)) for prefix in self._connector_prefixes()]
         self.add(packs, "a connector", connector=True)
+
+    def _connector_prefixes(self) -> list[str]:
+        own = {prefix for factory in self._plugins.connectors.values() for prefix in factory.tool_prefixes}
+        return [*RESERVED_PREFIXES, *sorted(own)]
 
     def prepare(self, name: str) -> None:
         """Wait for the given packs that may hold a tool, and have not been loaded."""
@@ -127,7 +131,7 @@ class Registry:
         if not any(prefix_of(other) == prefix for other in known):
             if advice := self._plugins.absent("tool", prefix):
                 return advice
-            if prefix in RESERVED_PREFIXES:
+            if prefix in self._connector_prefixes():
                 return "It comes from a connector: give one, with --sim, --real or gap.connector."
             known += [f"{pack}.{name.partition('.')[2]}" for pack in self._installed.packs]
         otherwise = "Run `gap tools list` to see what is installed."

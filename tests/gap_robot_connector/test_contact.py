@@ -102,7 +102,7 @@ def test_an_object_that_meets_a_surface_just_above_its_target_is_placed_and_one_
     sim.go_to_pose(down(x, y, 0.1))
     sim.arm.limits = attrs.evolve(sim.arm.limits, workspace=((-1, 1),) * 3)
     with pytest.raises(ToolError, match=r"hit something.*simulator says that it touches 'table'"):
-        sim.go_to_pose(down(x, y, z - 0.04), speed=0.2)
+        sim.go_to_pose(down(x, y, z - 0.04), speed=0.2, touch="anything")
 
 
 def test_a_move_until_contact_finds_a_surface_and_fails_where_there_is_none(sim):

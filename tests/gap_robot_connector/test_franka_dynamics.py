@@ -64,7 +64,7 @@ def replayed(request, panda):
         [1e-4 * wrist[0]],
     ]
     paths = [
-        planning.through_poses(arm, home, [above, target], may_curve=False),
+        planning.through_poses(arm, home, [above, target]),
         *(planning.through_joints(arm, np.vstack([home, home + route])) for route in routes),
     ]
     at_rest = np.vstack([home, np.zeros((2, 7))])

@@ -211,17 +211,23 @@ def test_every_tool_takes_arm_id_0_and_refuses_another_before_it_acts(sim):
         "camera_name": "wrist",
         "action": [0] * 7,
         "output_path": "clip.gif",
+        "poses": [],
+        "name": "post",
+        "obb": {"center": {"x": 1, "y": 1, "z": 1}, "extent": {"x": 0.1, "y": 0.1, "z": 0.1}},
     }
     for method in sim.tools():
         arguments = {
             name: required[name] for name in inspect.signature(method).parameters if name in required
         }
+        if method == sim.plan_motion:
+            del arguments["pose"]
         sim.enable_video()
         before = sim.arm.episode, sim.arm.episode.ticks
         with pytest.raises(ToolError, match="arm_id is 1, but there is one arm"):
             method(**arguments, arm_id=1)
         assert (sim.arm.episode, sim.arm.episode.ticks) == before
         sim.arm.reset(0)
+        sim.add_obstacle("post", required["obb"])
         with suppress(ToolError) if method == sim.move_until_contact else nullcontext():  # It finds nothing.
             method(**arguments, arm_id=0)
 
@@ -279,7 +285,7 @@ def test_a_blocked_move_fails_and_stops_pushing(sim):
 def test_a_blocked_nonblocking_move_fails_the_tool_that_is_passing_the_time(sim):
     sim.go_to_pose(down(0.5, 0.05, 0.1))
     sim.arm.limits = attrs.evolve(sim.arm.limits, workspace=((-1, 1),) * 3)
-    sim.go_to_pose(down(0.5, 0.05, -0.1), nonblocking=True, max_force_n=1e5)
+    sim.go_to_pose(down(0.5, 0.05, -0.1), nonblocking=True, max_force_n=1e5, touch="anything")
     with pytest.raises(ToolError, match="blocked"):
         sim.open_gripper(settle_steps=100)
     assert not sim.arm.following()
@@ -293,7 +299,10 @@ def test_a_stop_ends_the_motion_within_a_tick_and_keeps_the_grip(sim, by):
     after_each_tick(sim, lambda: sim.arm.episode.ticks == last and interrupt())
     with pytest.raises(TaskCancelled):
         sim.go_to_pose(
-            down(0.5, 0.3, 0.3), ctx=SimpleNamespace(cancel_token=token, stepped=lambda *step: None)
+            down(0.5, 0.3, 0.3),
+            ctx=SimpleNamespace(
+                cancel_token=token, stepped=lambda *step: None, run=SimpleNamespace(sinks=())
+            ),
         )
     assert sim.arm.episode.ticks == last
     stopped_at = fingertips(sim)

@@ -126,7 +126,7 @@ def test_a_cell_with_no_task_never_says_that_it_is_complete(tmp_path):
 
 def test_the_arm_must_keep_off_the_cells_own_table(tmp_path):
     with gap.connector.sim(written(tmp_path, workspace=[[-1, 1]] * 3)) as sim:
-        sim.go_to_pose(down(0.4, 0.05, 0.007), tolerance=0.01, max_force_n=1000)
+        sim.go_to_pose(down(0.4, 0.05, 0.007), tolerance=0.01, max_force_n=1000, touch="anything")
         assert "the arm touched the table" in sim.check_success()["problems"]
 
 

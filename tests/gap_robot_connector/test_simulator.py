@@ -130,7 +130,7 @@ def test_touching_the_table_fails_the_task(sim):
     sim.go_to_pose(down(0.55, 0.05, 0.01), z_approach=0.1)
     assert sim.check_success()["task_completed"]
     sim.arm.limits = attrs.evolve(sim.arm.limits, workspace=((-1, 1),) * 3)
-    sim.go_to_pose(down(0.55, 0.05, 0.007), tolerance=0.01, max_force_n=1000)
+    sim.go_to_pose(down(0.55, 0.05, 0.007), tolerance=0.01, max_force_n=1000, touch="table")
     sim.go_home()
     assert sim.check_success()["problems"] == ["the arm touched the table"]
 
@@ -236,5 +236,5 @@ def test_listing_the_tools_imports_no_simulator():
         " {'mujoco', 'numba', 'scipy', 'franky', 'zenoh'} & set(sys.modules))"
     )
     assert (
-        subprocess.check_output([sys.executable, "-c", code], text=True) == "{'sim': 23, 'real': 17} set()\n"
+        subprocess.check_output([sys.executable, "-c", code], text=True) == "{'sim': 30, 'real': 24} set()\n"
     )

@@ -1,8 +1,8 @@
 """The `robot.*` tools, written once for every `Arm`."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
-from typing import Any, TypedDict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import attrs
 import numpy as np
@@ -14,12 +14,26 @@ from gap_core.tools import tool
 from gap_core.types import ArmState, JointState, Observation, Se3Pose, Trajectory, Vec3
 from gap_robot_connector import planning
 from gap_robot_connector.arm import Arm, Array, Refused, state_of
+from gap_robot_connector.avoidance.declared import Avoid
+from gap_robot_connector.avoidance.request import Request
+from gap_robot_connector.avoidance.tools import MotionTools
+from gap_robot_connector.avoidance.touch import Touch
 from gap_robot_connector.contact_tools import ContactTools
 from gap_robot_connector.driver import Driver, Motion, refusals_of
 from gap_robot_connector.gripping import GripperResult, gripper_state, opening_for
-from gap_robot_connector.limits import check_arm_id, check_keys, checked_amount, checked_flag, checked_joints
+from gap_robot_connector.limits import (
+    check_arm_id,
+    checked_amount,
+    checked_flag,
+    checked_joints,
+    checked_waypoints,
+)
+from gap_robot_connector.motion_note import PathKind
 from gap_robot_connector.options import MotionOptions, fingertip_targets
 from gap_robot_connector.resuming import check_posture, posture_of
+
+if TYPE_CHECKING:
+    from gap_robot_connector.avoidance.routes import Route, Router
 
 _TOLERANCE_M = 0.002
 _TOLERANCE_RAD = 0.005
@@ -31,18 +45,25 @@ class PoseResult(TypedDict):
     pose: Se3Pose
 
 
+class MotionResult(ArmState):
+    path: PathKind
+
+
 class IkResult(TypedDict):
     joint_config: JointState
     success: bool
     """Always true, as a failure raises. Scripts written for GaP read it."""
 
 
-class RobotConnector(ContactTools, Connector):
+class RobotConnector(ContactTools, MotionTools, Connector):
     """A connector to one arm. Each motion returns the arm's state at its end."""
 
-    def __init__(self, arm: Arm) -> None:
+    def __init__(self, arm: Arm, avoid: Avoid | None = None) -> None:
+        from gap_robot_connector.avoidance.navigator import Navigator
+
         self.arm = arm
         self._driver = Driver(arm, self.simulated)
+        self._navigator = Navigator(arm, avoid or Avoid(), self._driver.watch, self.simulated)
 
     def begin_run(self) -> None:
         self._driver.resume()
@@ -62,12 +83,17 @@ class RobotConnector(ContactTools, Connector):
         return self.get_observation
 
     def snapshot(self) -> dict[str, Any]:
-        return {"arm": self._arm_snapshot(), "watch": self._driver.watch.save()}
+        return {
+            "arm": self._arm_snapshot(),
+            "watch": self._driver.watch.save(),
+            "surroundings": self._navigator.save(),
+        }
 
     def restore(self, snapshot: dict[str, Any]) -> None:
         with refusals_of("resume"):
             self._restore_arm(snapshot["arm"])
         self._driver.watch.restore(snapshot["watch"])
+        self._navigator.restore(snapshot["surroundings"])
 
     def _arm_snapshot(self) -> dict[str, Any]:
         return posture_of(self.arm)
@@ -80,7 +106,9 @@ class RobotConnector(ContactTools, Connector):
         """A frame from each camera, and the arm's state."""
         with refusals_of("robot.get_observation"):
             check_arm_id(arm_id)
-            return self.arm.observe()
+            observation = self.arm.observe()
+            self._navigator.eyes.observed(observation)
+            return observation
 
     @tool(name="robot.get_camera_pose")
     def get_camera_pose(self, camera_name: str, arm_id: int = 0) -> PoseResult:
@@ -150,21 +178,23 @@ class RobotConnector(ContactTools, Connector):
         nonblocking: bool = False,
         speed: float = 1.0,
         max_force_n: float = 0.0,
+        touch: Touch = None,
         ctx: NodeContext | None = None,
-    ) -> ArmState:
-        """Move the fingertips to a pose, in a straight line where the arm can follow one."""
+    ) -> MotionResult:
+        """Move the fingertips to a pose, straight where that is clear, and else round what is in the way."""
         with self._motion("robot.go_to_pose", ctx) as motion:
             options = MotionOptions.checked(arm_id, tolerance, max_steps, speed, max_force_n)
             targets = fingertip_targets(pose, tcp_offset, z_approach)
-            path = planning.through_poses(self.arm, self._start_of(motion), targets, may_curve=True)
-            if checked_flag("nonblocking", nonblocking):
+            nonblocking = checked_flag("nonblocking", nonblocking)
+            kind, path = self._planned(motion, touch, lambda router: router.to_pose(targets))
+            if nonblocking:
                 motion.start(path, options)
                 self._driver.leave_unattended()
                 if ctx:
                     ctx.on_halt(self._driver.halt_unattended)
             else:
                 motion.reach(path, options, self._short_of_pose(targets[-1], options))
-            return self._state()
+            return {**self._state(), "path": kind}
 
     @tool(name="robot.go_to_pose_cartesian", tags=("sim_step",))
     def go_to_pose_cartesian(
@@ -177,15 +207,16 @@ class RobotConnector(ContactTools, Connector):
         z_approach: float = 0.0,
         speed: float = 1.0,
         max_force_n: float = 0.0,
+        touch: Touch = None,
         ctx: NodeContext | None = None,
-    ) -> ArmState:
+    ) -> MotionResult:
         """Move the fingertips to a pose in a straight line, or not at all."""
         with self._motion("robot.go_to_pose_cartesian", ctx) as motion:
             options = MotionOptions.checked(arm_id, tolerance, max_steps, speed, max_force_n)
             targets = fingertip_targets(pose, tcp_offset, z_approach)
-            path = planning.through_poses(self.arm, self._start_of(motion), targets, may_curve=False)
+            kind, path = self._planned(motion, touch, lambda router: router.straight_to(targets))
             motion.reach(path, options, self._short_of_pose(targets[-1], options))
-            return self._state()
+            return {**self._state(), "path": kind}
 
     @tool(name="robot.move_to_joints", tags=("sim_step",))
     def move_to_joints(
@@ -196,13 +227,14 @@ class RobotConnector(ContactTools, Connector):
         arm_id: int = 0,
         speed: float = 1.0,
         max_force_n: float = 0.0,
+        touch: Touch = None,
         ctx: NodeContext | None = None,
-    ) -> ArmState:
-        """Move every joint to a position."""
+    ) -> MotionResult:
+        """Move every joint to a position, round whatever is in the way."""
         with self._motion("robot.move_to_joints", ctx) as motion:
             options = MotionOptions.checked(arm_id, tolerance, max_steps, speed, max_force_n)
             goal = checked_joints("joint_config", joint_config, self.arm.kinematics.joint_names)
-            return self._pass_through(motion, goal[None], options)
+            return self._pass_through(motion, options, touch, lambda router: router.to_joints(goal))
 
     @tool(name="robot.execute_trajectory", tags=("sim_step",))
     def execute_trajectory(
@@ -214,22 +246,18 @@ class RobotConnector(ContactTools, Connector):
         arm_id: int = 0,
         speed: float = 1.0,
         max_force_n: float = 0.0,
+        touch: Touch = None,
         ctx: NodeContext | None = None,
-    ) -> ArmState:
+    ) -> MotionResult:
         """Move through joint waypoints. All of them are checked before the first is visited."""
         with self._motion("robot.execute_trajectory", ctx) as motion:
             options = MotionOptions.checked(arm_id, tolerance, 0, speed, max_force_n)
-            given: Any = trajectory.get("waypoints") if isinstance(trajectory, dict) else None
-            given = given.tolist() if isinstance(given, np.ndarray) else given
-            if not isinstance(given, list | tuple) or not given:
-                raise Refused('The trajectory has no waypoints. Give {"waypoints": [JointState, ...]}.')
-            check_keys("trajectory", trajectory, ["waypoints"])
-            names = self.arm.kinematics.joint_names
-            rows = [checked_joints(f"waypoint {index}", each, names) for index, each in enumerate(given)]
+            rows = checked_waypoints(trajectory, self.arm.kinematics.joint_names)
             stride = max(int(checked_amount("subsample", subsample)), 1)
             kept = np.array([*rows[:-1:stride], rows[-1]])
             max_ticks = checked_amount("max_steps_per_waypoint", max_steps_per_waypoint) * len(kept)
-            return self._pass_through(motion, kept, attrs.evolve(options, max_ticks=max_ticks))
+            options = attrs.evolve(options, max_ticks=max_ticks)
+            return self._pass_through(motion, options, touch, lambda router: router.along(kept))
 
     @tool(name="robot.go_home", tags=("sim_step",))
     def go_home(
@@ -239,18 +267,17 @@ class RobotConnector(ContactTools, Connector):
         max_steps: int = 0,
         speed: float = 1.0,
         max_force_n: float = 0.0,
+        touch: Touch = None,
         ctx: NodeContext | None = None,
-    ) -> ArmState:
+    ) -> MotionResult:
         """Move to the arm's home position, keeping the grip."""
         with self._motion("robot.go_home", ctx) as motion:
             options = MotionOptions.checked(arm_id, tolerance, max_steps, speed, max_force_n)
-            if self.arm.home is None:
+            if (home := self.arm.home) is None:
                 raise Refused('This arm has no home. Set "home" in its cell file.')
-            # The step limit guards against a mistaken target, which home is not.
-            route = planning.subdivided(
-                np.array([self._start_of(motion), self.arm.home]), self.arm.limits.max_step_rad
+            return self._pass_through(
+                motion, options, touch, lambda router: router.to_joints(home, any_step=True)
             )
-            return self._pass_through(motion, route[1:], options)
 
     @tool(name="robot.stop")
     def stop_moving(self, arm_id: int = 0, ctx: NodeContext | None = None) -> ArmState:
@@ -281,9 +308,14 @@ class RobotConnector(ContactTools, Connector):
             ticks = checked_amount("settle_steps", settle_steps, 60)
             return self._grip(motion, 0, checked_amount("force_n", force_n), ticks, arm_id)
 
-    def _motion(self, name: str, ctx: NodeContext | None) -> AbstractContextManager[Motion]:
-        # A node may call these methods directly, also after its run has stopped.
-        return self._driver.motion(name, ctx or current_run())
+    @contextmanager
+    def _motion(self, name: str, ctx: NodeContext | None) -> Iterator[Motion]:
+        try:
+            # A node may call these methods directly, also after its run has stopped.
+            with self._driver.motion(name, ctx or current_run()) as motion:
+                yield motion
+        finally:
+            self._navigator.eyes.time_passed()
 
     def _start_of(self, motion: Motion) -> Array:
         """The joints that a new path begins at. A real arm that is under way would leave them during planning."""
@@ -306,16 +338,26 @@ class RobotConnector(ContactTools, Connector):
         motion.finish_gripping()
         return gripper_state(self.arm)
 
-    def _pass_through(self, motion: Motion, waypoints: Array, options: MotionOptions) -> ArmState:
+    def _planned(
+        self, motion: Motion, touch: Touch, choose: "Callable[[Router], Route]"
+    ) -> tuple[PathKind, Array]:
+        """The kind of route that `choose` finds among the obstacles, and the timed path along it."""
+        request = Request(self._start_of(motion), touch, motion.check)
+        route = self._navigator.route(motion.tool, choose, request, motion.frame)
+        return route.kind, planning.through_joints(self.arm, route.waypoints)
+
+    def _pass_through(
+        self, motion: Motion, options: MotionOptions, touch: Touch, choose: "Callable[[Router], Route]"
+    ) -> MotionResult:
+        kind, path = self._planned(motion, touch, choose)
         tolerance_rad = options.tolerance or _TOLERANCE_RAD
 
         def shortfall(joints: Array) -> str | None:
-            off_rad = np.abs(joints - waypoints[-1]).max()
+            off_rad = np.abs(joints - path[-1]).max()
             return None if off_rad <= tolerance_rad else f"a joint is {off_rad:.3g} rad from it"
 
-        path = planning.through_joints(self.arm, np.vstack([self._start_of(motion), waypoints]))
         motion.reach(path, options, shortfall)
-        return self._state()
+        return {**self._state(), "path": kind}
 
     def _short_of_pose(self, target: Array, options: MotionOptions) -> Callable[[Array], str | None]:
         tolerance_m = options.tolerance or _TOLERANCE_M

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import attrs
 import numpy as np
@@ -10,11 +10,12 @@ import numpy as np
 from gap_core.context import NodeContext
 from gap_core.tools import tool
 from gap_core.types import ArmState, Se3Pose, Vec3, Wrench
-from gap_robot_connector import planning
 from gap_robot_connector.arm import Arm, Array, Refused, as_vec3, as_wrench, state_of
+from gap_robot_connector.avoidance.touch import Touch
 from gap_robot_connector.contact import HAND, Contact, Hit, contact_of, sensed_wrench
 from gap_robot_connector.driver import Motion, refusals_of
 from gap_robot_connector.limits import check_arm_id, checked_amount
+from gap_robot_connector.motion_note import PathKind
 from gap_robot_connector.options import Compliance, MotionOptions, checked_offset, fingertip_targets
 
 _TOUCH_N = 5.0
@@ -43,6 +44,7 @@ class ContactTools:
     arm: Arm
     _motion: Callable[[str, NodeContext | None], AbstractContextManager[Motion]]
     _start_of: Callable[[Motion], Array]
+    _planned: Callable[[Motion, Touch, Callable[[Any], Any]], tuple[PathKind, Array]]
 
     @tool(name="robot.get_wrench")
     def get_wrench(self, tcp_offset: Vec3 | None = None, arm_id: int = 0) -> Wrench:
@@ -63,6 +65,7 @@ class ContactTools:
         speed: float = 0.0,
         max_force_n: float = 0.0,
         arm_id: int = 0,
+        touch: Touch = None,
         ctx: NodeContext | None = None,
     ) -> ContactResult:
         """Move slowly in a straight line towards a pose, until something resists. It fails if nothing does."""
@@ -73,7 +76,7 @@ class ContactTools:
             force_n = checked_amount("force_n", force_n, _TOUCH_N)
             if force_n >= (limit_n := options.max_force_n or self.arm.limits.max_force_n):
                 raise Refused(f"force_n is {force_n:g}. Give less than max_force_n, which is {limit_n:g}.")
-            path, direction = self._line(motion, pose, tcp_offset)
+            path, direction = self._line(motion, pose, tcp_offset, touch, until_contact=True)
             at_start_n = float(-sensed_wrench(self.arm)[:3] @ direction)
             # A force along the motion is the weight of what is held, or else ends as the hand moves away.
             if not (direction[2] < 0 and motion.watch.holding()):
@@ -95,6 +98,7 @@ class ContactTools:
         speed: float = 0.0,
         max_force_n: float = 0.0,
         arm_id: int = 0,
+        touch: Touch = None,
         ctx: NodeContext | None = None,
     ) -> ArmState:
         """Push or pull towards a pose, giving way sideways, as to a drawer whose axis is not quite known."""
@@ -104,7 +108,7 @@ class ContactTools:
             across_n_m = checked_amount("stiffness_n_m", stiffness_n_m, _ACROSS_N_M)
             if not 50 <= across_n_m <= _ALONG_N_M:
                 raise Refused(f"stiffness_n_m is {across_n_m:g}. Give a number from 50 to {_ALONG_N_M:g}.")
-            path, direction = self._line(motion, pose, tcp_offset)
+            path, direction = self._line(motion, pose, tcp_offset, touch, until_contact=False)
             goal = self.arm.kinematics.fingertip(path[-1])[:3, 3]
             stiffness = np.diag(np.repeat([across_n_m, across_n_m * _TURNING_M2], 3))
             stiffness[:3, :3] += (_ALONG_N_M - across_n_m) * np.outer(direction, direction)
@@ -125,13 +129,18 @@ class ContactTools:
                 raise Refused("What the fingers held has slipped out. Grip it with a greater force_n.")
             return state_of(self.arm)
 
-    def _line(self, motion: Motion, pose: Se3Pose, tcp_offset: Vec3 | None) -> tuple[Array, Array]:
+    def _line(
+        self, motion: Motion, pose: Se3Pose, tcp_offset: Vec3 | None, touch: Touch, *, until_contact: bool
+    ) -> tuple[Array, Array]:
         """The straight path to a pose, and its direction."""
         start, targets = self._start_of(motion), fingertip_targets(pose, tcp_offset)
         shift = (targets[0] - self.arm.kinematics.fingertip(start))[:3, 3]
         if (length_m := np.linalg.norm(shift)) < _SHORTEST_M:
             raise Refused("The fingertips are at that position already. Give one in the direction to move.")
-        return planning.through_poses(self.arm, start, targets, may_curve=False), shift / length_m
+        _, path = self._planned(
+            motion, touch, lambda router: router.pressing_on(targets, until_contact=until_contact)
+        )
+        return path, shift / length_m
 
     def _fingertips(self) -> Array:
         return self.arm.kinematics.fingertip(self.arm.joints())

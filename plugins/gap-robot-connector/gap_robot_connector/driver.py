@@ -47,6 +47,7 @@ class Motion:
     frame: Frame | None
     """Where in a run the call is, if it is in one."""
     simulated: bool
+    tool: str
 
     def wait(self, ticks: float) -> None:
         """Let ticks pass, watching any path that the arm is on, though an earlier call began it."""
@@ -74,7 +75,7 @@ class Motion:
             self.arm.squeeze(force_n)
         else:
             raise Refused("This gripper's force cannot be chosen. Leave out force_n.")
-        self.watch.closing = not fraction
+        self.watch.grip_goal = fraction
         self.check()
 
     def finish_gripping(self) -> None:
@@ -251,7 +252,7 @@ class Driver:
             # A real arm moves on until it is told, so it does not wait for the next tick to learn of a cancel.
             at_once = frame.cancel_token.on_cancel(self._arm.hold) if frame and not self._simulated else None
             with refusals_of(tool), at_once or nullcontext():
-                yield Motion(self._arm, self.watch, check, self._attend, frame, self._simulated)
+                yield Motion(self._arm, self.watch, check, self._attend, frame, self._simulated, tool)
         except BaseException:
             self._halt()
             raise

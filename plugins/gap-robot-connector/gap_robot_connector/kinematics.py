@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
+import attrs
 import mujoco  # type: ignore[import-untyped]
 
 from gap_core.types import ArmState, matrix_to_pose
-from gap_motion import InverseKinematics, read_chain
+from gap_motion import ArmModel, Checker, Gripper, InverseKinematics, read_arm, read_chain
 from gap_robot_connector.arm import Array
+from gap_robot_connector.sim.description import GripperDescription
 
 _SHORT_ARM_RAD = 0.02
 """How far from a target's rotation an arm of fewer than six joints may end, as it cannot take them all."""
@@ -24,13 +27,34 @@ class Kinematics:
         fingertip_site: str,
         hand_offset_m: float,
         posture: Sequence[float],
+        gripper: GripperDescription,
+        base: str,
     ) -> None:
-        """Along a line, an arm with joints to spare leans towards `posture`."""
+        """Along a line, an arm with joints to spare leans towards `posture`. `base` is its first body."""
         self.joint_names = tuple(joints)
-        self._hand_offset_m = hand_offset_m
+        self._hand_offset_m, self._posture = hand_offset_m, posture
         self._chain = read_chain(model, joints, fingertip_site)
         tolerance_rad = _SHORT_ARM_RAD if len(joints) < 6 else 1e-3
         self._inverse = InverseKinematics(self._chain, posture, tolerance_rad=tolerance_rad)
+        stroke = Gripper(gripper.actuator, gripper.controls, gripper.joint, gripper.positions)
+        self._read_arm = functools.partial(read_arm, model, joints, fingertip_site, stroke, base=base)
+        data = mujoco.MjData(model)
+        mujoco.mj_kinematics(model, data)
+        self.base_z = float(data.body(base).xpos[2])
+
+    @functools.cached_property
+    def spheres(self) -> ArmModel:
+        """The arm as what it could hit with. Links that already meet in its posture do so by design."""
+        model = self._read_arm()
+        while hit := Checker(model).hit(self._posture):
+            pairs = tuple(pair for pair in model.pairs if set(pair) != {hit.link, hit.other})
+            model = attrs.evolve(model, pairs=pairs)
+        return model
+
+    @functools.cached_property
+    def drawn_spheres(self) -> ArmModel:
+        """The arm as cameras see it."""
+        return self._read_arm(drawn=True)
 
     def fingertips(self, path: Array) -> Array:
         """The pose for each row of joint positions."""

@@ -141,6 +141,16 @@ def checked_pose(pose: Any) -> Array:
     return pose_to_matrix({"position": pose["position"], "rotation": pose["rotation"]})
 
 
+def checked_waypoints(trajectory: Any, names: Sequence[str]) -> Array:
+    """A `Trajectory` as rows of joint positions."""
+    given = trajectory.get("waypoints") if isinstance(trajectory, dict) else None
+    given = given.tolist() if isinstance(given, np.ndarray) else given
+    if not isinstance(given, list | tuple) or not given:
+        raise Refused('The trajectory has no waypoints. Give {"waypoints": [JointState, ...]}.')
+    check_keys("trajectory", trajectory, ["waypoints"])
+    return np.array([checked_joints(f"waypoint {index}", each, names) for index, each in enumerate(given)])
+
+
 def checked_joints(name: str, value: Any, names: Sequence[str]) -> Array:
     """A `JointState` or a list as joint positions, in the order of `names`."""
     state = value if isinstance(value, Mapping) else {"positions": value}

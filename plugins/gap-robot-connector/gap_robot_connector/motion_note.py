@@ -5,7 +5,7 @@ under 100 numbers is a list in the data. A larger one is an asset, whose `at` le
 loads as `{"positions": N x 3}`. The trace stores equal arrays once.
 """
 
-from typing import Literal, TypedDict
+from typing import Literal, TypeAlias, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,9 @@ from numpy.typing import NDArray
 from gap_core.types import PointCloud, Se3Pose, Vec3
 
 KIND = "motion"
+
+PathKind: TypeAlias = Literal["straight", "joints", "around"]
+"""A straight line of the fingertips; the direct or the given way through joint space; a planned detour."""
 
 
 class NotedSolid(TypedDict):
@@ -41,8 +44,7 @@ class NotedRefusal(TypedDict):
 
 class MotionNote(TypedDict):
     tool: str
-    path: Literal["straight", "joints", "around", "refused"]
-    """A straight line of the fingertips; the direct or the given way through joint space; a planned detour."""
+    path: PathKind | Literal["refused"]
     seen: PointCloud
     """The surfaces that the cameras have seen, less the table, the arm and what it holds. It may be empty."""
     hidden: PointCloud

@@ -1,4 +1,4 @@
-"""From a target to a timed path that keeps every limit. Nothing here moves the arm."""
+"""From waypoints to a timed path that keeps every limit. Nothing here moves the arm, or knows of obstacles."""
 
 from __future__ import annotations
 
@@ -15,39 +15,57 @@ MAX_TICKS = 180_000
 _TOO_LONG = "The motion would take over an hour. Send it in parts."
 
 
-def through_joints(arm: Arm, waypoints: Array) -> Array:
-    """The path through rows of joint positions, of which the first is where the arm is.
+class NoLine(Refused):
+    """The fingertips cannot go straight to a pose."""
 
-    Every motion is planned here, so that all get the same checks.
-    """
+
+def check_route(arm: Arm, waypoints: Array) -> None:
     limits, names = arm.limits, arm.kinematics.joint_names
     limits.check_joints(waypoints, names)
     limits.check_joint_steps(waypoints, names)
     if np.abs(np.diff(waypoints, axis=0)).max(axis=1).sum() / limits.joint_speed_rad_s > MAX_TICKS * TICK_S:
         raise Refused(_TOO_LONG)
-    path = np.vstack([waypoints[:1], *(_timed(arm, segment) for segment in _segments(waypoints))])
-    limits.check_workspace(arm.kinematics.fingertips(path)[:, :3, 3])
-    return path
 
 
-def through_poses(arm: Arm, start: Array, targets: Sequence[Array], *, may_curve: bool) -> Array:
-    """The path along straight lines to each target. With `may_curve`, the first segment bends if it must."""
+def check_route_in_workspace(arm: Arm, waypoints: Array) -> None:
+    arm.limits.check_workspace(arm.kinematics.fingertips(subdivided(waypoints, _SAMPLE_RAD))[:, :3, 3])
+
+
+def check_targets(arm: Arm, start: Array, targets: Sequence[Array]) -> None:
     points = np.array([pose[:3, 3] for pose in (arm.kinematics.fingertip(start), *targets)])
     arm.limits.check_workspace(points)
     arm.limits.check_line_steps(points)
+
+
+def through_joints(arm: Arm, waypoints: Array) -> Array:
+    """The path through rows of joint positions, of which the first is where the arm is.
+
+    Every motion is timed here, so that all get the same checks.
+    """
+    check_route(arm, waypoints)
+    path = np.vstack([waypoints[:1], *(_timed(arm, segment) for segment in _segments(waypoints))])
+    arm.limits.check_workspace(arm.kinematics.fingertips(path)[:, :3, 3])
+    return path
+
+
+def through_poses(arm: Arm, start: Array, targets: Sequence[Array]) -> Array:
+    """The path along straight lines to each target."""
+    check_targets(arm, start, targets)
+    return through_joints(arm, lines(arm, start, targets))
+
+
+def lines(arm: Arm, start: Array, targets: Sequence[Array]) -> Array:
+    """Rows of joint positions, from `start`, that take the fingertips straight to each target."""
     rows = start[None]
     for target in targets:
-        segment = arm.kinematics.line(target, rows[-1])
-        if segment is None:
-            segment = arm.kinematics.solve(target, rows[-1])
-            if segment is None:
-                raise Refused(out_of_reach_message(target))
-            if not (may_curve and target is targets[0]):
-                raise Refused(
-                    f"The arm cannot follow a straight line to {_position_text(target)}. Add a pose between."
-                )
+        if (segment := arm.kinematics.line(target, rows[-1])) is None:
+            if arm.kinematics.solve(target, rows[-1]) is None:
+                raise NoLine(out_of_reach_message(target))
+            raise NoLine(
+                f"The arm cannot follow a straight line to {position_text(target[:3, 3])}. Add a pose between."
+            )
         rows = np.vstack([rows, segment])
-    return through_joints(arm, rows)
+    return rows
 
 
 def slowed(arm: Arm, path: Array, speed: float) -> Array:
@@ -61,7 +79,7 @@ def slowed(arm: Arm, path: Array, speed: float) -> Array:
 
 
 def out_of_reach_message(target: Array) -> str:
-    return f"The target at {_position_text(target)} is out of reach with that rotation."
+    return f"The target at {position_text(target[:3, 3])} is out of reach with that rotation."
 
 
 def subdivided(waypoints: Array, step_rad: float) -> Array:
@@ -77,8 +95,8 @@ def pose_distance(pose: Array, other: Array) -> tuple[float, float]:
     return float(np.linalg.norm(pose[:3, 3] - other[:3, 3])), float(np.arccos(np.clip(cosine, -1, 1)))
 
 
-def _position_text(pose: Array) -> str:
-    return "({:.3f}, {:.3f}, {:.3f})".format(*pose[:3, 3])
+def position_text(point: Array) -> str:
+    return "({:.3f}, {:.3f}, {:.3f})".format(*point)
 
 
 def _segments(waypoints: Array) -> list[Array]:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from gap_core import hookimpl
 from gap_core.commands import Command, Example
 from gap_core.connector import Connector, ConnectorFactory
+from gap_core.extensions import Extension
+from gap_core.hookspecs import hookspec
 from gap_core.options import Option
 from gap_robot_connector import example
+from gap_robot_connector.planners import DEFAULT, Planner, choose_planner
 
 if TYPE_CHECKING:
     import click
@@ -21,6 +24,7 @@ _SCENES = {
     "tabletop": "A Panda in MuJoCo, with objects to pack, one to leave alone, and a bin",
     "conveyor": "A Panda in MuJoCo, with one box on a rotary conveyor, and a bin",
     "drawer": "A Panda in MuJoCo, with a drawer to open whose axis is 10 degrees off",
+    "shelf": "A Panda in MuJoCo, with a can behind a wall, and a shelf to put it on",
     "ur5e": "The tabletop, with a UR5e and a Robotiq 2F-85. It needs the extra `ur5e`",
     "stack": "A Panda in MuJoCo, with three cubes to stack: green on blue, and red on green",
     "stow": "A Panda in MuJoCo, with a cube to put away in a closed drawer",
@@ -28,6 +32,7 @@ _SCENES = {
     "ur5e-stack": "The same as stack, with the UR5e",
     "ur5e-stow": "The same as stow, with the UR5e",
 }
+_PREFIXES = ("motion",)
 _SIM_OPTIONS = (
     Option("seed", "The scene's layout and noise.", 0, "--seed", {"type": int, "metavar": "N"}),
     Option(
@@ -69,13 +74,37 @@ def gap_connectors() -> list[ConnectorFactory]:
         (".json", ".xml", ".urdf"),
     )
     simulators = [
-        ConnectorFactory(name, "sim", _open_sim, _sim_tools, summary, suffixes, _SIM_OPTIONS)
+        ConnectorFactory(
+            name, "sim", _open_sim, _sim_tools, summary, suffixes, _SIM_OPTIONS, tool_prefixes=_PREFIXES
+        )
         for name, summary, suffixes in (*scenes, from_file)
     ]
     real = "A real Franka, through franky. It needs the extra `franka`"
     return [
         *simulators,
-        ConnectorFactory("franka", "real", _open_franka, _robot_tools, real, (), _REAL_OPTIONS),
+        ConnectorFactory(
+            "franka", "real", _open_franka, _robot_tools, real, (), _REAL_OPTIONS, tool_prefixes=_PREFIXES
+        ),
+    ]
+
+
+@hookspec
+@hookimpl
+def gap_motion_planners() -> Iterable[Planner]:
+    """Give planners that `--planner NAME` can choose for the arm's detours.
+
+    Called once, as the plugin loads. Choosing a name that two plugins give is an error that names both.
+    """
+    return [DEFAULT]
+
+
+@hookimpl
+def gap_extensions() -> list[Extension]:
+    summary = f"What plans the arm's way round obstacles: {DEFAULT.name}, or one that a plugin gives."
+    return [
+        Extension(
+            "planner", choose_planner, (Option("planner", summary, None, "--planner", {"metavar": "NAME"}),)
+        )
     ]
 
 
@@ -93,6 +122,11 @@ def gap_examples() -> list[Example]:
             ("pack-bin", "The demo: perceive, grasp and place until the table is clear.", tabletop),
             ("score-grasps", "Send scores grasp candidates side by side.", tabletop),
             ("track-and-reach", "A streaming tracker follows a moving box.", ("--sim", "conveyor")),
+            (
+                "shelf",
+                "Take a can from behind a wall to a lower shelf, with no via-point.",
+                ("--sim", "shelf"),
+            ),
             (
                 "pick-named",
                 "Lift the object that a phrase names. It needs gap-vision.",

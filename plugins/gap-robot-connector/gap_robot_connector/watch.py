@@ -16,7 +16,7 @@ _PLACING_M = 0.02
 _ASIDE_M = 0.005
 _UPWARD_COSINE = 0.5
 """Friction can tilt the force of a level surface by 45 degrees or more."""
-_EMPTY = 0.02
+_EMPTY = 0.03
 """Fingers that are this near to closed, or to open, hold nothing."""
 
 
@@ -27,8 +27,8 @@ class PathWatch:
     arm: Arm
     force_guard: ForceGuard | None = None
     compliance: Compliance | None = None
-    closing: bool = False
-    """Whether the gripper was last told to close."""
+    grip_goal: float | None = None
+    """The opening that the gripper was last told to go to. None if it is as an earlier program left it."""
 
     def check(self) -> None:
         arm = self.arm
@@ -41,7 +41,8 @@ class PathWatch:
             raise Refused(f"The arm is blocked: {name} fell {lag.max():.2f} rad behind its path.")
 
     def holding(self) -> bool:
-        return self.closing and _EMPTY < self.arm.gripper_fraction() < 1 - _EMPTY
+        """Whether something keeps the fingers from closing as far as they were told to."""
+        return (self.grip_goal or 0) + _EMPTY < self.arm.gripper_fraction() < 1 - _EMPTY
 
     def is_placing(self, contact: Contact, goal: Array) -> bool:
         """Whether the contact is that of a held object, lowered onto a surface just above the joints' `goal`."""
@@ -56,12 +57,15 @@ class PathWatch:
         )
 
     def save(self) -> dict[str, Any]:
-        return {"force_guard": self.force_guard and attrs.asdict(self.force_guard), "closing": self.closing}
+        return {
+            "force_guard": self.force_guard and attrs.asdict(self.force_guard),
+            "grip_goal": self.grip_goal,
+        }
 
     def restore(self, saved: dict[str, Any]) -> None:
         guard = saved["force_guard"]
-        self.force_guard, self.compliance, self.closing = (
+        self.force_guard, self.compliance, self.grip_goal = (
             guard and ForceGuard(**guard),
             None,
-            saved["closing"],
+            saved["grip_goal"],
         )

@@ -150,4 +150,12 @@ def _kinematics(cell: Cell) -> Kinematics:
     spec.site(PANDA.fingertip_site).pos = (0, 0, cell.hand_offset_m)
     for name, limits in zip(JOINT_NAMES, JOINT_RANGES, strict=True):
         spec.joint(name).range = limits
-    return Kinematics(spec.compile(), JOINT_NAMES, PANDA.fingertip_site, cell.hand_offset_m, PANDA.home)
+    return Kinematics(
+        spec.compile(),
+        JOINT_NAMES,
+        PANDA.fingertip_site,
+        cell.hand_offset_m,
+        PANDA.home,
+        PANDA.gripper,
+        "link0",
+    )

@@ -7,6 +7,7 @@ from typing import Literal
 import attrs
 
 from gap_robot_connector.arm import Refused
+from gap_robot_connector.avoidance.declared import Avoid
 from gap_robot_connector.limits import Limits
 from gap_robot_connector.settings import Pose, Range, ascending, between, invalid, named_once
 
@@ -61,6 +62,7 @@ class Cell:
     zenoh: tuple[str, ...] = ()
     cameras: tuple[CellCamera, ...] = attrs.field(default=(), validator=named_once)
     camera_timeout_s: float = between(0.01, 600, 5)
+    avoid: Avoid = attrs.field(factory=Avoid)
 
     def __attrs_post_init__(self) -> None:
         # A file with too low a force still opens, for all but closing the gripper.

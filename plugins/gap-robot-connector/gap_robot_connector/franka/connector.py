@@ -53,7 +53,7 @@ class FrankaConnector(RobotConnector):
                 "Install it from plugins/gap-robot-connector in gap's source."
             ) from error
         try:
-            super().__init__(FrankaArm(address, settings))
+            super().__init__(FrankaArm(address, settings), settings.avoid)
         except Refused as refusal:
             raise BadInput(str(refusal)) from None
         if problem := settings.grip_force_problem:

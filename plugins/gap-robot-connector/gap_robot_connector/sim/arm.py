@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import threading
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from gap_core.types import Observation, Se3Pose
 from gap_robot_connector.arm import TICK_S, Array
+from gap_robot_connector.avoidance.views import Look
 from gap_robot_connector.kinematics import Kinematics
 from gap_robot_connector.limits import Limits
 from gap_robot_connector.sim.assembly import Assembly
@@ -26,11 +28,18 @@ class SimulatedArm:
         self.description = description
         self.home = np.array(description.home)
         self.recorders: list[VideoRecorder | Demonstration] = []
+        self.on_reset: Callable[[], None] = lambda: None
         self._make_camera = make_camera
         self.assembly = assembly = Assembly(description)
         model = assembly.arm_model
         self.kinematics = Kinematics(
-            model, assembly.joints, description.fingertip_site, description.hand_offset_m, description.home
+            model,
+            assembly.joints,
+            description.fingertip_site,
+            description.hand_offset_m,
+            description.home,
+            description.gripper,
+            assembly.base,
         )
         joints = [model.joint(name) for name in assembly.joints]
         ranges = tuple(tuple(joint.range) if joint.limited[0] else (-np.inf, np.inf) for joint in joints)
@@ -55,6 +64,7 @@ class SimulatedArm:
             self._opening = self._opening_goal = 1.0
             self._grip_force_n = 0.0
             self._stiffness: Array | None = None
+        self.on_reset()
 
     def save(self) -> dict[str, Any]:
         """All that changes later motion. Whatever is added to the arm's state belongs here too."""
@@ -101,6 +111,11 @@ class SimulatedArm:
         tick, qpos = episode.snapshot()
         state = self.kinematics.arm_state(qpos[episode.addresses], episode.gripper_fraction(qpos))
         return {"cameras": episode.frames(tick, qpos), "arms": [state]}
+
+    def look(self) -> Look:
+        episode = self.episode
+        tick, qpos = episode.snapshot()
+        return Look(episode.depth_frames(tick, qpos), qpos[episode.addresses], episode.gripper_fraction(qpos))
 
     def camera_poses(self) -> dict[str, Se3Pose]:
         return self.episode.camera_poses()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from gap_core.types import CameraFrame, Se3Pose, matrix_to_pose
 from gap_robot_connector.arm import Array, Refused
+from gap_robot_connector.avoidance.views import DepthFrame, block_size
 from gap_robot_connector.sim.description import ARM, CameraDescription
 
 Images: TypeAlias = tuple[NDArray[np.uint8], NDArray[np.float32]]
@@ -67,18 +69,32 @@ class Camera:
         return matrix_to_pose(transform)
 
     def frame(self, data: mujoco.MjData, rng: np.random.Generator) -> CameraFrame:
-        """Colour, and depth whose noise grows with its square, as a stereo camera's does."""
         rgb, depth = self._render(data, shadows=False)
-        depth += (
-            (depth > 0) * (0.0003 + 0.0012 * depth**2) * rng.standard_normal(depth.shape, dtype=np.float32)
-        )
         return {
             "name": self.name,
             "rgb": rgb,
-            "depth": depth,
+            "depth": _noisy(depth, rng),
             "intrinsics": self._intrinsics.copy(),
             "pose": self.pose(data),
         }
+
+    def depth_frame(self, data: mujoco.MjData, rng: np.random.Generator) -> DepthFrame:
+        """Depth alone, from one pixel of each block that a look would reduce to one reading. The rest are NaN."""
+        rows, columns = self._sampled
+        rays = self._rays[rows, columns]
+        distances = self._cast(data, data.cam_xpos[self.id], rays @ self._rotation(data).T)[1]
+        depth = np.full(self.shape, np.nan, np.float32)
+        depth[rows, columns] = np.where(
+            distances > 0, _noisy((distances * rays[..., 2]).astype(np.float32), rng), np.inf
+        )
+        return {"name": self.name, "depth": depth, "intrinsics": self._intrinsics, "pose": self.pose(data)}
+
+    @functools.cached_property
+    def _sampled(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """Staggered, so that every row and column of pixels has some, and no thin edge falls between them."""
+        size = min(block_size(*self.shape), *self.shape)
+        rows, columns = np.indices((self.shape[0] // size, self.shape[1] // size))
+        return size * rows + columns % size, size * columns + rows % size
 
     def picture(self, data: mujoco.MjData) -> NDArray[np.uint8]:
         """Colour with shadows, for videos."""
@@ -112,6 +128,12 @@ class Camera:
         scene = (self.model, data, origin, rays.ravel(), _VISIBLE_GROUPS, True, -1)
         mujoco.mj_multiRay(*scene, geoms.ravel(), distances.ravel(), normals, geoms.size, _RANGE_M)
         return geoms, distances
+
+
+def _noisy(depth: NDArray[np.float32], rng: np.random.Generator) -> NDArray[np.float32]:
+    """The noise grows with the square of the depth, as a stereo camera's does."""
+    depth += (depth > 0) * (0.0003 + 0.0012 * depth**2) * rng.standard_normal(depth.shape, dtype=np.float32)
+    return depth
 
 
 def _colours(model: mujoco.MjModel) -> NDArray[np.float32]:

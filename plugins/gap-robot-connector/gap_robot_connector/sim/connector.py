@@ -88,16 +88,21 @@ class SimConnector(RobotConnector):
             except Refused as refusal:
                 raise BadInput(str(refusal)) from None
             try:
-                super().__init__(SimulatedArm(description, seed, make_camera))
+                super().__init__(SimulatedArm(description, seed, make_camera), description.avoid)
                 self._judge = load_judge(description.task, stack)
             except Refused as refusal:
                 raise BadInput(f"{os.fspath(scene)}: {refusal}") from None
             self._resources = stack.pop_all()
+        self.arm.on_reset = self._forget_the_scene
         # Two recorders, so that a workflow which pauses or clears its clip does not affect `--video`.
         self._clip, self._full_video = VideoRecorder(make_camera), VideoRecorder(make_camera)
         self.arm.recorders += [self._clip, self._full_video]
         if self._video:
             self._full_video.start(self.arm.episode)
+
+    def _forget_the_scene(self) -> None:
+        self._navigator.reset()
+        self._driver.watch.grip_goal = None
 
     def world(self) -> "World":
         from gap_robot_connector.sim.world import world_of
@@ -211,7 +216,7 @@ class SimConnector(RobotConnector):
             target = self.arm.kinematics.fingertip(start)
             target[:3, 3] += shift * _ACTION_M
             target[:3, :3] = Rotation.from_rotvec(turn * _ACTION_RAD).as_matrix() @ target[:3, :3]
-            path = planning.through_poses(self.arm, start, [target], may_curve=False)
+            path = planning.through_poses(self.arm, start, [target])
             motion.grip((1 - closing) / 2)
             # A policy makes contact on purpose, so it has no force limit unless one is given.
             motion.follow(path, MotionOptions(max_force_n=checked_amount("max_force_n", max_force_n, np.inf)))

@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeAlias, get_args
 import attrs
 
 from gap_core.errors import BadInput
+from gap_robot_connector.avoidance.declared import Avoid
 from gap_robot_connector.settings import (
     Pose,
     Position,
@@ -32,7 +33,7 @@ ADDED_SITE, ADDED_ACTUATOR = "gap_fingertips", "gap_gripper"
 _ADDED_GRIP_N = 20.0
 _UR5E = "ur5e"
 
-Layout: TypeAlias = Literal["tabletop", "conveyor", "drawer", "stack", "stow"]
+Layout: TypeAlias = Literal["tabletop", "conveyor", "drawer", "stack", "stow", "shelf"]
 
 
 def _different(record: object, field: attrs.Attribute[Any], pair: tuple[object, object]) -> None:
@@ -121,6 +122,8 @@ class Task:
     to_leave: tuple[str, ...] = ()
     bin: str = "bin"
     table: str | None = None
+    to_avoid: tuple[str, ...] = ()
+    """More bodies that the arm must not touch."""
     joints: dict[str, Range] = attrs.field(factory=dict)
     """The range in which each of these joints of the scene must end."""
     function: str | None = None
@@ -149,7 +152,13 @@ class Task:
 
     @property
     def bodies(self) -> tuple[str, ...]:
-        return (*self.packing, *self.stack, *self.to_leave, *([self.table] if self.table else []))
+        return (
+            *self.packing,
+            *self.stack,
+            *self.to_leave,
+            *self.to_avoid,
+            *([self.table] if self.table else []),
+        )
 
 
 @attrs.frozen
@@ -187,6 +196,7 @@ class SceneDescription:
     """What to stand around an arm that is at the origin. Without one, the model is the whole cell."""
     task: Task | None = None
     vary: dict[str, Variation] = attrs.field(factory=dict)
+    avoid: Avoid = attrs.field(factory=Avoid)
 
     def __attrs_post_init__(self) -> None:
         if (self.fingertip is None) == (self.fingertip_site == ADDED_SITE):

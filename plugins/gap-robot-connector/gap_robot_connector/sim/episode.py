@@ -13,6 +13,7 @@ import numpy as np
 from gap_core.errors import BadInput
 from gap_core.types import CameraFrame, Se3Pose
 from gap_robot_connector.arm import TICK_S, Array, Refused
+from gap_robot_connector.avoidance.views import DepthFrame
 from gap_robot_connector.sim.assembly import SUBSTEPS, Assembly
 from gap_robot_connector.sim.camera import CameraMaker, posed
 from gap_robot_connector.sim.gripper import GripperServo
@@ -133,6 +134,10 @@ class Episode:
         # The noise depends only on the seed and the tick, so one observation never changes another.
         data, rng = posed(self.model, qpos), np.random.default_rng([self.seed, tick, 1])
         return [camera.frame(data, rng) for camera in self._cameras]
+
+    def depth_frames(self, tick: int, qpos: Array) -> list[DepthFrame]:
+        data, rng = posed(self.model, qpos), np.random.default_rng([self.seed, tick, 2])
+        return [camera.depth_frame(data, rng) for camera in self._cameras]
 
     def camera_poses(self) -> dict[str, Se3Pose]:
         data = posed(self.model, self.snapshot()[1])

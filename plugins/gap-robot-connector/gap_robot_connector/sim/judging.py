@@ -49,6 +49,7 @@ def problems_of(episode: Episode, judge: Judge | None) -> list[str]:
                 if not low <= (position := episode.data.joint(name).qpos[0]) <= high
             ),
             *(f"{name} had to be left alone, and was moved" for name in sorted(episode.disturbed)),
+            *(f"the arm touched {name}" for name in task.to_avoid if name in world.robot().touched),
             *(["the arm touched the table"] if episode.table_contacts else []),
         ]
     return problems + (judge(world) if judge else [])

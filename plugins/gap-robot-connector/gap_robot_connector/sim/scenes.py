@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import colorsys
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +17,8 @@ from gap_robot_connector.sim.description import Task
 
 _BIN_INSIDE_M = (0.24, 0.18, 0.07)
 _WALL_M = 0.006
+_BOARD_M = (0.1, 0.19, 0.008)
+"""Half the size of a shelf's board."""
 _PICK_AREA = ((0.34, -0.32), (0.64, 0.1))
 _GAP_M = 0.05
 """The least room between the footprints of two objects."""
@@ -116,7 +119,42 @@ def drawer(spec: mujoco.MjSpec, rng: np.random.Generator) -> Task:
     return Task(table="table", joints={"drawer": (0.12, 0.2)})
 
 
-LAYOUTS = {"tabletop": tabletop, "conveyor": conveyor, "drawer": drawer, "stack": stack, "stow": stow}
+def shelf(spec: mujoco.MjSpec, rng: np.random.Generator) -> Task:
+    """A green can behind a wall, and a blue shelf of two boards. The can belongs on the lower one."""
+    add_table(spec)
+    add_camera(spec, "scene", (-0.05, 0.45, 0.52), (0.6, 0.15, 0.17), 50)
+    add_camera(spec, "film", (-0.45, -1.25, 1.15), (0.42, 0.02, 0.22), 35)
+    height_m = rng.uniform(0.26, 0.32)
+    wall = _add_fixture(spec, "wall", rng.uniform((0.58, -0.1), (0.62, -0.07)), rng.uniform(-0.15, 0.05))
+    _add_panel(wall, (0, 0, height_m / 2), (0.2, 0.008, height_m / 2), (0.62, 0.6, 0.58))
+
+    place, yaw_rad = rng.uniform((0.62, 0.26), (0.68, 0.32)), rng.uniform(0.25, 0.55)
+    lower_z, gap_m = rng.uniform(0.08, 0.14), rng.uniform(0.27, 0.3)
+    lower, rest = (_add_fixture(spec, name, place, yaw_rad) for name in ("lower_shelf", "shelf"))
+    (x, y, z), blue, grey = _BOARD_M, (0.2, 0.42, 0.8), (0.35, 0.35, 0.37)
+    # The lower shelf is its board and the posts above that, so that what stands on it is "in" it.
+    for body, top_z, feet_z, posts_m in (
+        (lower, lower_z, lower_z, gap_m),
+        (rest, lower_z + gap_m + 2 * z, 0, lower_z - 2 * z),
+    ):
+        _add_panel(body, (0, 0, top_z - z), _BOARD_M, blue)
+        for corner in itertools.product((z - x, x - z), (z - y, y - z)):
+            _add_panel(body, (*corner, feet_z + posts_m / 2), (z, z, posts_m / 2), grey)
+
+    radius_m, half_height_m = rng.uniform(0.018, 0.024), rng.uniform(0.05, 0.06)
+    can = _Solid(_CYLINDER, (radius_m, half_height_m, 0), half_height_m, radius_m)
+    _add_object(spec, "can", can, 125, (*rng.uniform((0.5, -0.38), (0.6, -0.32)), 0), rng)
+    return Task(("can",), bin="lower_shelf", table="table", to_avoid=("wall", "shelf", "lower_shelf"))
+
+
+LAYOUTS = {
+    "tabletop": tabletop,
+    "conveyor": conveyor,
+    "drawer": drawer,
+    "stack": stack,
+    "stow": stow,
+    "shelf": shelf,
+}
 """Each adds the body `table`, the cameras `scene` and `film`, and the things on the table, to an arm's model."""
 
 
