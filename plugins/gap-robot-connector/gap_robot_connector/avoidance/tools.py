@@ -8,12 +8,21 @@ from operator import methodcaller
 from typing import TYPE_CHECKING, Literal, TypedDict, TypeVar
 
 import attrs
+import numpy as np
 
 from gap_core.context import NodeContext
 from gap_core.errors import BadInput, PlanningFailed
 from gap_core.tools import tool
-from gap_core.types import JointState, OrientedBoundingBox, PointCloud, Se3Pose, Trajectory, Vec3
-from gap_robot_connector.arm import Arm, Array, Refused, as_vec3
+from gap_core.types import (
+    JointState,
+    OrientedBoundingBox,
+    PointCloud,
+    Se3Pose,
+    Trajectory,
+    Vec3,
+    matrix_to_pose,
+)
+from gap_robot_connector.arm import Arm, Array, MeasuredGripper, Refused, as_vec3
 from gap_robot_connector.avoidance.declared import Obstacle
 from gap_robot_connector.avoidance.refusals import Blind, Obstructed
 from gap_robot_connector.avoidance.request import Request
@@ -60,6 +69,22 @@ class KnownObstacles(Declared):
     hidden: PointCloud
     held: PointCloud
     table_z: float
+
+
+class HandLink(TypedDict):
+    name: str
+    spheres: Array
+    """Rows of x, y, z and radius."""
+    poses: Array
+    """In the frame of the fingertips: one, or for a finger, one at each width."""
+
+
+class HandShape(TypedDict):
+    links: list[HandLink]
+    widths_m: list[float]
+    """Between the fingers, at even steps from closed to open."""
+    width_m: float
+    pose: Se3Pose
 
 
 class MotionTools:
@@ -164,6 +189,28 @@ class MotionTools:
                 "held": {"points": moved(self.arm.kinematics.fingertip(look.joints), held)},
                 "obstacles": list(self._navigator.declared),
                 "table_z": float(self._navigator.table_z),
+            }
+
+    @tool(name="motion.get_hand")
+    def get_hand(self, arm_id: int = 0) -> HandShape:
+        """The spheres that cover the hand, for a grasp planner, and the fingertips' pose and width now."""
+        from gap_robot_connector.avoidance.held import half_gap_m
+
+        with refusals_of("motion.get_hand"):
+            check_arm_id(arm_id)
+            arm, model = self.arm, self.arm.kinematics.spheres
+            links = [link for link in model.links if link.name in model.hand]
+            gap_m = (
+                arm.finger_gap_m if isinstance(arm, MeasuredGripper) else lambda at: 2 * half_gap_m(model, at)
+            )
+            to_tip = np.linalg.inv(model.chain.tip)
+            return {
+                "links": [
+                    HandLink(name=k.name, spheres=k.spheres.copy(), poses=to_tip @ k.poses) for k in links
+                ],
+                "widths_m": [gap_m(at) for at in np.linspace(0, 1, max(len(link.poses) for link in links))],
+                "width_m": gap_m(arm.gripper_fraction()),
+                "pose": matrix_to_pose(arm.kinematics.fingertip(arm.joints())),
             }
 
     @tool(name="motion.add_obstacle")
