@@ -8,6 +8,7 @@ import re
 import shlex
 import sys
 import unicodedata
+from itertools import pairwise
 from pathlib import Path
 from string import Template
 
@@ -27,12 +28,15 @@ def make_project(kind: str, folder: Path, plugins: Plugins, example: Example | N
     """Fill a new or empty folder. Nothing that exists is overwritten."""
     package = _package_name(folder, installed=kind != "workflow", plugins=plugins)
     arguments = list(example.arguments) if example else []
+    pairs = list(pairwise(arguments))
     values = {
         "package": package,
         "name": package.replace("_", "-"),
         "summary": example.summary if example else "",
         "arguments": json.dumps(arguments),
         "flags": "".join(f" {shlex.quote(argument)}" for argument in arguments),
+        "sim": shlex.quote(dict(pairs).get("--sim", "tabletop")),
+        "inputs": "".join(f" {shlex.join(pair)}" for pair in pairs if pair[0] == "--inputs"),
     }
     files = {
         Template(path.removesuffix(".tmpl")).substitute(values): Template(text.decode())
