@@ -50,6 +50,20 @@ def test_a_failed_run_names_the_command_that_explains_it_and_that_names_those_th
     assert gap_command("resume", "../un été", "--workflow", "moved.json").exit_code == 0
 
 
+def test_a_failure_of_an_evaluation_resumes_with_the_users_files_and_not_their_copies():
+    graph = workflow({"a": call("robot.open_gripper"), "b": script("scripts/b.py"), "c": call("own.one")})
+    write("w", graph, b="def run(ctx): return {'share': 1 / 0}")
+    Path("w/own.py").write_text("from gap_core.tools import tool\n@tool('own.one')\ndef f(): return 1")
+    flags = ["--sim", "tabletop", "--seeds", 4, "--tools", "w/own.py", "--out", "results"]
+    assert cli("eval", "w", *flags).returncode == 1
+    found = explained("results/failures/seed_4")
+    assert [place["file"] for place in found["cause"]["visit"]["raised_at"]] == ["w/scripts/b.py"]
+    commands = {name: shlex.split(line)[1:] for name, line in found["commands"].items()}
+    assert "ZeroDivisionError" in gap_command(*commands["replay"]).stderr
+    write("w", graph, b="def run(ctx): return {}")
+    assert json.loads(gap_command(*commands["resume"], "--json").stdout)["outputs"]["c"] == 1
+
+
 def test_explain_tells_the_cause_from_what_the_run_recovered_from():
     graph = workflow(
         {"pick": use("pick"), "abort": ABORT},

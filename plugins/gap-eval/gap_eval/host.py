@@ -123,7 +123,8 @@ class Host:
             arguments += Case(episode.seed, task=episode.task).arguments
         folder = job.folder if job.in_place else self._copy_of(job.folder)
         arguments.insert(0, self._copy_of(job.graphs[episode.graph]))
-        return Order(arguments, folder, scratch, job.versions, None if episode.graph else job.fps)
+        fps = None if episode.graph else job.fps
+        return Order(arguments, folder, scratch, str(self._mirror), job.versions, fps)
 
     def _take(self) -> Process:
         with self._lock:
