@@ -4,10 +4,14 @@ UV := .tools/bin/uv
 # Without cached bytecode, every start compiles numpy and scipy again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench setup
+.PHONY: demo libero test lint bench setup
 
 demo: $(UV)
 	$(UV) run --frozen gap demo
+
+libero: $(UV)
+	$(UV) sync --frozen --inexact --all-packages --group libero
+	.venv/bin/gap run plugins/gap-libero/gap_libero/examples/libero --sim libero_object/0
 
 test: setup
 	PATH="$$PATH:$(CURDIR)/.tools/bin" .venv/bin/pytest -q --numprocesses auto --dist loadfile --no-loadscope-reorder -m "$(MARKERS)"

@@ -28,7 +28,7 @@ for module in pkgutil.walk_packages(package.__path__, package.__name__ + "."):
     try:
         module.name.endswith("__main__") or importlib.import_module(module.name)
     except ModuleNotFoundError as error:
-        if error.name not in ("av", "distributed", "franky", "gap_messages", "gap_robot_connector", "pyarrow", "pytest"):
+        if error.name not in ("av", "distributed", "franky", "gap_messages", "gap_robot_connector", "libero", "pyarrow", "pytest"):
             raise
 """
 
@@ -122,7 +122,7 @@ def test_the_core_alone_runs_a_flat_graph_and_names_what_else_is_needed(environm
 
 
 @pytest.mark.parametrize(
-    "name", sorted(PLUGINS, key=lambda name: name in ("gap-geometry", "gap-robot-connector"))
+    "name", sorted(PLUGINS, key=lambda name: name in ("gap-geometry", "gap-libero", "gap-robot-connector"))
 )
 def test_each_plugin_imports_with_only_its_declared_dependencies(environment, name):
     environment.install(name, exact=True)

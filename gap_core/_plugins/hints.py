@@ -61,6 +61,7 @@ GIVEN_BY: dict[str, tuple[Need, ...]] = {
         ("command", "demo"),
         ("example", "pack-bin"),
     ),
+    "libero": (("connector", "libero"), ("example", "libero")),
     "skills": (("option", "skills"), ("command", "skills")),
     "eval": (("command", "eval"),),
     "export": (("command", "export"),),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -51,17 +52,24 @@ class Motion:
 
     def wait(self, ticks: float) -> None:
         """Let ticks pass, watching any path that the arm is on, though an earlier call began it."""
-        for _ in range(int(ticks)):
-            self.check()
-            on_a_path = self.arm.following()
-            began_at = time.monotonic()
-            self.arm.tick()
-            if self.frame:
-                self.frame.stepped(
-                    TICK_S, self._state, time.monotonic() - began_at if self.simulated else None
-                )
-            if on_a_path:
-                self._check_path()
+        for _ in range(self._steps(ticks)):
+            self.step()
+
+    def step(self, tick: Callable[[], None] | None = None) -> None:
+        """One control step of the arm, or `tick` in its place."""
+        self.check()
+        on_a_path = self.arm.following()
+        began_at = time.monotonic()
+        (tick or self.arm.tick)()
+        if self.frame:
+            spent_s = time.monotonic() - began_at if self.simulated else None
+            self.frame.stepped(self.arm.limits.control_step_s, self._state, spent_s)
+        if on_a_path:
+            self._check_path()
+
+    def _steps(self, ticks: float) -> int:
+        """How many of the arm's control steps it takes for that many ticks to pass."""
+        return math.ceil(int(ticks) * (TICK_S / self.arm.limits.control_step_s) - 1e-9)
 
     def _state(self) -> dict[str, Any]:
         return step_reading(self.arm)
@@ -144,22 +152,24 @@ class Motion:
 
     def _settle(self, most: int, shortfall: Callable[[Array], str | None], *, watched: bool) -> None:
         joints = self.arm.joints()
-        for _ in range(most):
-            self.wait(1)
+        for _ in range(self._steps(most)):
+            self.step()
             if watched:
                 self._check_path()
             before, joints = joints, self.arm.joints()
-            if np.abs(joints - before).max() < _AT_REST_RAD_S * TICK_S and not shortfall(joints):
+            if np.abs(
+                joints - before
+            ).max() < _AT_REST_RAD_S * self.arm.limits.control_step_s and not shortfall(joints):
                 return
         if missed := shortfall(joints):
             raise Refused(f"The target was not reached: {missed}. Something may be in the way.")
 
     def _wait_while(self, busy: Callable[[], bool], most: int, what: str) -> None:
-        for _ in range(most):
+        for _ in range(self._steps(most)):
             if not busy():
                 self.check()  # A stop, too, leaves the arm with nothing to do.
                 return
-            self.wait(1)
+            self.step()
         raise Refused(f"{what} did not finish in {most * TICK_S:g} s.")
 
 

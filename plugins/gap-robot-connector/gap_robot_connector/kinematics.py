@@ -34,6 +34,7 @@ class Kinematics:
         self.joint_names = tuple(joints)
         self._hand_offset_m, self._posture = hand_offset_m, posture
         self._chain = read_chain(model, joints, fingertip_site)
+        self.joint_ranges = tuple(zip(self._chain.lower.tolist(), self._chain.upper.tolist(), strict=True))
         tolerance_rad = _SHORT_ARM_RAD if len(joints) < 6 else 1e-3
         self._inverse = InverseKinematics(self._chain, posture, tolerance_rad=tolerance_rad)
         stroke = Gripper(gripper.actuator, gripper.controls, gripper.joint, gripper.positions)

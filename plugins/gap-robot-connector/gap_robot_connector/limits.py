@@ -10,7 +10,7 @@ import attrs
 import numpy as np
 
 from gap_core.types import pose_to_matrix
-from gap_robot_connector.arm import Array, Refused
+from gap_robot_connector.arm import TICK_S, Array, Refused
 
 _BOUND_TOLERANCE = 1e-3
 """How far past a bound a path may lie, in metres or radians: inverse kinematics is not exact."""
@@ -37,6 +37,8 @@ class Limits:
     """A greater force halts a motion that sets no limit of its own."""
     reflex_force_n: float = np.inf
     """The force at which the robot stops itself, so that no motion may allow as much."""
+    control_step_s: float = TICK_S
+    """The time that passes in the arm's `tick`. Paths have a row for each `TICK_S`, whatever this is."""
 
     def check_joints(self, path: Array, names: Sequence[str]) -> None:
         _check_ranges(path, self.joint_ranges, names, "rad", "its joint limits")

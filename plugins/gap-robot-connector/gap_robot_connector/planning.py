@@ -78,6 +78,13 @@ def slowed(arm: Arm, path: Array, speed: float) -> Array:
     return _interpolated(np.linspace(0, marks[-1], int(np.ceil(marks[-1])) + 1), marks, path)
 
 
+def resampled(path: Array, step_s: float) -> Array:
+    """A timed path with one row for each control step of an arm whose steps are not ticks."""
+    stride = step_s / TICK_S
+    times = stride * np.arange(1, np.ceil(len(path) / stride) + 1)
+    return _interpolated(times, np.arange(1.0, len(path) + 1), path)
+
+
 def out_of_reach_message(target: Array) -> str:
     return f"The target at {position_text(target[:3, 3])} is out of reach with that rotation."
 

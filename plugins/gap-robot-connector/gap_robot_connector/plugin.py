@@ -32,17 +32,19 @@ _SCENES = {
     "ur5e-stack": "The same as stack, with the UR5e",
     "ur5e-stow": "The same as stow, with the UR5e",
 }
-_PREFIXES = ("motion",)
+TOOL_PREFIXES = ("motion",)
+SEED = Option("seed", "The scene's layout and noise.", 0, "--seed", {"type": int, "metavar": "N"})
+VIDEO = Option(
+    "video",
+    "Save a video of the run, as .mp4 or .gif.",
+    None,
+    "--video",
+    {"metavar": "FILE"},
+    carries_over=False,
+)
 _SIM_OPTIONS = (
-    Option("seed", "The scene's layout and noise.", 0, "--seed", {"type": int, "metavar": "N"}),
-    Option(
-        "video",
-        "Save a video of the run, as .mp4 or .gif.",
-        None,
-        "--video",
-        {"metavar": "FILE"},
-        carries_over=False,
-    ),
+    SEED,
+    VIDEO,
     Option(
         "renderer",
         "What draws the cameras and the video: rays (the default), or gl for textures.",
@@ -75,7 +77,7 @@ def gap_connectors() -> list[ConnectorFactory]:
     )
     simulators = [
         ConnectorFactory(
-            name, "sim", _open_sim, _sim_tools, summary, suffixes, _SIM_OPTIONS, tool_prefixes=_PREFIXES
+            name, "sim", _open_sim, _sim_tools, summary, suffixes, _SIM_OPTIONS, tool_prefixes=TOOL_PREFIXES
         )
         for name, summary, suffixes in (*scenes, from_file)
     ]
@@ -83,7 +85,7 @@ def gap_connectors() -> list[ConnectorFactory]:
     return [
         *simulators,
         ConnectorFactory(
-            "franka", "real", _open_franka, _robot_tools, real, (), _REAL_OPTIONS, tool_prefixes=_PREFIXES
+            "franka", "real", _open_franka, _robot_tools, real, (), _REAL_OPTIONS, tool_prefixes=TOOL_PREFIXES
         ),
     ]
 

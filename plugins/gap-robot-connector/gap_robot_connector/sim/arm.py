@@ -1,50 +1,41 @@
-"""A described arm in MuJoCo, as an `Arm`. Simulated time passes only in `tick`."""
+"""An arm in MuJoCo, as an `Arm`. Simulated time passes only in `tick`."""
 
 from __future__ import annotations
 
+import abc
 import threading
 from collections import deque
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from gap_core.types import Observation, Se3Pose
-from gap_robot_connector.arm import TICK_S, Array
+from gap_robot_connector.arm import Array
 from gap_robot_connector.avoidance.views import Look
 from gap_robot_connector.kinematics import Kinematics
 from gap_robot_connector.limits import Limits
+from gap_robot_connector.planning import resampled
 from gap_robot_connector.sim.assembly import Assembly
 from gap_robot_connector.sim.camera import CameraMaker
 from gap_robot_connector.sim.demonstration import Demonstration
 from gap_robot_connector.sim.description import SceneDescription
-from gap_robot_connector.sim.episode import Command, Episode
+from gap_robot_connector.sim.episode import Episode
+from gap_robot_connector.sim.simulation import Command, Simulation
 from gap_robot_connector.sim.video import VideoRecorder
 from gap_robot_connector.sim.world import touching_arm
 
+_Episode = TypeVar("_Episode", bound=Simulation)
 
-class SimulatedArm:
-    def __init__(self, description: SceneDescription, seed: int, make_camera: CameraMaker) -> None:
-        self.description = description
+
+class SimulatedArm(abc.ABC, Generic[_Episode]):
+    def __init__(self, description: SceneDescription, kinematics: Kinematics, seed: int) -> None:
+        self.description, self.kinematics = description, kinematics
         self.home = np.array(description.home)
         self.recorders: list[VideoRecorder | Demonstration] = []
         self.on_reset: Callable[[], None] = lambda: None
-        self._make_camera = make_camera
-        self.assembly = assembly = Assembly(description)
-        model = assembly.arm_model
-        self.kinematics = Kinematics(
-            model,
-            assembly.joints,
-            description.fingertip_site,
-            description.hand_offset_m,
-            description.home,
-            description.gripper,
-            assembly.base,
-        )
-        joints = [model.joint(name) for name in assembly.joints]
-        ranges = tuple(tuple(joint.range) if joint.limited[0] else (-np.inf, np.inf) for joint in joints)
         self.limits = Limits(
-            ranges,
+            kinematics.joint_ranges,
             description.workspace,
             joint_speed_rad_s=description.joint_speed_rad_s,
             tip_speed_m_s=description.tip_speed_m_s,
@@ -54,10 +45,19 @@ class SimulatedArm:
         self._lock = threading.RLock()
         self.reset(seed)
 
+    @abc.abstractmethod
+    def new_episode(self, seed: int) -> _Episode: ...
+
+    @abc.abstractmethod
+    def finger_gap_m(self, fraction: float) -> float: ...
+
+    @abc.abstractmethod
+    def check_grip_force(self, force_n: float) -> None: ...
+
     def reset(self, seed: int) -> None:
-        episode = Episode(self.assembly, seed, self._make_camera)
+        episode = self.new_episode(seed)
         with self._lock:
-            self.episode = episode
+            self.episode: _Episode = episode
             self.commanded = self.home
             """The joint positions that the servos are holding to."""
             self._path: deque[Array] = deque()
@@ -122,11 +122,14 @@ class SimulatedArm:
 
     def follow(self, path: Array) -> None:
         with self._lock:
-            self._path, self._stiffness = deque(path), None
+            self._path, self._stiffness = self._steps_of(path), None
 
     def follow_compliantly(self, path: Array, stiffness: Array) -> None:
         with self._lock:
-            self._path, self._stiffness = deque(path), stiffness
+            self._path, self._stiffness = self._steps_of(path), stiffness
+
+    def _steps_of(self, path: Array) -> deque[Array]:
+        return deque(resampled(path, self.episode.step_s))
 
     def following(self) -> bool:
         return bool(self._path)
@@ -138,17 +141,17 @@ class SimulatedArm:
     def gripping(self) -> bool:
         return False
 
+    def gripper_is_ramping(self) -> bool:
+        return abs(self._opening - self._opening_goal) > 1e-9
+
     def grip(self, fraction: float) -> None:
         with self._lock:
             self._opening_goal, self._grip_force_n = fraction, 0.0
 
     def squeeze(self, force_n: float) -> None:
-        self.episode.gripper.check_force(force_n)
+        self.check_grip_force(force_n)
         with self._lock:
             self._opening_goal, self._grip_force_n = 0.0, force_n
-
-    def finger_gap_m(self, fraction: float) -> float:
-        return self.assembly.stroke.width_m(fraction)
 
     def touching(self) -> list[str]:
         return touching_arm(self.episode)
@@ -157,11 +160,14 @@ class SimulatedArm:
         with self._lock:
             start, path = self.commanded, self._path
             self.commanded = end = path.popleft() if path else start
-            stride = TICK_S / self.description.gripper.stroke_s
+            stride = self.episode.step_s / self.description.gripper.stroke_s
             self._opening += min(max(self._opening_goal - self._opening, -stride), stride)
             force_n = self._grip_force_n or self.description.gripper.force_n
-            command = Command(start, end, self._opening, force_n, self._stiffness)
+            command = Command(start, end, self._opening, force_n, self._stiffness, path[0] if path else None)
         self.episode.advance(command)
+        self.record()
+
+    def record(self) -> None:
         for recorder in self.recorders:
             recorder.capture(self.episode)
 
@@ -172,3 +178,37 @@ class SimulatedArm:
             # A gripper that was closing closes; one that was opening goes no further.
             self._opening_goal = min(self._opening_goal, self._opening)
             self.commanded = here
+
+    def take_over(self, opening: float) -> None:
+        """Another controller has moved the arm, and sent the gripper to `opening`. Go on from there."""
+        with self._lock:
+            self._opening = self._opening_goal = opening
+            self._grip_force_n = 0.0
+            self.hold()
+
+
+class DescribedArm(SimulatedArm[Episode]):
+    """The arm of a shipped scene or of a scene file."""
+
+    def __init__(self, description: SceneDescription, seed: int, make_camera: CameraMaker) -> None:
+        self._make_camera = make_camera
+        self.assembly = assembly = Assembly(description)
+        kinematics = Kinematics(
+            assembly.arm_model,
+            assembly.joints,
+            description.fingertip_site,
+            description.hand_offset_m,
+            description.home,
+            description.gripper,
+            assembly.base,
+        )
+        super().__init__(description, kinematics, seed)
+
+    def new_episode(self, seed: int) -> Episode:
+        return Episode(self.assembly, seed, self._make_camera)
+
+    def finger_gap_m(self, fraction: float) -> float:
+        return self.assembly.stroke.width_m(fraction)
+
+    def check_grip_force(self, force_n: float) -> None:
+        self.episode.gripper.check_force(force_n)

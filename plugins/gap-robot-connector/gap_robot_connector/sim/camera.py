@@ -55,17 +55,27 @@ class Camera:
             raise Refused(
                 f"The camera {self.name!r} has a fovy of {model.cam_fovy[self.id]:g}. Give 1 to 179 degrees."
             )
-        self.shape = height, width = description.height, description.width
-        focal = height / 2 / np.tan(np.radians(model.cam_fovy[self.id]) / 2)
-        self._intrinsics = np.array([[focal, 0, (width - 1) / 2], [0, focal, (height - 1) / 2], [0, 0, 1]])
-        rows, columns = np.indices((height, width))
+        self.shape = description.height, description.width
+        self.origin: Array = np.zeros(3)
+        """Where in the model the world's frame is."""
+        self._intrinsics = self.intrinsics_at(self.shape)
+
+    def intrinsics_at(self, shape: tuple[int, int]) -> Array:
+        height, width = shape
+        focal = height / 2 / np.tan(np.radians(self.model.cam_fovy[self.id]) / 2)
+        return np.array([[focal, 0, (width - 1) / 2], [0, focal, (height - 1) / 2], [0, 0, 1]])
+
+    @functools.cached_property
+    def _rays(self) -> Array:
+        rows, columns = np.indices(self.shape)
         rays = np.dstack([columns, rows, np.ones_like(rows)]) @ np.linalg.inv(self._intrinsics).T
         # Kept as H x W x 3, so that matrix products go row by row, too small for BLAS to start threads.
-        self._rays = rays / np.linalg.norm(rays, axis=2, keepdims=True)
+        unit: Array = rays / np.linalg.norm(rays, axis=2, keepdims=True)
+        return unit
 
     def pose(self, data: mujoco.MjData) -> Se3Pose:
         transform = np.eye(4)
-        transform[:3, :3], transform[:3, 3] = self._rotation(data), data.cam_xpos[self.id]
+        transform[:3, :3], transform[:3, 3] = self._rotation(data), data.cam_xpos[self.id] - self.origin
         return matrix_to_pose(transform)
 
     def frame(self, data: mujoco.MjData, rng: np.random.Generator) -> CameraFrame:
@@ -73,7 +83,7 @@ class Camera:
         return {
             "name": self.name,
             "rgb": rgb,
-            "depth": _noisy(depth, rng),
+            "depth": self.noisy(depth, rng),
             "intrinsics": self._intrinsics.copy(),
             "pose": self.pose(data),
         }
@@ -85,9 +95,16 @@ class Camera:
         distances = self._cast(data, data.cam_xpos[self.id], rays @ self._rotation(data).T)[1]
         depth = np.full(self.shape, np.nan, np.float32)
         depth[rows, columns] = np.where(
-            distances > 0, _noisy((distances * rays[..., 2]).astype(np.float32), rng), np.inf
+            distances > 0, self.noisy((distances * rays[..., 2]).astype(np.float32), rng), np.inf
         )
         return {"name": self.name, "depth": depth, "intrinsics": self._intrinsics, "pose": self.pose(data)}
+
+    def noisy(self, depth: NDArray[np.float32], rng: np.random.Generator) -> NDArray[np.float32]:
+        """The noise grows with the square of the depth, as a stereo camera's does."""
+        depth += (
+            (depth > 0) * (0.0003 + 0.0012 * depth**2) * rng.standard_normal(depth.shape, dtype=np.float32)
+        )
+        return depth
 
     @functools.cached_property
     def _sampled(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
@@ -128,12 +145,6 @@ class Camera:
         scene = (self.model, data, origin, rays.ravel(), _VISIBLE_GROUPS, True, -1)
         mujoco.mj_multiRay(*scene, geoms.ravel(), distances.ravel(), normals, geoms.size, _RANGE_M)
         return geoms, distances
-
-
-def _noisy(depth: NDArray[np.float32], rng: np.random.Generator) -> NDArray[np.float32]:
-    """The noise grows with the square of the depth, as a stereo camera's does."""
-    depth += (depth > 0) * (0.0003 + 0.0012 * depth**2) * rng.standard_normal(depth.shape, dtype=np.float32)
-    return depth
 
 
 def _colours(model: mujoco.MjModel) -> NDArray[np.float32]:

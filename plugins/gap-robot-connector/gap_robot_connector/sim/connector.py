@@ -1,69 +1,31 @@
-"""The `sim.*` tools. MuJoCo loads only when a simulator opens, so listing or replaying them needs none."""
+"""The connector to a shipped scene, or to a scene file's."""
 
-import logging
 import os
 import reprlib
-import sys
-from contextlib import ExitStack, closing
-from functools import partial
+from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
-from gap_core.context import NodeContext, Run, current_run
 from gap_core.errors import BadInput
-from gap_core.tools import tool
-from gap_core.types import ArmState, Observation
 from gap_robot_connector import planning
-from gap_robot_connector.arm import Refused
-from gap_robot_connector.connector import RobotConnector
-from gap_robot_connector.driver import refusals_of
-from gap_robot_connector.limits import check_arm_id, checked_amount, checked_flag, checked_vector, is_number
+from gap_robot_connector.arm import Array, Refused
+from gap_robot_connector.driver import Motion
 from gap_robot_connector.options import MotionOptions
-from gap_robot_connector.sim.demonstration import Demonstration
+from gap_robot_connector.sim.simulator import Simulator, checked_seed, checked_video, start_gl
 
 if TYPE_CHECKING:
-    from gap_checkpoints.world import World
-    from gap_robot_connector.sim.arm import SimulatedArm
+    from gap_robot_connector.sim.arm import DescribedArm
     from gap_robot_connector.sim.camera import CameraMaker
 
-logger = logging.getLogger("gap")
-
+_ONE_TASK = ("stack", "stow")
 _ACTION_M, _ACTION_RAD = 0.01, 0.05
 """How far a policy's action of 1 moves and turns the fingertips."""
-_ONE_TASK = ("stack", "stow")
 
 
-class ResetResult(TypedDict):
-    observation: Observation
-
-
-class StepResult(TypedDict):
-    observation: Observation
-    reward: float
-    terminated: bool
-    truncated: bool
-
-
-class SuccessResult(TypedDict):
-    task_completed: bool
-    reward: float
-    problems: list[str]
-
-
-class SavedVideo(TypedDict):
-    success: bool
-    file_path: str
-    num_frames: int
-
-
-class SimConnector(RobotConnector):
-    """An arm in a shipped scene, or a scene file's. With `video`, closing it saves a video of all that moved."""
-
-    arm: "SimulatedArm"
-    simulated = True
+class SimConnector(Simulator):
+    arm: "DescribedArm"
 
     def __init__(
         self,
@@ -76,208 +38,52 @@ class SimConnector(RobotConnector):
 
         description = describe(os.fspath(scene))
         self._has_one_task = description.task is not None or description.layout in _ONE_TASK
-        self._run: Run | None = None
+        try:
+            seed, make_camera, path = checked_seed(seed), _camera_maker(renderer), checked_video(video)
+        except Refused as refusal:
+            raise BadInput(str(refusal)) from None
+        from gap_robot_connector.sim.arm import DescribedArm
+        from gap_robot_connector.sim.judging import load_judge
+
         with ExitStack() as stack:
             try:
-                seed, make_camera = _checked_seed(seed), _camera_maker(renderer, stack)
-                from gap_robot_connector.sim.arm import SimulatedArm
-                from gap_robot_connector.sim.judging import load_judge
-                from gap_robot_connector.sim.video import VideoRecorder, checked_path
-
-                self._video = None if video is None else checked_path(video)
-            except Refused as refusal:
-                raise BadInput(str(refusal)) from None
-            try:
-                super().__init__(SimulatedArm(description, seed, make_camera), description.avoid)
+                arm = DescribedArm(description, seed, make_camera)
                 self._judge = load_judge(description.task, stack)
             except Refused as refusal:
                 raise BadInput(f"{os.fspath(scene)}: {refusal}") from None
-            self._resources = stack.pop_all()
-        self.arm.on_reset = self._forget_the_scene
-        # Two recorders, so that a workflow which pauses or clears its clip does not affect `--video`.
-        self._clip, self._full_video = VideoRecorder(make_camera), VideoRecorder(make_camera)
-        self.arm.recorders += [self._clip, self._full_video]
-        if self._video:
-            self._full_video.start(self.arm.episode)
+            super().__init__(arm, description.avoid, make_camera, path, stack.pop_all())
 
-    def _forget_the_scene(self) -> None:
-        self._navigator.reset()
-        self._driver.watch.grip_goal = None
+    def problems(self) -> list[str]:
+        from gap_robot_connector.sim.judging import problems_of
 
-    def world(self) -> "World":
-        from gap_robot_connector.sim.world import world_of
-
-        return world_of(self.arm.episode)
-
-    def _arm_snapshot(self) -> dict[str, Any]:
-        return {**self.arm.save(), "filming": self._clip.recording}
-
-    def _restore_arm(self, snapshot: dict[str, Any]) -> None:
-        if "episode" not in snapshot:
-            raise BadInput("The recording is of a real arm, and does not hold a scene to simulate.")
-        self.arm.restore(snapshot)
-        if self.arm.following():
-            self._driver.leave_unattended()
-            if run := current_run():
-                run.on_halt(self._driver.halt_unattended)
-        self._clip.recording = snapshot["filming"]
-        for recorder in self._clip, self._full_video:  # A video begins here.
-            recorder.states.clear()
-            if recorder.recording:
-                recorder.start(self.arm.episode)
+        return problems_of(self.arm.episode, self._judge)
 
     def task_problems(self) -> list[str]:
         """For `gap eval`: why the task is not done. A layout that serves many tasks binds no workflow."""
         return self.check_success()["problems"] if self._has_one_task else []
 
-    def demonstration(self, fps: int) -> Demonstration:
-        """For `gap eval --lerobot`: the frames of all that moves from now on."""
-        demonstration = Demonstration(self.arm, fps)
-        self.arm.recorders.append(demonstration)
-        return demonstration
-
-    def begin_run(self) -> None:
-        super().begin_run()
-        self._run = current_run()
-
-    def close(self) -> None:
-        self._close(None)
-
-    def __exit__(self, *exc_info: object) -> None:
-        self._close(exc_info[1])
-
-    def _close(self, error: object) -> None:
-        video, self._video = self._video, None
-        run, self._run = self._run, None
-        with self._resources:
-            # A run that was refused must not replace an earlier video with a single frame.
-            if not video or len(self._full_video.states) < 2:
-                return
-            if isinstance(error, KeyboardInterrupt) or (run and isinstance(run.halted_by, KeyboardInterrupt)):
-                logger.warning("The run was interrupted, so %s was not rendered.", video.name)
-                return
-            with refusals_of("video"):
-                self._full_video.save(video)
-
-    @tool(name="sim.reset")
-    def reset(self, seed: int | None = None, arm_id: int = 0, ctx: NodeContext | None = None) -> ResetResult:
-        """Reset the scene, from the same seed unless another is given."""
-        with self._motion("sim.reset", ctx):
-            check_arm_id(arm_id)
-            self.arm.reset(self.arm.episode.seed if seed is None else _checked_seed(seed))
-            return {"observation": self.arm.observe()}
-
-    @tool(name="sim.step", tags=("sim_step",))
-    def step(
-        self, gripper_fraction: float = -1.0, arm_id: int = 0, ctx: NodeContext | None = None
-    ) -> StepResult:
-        """Let one control tick pass. A negative `gripper_fraction` leaves the gripper as it is."""
-        with self._motion("sim.step", ctx) as motion:
-            check_arm_id(arm_id)
-            if not (is_number(gripper_fraction) and gripper_fraction <= 1):
-                raise Refused(f"gripper_fraction is {gripper_fraction!r}. Give a number no greater than 1.")
-            if gripper_fraction >= 0:
-                motion.grip(float(gripper_fraction))
-            motion.wait(1)
-            outcome = self.check_success()
-            return {
-                "observation": self.arm.observe(),
-                "reward": outcome["reward"],
-                "terminated": outcome["task_completed"],
-                "truncated": False,
-            }
-
-    @tool(name="sim.check_success")
-    def check_success(self, arm_id: int = 0) -> SuccessResult:
-        """Whether the scene's task is done, and if not, why."""
-        from gap_robot_connector.sim.judging import problems_of
-
-        with refusals_of("sim.check_success"):
-            check_arm_id(arm_id)
-            problems = problems_of(self.arm.episode, self._judge)
-        return {"task_completed": not problems, "reward": float(not problems), "problems": problems}
-
-    @tool(name="sim.apply_policy_action", tags=("sim_step",))
-    def apply_policy_action(
-        self,
-        action: list[float] | NDArray[np.floating[Any]],
-        arm_id: int = 0,
-        max_force_n: float = 0.0,
-        ctx: NodeContext | None = None,
-    ) -> ArmState:
-        """Take one action: x, y, z, a rotation vector and the gripper (1 closes), each from -1 to 1."""
+    def take_action(self, motion: Motion, action: Array, max_force_n: float) -> None:
         from scipy.spatial.transform import Rotation  # type: ignore[import-untyped]
 
-        with self._motion("sim.apply_policy_action", ctx) as motion:
-            check_arm_id(arm_id)
-            shift, turn, (closing,) = np.split(checked_vector("action", action, 7).clip(-1, 1), [3, 6])
-            # From the commanded pose, so that the sag under a load does not add up over many actions.
-            start = self.arm.commanded
-            target = self.arm.kinematics.fingertip(start)
-            target[:3, 3] += shift * _ACTION_M
-            target[:3, :3] = Rotation.from_rotvec(turn * _ACTION_RAD).as_matrix() @ target[:3, :3]
-            path = planning.through_poses(self.arm, start, [target])
-            motion.grip((1 - closing) / 2)
-            # A policy makes contact on purpose, so it has no force limit unless one is given.
-            motion.follow(path, MotionOptions(max_force_n=checked_amount("max_force_n", max_force_n, np.inf)))
-            return self._state()
-
-    @tool(name="sim.enable_video")
-    def enable_video(self, enabled: bool = True, clear: bool = True, arm_id: int = 0) -> None:
-        """Start or pause recording. Starting with `clear` drops what was recorded before."""
-        with refusals_of("sim.enable_video"):
-            check_arm_id(arm_id)
-            enabled, clear = checked_flag("enabled", enabled), checked_flag("clear", clear)
-        self._clip.recording = False
-        if enabled:
-            if clear:
-                self._clip.states.clear()
-            self._clip.start(self.arm.episode)
-
-    @tool(name="sim.save_video")
-    def save_video(
-        self, output_path: str, fps: float = 0.0, clear: bool = False, arm_id: int = 0
-    ) -> SavedVideo:
-        """Save what was recorded as .mp4 or .gif. At the default `fps` it plays in real time."""
-        from gap_robot_connector.sim.video import REAL_TIME_FPS, checked_path
-
-        with refusals_of("sim.save_video"):
-            check_arm_id(arm_id)
-            if not self._clip.states:
-                raise Refused("Nothing was recorded. Call sim.enable_video before the motions.")
-            if not 0.01 <= (fps := checked_amount("fps", fps, REAL_TIME_FPS)) <= 1000:
-                raise Refused(f"fps is {fps:g}. Give a number from 0.01 to 1000.")
-            path, clear = checked_path(output_path), checked_flag("clear", clear)
-            count = self._clip.save(path, fps)
-            if clear:
-                self._clip.states.clear()
-            return {"success": True, "file_path": str(path), "num_frames": count}
+        shift, turn, (closing,) = np.split(action, [3, 6])
+        # From the commanded pose, so that the sag under a load does not add up over many actions.
+        start = self.arm.commanded
+        target = self.arm.kinematics.fingertip(start)
+        target[:3, 3] += shift * _ACTION_M
+        target[:3, :3] = Rotation.from_rotvec(turn * _ACTION_RAD).as_matrix() @ target[:3, :3]
+        path = planning.through_poses(self.arm, start, [target])
+        motion.grip((1 - closing) / 2)
+        motion.follow(path, MotionOptions(max_force_n=max_force_n))
 
 
-def _camera_maker(renderer: object, stack: ExitStack) -> "CameraMaker":
+def _camera_maker(renderer: object) -> "CameraMaker":
     if renderer == "rays":
         from gap_robot_connector.sim.camera import Camera
 
         return Camera
     if renderer != "gl":
         raise Refused(f"The renderer is {reprlib.repr(renderer)}. Give 'rays' or 'gl'.")
-    # MuJoCo reads this once, on being imported. Its own default needs a display.
-    if sys.platform == "linux" and "mujoco" not in sys.modules and not os.environ.get("DISPLAY"):
-        os.environ.setdefault("MUJOCO_GL", "egl")
-    try:
-        from gap_robot_connector.sim.gl import GlCamera, GlThread
+    start_gl(" Or leave out --renderer.")
+    from gap_robot_connector.sim.gl import GlCamera
 
-        thread = stack.enter_context(closing(GlThread()))
-        thread.check()
-    except Exception as error:  # Each backend fails in its own way, some of them while MuJoCo is imported.
-        raise Refused(
-            f"MuJoCo's GL renderer does not start: {str(error).rstrip('.')}. With no display, install EGL or "
-            "OSMesa, and set MUJOCO_GL to egl or osmesa before Python starts. Or leave out --renderer."
-        ) from error
-    return partial(GlCamera, thread)
-
-
-def _checked_seed(seed: object) -> int:
-    if isinstance(seed, bool) or not isinstance(seed, int | np.integer) or seed < 0:
-        raise Refused(f"The seed is {reprlib.repr(seed)}. Give a whole number that is not negative.")
-    return int(seed)
+    return GlCamera

@@ -8,13 +8,11 @@ from typing import TYPE_CHECKING, Any
 import attrs
 
 from gap_core.errors import BadInput
-from gap_robot_connector.arm import TICK_S, Array
+from gap_robot_connector.arm import Array
 
 if TYPE_CHECKING:
     from gap_robot_connector.sim.arm import SimulatedArm
-    from gap_robot_connector.sim.episode import Episode
-
-_TICKS_PER_S = round(1 / TICK_S)
+    from gap_robot_connector.sim.simulation import Simulation
 
 
 @attrs.define
@@ -28,21 +26,22 @@ class _Moment:
 class Demonstration:
     """Iterate over it once the run has ended. A `sim.reset` drops what came before."""
 
-    def __init__(self, arm: SimulatedArm, fps: int) -> None:
-        rates = [rate for rate in range(1, _TICKS_PER_S + 1) if _TICKS_PER_S % rate == 0]
+    def __init__(self, arm: SimulatedArm[Any], fps: int) -> None:
+        per_s = round(1 / arm.episode.step_s)
+        rates = [rate for rate in range(1, per_s + 1) if per_s % rate == 0]
         if fps not in rates:
             raise BadInput(
-                f"The simulator takes {_TICKS_PER_S} steps a second, so it has no {fps} evenly spaced frames "
+                f"The simulator takes {per_s} steps a second, so it has no {fps} evenly spaced frames "
                 f"a second. Choose from {', '.join(map(str, rates))}."
             )
-        self._arm, self._ticks_per_frame = arm, _TICKS_PER_S // fps
+        self._arm, self._ticks_per_frame = arm, per_s // fps
         self._begin(arm.episode)
 
-    def _begin(self, episode: Episode) -> None:
+    def _begin(self, episode: Simulation) -> None:
         self._episode, self._ticks = episode, 0
         self._moments = [_Moment(*episode.snapshot(), self._arm.command())]
 
-    def capture(self, episode: Episode) -> None:
+    def capture(self, episode: Simulation) -> None:
         if episode is not self._episode:
             self._begin(episode)
             return

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import mujoco  # type: ignore[import-untyped]
 import numpy as np
+from numpy.typing import NDArray
 
 from gap_robot_connector.arm import TICK_S, Array
 from gap_robot_connector.sim.assembly import SUBSTEPS, servo_of
@@ -40,13 +41,14 @@ class Servos:
         """The controls for each physics step of a tick, in which the path goes from `start` to `end`."""
         targets, speeds = start + _PARTS * (end - start), (end - start) / TICK_S
         # Fed forward, so that the servos neither trail their path nor overshoot its end.
-        torques = self._inertia_times(data, (speeds - self.speeds) / TICK_S) + self._drag(speeds)
+        torques = inertia_of(self._model, data, self._dofs) @ (speeds - self.speeds) / TICK_S
+        torques += drag_of(self._model, self._dofs, speeds)
         self.speeds = speeds
         if stiffness is None:
             self._integrate(start - data.qpos[self._addresses])
             yield from targets + (torques + self.integrals + self._damping * speeds) / self._gain
             return
-        springs, dampers = self._impedance(data, stiffness)
+        springs, dampers = impedance(self._model, data, self._dofs, self._site, stiffness)
         for target in targets:
             joints, joint_speeds = data.qpos[self._addresses], data.qvel[self._dofs]
             wanted = torques + springs @ (target - joints) + dampers @ (speeds - joint_speeds)
@@ -57,30 +59,32 @@ class Servos:
         grown = self.integrals + _INTEGRAL_PER_S * TICK_S * self._gain * errors
         self.integrals = grown.clip(-_MAX_INTEGRAL_NM, _MAX_INTEGRAL_NM)
 
-    def _drag(self, speeds: Array) -> Array:
-        """The torques that overcome the joints' own damping and friction."""
-        model, dofs = self._model, self._dofs
-        drag: Array = model.dof_damping[dofs] * speeds
-        drag += model.dof_frictionloss[dofs] * np.tanh(speeds / _SLIDING_RAD_S)
-        return drag
 
-    def _inertia_times(self, data: mujoco.MjData, accelerations: Array) -> Array:
-        of_model, torques = np.zeros((2, self._model.nv))
-        of_model[self._dofs] = accelerations
-        mujoco.mj_mulM(self._model, data, torques, of_model)
-        of_arm: Array = torques[self._dofs]
-        return of_arm
+def inertia_of(model: mujoco.MjModel, data: mujoco.MjData, dofs: NDArray[np.intp]) -> Array:
+    """The part of the mass matrix that belongs to these joints."""
+    whole = np.empty((model.nv, model.nv))
+    mujoco.mj_fullM(model, data, whole)
+    return whole[dofs[:, None], dofs]
 
-    def _impedance(self, data: mujoco.MjData, stiffness: Array) -> tuple[Array, Array]:
-        """The joints' stiffness that gives the fingertips theirs, and the damping that is critical for it."""
-        from scipy.linalg import eigh  # type: ignore[import-untyped]
 
-        jacobian, identity = np.empty((6, self._model.nv)), np.eye(len(self._dofs))
-        mujoco.mj_jacSite(self._model, data, jacobian[:3], jacobian[3:], self._site)
-        jacobian = jacobian[:, self._dofs]
-        null_space = identity - np.linalg.pinv(jacobian, 0.01) @ jacobian
-        springs = jacobian.T @ stiffness @ jacobian + _POSTURE_NM_RAD * null_space
-        inertia = np.array([self._inertia_times(data, each) for each in identity])
-        squares, modes = eigh(springs, inertia)
-        frequencies, momenta = np.sqrt(squares.clip(0, _MAX_FREQUENCY_RAD_S**2)), inertia @ modes
-        return momenta * frequencies**2 @ momenta.T, 2 * momenta * frequencies @ momenta.T
+def impedance(
+    model: mujoco.MjModel, data: mujoco.MjData, dofs: NDArray[np.intp], site: int, stiffness: Array
+) -> tuple[Array, Array]:
+    """The joints' stiffness that gives the fingertips theirs, and the damping that is critical for it."""
+    from scipy.linalg import eigh  # type: ignore[import-untyped]
+
+    jacobian, inertia = np.empty((6, model.nv)), inertia_of(model, data, dofs)
+    mujoco.mj_jacSite(model, data, jacobian[:3], jacobian[3:], site)
+    jacobian = jacobian[:, dofs]
+    null_space = np.eye(len(dofs)) - np.linalg.pinv(jacobian, 0.01) @ jacobian
+    springs = jacobian.T @ stiffness @ jacobian + _POSTURE_NM_RAD * null_space
+    squares, modes = eigh(springs, inertia)
+    frequencies, momenta = np.sqrt(squares.clip(0, _MAX_FREQUENCY_RAD_S**2)), inertia @ modes
+    return momenta * frequencies**2 @ momenta.T, 2 * momenta * frequencies @ momenta.T
+
+
+def drag_of(model: mujoco.MjModel, dofs: NDArray[np.intp], speeds: Array) -> Array:
+    """The torques that overcome the joints' own damping and friction."""
+    drag: Array = model.dof_damping[dofs] * speeds
+    drag += model.dof_frictionloss[dofs] * np.tanh(speeds / _SLIDING_RAD_S)
+    return drag

@@ -18,17 +18,16 @@ import mujoco  # type: ignore[import-untyped]
 import numpy as np
 from numpy.typing import NDArray
 
-from gap_robot_connector.arm import TICK_S, Array, Refused
+from gap_robot_connector.arm import Array, Refused
 from gap_robot_connector.sim.camera import CameraMaker, posed
 from gap_robot_connector.sim.description import CameraDescription
-from gap_robot_connector.sim.episode import Episode
+from gap_robot_connector.sim.simulation import Simulation
 
 State: TypeAlias = tuple[mujoco.MjModel, Array]
 
 _BATCH = 8
 """Frames rendered in parallel, and so held in memory at once."""
-_TICKS_PER_FRAME = 5
-REAL_TIME_FPS = 1 / (_TICKS_PER_FRAME * TICK_S)
+REAL_TIME_FPS = 10.0
 _VIEW = CameraDescription("film", 640, 480)
 _PALETTE = "split[a][b];[a]palettegen[p];[b][p]paletteuse=dither=none"
 _ENCODERS = {".mp4": ("-vcodec", "libx264", "-pix_fmt", "yuv420p", "-crf", "15"), ".gif": ("-vf", _PALETTE)}
@@ -61,12 +60,12 @@ class VideoRecorder:
         self.recording = False
         self.states: list[State] = []
 
-    def start(self, episode: Episode) -> None:
+    def start(self, episode: Simulation) -> None:
         self.recording = True
         self.states.append((episode.model, episode.snapshot()[1]))
 
-    def capture(self, episode: Episode) -> None:
-        if self.recording and episode.ticks % _TICKS_PER_FRAME == 0:
+    def capture(self, episode: Simulation) -> None:
+        if self.recording and episode.ticks % round(1 / REAL_TIME_FPS / episode.step_s) == 0:
             self.states.append((episode.model, episode.snapshot()[1]))
 
     def save(self, path: Path, fps: float = REAL_TIME_FPS) -> int:

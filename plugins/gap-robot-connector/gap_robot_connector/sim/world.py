@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from typing import Any
 
 import attrs
@@ -10,12 +9,10 @@ import mujoco  # type: ignore[import-untyped]
 import numpy as np
 
 from gap_checkpoints.world import Body, Robot, World
-from gap_robot_connector.arm import TICK_S
-from gap_robot_connector.sim.bodies import bodies_from
+from gap_robot_connector.sim.bodies import bodies_from, box_corners
 from gap_robot_connector.sim.description import ARM
-from gap_robot_connector.sim.episode import Episode
+from gap_robot_connector.sim.simulation import Simulation
 
-_CORNERS = np.array(list(itertools.product((-1, 1), repeat=3)))
 _SCALAR_JOINTS = (mujoco.mjtJoint.mjJNT_HINGE.value, mujoco.mjtJoint.mjJNT_SLIDE.value)
 _ROUND: dict[int, Any] = {
     mujoco.mjtGeom.mjGEOM_SPHERE.value: "sphere",
@@ -23,7 +20,7 @@ _ROUND: dict[int, Any] = {
 }
 
 
-def world_of(episode: Episode) -> World:
+def world_of(episode: Simulation) -> World:
     """Every body of the scene. The arm's links appear only in their `contacts`, under names that begin `arm/`."""
     model, data, description = episode.model, episode.data, episode.description
     fingers = [ARM + name for name in description.gripper.fingers]
@@ -36,25 +33,25 @@ def world_of(episode: Episode) -> World:
         history = episode.history.rows()
         bodies = [
             attrs.evolve(
-                _body(model, data, index, names[index], contacts), touched=_touched(history, [index], names)
+                _body(episode, index, names[index], contacts), touched=_touched(history, [index], names)
             )
             for index, contacts in touched.items()
         ]
         robot = Robot(
-            data.site(episode.prefix + description.fingertip_site).xpos,
+            data.site_xpos[episode.site] - episode.origin,
             episode.gripper_fraction(data.qpos),
             fingers,
             data.qpos[episode.addresses],
             _touched(history, of_arm, names),
         )
-        return World(bodies, robot, episode.ticks * TICK_S)
+        return World(bodies, robot, episode.ticks * episode.step_s)
 
 
-def touching_arm(episode: Episode) -> list[str]:
+def touching_arm(episode: Simulation) -> list[str]:
     """The bodies that touched the arm in the latest tick. In place of a held object, what touched that."""
     model, names = episode.model, _names(episode)
     with episode.lock:
-        since_s = (episode.ticks - 1) * TICK_S
+        since_s = (episode.ticks - 1) * episode.step_s
         pairs = np.array([row[:2] for row in episode.history.rows() if row[3] > since_s], int).reshape(-1, 2)
 
     def touching(bodies: list[int]) -> set[int]:
@@ -71,7 +68,7 @@ def touching_arm(episode: Episode) -> list[str]:
     return sorted(names[each] for each in found)
 
 
-def _names(episode: Episode) -> list[str]:
+def _names(episode: Simulation) -> list[str]:
     model = episode.model
     fingers = [ARM + name for name in episode.description.gripper.fingers]
     names = [model.body(index).name or f"body_{index}" for index in range(model.nbody)]
@@ -95,20 +92,17 @@ def _touched(
     return spans
 
 
-def _body(model: mujoco.MjModel, data: mujoco.MjData, index: int, name: str, contacts: list[str]) -> Body:
+def _body(episode: Simulation, index: int, name: str, contacts: list[str]) -> Body:
+    model, data = episode.model, episode.data
     state, geoms = data.body(index), np.flatnonzero(model.geom_bodyid == index)
     axes = state.xmat.reshape(3, 3)
-    boxes = model.geom_aabb[geoms, None, :3] + _CORNERS * model.geom_aabb[geoms, None, 3:]
-    in_world = (
-        boxes @ data.geom_xmat[geoms].reshape(-1, 3, 3).transpose(0, 2, 1) + data.geom_xpos[geoms, None]
-    )
-    corners = (in_world.reshape(-1, 3) - state.xpos) @ axes
+    corners = (box_corners(model, data, geoms).reshape(-1, 3) - state.xpos) @ axes
     low, high = corners.min(axis=0), corners.max(axis=0)
     velocity = np.empty(6)
     mujoco.mj_objectVelocity(model, data, mujoco.mjtObj.mjOBJ_BODY, index, velocity, 0)
     return Body(
         name,
-        position=state.xpos + axes @ (low + high) / 2,
+        position=state.xpos + axes @ (low + high) / 2 - episode.origin,
         half_size=(high - low) / 2,
         orientation=state.xquat,
         shape=_ROUND.get(model.geom_type[geoms[0]], "box") if len(geoms) == 1 else "box",

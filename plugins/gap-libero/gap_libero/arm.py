@@ -1,0 +1,56 @@
+"""LIBERO's Panda, as an `Arm`. Its control step is the environment's."""
+
+from __future__ import annotations
+
+import attrs
+
+from gap_libero import panda
+from gap_libero.episode import STEP_S, LiberoEpisode
+from gap_libero.scene import Scene
+from gap_libero.table import table_height
+from gap_robot_connector.arm import Array, Refused
+from gap_robot_connector.sim.arm import SimulatedArm
+
+_FINGERTIPS_OVER_TABLE_M = 0.01
+_FINGERS_AT_REST_M_S = 0.01
+
+
+class LiberoArm(SimulatedArm[LiberoEpisode]):
+    def __init__(self, scene: Scene, seed: int, pixels: int) -> None:
+        self._scene, self._pixels = scene, pixels
+        self._awaits_gripper = False
+        super().__init__(panda.PANDA, panda.kinematics(), seed)
+        self.table_z = table_height(self.look().frames[0])
+        x, y, (_, top) = self.limits.workspace
+        workspace = x, y, (self.table_z + _FINGERTIPS_OVER_TABLE_M, top)
+        self.limits = attrs.evolve(self.limits, workspace=workspace, control_step_s=STEP_S)
+
+    def new_episode(self, seed: int) -> LiberoEpisode:
+        return LiberoEpisode(self._scene, self._scene.task.checked_state(seed), self._pixels)
+
+    def apply_action(self, action: Array) -> None:
+        """In place of a tick along a path."""
+        opening = self.episode.apply_action(action)
+        self.take_over(opening)
+        self.record()
+
+    def finger_gap_m(self, fraction: float) -> float:
+        return 2 * fraction * (panda.OPEN_M - panda.CLOSED_M)
+
+    def check_grip_force(self, force_n: float) -> None:
+        if force_n > panda.MAX_GRIP_N:
+            raise Refused(f"force_n is {force_n:g}, and this gripper gives at most {panda.MAX_GRIP_N:g} N.")
+
+    def gripping(self) -> bool:
+        """Its fingers are slow springs, which trail their command."""
+        return self._awaits_gripper and (
+            self.gripper_is_ramping() or abs(self.episode.closing_speed_m_s()) > _FINGERS_AT_REST_M_S
+        )
+
+    def tick(self) -> None:
+        self._awaits_gripper = True
+        super().tick()
+
+    def hold(self) -> None:
+        self._awaits_gripper = False  # No time passes after a halt, so nothing may wait for the fingers.
+        super().hold()
