@@ -100,8 +100,6 @@ class Setup:
         """The source of code that runs but is no file of the workflow, by the path that a trace gives it."""
         self.tool_files: list[Path] = []
         """The Python files whose tools another process gives, or would if the run were not offline."""
-        self.in_users_paths: Callable[[str], str] = str
-        """For a run on temporary copies of the user's files: it makes a text name the originals."""
         self.layers = Ordered[Callable[[Tool, Call], Call]]()
         """Each wraps the calls of a tool, or returns the call as it is. The first lies outermost."""
         self.visit_layers = Ordered[Callable[[Node, Call], Call]]()

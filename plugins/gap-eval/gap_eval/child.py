@@ -66,7 +66,7 @@ def _run(
     scratch, recorder = Path(order.scratch), Recorder(order.fps, on_frame)
     began_at, problems = time.perf_counter(), None
     with (scratch / NODE_FILE).open("wb") as node_file, Warnings() as warnings:
-        observer = Observer(node_file.fileno(), order.mirror)
+        observer = Observer(node_file.fileno())
         try:
             options = {**request.options, "plugins": [observer]}
             if "trace_dir" in plugins.options:

@@ -123,8 +123,7 @@ class Host:
             arguments += Case(episode.seed, task=episode.task).arguments
         folder = job.folder if job.in_place else self._copy_of(job.folder)
         arguments.insert(0, self._copy_of(job.graphs[episode.graph]))
-        fps = None if episode.graph else job.fps
-        return Order(arguments, folder, scratch, str(self._mirror), job.versions, fps)
+        return Order(arguments, folder, scratch, job.versions, None if episode.graph else job.fps)
 
     def _take(self) -> Process:
         with self._lock:

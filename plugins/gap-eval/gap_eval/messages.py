@@ -52,8 +52,6 @@ class Order:
     arguments: list[str]
     folder: str
     scratch: str
-    mirror: str
-    """The folder that has the copy of each file at the file's own absolute path."""
     versions: dict[str, str]
     fps: int | None = None
 

@@ -12,7 +12,6 @@ from gap_core import hookimpl
 from gap_core.context import ExecutionResult, NodeContext, Run
 from gap_core.errors import NodeExecutionError, RunHalted, VerificationFailed
 from gap_core.events import Event, NodeFinished, NodeStarted, Note, RouteTaken, TraceSink
-from gap_core.extensions import Extension, Setup
 from gap_eval.messages import Failure, NodeTime
 
 MAX_WARNINGS = 10
@@ -42,8 +41,8 @@ class Warnings(logging.StreamHandler):  # type: ignore[type-arg]
 class Observer:
     """Pass it in `plugins=`. It keeps the id of the node at work in a file, which outlasts a crash."""
 
-    def __init__(self, node_file: int, mirror: str) -> None:
-        self._node_file, self._mirror = node_file, mirror
+    def __init__(self, node_file: int) -> None:
+        self._node_file = node_file
         self._lock = threading.Lock()
         self._halted_in: dict[BaseException, str] = {}
         self._last_route: RouteTaken | None = None
@@ -57,14 +56,6 @@ class Observer:
         self.run: Run | None = None
         self.running: dict[NodeContext, float] = {}
         self.node_times: dict[str, NodeTime] = {}
-
-    @hookimpl
-    def gap_extensions(self) -> list[Extension]:
-        def attach(setup: Setup) -> None:
-            # So that a failure's trace can be replayed and resumed once the copy is gone.
-            setup.in_users_paths = lambda text: text.replace(self._mirror, "")
-
-        return [Extension("eval", attach)]
 
     @hookimpl
     def gap_trace_sinks(self) -> list[TraceSink]:

@@ -62,12 +62,12 @@ def origin_of(setup: Setup) -> dict[str, Any]:
     options = {name: setup.options[name] for name in sorted(setup.given & known.keys())}
     opened = getattr(connector, "opened_as", None)
     return {
-        "workflow": file and setup.in_users_paths(str(file.absolute())),
-        "cwd": setup.in_users_paths(_current_folder()),
-        "options": _settings({k: v for k, v in options.items() if known[k].carries_over}, setup),
+        "workflow": file and str(file.absolute()),
+        "cwd": _current_folder(),
+        "options": _settings({k: v for k, v in options.items() if known[k].carries_over}, setup.secrets),
         "connector": connector and type(connector).__name__,
         "opened_as": opened
-        and [opened[0], setup.secrets.scrub(setup.in_users_paths(opened[1])), _settings(opened[2], setup)],
+        and [opened[0], setup.secrets.scrub(opened[1]), _settings(opened[2], setup.secrets)],
         "simulated": bool(getattr(connector, "simulated", False)),
         "offline": setup.offline,
     }
@@ -80,21 +80,24 @@ def _current_folder() -> str:
         return ""
 
 
-def _settings(options: dict[str, Any], setup: Setup) -> dict[str, Any]:
+def _settings(options: dict[str, Any], secrets: Secrets) -> dict[str, Any]:
     """Those that are data and hold no secret. Of a list, such as `tools`, the items that are."""
-
-    def as_json(value: Any) -> Any:
-        return setup.in_users_paths(os.fspath(value)) if isinstance(value, str | os.PathLike) else value
-
     kept = {}
     for name, value in options.items():
         if isinstance(value, list | tuple):
-            kept[name] = [each for each in map(as_json, value) if _is_setting(name, each, setup.secrets)]
-        elif _is_setting(name, value := as_json(value), setup.secrets):
-            kept[name] = value
+            kept[name] = [_as_json(each) for each in value if _is_setting(name, each, secrets)]
+        elif _is_setting(name, value, secrets):
+            kept[name] = _as_json(value)
     return kept
 
 
+def _as_json(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
 def _is_setting(name: str, value: Any, secrets: Secrets) -> bool:
-    setting = {name: value}
-    return isinstance(value, str | int | float | dict) and PlainWalker(secrets).convert(setting) == setting
+    setting = {name: _as_json(value)}
+    return (
+        isinstance(setting[name], str | int | float | dict)
+        and PlainWalker(secrets).convert(setting) == setting
+    )

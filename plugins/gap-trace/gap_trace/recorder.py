@@ -180,8 +180,7 @@ class Recorder:
         self._journal.add(kind, visit, ticket=ticket, detail={**detail, "assets": assets}, value=plain)
 
     def _error(self, error: BaseException) -> dict[str, Any]:
-        text = self._run.setup.in_users_paths("".join(traceback.format_exception(error)))
-        text = self._secrets.scrub(text, message=True)
+        text = self._secrets.scrub("".join(traceback.format_exception(error)), message=True)
         return {**PlainWalker(self._secrets).convert(error), "traceback": text}
 
     def _started(self, event: NodeStarted) -> None:
