@@ -38,6 +38,7 @@ class CallLog(Capture):
         self._log, self._keeps_reads = log, keeps_reads
         self._described: set[str] = set()
         self._state: Stored | None = None
+        self._state_data: list[bytes] = []
         self._state_is_due = False
         self._motions = 0
         """How many calls are moving the connector now."""
@@ -112,8 +113,11 @@ class CallLog(Capture):
             state = {"lost": f"its snapshot failed ({self._log.secrets.describe(snapshot)})"}
         else:
             state = self._log.store(storer, snapshot)
-        is_same = state == self._state and count == len(storer.contents)
-        self._state = state
+        data = [array.tobytes() for content in storer.contents[count:] for array in content.arrays]
+        is_same = (state, data) == (self._state, self._state_data)
+        self._state, self._state_data = state, data
+        if is_same:
+            del storer.contents[count:]
         return {} if is_same or snapshot is None else {"state": state}
 
     def before(self, ctx: Frame, tool: Tool, arguments: dict[str, Any]) -> _Begun:

@@ -85,6 +85,8 @@ class Recording:
         self.name = os.fspath(path)
         self.trace: Trace = open_trace(path)
         self._files = TraceFiles(self.trace.folder)
+        self._state_arrays: dict[int, Any] = {}
+        """Those of the state that was read last, by inode. Most are the next one's too, as hard links."""
         with ExitStack() as stack, self.trace.damage_as_bad_input:
             self.origin = self._read_origin()
             folder = os.open(self.trace.folder, os.O_RDONLY | os.O_DIRECTORY)
@@ -133,19 +135,28 @@ class Recording:
         line = os.pread(self._lines.fileno(), record.line[1], record.line[0])
         return json.loads(split_line(without_filler(line))[1] or b"")  # orjson would round a long integer.
 
-    def _rebuilt(self, record: Record, stored: dict[str, Any]) -> Any:
-        def load(place: int) -> Any:
-            entry = record.assets[place]
-            return Asset(entry["name"], self._files.find(_asset_path(entry))).load()
+    def _asset(self, record: Record, place: int) -> Asset:
+        entry = record.assets[place]
+        return Asset(entry["name"], self._files.find(_asset_path(entry)))
 
-        return rebuild(stored, load)
+    def _rebuilt(self, record: Record, stored: dict[str, Any]) -> Any:
+        return rebuild(stored, lambda place: self._asset(record, place).load())
 
     def state(self, record: Record) -> Any:
         with self.trace.damage_as_bad_input:
             stored = self._value(record)["state"]
             if why := stored.get("lost") or self.lack(attrs.evolve(record, kind="state", lost=None)):
                 self.refuse(f"it lacks the connector's state, as {why.rstrip('.')}.", "resumed there")
-            return self._rebuilt(record, stored)
+            earlier, loaded = self._state_arrays, dict[int, Any]()
+
+            def load(place: int) -> Any:
+                asset = self._asset(record, place)
+                inode = asset.file.stat().st_ino if asset.file else 0
+                loaded[inode] = earlier[inode] if inode in earlier else asset.load()
+                return loaded[inode]
+
+            self._state_arrays = loaded
+            return rebuild(stored, load)
 
     def inputs(self) -> tuple[dict[str, Any], dict[str, str]]:
         """Those that it holds, and why it lacks each of the others."""
