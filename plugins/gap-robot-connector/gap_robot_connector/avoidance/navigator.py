@@ -43,7 +43,7 @@ class Navigator:
     """Any thread may call any method."""
 
     def __init__(self, arm: Arm, avoid: Avoid, watch: PathWatch, simulated: bool) -> None:
-        self.arm, self._avoid = arm, avoid
+        self.arm, self._avoid, self._simulated = arm, avoid, simulated
         self.eyes = Eyes(arm, watch, simulated, sparing=avoid.look == "when_blocked")
         self._clearance_m = avoid.clearance_m or (_SIMULATED_CLEARANCE_M if simulated else _REAL_CLEARANCE_M)
         self._lock = threading.RLock()
@@ -54,6 +54,8 @@ class Navigator:
         """Go back to knowing only what the scene file or the cell file says."""
         with self._lock:
             self.known = Surroundings()
+            self._is_stale = False
+            """Whether the map is from a recording of a real cell, which may have changed since."""
             self.declared = {each.name: each for each in self._avoid.obstacles}
             self.eyes.forget()
 
@@ -73,16 +75,23 @@ class Navigator:
             self.declared = {key: each for key, each in self.declared.items() if key != name}
 
     def save(self) -> dict[str, Any]:
-        declared = [attrs.asdict(each) for each in self.declared.values()]
+        """It leaves out the file's obstacles, so that a resumed run goes by the file as it is then."""
+        in_file = self._avoid.obstacles
         with self._lock:
             self._learn(self.eyes.unread())
-            return {**self.known.saved(), "declared": declared}
+            return {
+                **self.known.saved(),
+                "declared": [attrs.asdict(each) for each in self.declared.values() if each not in in_file],
+                "withdrawn": [each.name for each in in_file if each.name not in self.declared],
+            }
 
     def restore(self, saved: dict[str, Any]) -> None:
         with self._lock:
             self.reset()
             self.known = Surroundings.restored(saved)
-            self.declared = {
+            self._is_stale = not self._simulated
+            kept = {name: each for name, each in self.declared.items() if name not in saved["withdrawn"]}
+            self.declared = kept | {
                 each["name"]: Obstacle.of(each["name"], each, each["shape"]) for each in saved["declared"]
             }
 
@@ -100,6 +109,7 @@ class Navigator:
                 self._learn(unread)
             look = self.eyes.feel() if blind or self.eyes.is_fresh() else self.eyes.look()
             self._learn(look)
+            self._is_stale &= blind
             return self.known, look
 
     def answer(self, question: Callable[[Router], T], request: Request) -> T:
@@ -112,7 +122,8 @@ class Navigator:
             clearance = functools.partial(self._clearance, request, touchable, blind)
             return Router(self.arm, request.start, functools.cache(clearance), detours)
 
-        if self._avoid.look == "when_blocked" and self.known.map.views and not touchable.anything:
+        has_map = self.known.map.views and not self._is_stale
+        if self._avoid.look == "when_blocked" and has_map and not touchable.anything:
             with suppress(Obstructed):
                 return question(router(blind=True))
         return question(router(blind=touchable.anything))
