@@ -59,6 +59,7 @@ function wayOnOf({ run, visit }) {
 }
 
 async function showCommands(run, visit) {
+  if (!visit) return;
   const body = h("div.ways", h("p.faint", "Reading the trace…"));
   showDialog(`Run from ${pathOf(visit)}`, body);
   const way = ([words, text]) => h("div", h("p", words), text && command(text));

@@ -88,8 +88,6 @@ function visitHeading(run, visit, pickInPair) {
     return button(label, title, () => other && pick(other), { "aria-disabled": String(!other) });
   };
   const url = () => new URL(linkTo({ run: run.id, visit: visit.address }), location).href;
-  const goOn = button("Run from here…", "The commands that resume or replay (r)", () => showCommands(run, visit));
-  const canGoOn = !SAVED && run.state !== "running";
   const slowest = run.byId.get(visit.waited_for);
   return h(
     "header.heading",
@@ -110,6 +108,7 @@ function visitHeading(run, visit, pickInPair) {
           `visit ${count(visit.ordinal)} of ${count(total)}${run.state === "running" ? "+" : ""}`,
           stepper("›", "Its next visit (])", 1),
         ),
+      !pickInPair && copyButton("Copy link", url),
     ),
     h(
       "p.facts",
@@ -124,7 +123,6 @@ function visitHeading(run, visit, pickInPair) {
           `then waited ${duration(visit.waited_until - visit.until)} for `,
           visitLink(run, slowest, slowest.label),
         ),
-      !pickInPair && h("span.tools", canGoOn && goOn, copyButton("Copy link", url)),
     ),
   );
 }

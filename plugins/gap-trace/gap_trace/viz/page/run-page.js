@@ -90,6 +90,7 @@ class RunPage {
       this.#top,
       topBar(this.home, content, [
         follow,
+        !SAVED && !follow && button("Run from here…", "The commands that resume or replay (r)", this.keys.r),
         !SAVED && button("Compare…", "Compare with another run or visit (c)", this.keys.c),
       ]),
     );
@@ -134,7 +135,7 @@ class RunPage {
       i: () => this.#inspector.element.focus(),
       Escape: () => this.steps.list.element.focus(),
       c: () => SAVED || chooseComparison(this.run, this.visit),
-      r: () => SAVED || (this.visit && showCommands(this.run, this.visit)),
+      r: () => SAVED || showCommands(this.run, this.visit ?? this.run.opening()),
       l: () => go({ run: this.run.id }),
       o: () => this.graph.toggleAll(),
       f: () => this.graph.viewport.fit(),
