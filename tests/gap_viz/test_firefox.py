@@ -86,6 +86,8 @@ def test_each_kind_of_page_works_in_firefox(firefox, serve, demo_runs):
         firefox.expect(".graph .node.selected", "look")
         firefox.press("n")
         firefox.expect(".inspector:has(img)", "“held” failed")
+        firefox.open(f"{url}#visit=grasp@0/lift@0")
+        firefox.expect(".motion:has(canvas)", "planned path")
 
     firefox.open(serve(slipped, good).url)
     firefox.expect(".changes", "first difference")

@@ -142,19 +142,19 @@ def test_a_thread_waits_only_for_its_own_super_step(serve):
     both = threading.Barrier(2, timeout=WAIT_S)
 
     def step(ctx):
-        if ctx.node_id in ("quick", "slow"):
+        if ctx.node_id in ("left", "right"):
             both.wait()
-            threading.Event().wait(0.2 * (ctx.node_id == "slow"))
 
-    nodes = {name: call("t.step") for name in ("before", "quick", "slow", "after")}
-    traced(workflow(nodes, "START before quick after done; before slow after"), step=step)
+    nodes = {name: call("t.step") for name in ("before", "left", "right", "after")}
+    traced(workflow(nodes, "START before left after done; before right after"), step=step)
     visits = {visit["node"]: visit for visit in asker(serve("trace"))("summary")["visits"]}
     waits = {
         name: (visit["waited_for"], visit["waited_until"])
         for name, visit in visits.items()
         if "waited_for" in visit
     }
-    assert waits == {"quick": (visits["slow"]["id"], visits["slow"]["end"])}
+    first, last = sorted((visits["left"], visits["right"]), key=lambda visit: visit["end"])
+    assert waits == {first["node"]: (last["id"], last["end"])}
 
 
 def test_a_cancelled_bystander_is_no_problem_but_a_failure_end_is(serve):

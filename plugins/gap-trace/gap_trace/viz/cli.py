@@ -105,8 +105,8 @@ def _serve(library: Library, host: str, port: int, opens: bool) -> None:
             complain("Anyone with that address can read the trace, and HTTP is not encrypted.", "warning")
         if opens:
             click.launch(server.url)
-        # numpy and Pillow load while the browser does.
-        threading.Thread(target=importlib.import_module, args=["gap_trace.viz.pictures"]).start()
+        if library.given:  # numpy and Pillow load while the browser does. A list has no pictures.
+            threading.Thread(target=importlib.import_module, args=["gap_trace.viz.pictures"]).start()
         server.serve_forever()
 
 

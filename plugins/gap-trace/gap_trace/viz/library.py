@@ -18,7 +18,7 @@ from gap_trace.viz.view import Json, View
 
 _MOST_OPEN = 6
 _MOST_EPISODES_OFFERED = 200
-_READING_S = 0.25
+_READING_S = 0.4
 """How long one list may spend on traces that it has not read. The page asks again for the rest."""
 
 _V = TypeVar("_V", bound=View)

@@ -66,7 +66,8 @@ function sceneOf(note, arm, obstacles) {
   const bounds = [0, 1, 2].map((axis) =>
     [Math.min, Math.max].map((pick) => framed.reduce((most, at) => pick(most, at[axis]), framed[0]?.[axis] ?? 0)),
   );
-  const centre = bounds.map(([low, high]) => (low + high) / 2);
+  // Below the middle, since the things on the table matter more than the elbow.
+  const centre = bounds.map(([low, high], axis) => low + (high - low) / (axis === 2 ? 6 : 2));
   const span = 0.85 * Math.hypot(...bounds.map(([low, high]) => high - low)) + 0.1;
   const table = note.solids.find((solid) => solid.name === "table");
   const grid = table ? gridAt(table.pose.position.z + table.extent.z, bounds) : [];
