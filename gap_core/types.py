@@ -117,9 +117,15 @@ class ArmState(_Arm, total=False):
     wrench: Wrench
 
 
-class Observation(TypedDict):
+class _Seen(TypedDict):
     cameras: list[CameraFrame]
     arms: list[ArmState]
+
+
+class Observation(_Seen, total=False):
+    """`policy_input_tool` names a tool that gives what this simulator's own policies take."""
+
+    policy_input_tool: str
 
 
 class CollisionMesh(TypedDict):

@@ -52,6 +52,10 @@ class Cup(Dice):
     def __init__(self, target, seed=0):
         self.seed, self.offset = seed, 10 * int(target.rpartition("/")[2])
 
+class Judged(Cup):
+    def verdict(self):
+        return {"problems": ["it rolled away"] * (self.seed == 2), "within_step_limit": self.seed > 0}
+
 def cups(name):
     return dict.fromkeys([name.replace("*", str(number)) for number in (1, 2)], 3)
 
@@ -61,6 +65,7 @@ def gap_connectors():
     return [
         ConnectorFactory("dice", "sim", Dice, suffixes=(".dice",), options=(seed,)),
         ConnectorFactory("cup", "sim", Cup, options=(seed,), prefixes=("cup_",), tasks=cups),
+        ConnectorFactory("judged", "sim", Judged, options=(seed,), prefixes=("judged_",), tasks=cups),
         ConnectorFactory("even", "sim", Even, options=(seed,)),
         ConnectorFactory("filmed", "sim", Filmed, options=(seed,)),
     ]

@@ -24,6 +24,16 @@ def test_every_task_of_each_suite_runs_on_all_its_seeds_and_is_reported():
     assert failed["command"].endswith("--sim cup_red/1 --seed 1")
 
 
+def test_a_benchmarks_own_verdict_decides_whatever_the_workflow_says():
+    arguments = ("eval", "game", "--sim", "judged_red/1", "--inputs", 'fates={"11": "miss"}', "-j1")
+    report = json.loads(cli(*arguments, "--json").stdout)
+    late, unsure, wrong = report["outcomes"]
+    assert late["success"] and unsure["success"] and wrong["failure"]["error"] == "FalseSuccess"
+    assert "The task is done, but the workflow failed" in unsure["warnings"][0]
+    assert (report["successes"], report["suites"]["judged_red"]["within_step_limit"]) == (2, 1)
+    assert "In step limit" in cli(*arguments).stdout
+
+
 @pytest.mark.parametrize(
     ("sim", "seeds", "message"),
     [("cup_red/*", "0..3", "cup_red/1 has no seed 3."), (["cup_red/1", "dice"], "0", "Give --sim one scene")],

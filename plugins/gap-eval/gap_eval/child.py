@@ -8,12 +8,13 @@ import signal
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import cache, partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 
+import attrs
 import click
 
 from gap_core.api import Plugins, WorkflowExecutor, load_plugins
@@ -64,7 +65,7 @@ def _run(
     graph: str, request: RunRequest, order: Order, plugins: Plugins, on_frame: Callable[[], None]
 ) -> Reply:
     scratch, recorder = Path(order.scratch), Recorder(order.fps, on_frame)
-    began_at, problems = time.perf_counter(), None
+    began_at, judgement = time.perf_counter(), _Judgement()
     with (scratch / NODE_FILE).open("wb") as node_file, Warnings() as warnings:
         observer = Observer(node_file.fileno())
         try:
@@ -78,14 +79,13 @@ def _run(
                 recorder.start(connector)
                 executor = stack.enter_context(WorkflowExecutor(graph, connector, entry="cli", **options))
                 result = executor.attempt(request.inputs)
-                if result.success and (task_problems := getattr(connector, "task_problems", None)):
-                    problems = task_problems()
-                if result.success and not problems:
+                judgement = _judged(connector, result, has_run=bool(observer.node_times) or result.success)
+                if judgement.success:
                     recorder.finish()
         except CannotRecord as fault:
             return Reply("unusable", Failure(None, "BadInput", str(fault)))
         except (Exception, RunHalted) as fault:
-            result = ExecutionResult(error=fault)
+            result, judgement = ExecutionResult(error=fault), _Judgement()
     duration_s = time.perf_counter() - began_at - recorder.spent_s
     left_running = any(not t.daemon for t in threading.enumerate() if t is not threading.main_thread())
     tainted = left_running or bool(observer.running)
@@ -95,21 +95,41 @@ def _run(
         if not isinstance(error, PipelineError | RunHalted):
             traceback.print_exception(error)
         blamed = observer.blame(error, result.exit_status)
-    elif problems:
-        message = f"The workflow reported success, but the simulator disagrees: {'; '.join(problems)}."
-        blamed = Failure(observer.last_finished, FALSE_SUCCESS, message)
+        if judgement.success:
+            warned.append(
+                scrub(f"The task is done, but the workflow failed in {blamed.node}. {blamed.message}")
+            )
     else:
-        times, recording = observer.node_times, recorder.packed
-        return Reply("ran", None, duration_s, times, recording=recording, warnings=warned, tainted=tainted)
-    return Reply(
+        problems = "; ".join(judgement.problems)
+        message = f"The workflow reported success, but the simulator disagrees: {problems}."
+        blamed = Failure(observer.last_finished, FALSE_SUCCESS, message)
+    reply = partial(Reply, warnings=warned, tainted=tainted, within_step_limit=judgement.within_step_limit)
+    if judgement.success:
+        return reply("ran", None, duration_s, observer.node_times, recording=recorder.packed)
+    return reply(
         "refused" if isinstance(error, BadInput) and not observer.node_times else "ran",
         Failure(blamed.node, scrub(blamed.error), scrub(blamed.message)),
         duration_s,
         observer.node_times,
         scrub(read_output(2)),
-        warnings=warned,
-        tainted=tainted,
     )
+
+
+@attrs.frozen
+class _Judgement:
+    success: bool = False
+    problems: Sequence[str] = ()
+    within_step_limit: bool | None = None
+
+
+def _judged(connector: object, result: ExecutionResult, *, has_run: bool) -> _Judgement:
+    """A benchmark's verdict counts alone. Any other simulator can only dispute a success."""
+    if has_run and (verdict_of := getattr(connector, "verdict", None)):
+        verdict = verdict_of()
+        done = not verdict["problems"]
+        return _Judgement(done, verdict["problems"], done and verdict["within_step_limit"])
+    problems = getattr(connector, "task_problems", list)() if result.success else []
+    return _Judgement(result.success and not problems, problems)
 
 
 @cache

@@ -151,6 +151,7 @@ def _complete(
                 plan.command(graph, case),
                 warnings=[scrub(warning) for warning in reply.warnings],
                 files_read=reply.files_read,
+                within_step_limit=reply.within_step_limit,
             )
             if reply.recording is not None:
                 store.add_recording(case, reply.recording)

@@ -91,6 +91,7 @@ class Reply:
     """The state of each file that the episode read outside the copy."""
     tainted: bool = False
     """Whether the process must not run another episode, as it died or left threads running."""
+    within_step_limit: bool | None = None
 
 
 CONVERTER = cattrs.Converter()

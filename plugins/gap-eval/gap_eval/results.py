@@ -37,6 +37,8 @@ class Outcome:
     """The first few that gap gave, such as that of a checkpoint which did not pass."""
     files_read: dict[str, str] = attrs.field(factory=dict, repr=False)
     """The state of each file outside the copy that this episode was the first to read."""
+    within_step_limit: bool | None = None
+    """For a benchmark that limits a policy's steps: whether this is a success that kept the limit."""
 
     @property
     def success(self) -> bool:
@@ -83,6 +85,12 @@ class Evaluation:
     def false_successes(self) -> int:
         """How many of the failures were successes to the workflow, but not to the simulator."""
         return sum(len(group.outcomes) for group in self.failure_groups if group.error == FALSE_SUCCESS)
+
+    @property
+    def within_step_limit(self) -> int | None:
+        """How many of the successes kept their benchmark's limit on steps, if it has one."""
+        known = [each.within_step_limit for each in self.outcomes if each.within_step_limit is not None]
+        return sum(known) if known else None
 
     @property
     def success_rate(self) -> float:
@@ -161,6 +169,7 @@ class Evaluation:
             "episodes": len(self.outcomes),
             "successes": self.successes,
             "false_successes": self.false_successes,
+            "within_step_limit": self.within_step_limit,
             "success_rate": self.success_rate,
             "interval": list(self.interval),
         }

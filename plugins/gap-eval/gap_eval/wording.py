@@ -66,15 +66,15 @@ class Wording:
         return Table(f"Time by node{self._whose}{shown}", columns, rows[:_MOST_NODES])
 
     def tasks(self) -> Table:
-        rows = []
+        rows, limited = [], self.evaluation.within_step_limit is not None
         for suite, whole in self.evaluation.by_suite.items():
             parts = {task.removeprefix(suite).removeprefix("/"): part for task, part in whole.by_task.items()}
             for task, part in [*parts.items(), *[("all", whole)] * (len(parts) > 1)]:
                 commonest = next(map(self.title_of, part.failure_groups), "")
-                rows.append(
-                    [suite, task, _score(part), percent(part.success_rate), interval_of(part), commonest]
-                )
-        columns = ["Suite", "Task", "Succeeded", "Rate", "95% interval", "Commonest failure"]
+                rates = [_score(part), percent(part.success_rate), interval_of(part)]
+                rows.append([suite, task, *rates, *[str(part.within_step_limit or 0)] * limited, commonest])
+        rate_columns = ["Succeeded", "Rate", "95% interval", *["In step limit"] * limited]
+        columns = ["Suite", "Task", *rate_columns, "Commonest failure"]
         return Table(f"Success by task{self._whose}", columns, rows)
 
     def warnings(self) -> Iterator[tuple[str, str]]:

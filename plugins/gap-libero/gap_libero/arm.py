@@ -12,13 +12,13 @@ from gap_robot_connector.arm import Array, Refused
 from gap_robot_connector.sim.arm import SimulatedArm
 
 _FINGERTIPS_OVER_TABLE_M = 0.01
-_FINGERS_AT_REST_M_S = 0.01
+_FINGERS_AT_REST_M_S = 0.005
 
 
 class LiberoArm(SimulatedArm[LiberoEpisode]):
     def __init__(self, scene: Scene, seed: int, pixels: int) -> None:
         self._scene, self._pixels = scene, pixels
-        self._awaits_gripper = False
+        self._awaits_gripper = self._is_closed = False
         super().__init__(panda.PANDA, panda.kinematics(), seed)
         self.table_z = table_height(self.look().frames[0])
         x, y, (_, top) = self.limits.workspace
@@ -26,10 +26,12 @@ class LiberoArm(SimulatedArm[LiberoEpisode]):
         self.limits = attrs.evolve(self.limits, workspace=workspace, control_step_s=STEP_S)
 
     def new_episode(self, seed: int) -> LiberoEpisode:
+        self._check_open()
         return LiberoEpisode(self._scene, self._scene.task.checked_state(seed), self._pixels)
 
     def apply_action(self, action: Array) -> None:
         """In place of a tick along a path."""
+        self._check_open()
         opening = self.episode.apply_action(action)
         self.take_over(opening)
         self.record()
@@ -48,9 +50,18 @@ class LiberoArm(SimulatedArm[LiberoEpisode]):
         )
 
     def tick(self) -> None:
+        self._check_open()
         self._awaits_gripper = True
         super().tick()
 
     def hold(self) -> None:
         self._awaits_gripper = False  # No time passes after a halt, so nothing may wait for the fingers.
         super().hold()
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._scene.give_back()
+
+    def _check_open(self) -> None:
+        if self._is_closed:  # Another connector may have the scene by now.
+            raise Refused("The connector is closed. Open the task again.")

@@ -3,11 +3,12 @@
 import reprlib
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from gap_core.errors import BadInput
 from gap_core.tools import tool
-from gap_libero.tasks import Task
+from gap_core.types import Observation
+from gap_libero.tasks import SUITES, Task, check_installed
 from gap_robot_connector.arm import Array, Refused
 from gap_robot_connector.avoidance.declared import Avoid
 from gap_robot_connector.contact import ForceGuard
@@ -47,6 +48,7 @@ class LiberoConnector(Simulator):
         with ExitStack() as stack:
             try:
                 seed = named.checked_state(checked_seed(seed))
+                check_installed()
                 start_gl()
                 path = checked_video(video)
                 from gap_libero.arm import LiberoArm
@@ -57,7 +59,7 @@ class LiberoConnector(Simulator):
                 arm = LiberoArm(scene, seed, pixels)
             except Refused as refusal:
                 raise BadInput(str(refusal)) from None
-            stack.callback(scene.give_back)
+            stack.callback(arm.close)
             super().__init__(arm, Avoid(table_z=arm.table_z), LiberoCamera, path, stack.pop_all())
 
     def problems(self) -> list[str]:
@@ -65,8 +67,11 @@ class LiberoConnector(Simulator):
             goals = self.arm.episode.scene.unmet_goals()
         return [_UNMET[predicate.lower()].format(*names) for predicate, *names in goals]
 
-    def task_problems(self) -> list[str]:
-        return self.problems()
+    def verdict(self) -> dict[str, Any]:
+        """For `gap eval`, which judges an episode by this alone."""
+        episode = self.arm.episode
+        in_time = (episode.done_at or episode.ticks) <= SUITES[episode.scene.task.suite]
+        return {"problems": self.problems(), "within_step_limit": in_time}
 
     def take_action(self, motion: Motion, action: Array, max_force_n: float) -> None:
         guard = ForceGuard.starting_now(self.arm, max_force_n)
@@ -82,3 +87,17 @@ class LiberoConnector(Simulator):
         with refusals_of("sim.get_task"):
             check_arm_id(arm_id)
         return {"instruction": self.arm.episode.scene.instruction}
+
+    @tool(name="robot.get_observation")
+    def get_observation(self, arm_id: int = 0) -> Observation:
+        """A frame from each camera, and the arm's state."""
+        return {**super().get_observation(arm_id), "policy_input_tool": "sim.get_policy_input"}
+
+    @tool(name="sim.get_policy_input")
+    def get_policy_input(self, arm_id: int = 0) -> dict[str, Any]:
+        """What openpi's LIBERO policies take: two frames, the hand's state and the instruction."""
+        from gap_libero.policy import policy_input
+
+        with refusals_of("sim.get_policy_input"):
+            check_arm_id(arm_id)
+        return policy_input(self.arm.episode)

@@ -11,6 +11,8 @@ from gap_robot_connector.sim.servos import drag_of, impedance, inertia_of
 from gap_robot_connector.sim.simulation import Command
 
 _FREQUENCY_RAD_S = 30.0
+_FINGER_FRICTION_M = 0.001
+"""How far short of its target friction stops a finger."""
 
 
 class JointController:
@@ -55,10 +57,10 @@ class JointController:
 
     def _finger_target(self, command: Command) -> float:
         """A finger is a spring, so it presses harder the further it is from its target."""
-        target_m = command.opening * TRAVEL_M
-        if not command.grip_force_n:
-            return target_m
-        return max(target_m, float(np.abs(self._fingers).mean() - command.grip_force_n / self._finger_n_m))
+        target_m, now_m = command.opening * TRAVEL_M, float(np.abs(self._fingers).mean())
+        if command.grip_force_n:
+            return max(target_m, now_m - command.grip_force_n / self._finger_n_m)
+        return target_m + min(max(target_m - now_m, -_FINGER_FRICTION_M), _FINGER_FRICTION_M)
 
 
 def _hermite_basis(count: int, duration_s: float) -> Array:

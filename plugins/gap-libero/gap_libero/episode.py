@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections import deque
 from typing import Any
 
 import numpy as np
@@ -34,8 +35,10 @@ class LiberoEpisode(Simulation):
         self.done_at: int | None = None
         """The first step after which the task was done."""
         self._controller = JointController(model, self.data, self.site, STEP_S)
-        self._fingers = [model.joint(name).qposadr[0] for name in FINGER_JOINTS]
+        self.finger_addresses = [model.joint(name).qposadr[0] for name in FINGER_JOINTS]
         self._stock_is_driving = True
+        self._lately: deque[Array] = deque(maxlen=2)
+        """Under the stock controller, the joints' positions before each of the latest physics steps."""
         self._frames: tuple[bytes, list[CameraFrame]] = b"", []
         self._depth_frames: tuple[bytes, list[DepthFrame]] = b"", []
         for _ in range(_DROPPING_STEPS):
@@ -45,11 +48,11 @@ class LiberoEpisode(Simulation):
 
     def gripper_fraction(self, qpos: Array) -> float:
         """Nothing couples the fingers, so an object can push both to one side."""
-        one, other = qpos[self._fingers]
+        one, other = qpos[self.finger_addresses]
         return PANDA.gripper.fraction((one - other) / 2)
 
     def closing_speed_m_s(self) -> float:
-        one, other = self.data.qvel[self._fingers]
+        one, other = self.data.qvel[self.finger_addresses]
         return float(other - one)
 
     def advance(self, command: Command) -> None:
@@ -67,8 +70,21 @@ class LiberoEpisode(Simulation):
                 robot.controller.reset_goal()
                 robot.gripper.current_action = 2 * self.data.ctrl[-2:] / TRAVEL_M + (-1, 1)
             self._stock_is_driving = True
-            self._count(self.scene.step_stock(action, self.step_physics))
+            self._count(self.scene.step_stock(action, self._step_observed))
             return float(self.data.ctrl[-2] / TRAVEL_M)
+
+    def _step_observed(self) -> None:
+        self._lately.append(self.data.qpos.copy())
+        self.step_physics()
+
+    def as_observed(self) -> tuple[Array, Array]:
+        """The positions from which LIBERO's observation has its poses, and those from which it has its joints.
+
+        robosuite samples after a step's last physics step but one, when MuJoCo's poses are from before that.
+        """
+        with self.lock:
+            posing, later = self._lately if self._stock_is_driving else [self.data.qpos.copy()] * 2
+            return posing, later
 
     def _count(self, done: bool) -> None:
         self.finish_step()
@@ -100,6 +116,7 @@ class LiberoEpisode(Simulation):
                     self._stock_is_driving,
                     robot.controller.goal_ori.tolist(),
                     robot.gripper.current_action.tolist(),
+                    np.array(self._lately),
                 ],
                 "done_at": self.done_at,
             }
@@ -113,7 +130,8 @@ class LiberoEpisode(Simulation):
         with self.lock:
             super().restore(saved)
             self._controller.reached = np.array(saved["reached"])
-            self._stock_is_driving, facing, grip = saved["stock"]
+            self._stock_is_driving, facing, grip, lately = saved["stock"]
+            self._lately.extend(lately)
             robot.controller.goal_ori, robot.gripper.current_action = np.array(facing), np.array(grip)
             self.done_at = saved["done_at"]
             self.scene.show_flames()

@@ -32,7 +32,6 @@ class Task:
     def named(cls, name: object) -> Task:
         if name not in _NAMES:
             raise BadInput(_unknown(str(name)))
-        check_installed()
         suite, _, number = str(name).partition("/")
         return cls(suite, int(number))
 

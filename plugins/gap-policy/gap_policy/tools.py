@@ -1,6 +1,7 @@
 """`policy.run`: the loop from camera to policy to arm."""
 
 from collections import deque
+from collections.abc import Iterator
 from typing import Any, Literal, TypedDict
 
 import numpy as np
@@ -65,12 +66,12 @@ def run(
     client = ctx.policy_executor.client_for(url, api_key=api_key, timeout_s=timeout_s)
     planned = deque[NDArray[np.float64]]()
     rollout: Rollout = {"stopped_by": "stop_tool", "steps": 0, "inferences": 0}
-    cycle, cycle_ends = _GripperCycle(), False
+    cycle, cycle_ends, requests = _GripperCycle(), False, _requests(ctx, prompt)
     while not (stop_tool and _says_stop(ctx, stop_tool, stop_field)):
         if rollout["steps"] == max_steps:
             return {**rollout, "stopped_by": "step_limit"}
         if not planned:
-            answer = client.infer(policy_input(ctx.tool("robot.get_observation"), prompt))
+            answer = client.infer(next(requests))
             window = _actions_of(answer)[:replan_every]
             planned.extend(window)
             cycle_ends = gripper_cycle_termination and cycle.add(window)
@@ -80,6 +81,15 @@ def run(
         if cycle_ends and not planned:
             return {**rollout, "stopped_by": "gripper_cycle"}
     return rollout
+
+
+def _requests(ctx: NodeContext, prompt: str) -> Iterator[dict[str, Any]]:
+    """Each is made when it is asked for. A benchmark makes its own, in the form that its policies were trained on."""
+    while "policy_input_tool" not in (observation := ctx.tool("robot.get_observation")):
+        yield policy_input(observation, prompt)
+    while True:
+        request = ctx.tool(observation["policy_input_tool"])
+        yield {**request, "prompt": prompt or request["prompt"]}
 
 
 def policy_input(observation: Observation, prompt: str) -> dict[str, Any]:

@@ -23,7 +23,6 @@ from gap_robot_connector.sim.camera import Camera, Images
 
 _T = TypeVar("_T")
 
-_NEAR_M, _FAR_M = 0.005, 50.0
 _CANVASES_KEPT = 2
 _FLAGS = mujoco.mjtRndFlag
 
@@ -39,6 +38,8 @@ class Style:
     """For each pixel. Averaged across an edge, they give false depths and colours."""
     shaded: bool = True
     """Without lights and textures, only the depth is of use."""
+    range_m: tuple[float, float] | None = (0.005, 50.0)
+    """The nearest and the furthest that is drawn. None leaves them to the model."""
 
 
 class Canvas:
@@ -65,8 +66,9 @@ class Canvas:
         rgb, nearness = np.empty((*shape, 3), np.uint8), np.empty(shape, np.float32)
         mujoco.mjr_render(viewport, self._scene, context)
         mujoco.mjr_readPixels(rgb, nearness, viewport, context)
-        depth = _NEAR_M * _FAR_M / (_NEAR_M + nearness[::-1] * (_FAR_M - _NEAR_M))
-        return rgb[::-1].copy(), np.where(depth < 0.99 * _FAR_M, depth, np.float32(0))
+        near_m, far_m = self._scene.camera[0].frustum_near, self._scene.camera[0].frustum_far
+        depth = near_m * far_m / (near_m + nearness[::-1] * (far_m - near_m))
+        return rgb[::-1].copy(), np.where(depth < 0.99 * far_m, depth, np.float32(0))
 
     def _compose(self, data: mujoco.MjData, camera: int, style: Style) -> None:
         scene, options, view = self._scene, mujoco.MjvOption(), mujoco.MjvCamera()
@@ -75,9 +77,10 @@ class Canvas:
         view.type, view.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, camera
         mujoco.mjv_updateScene(self.model, data, options, None, view, mujoco.mjtCatBit.mjCAT_ALL, scene)
         for eye in scene.camera:
-            scale = _NEAR_M / eye.frustum_near
+            near_m, far_m = style.range_m or (eye.frustum_near, eye.frustum_far)
+            scale = near_m / eye.frustum_near
             eye.frustum_bottom, eye.frustum_top = scale * eye.frustum_bottom, scale * eye.frustum_top
-            eye.frustum_near, eye.frustum_far = _NEAR_M, _FAR_M
+            eye.frustum_near, eye.frustum_far = near_m, far_m
         scene.flags[_FLAGS.mjRND_SHADOW] = style.shadows
         scene.flags[_FLAGS.mjRND_REFLECTION] = style.reflections
         scene.flags[_FLAGS.mjRND_SEGMENT] = scene.flags[_FLAGS.mjRND_IDCOLOR] = not style.shaded
