@@ -24,7 +24,7 @@ lint: $(UV)
 	.venv/bin/lint-imports
 
 bench: $(UV)
-	$(UV) sync --frozen --inexact --all-packages --group bench
+	$(UV) sync --frozen --inexact --all-packages --group bench --group libero
 	.venv/bin/python -m benchmarks
 
 setup: $(UV)

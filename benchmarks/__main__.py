@@ -25,6 +25,7 @@ SUITES = (
     "viz",
     "evaluation",
     "robot",
+    "libero",
     "scaling",
 )
 

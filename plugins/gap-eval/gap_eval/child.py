@@ -128,7 +128,7 @@ def _judged(connector: object, result: ExecutionResult, *, has_run: bool) -> _Ju
         verdict = verdict_of()
         done = not verdict["problems"]
         return _Judgement(done, verdict["problems"], done and verdict["within_step_limit"])
-    problems = getattr(connector, "task_problems", list)() if result.success else []
+    problems: list[str] = getattr(connector, "task_problems", list)() if result.success else []
     return _Judgement(result.success and not problems, problems)
 
 
