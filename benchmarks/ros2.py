@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 import subprocess
 import sys
+import tempfile
 import threading
 from collections.abc import Iterable
 from pathlib import Path
@@ -22,9 +23,9 @@ ROOT = Path(__file__).parents[1]
 
 def rows() -> Iterable[Row]:
     command = [ROOT / "tests/gap_ros2/with-ros", sys.executable, "-m", "benchmarks.ros2", "measure"]
-    seconds = json.loads(subprocess.check_output(command, cwd=ROOT))
-    fastest = min(seconds.keys() - {"gap"}, key=seconds.__getitem__)
-    yield Row("A ROS 2 service call", "µs", scaled(seconds, 1e6), fastest, 1 / 1.25)
+    for workload, seconds in json.loads(subprocess.check_output(command, cwd=ROOT)).items():
+        fastest = min(seconds.keys() - {"gap"}, key=seconds.__getitem__)
+        yield Row(workload, "µs", scaled(seconds, 1e6), fastest, 1 / 1.25)
 
 
 def serve() -> None:
@@ -78,12 +79,17 @@ def measure() -> None:
         "done": {"type": "end", "status": "success"},
     }
     graph = {"version": 3, "nodes": nodes, "edges": [["START", "measure"], ["measure", "done"]]}
-    result = gap.execute(graph, tools=[contest], trace=False)
+    with tempfile.TemporaryDirectory() as folder:
+        results = {
+            "A ROS 2 service call": gap.execute(graph, tools=[contest], trace=False),
+            "A ROS 2 service call, traced": gap.execute(graph, tools=[contest], trace_dir=folder),
+        }
     executor.shutdown()
     thread.join()
-    if result.error:
-        raise result.error
-    print(json.dumps(result.outputs["measure"]))
+    for result in results.values():
+        if result.error:
+            raise result.error
+    print(json.dumps({name: result.outputs["measure"] for name, result in results.items()}))
 
 
 if __name__ == "__main__":

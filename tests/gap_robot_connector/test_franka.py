@@ -22,8 +22,9 @@ import gap
 from gap.errors import BadInput
 from gap_robot_connector.arm import Refused
 from gap_robot_connector.driver import Driver
-from gap_robot_connector.franka.cameras import Cameras, frame_of
+from gap_robot_connector.franka.cameras import zenoh_cameras
 from gap_robot_connector.franka.cell import Cell
+from gap_robot_connector.real.cameras import frame_of
 from gap_robot_connector.settings import read_settings
 from tests.gap_robot_connector.ros_camera import CAMERA, K, image, info, publishing
 from tests.graphs import WAIT_S
@@ -134,7 +135,7 @@ def watching(timeout_s=WAIT_S, rectified=None, **changes):
     camera = attrs.evolve(SAMPLE.cameras[0], rectified=rectified)
     with publishing(**changes) as (endpoint, topics):
         cell = attrs.evolve(SAMPLE, zenoh=(endpoint,), camera_timeout_s=timeout_s)
-        with closing(Cameras(cell)) as cameras:
+        with closing(zenoh_cameras(cell)) as cameras:
             yield lambda: frame_of(camera, cameras.wait(), CAMERA["pose"]), topics
 
 
@@ -177,7 +178,7 @@ def test_a_raw_camera_has_its_colour_and_depth_undistorted_alike():
 def test_a_topic_named_as_rectified_is_undistorted_only_if_the_cell_file_says_that_it_is_raw():
     with publishing(info=info(distortion=0.1)) as (endpoint, _):
         cell = attrs.evolve(SAMPLE, zenoh=(endpoint,), camera_timeout_s=WAIT_S)
-        with closing(Cameras(cell)) as cameras:
+        with closing(zenoh_cameras(cell)) as cameras:
             messages = cameras.wait()
     messages["/wrist/image_rect"] = messages["/wrist/color"]
     camera = attrs.evolve(SAMPLE.cameras[0], rgb="/wrist/image_rect")

@@ -62,3 +62,10 @@ def without_ros():
     return {
         name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "LD_LIBRARY_PATH")
     }
+
+
+def cell_file(**changes):
+    """The sample, with some keys changed or, if None, removed."""
+    cell = json.loads((HERE / "samples/cell.json").read_text()) | changes
+    Path("cell.json").write_text(json.dumps({key: value for key, value in cell.items() if value is not None}))
+    return "cell.json"

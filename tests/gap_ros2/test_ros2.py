@@ -10,6 +10,7 @@ import pytest
 import gap
 from gap.errors import BadInput, GraphValidationError, ReplayMismatch
 from gap.jobs import open_source
+from tests.gap_ros2.processes import cell_file
 from tests.graphs import call, ref, workflow
 
 HERE = Path(__file__).parent
@@ -85,3 +86,35 @@ def test_a_workflow_that_uses_ros_replays_with_none():
     replayed = gap.execute(counting(), replay=sample, trace=False)
     assert replayed.outputs["count"]["sequence"].tolist() == [0, 1, 2]
     assert isinstance(gap.execute(counting("/other"), replay=sample, trace=False).error, ReplayMismatch)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({}, "There is no rclpy"),
+        ({"version": 2}, "reads only version 1"),
+        ({"trajectory_action": None}, "'trajectory_action' is missing"),
+        ({"joint_states": "joint states"}, "joint_states: .* not a ROS name"),
+        ({"model": "arm.urdf"}, "there is no model 'arm.urdf'"),
+        ({"home": [0] * 6}, "cell.json: home has 6 positions"),
+        ({"ros_names": {"panda_jiont1": "a"}}, "Did you mean 'panda_joint1'"),
+        ({"ros_names": {"panda_joint1": "panda_joint2"}}, "two joints the same name"),
+        ({"tip_speed_m_s": 5}, "from 0.005 to 1"),
+        ({"max_force_n": 5}, "max_force_n"),
+    ],
+)
+def test_a_cell_file_is_checked_before_ros_is_needed(changes, message):
+    with pytest.raises(BadInput, match=message):
+        gap.connector.real("ros2", cell=cell_file(**changes))
+
+
+def test_the_arm_has_no_default_cell():
+    with pytest.raises(BadInput, match="--cell FILE"):
+        gap.connector.real("ros2")
+
+
+def test_the_manuals_cell_file_lacks_only_its_model():
+    manual = (HERE.parents[1] / "docs/ros2.md").read_text()
+    Path("cell.json").write_text(manual.partition('title="cell.json"')[2].partition("```")[0])
+    with pytest.raises(BadInput, match=r"there is no model 'ur5e_2f85\.urdf'"):
+        gap.connector.real("ros2", cell="cell.json")

@@ -11,7 +11,8 @@ from gap_core.commands import Example
 from gap_core.connector import Connector, ConnectorFactory
 from gap_core.options import Option
 from gap_libero.tasks import matching
-from gap_robot_connector.plugin import SEED, TOOL_PREFIXES, VIDEO
+from gap_robot_connector import TOOL_PREFIXES
+from gap_robot_connector.plugin import SEED, VIDEO
 
 _OPTIONS = (
     Option("task", "The LIBERO task, such as libero_object/0."),

@@ -102,6 +102,13 @@ def pose_distance(pose: Array, other: Array) -> tuple[float, float]:
     return float(np.linalg.norm(pose[:3, 3] - other[:3, 3])), float(np.arccos(np.clip(cosine, -1, 1)))
 
 
+def distance_from(path: Array, joints: Array) -> Array:
+    """How far each joint is from the path's nearest row."""
+    apart = np.abs(path - joints)
+    nearest: Array = apart[apart.max(axis=1).argmin()]
+    return nearest
+
+
 def position_text(point: Array) -> str:
     return "({:.3f}, {:.3f}, {:.3f})".format(*point)
 

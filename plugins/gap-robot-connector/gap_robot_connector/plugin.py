@@ -11,8 +11,9 @@ from gap_core.connector import Connector, ConnectorFactory
 from gap_core.extensions import Extension
 from gap_core.hookspecs import hookspec
 from gap_core.options import Option
-from gap_robot_connector import example
+from gap_robot_connector import TOOL_PREFIXES, example
 from gap_robot_connector.planners import DEFAULT, Planner, choose_planner
+from gap_robot_connector.real.factory import real_arm
 
 if TYPE_CHECKING:
     import click
@@ -32,7 +33,6 @@ _SCENES = {
     "ur5e-stack": "The same as stack, with the UR5e",
     "ur5e-stow": "The same as stow, with the UR5e",
 }
-TOOL_PREFIXES = ("motion",)
 SEED = Option("seed", "The scene's layout and noise.", 0, "--seed", {"type": int, "metavar": "N"})
 VIDEO = Option(
     "video",
@@ -53,18 +53,7 @@ _SIM_OPTIONS = (
         {"metavar": "rays|gl"},
     ),
 )
-_REAL_OPTIONS = (
-    Option("address", "The real robot's address.", None, "--address", {"metavar": "HOST"}),
-    Option("cell", "The real robot's home, limits and cameras.", None, "--cell", {"metavar": "FILE"}),
-    Option(
-        "yes",
-        "Move the real robot without asking first.",
-        False,
-        "--yes",
-        {"is_flag": True},
-        carries_over=False,
-    ),
-)
+_ADDRESS = Option("address", "The real robot's address.", None, "--address", {"metavar": "HOST"})
 
 
 @hookimpl
@@ -82,12 +71,7 @@ def gap_connectors() -> list[ConnectorFactory]:
         for name, summary, suffixes in (*scenes, from_file)
     ]
     real = "A real Franka, through franky. It needs the extra `franka`"
-    return [
-        *simulators,
-        ConnectorFactory(
-            "franka", "real", _open_franka, _robot_tools, real, (), _REAL_OPTIONS, tool_prefixes=TOOL_PREFIXES
-        ),
-    ]
+    return [*simulators, real_arm("franka", _open_franka, real, _ADDRESS)]
 
 
 @hookspec
@@ -155,13 +139,6 @@ def _open_franka(target: str, **options: Any) -> Connector:
     from gap_robot_connector.franka.connector import FrankaConnector
 
     return FrankaConnector(**options)
-
-
-def _robot_tools() -> list[Callable[..., Any]]:
-    from gap_core.tools import marked_in
-    from gap_robot_connector.connector import RobotConnector
-
-    return marked_in(RobotConnector)
 
 
 def _demo(plugins: Plugins) -> click.Command:

@@ -39,6 +39,8 @@ class Goal:
         self.result: dict[str, Any] = {}
         self.failure = ""
         """Why it is over without having succeeded, as a sentence."""
+        self.lost = False
+        """Whether its server went without ending it."""
         self._actions = actions
         self._handle: Any = None
         actions.ros.soon(lambda: self._send(message, on_feedback))
@@ -54,6 +56,7 @@ class Goal:
         # A server's result may come just after it has left the graph.
         if not (self.over.is_set() or self._actions.is_ready(self.server) or self.over.wait(0.1)):
             self.cancel()  # In case only the network has failed, and comes back.
+            self.lost = True
             self._finish("was lost: its server has gone")
         return self.over.is_set()
 

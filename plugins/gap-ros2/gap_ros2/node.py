@@ -86,7 +86,7 @@ class RosNode:
         self._executor = SingleThreadedExecutor(context=context)
         self._executor.add_node(self.node)
         self._turn = threading.Lock()
-        self._closed = False
+        self.closed = False
         _open_nodes.add(self)
         self._start()
 
@@ -117,7 +117,7 @@ class RosNode:
 
     def soon(self, task: Callable[[], object]) -> None:
         """As `call`, without waiting. Tasks may run in any order."""
-        if not self._closed:
+        if not self.closed:
             self._executor.create_task(task)
 
     def close(self) -> None:
@@ -127,7 +127,7 @@ class RosNode:
             _open_nodes.remove(self)
         for finish in self.before_closing:
             finish()
-        self._closed = True
+        self.closed = True
         self._executor.create_task(tuple)  # `wake` alone does not make `spin_once` return.
         if self._turn.acquire(timeout=_BUSY_S):
             self._executor.shutdown(0)
@@ -143,7 +143,7 @@ class RosNode:
             self.spin_once()
 
     def _check_open(self) -> None:
-        if self._closed:
+        if self.closed:
             raise RosFault("The connection to ROS is closed.")
 
 
@@ -158,11 +158,11 @@ class SpinningNode(RosNode):
             self._check_open()
 
     def _spin(self) -> None:
-        while not self._closed:
+        while not self.closed:
             try:
                 self.spin_once()
             except Exception as fault:  # The other callbacks, such as a goal's cancellation, must still run.
-                if not self._closed:
+                if not self.closed:
                     logger.warning("A ROS callback failed: %s", describe(fault))
                     time.sleep(POLL_S)
 

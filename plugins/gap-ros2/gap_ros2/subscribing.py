@@ -36,7 +36,7 @@ class Qos(NamedTuple):
         profile = endpoint.qos_profile
         return cls(profile.reliability.name == "RELIABLE", profile.durability.name == "TRANSIENT_LOCAL")
 
-    def profile(self, depth: int = _DEPTH) -> Any:
+    def profile(self, depth: int) -> Any:
         from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
         return QoSProfile(
@@ -63,6 +63,7 @@ class Subscription:
     raw: bool = False
     """Whether images, poses and the like keep ROS's own fields."""
     stream: str = attrs.field(default=attrs.Factory(lambda self: self.topic, takes_self=True))
+    depth: int = _DEPTH
     offered: set[Qos] = attrs.field(factory=set, init=False)
     """By every publisher that it has seen."""
     _entities: dict[Qos, Any] = attrs.field(factory=dict, init=False)
@@ -91,7 +92,7 @@ class Subscription:
                 load_type(str(self.type_name)),
                 self.topic,
                 partial(self._take, time.time() + _HISTORY_ARRIVES_S if has_history else 0),
-                qos.profile(),
+                qos.profile(self.depth),
                 # Or rclpy warns of each publisher that another of these subscriptions is for.
                 event_callbacks=SubscriptionEventCallbacks(use_default_callbacks=False),
             )
@@ -123,10 +124,13 @@ class RosLink:
         self.ros.before_closing.append(self._stop_watching)
 
     def subscribe(
-        self, stream: str, deliver: Callable[[Message], object], *, last_value: bool = False
+        self, stream: str, deliver: Callable[[Message], object], *, last_value: bool = False, **more: Any
     ) -> None:
-        """Call `deliver` with each message. If the topic's type cannot be used, it gets one `Unreadable`."""
-        self._subscriptions.append(Subscription(self.ros, stream, deliver, last_value, stream=stream))
+        """Call `deliver` with each message. If the topic's type cannot be used, it gets one `Unreadable`.
+
+        `more` holds further fields of its `Subscription`.
+        """
+        self._subscriptions.append(Subscription(self.ros, stream, deliver, last_value, stream=stream, **more))
 
     def topics(self) -> list[str]:
         return topics_of(self.ros)

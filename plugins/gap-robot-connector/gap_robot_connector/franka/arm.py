@@ -8,22 +8,25 @@ from contextlib import ExitStack, closing
 import mujoco  # type: ignore[import-untyped]
 import numpy as np
 
-from gap_core.types import Observation, Se3Pose, matrix_to_pose
+from gap_core.types import Observation, Se3Pose
 from gap_robot_connector.arm import Array, Refused
 from gap_robot_connector.franka.arm_link import ArmLink
-from gap_robot_connector.franka.cameras import Cameras, frame_of
-from gap_robot_connector.franka.cell import JOINT_NAMES, JOINT_RANGES, Cell, CellCamera
+from gap_robot_connector.franka.cameras import zenoh_cameras
+from gap_robot_connector.franka.cell import JOINT_NAMES, JOINT_RANGES, Cell
 from gap_robot_connector.franka.faults import Faults
 from gap_robot_connector.franka.hand_link import HandLink
 from gap_robot_connector.kinematics import Kinematics
-from gap_robot_connector.planning import pose_distance
+from gap_robot_connector.planning import distance_from, pose_distance
 from gap_robot_connector.sim.description import PANDA
 
 _MAX_MISMATCH_M, _MAX_MISMATCH_RAD = 0.005, 0.02
 
 
 class FrankaArm:
+    caution = "Fingers: they grip with 30 N or more, and may finish their stroke after a stop"
+
     def __init__(self, address: str, cell: Cell) -> None:
+        self.label = f"the real Franka at {address}"
         self.limits = cell.limits
         self.home = None if cell.home is None else np.array(cell.home)
         self.kinematics = _kinematics(cell)
@@ -32,13 +35,16 @@ class FrankaArm:
         self._opening_goal: float | None = None
         with ExitStack() as stack:
             faults = Faults()
-            self._cameras = stack.enter_context(closing(Cameras(cell))) if cell.cameras else None
+            self._cameras = stack.enter_context(closing(zenoh_cameras(cell)))
             self._link = ArmLink(address, cell, faults)
             stack.callback(self._link.close)
             self._check_end_effector()
             self._hand = stack.enter_context(closing(HandLink(address, cell, faults)))
             stack.callback(self.hold)
-            self.close = stack.pop_all().close
+            self._resources = stack.pop_all()
+
+    def close(self) -> None:
+        self._resources.close()
 
     def joints(self) -> Array:
         return np.array(self._link.state().q)
@@ -69,28 +75,10 @@ class FrankaArm:
         return float(fraction * self._hand.max_width_m)
 
     def observe(self) -> Observation:
-        """Each camera is placed by the joints as they were at its depth image's stamp, and the arm at the earliest."""
-        times_s, readings = [], []
-
-        def read_joints() -> None:
-            readings.append(self.joints())
-            times_s.append(time.time())
-
-        def joints_at(time_s: float) -> Array:
-            return np.array([np.interp(time_s, times_s, joint) for joint in np.transpose(readings)])
-
-        read_joints()
-        messages = self._cameras.wait(read_joints) if self._cameras else {}
-        taken_s = {camera: messages[camera.depth].time for camera in self._cell.cameras}
-        frames = [
-            frame_of(each, messages, self._pose_of(each, joints_at(at))) for each, at in taken_s.items()
-        ]
-        joints = joints_at(min(taken_s.values(), default=times_s[0]))
-        return {"cameras": frames, "arms": [self.kinematics.arm_state(joints, self.gripper_fraction())]}
+        return self._cameras.observe(self, lambda: (time.time(), self.joints()))
 
     def camera_poses(self) -> dict[str, Se3Pose]:
-        joints = self.joints()
-        return {camera.name: self._pose_of(camera, joints) for camera in self._cell.cameras}
+        return self._cameras.poses(self)
 
     def follow(self, path: Array) -> None:
         self._path = path
@@ -106,8 +94,7 @@ class FrankaArm:
     def lag(self) -> Array:
         # franky keeps the time, so there are two ways to be off: behind its command, or beside the path.
         state = self._link.state()
-        beside = np.abs(self._path - state.q)
-        lag: Array = np.maximum(np.abs(state.q - state.q_d), beside[beside.max(axis=1).argmin()])
+        lag: Array = np.maximum(np.abs(state.q - state.q_d), distance_from(self._path, state.q))
         return lag
 
     def grip(self, fraction: float) -> None:
@@ -129,10 +116,6 @@ class FrankaArm:
     def hold(self) -> None:
         self._hand.stop()
         self._link.stop()
-
-    def _pose_of(self, camera: CellCamera, joints: Array) -> Se3Pose:
-        origin = self.kinematics.hand(joints) if camera.relative_to == "hand" else np.eye(4)
-        return matrix_to_pose(origin @ camera.pose.matrix())
 
     def _check_end_effector(self) -> None:
         """The workspace bounds the model's fingertips, so they must be where the robot's are."""

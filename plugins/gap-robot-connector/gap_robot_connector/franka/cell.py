@@ -1,15 +1,13 @@
-"""The cell file: what the user says of a real arm's surroundings. Every default is the cautious one."""
+"""A Franka's cell file."""
 
 from __future__ import annotations
-
-from typing import Literal
 
 import attrs
 
 from gap_robot_connector.arm import Refused
-from gap_robot_connector.avoidance.declared import Avoid
 from gap_robot_connector.limits import Limits
-from gap_robot_connector.settings import Pose, Range, ascending, between, invalid, named_once
+from gap_robot_connector.real.cell import RealCell
+from gap_robot_connector.settings import between, invalid
 
 JOINT_NAMES = tuple(f"panda_joint{number}" for number in range(1, 8))
 JOINT_RANGES = (
@@ -26,31 +24,12 @@ _MIN_FORCE_N, _MAX_FORCE_N = 30.0, 70.0
 """What the Franka Hand can apply. Asked for less, it still applies the least."""
 
 
-@attrs.frozen
-class CellCamera:
-    name: str
-    rgb: str
-    depth: str
-    camera_info: str
-    """Three ROS 2 topics. The depth is aligned to the colour, whose calibration this is."""
-    pose: Pose
-    """Of the optical frame: x right, y down, z forward."""
-    relative_to: Literal["base", "hand"]
-    rectified: bool | None = None
-    """Unless it is true, the images are raw, and are undistorted."""
-
-
-@attrs.frozen
-class Cell:
+@attrs.frozen(kw_only=True)
+class Cell(RealCell):
     home: tuple[float, float, float, float, float, float, float] | None = attrs.field(default=None)
-    workspace: tuple[Range, Range, Range] = attrs.field(
-        default=((0.2, 0.8), (-0.5, 0.5), (0.01, 0.8)), validator=ascending
-    )
     # Faster than these, franky could not keep to a path round its corners.
     joint_speed_rad_s: float = between(0.01, 0.6, 0.3)
     tip_speed_m_s: float = between(0.005, 0.3, 0.1)
-    max_step_rad: float = between(0.1, 6, 1.5)
-    max_step_m: float = between(0.01, 2, 0.5)
     grip_force_n: float = _MIN_FORCE_N
     max_force_n: float = between(1, 100, 20)
     reflex_force_n: float = between(10, 100, 30)
@@ -60,9 +39,6 @@ class Cell:
     realtime: bool = True
     """Whether to insist on a real-time kernel."""
     zenoh: tuple[str, ...] = ()
-    cameras: tuple[CellCamera, ...] = attrs.field(default=(), validator=named_once)
-    camera_timeout_s: float = between(0.01, 600, 5)
-    avoid: Avoid = attrs.field(factory=Avoid)
 
     def __attrs_post_init__(self) -> None:
         # A file with too low a force still opens, for all but closing the gripper.
@@ -93,16 +69,8 @@ class Cell:
 
     @property
     def limits(self) -> Limits:
-        steps, speeds = (self.max_step_rad, self.max_step_m), (self.joint_speed_rad_s, self.tip_speed_m_s)
-        return Limits(
-            JOINT_RANGES,
-            self.workspace,
-            *steps,
-            *speeds,
-            ramp_s=0.5,
-            max_force_n=self.max_force_n,
-            reflex_force_n=self.reflex_force_n,
-        )
+        limits = self.limits_within(JOINT_RANGES)
+        return attrs.evolve(limits, max_force_n=self.max_force_n, reflex_force_n=self.reflex_force_n)
 
 
 def check_grip_force(force_n: float) -> None:

@@ -192,17 +192,8 @@ class DescribedArm(SimulatedArm[Episode]):
 
     def __init__(self, description: SceneDescription, seed: int, make_camera: CameraMaker) -> None:
         self._make_camera = make_camera
-        self.assembly = assembly = Assembly(description)
-        kinematics = Kinematics(
-            assembly.arm_model,
-            assembly.joints,
-            description.fingertip_site,
-            description.hand_offset_m,
-            description.home,
-            description.gripper,
-            assembly.base,
-        )
-        super().__init__(description, kinematics, seed)
+        self.assembly = Assembly(description)
+        super().__init__(description, self.assembly.kinematics(), seed)
 
     def new_episode(self, seed: int) -> Episode:
         return Episode(self.assembly, seed, self._make_camera)

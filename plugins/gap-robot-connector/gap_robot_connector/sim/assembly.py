@@ -13,6 +13,7 @@ import numpy as np
 
 from gap_core.findings import suggest
 from gap_robot_connector.arm import TICK_S, Array, Refused
+from gap_robot_connector.kinematics import Kinematics
 from gap_robot_connector.sim.actuators import add_missing_servos
 from gap_robot_connector.sim.description import (
     ADDED_ACTUATOR,
@@ -56,6 +57,18 @@ class Assembly:
             self.stroke = Stroke.measured(
                 self.arm_model, description.gripper, description.fingertip_site, self.joints[-1]
             )
+
+    def kinematics(self) -> Kinematics:
+        arm = self.description
+        return Kinematics(
+            self.arm_model,
+            self.joints,
+            arm.fingertip_site,
+            arm.hand_offset_m,
+            arm.home,
+            arm.gripper,
+            self.base,
+        )
 
     def scene(self, seed: int) -> tuple[mujoco.MjModel, Task | None]:
         """The whole scene as this seed lays it out, and what is to be done in it."""

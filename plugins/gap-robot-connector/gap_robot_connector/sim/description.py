@@ -6,7 +6,7 @@ import importlib.util
 import os
 import re
 from pathlib import Path, PureWindowsPath
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, TypeVar, get_args
 
 import attrs
 
@@ -34,6 +34,7 @@ _ADDED_GRIP_N = 20.0
 _UR5E = "ur5e"
 
 Layout: TypeAlias = Literal["tabletop", "conveyor", "drawer", "stack", "stow", "shelf"]
+_Described = TypeVar("_Described", bound="ArmDescription")
 
 
 def _different(record: object, field: attrs.Attribute[Any], pair: tuple[object, object]) -> None:
@@ -172,8 +173,10 @@ class Variation:
     """The least room between it and the other bodies that are varied."""
 
 
-@attrs.frozen(kw_only=True)
-class SceneDescription:
+@attrs.frozen(kw_only=True, slots=False)
+class ArmDescription:
+    """The keys of a scene file that a real arm's cell file has too. It has no slots, so that it can be mixed in."""
+
     model: str
     fingertip_site: str = ADDED_SITE
     """The point between the fingertips: z points out of the hand, and the fingers close along y."""
@@ -183,8 +186,18 @@ class SceneDescription:
     gripper: GripperDescription
     hand_offset_m: float = between(0, 2)
     """How far behind the fingertip site the hand is."""
-    cameras: tuple[CameraDescription, ...] = attrs.field(default=(), validator=named_once)
     attach: tuple[Attachment, ...] = ()
+
+    def __attrs_post_init__(self) -> None:
+        if (self.fingertip is None) == (self.fingertip_site == ADDED_SITE):
+            raise invalid(
+                "This does not say where the fingertips are.", "Give either fingertip_site or fingertip."
+            )
+
+
+@attrs.frozen(kw_only=True)
+class SceneDescription(ArmDescription):
+    cameras: tuple[CameraDescription, ...] = attrs.field(default=(), validator=named_once)
     workspace: tuple[Range, Range, Range] = attrs.field(
         default=((-0.9, 0.9), (-0.9, 0.9), (0.01, 1.2)), validator=ascending
     )
@@ -199,10 +212,7 @@ class SceneDescription:
     avoid: Avoid = attrs.field(factory=Avoid)
 
     def __attrs_post_init__(self) -> None:
-        if (self.fingertip is None) == (self.fingertip_site == ADDED_SITE):
-            raise invalid(
-                "This does not say where the fingertips are.", "Give either fingertip_site or fingertip."
-            )
+        super().__attrs_post_init__()
         if self.layout and (self.task or self.vary):
             raise invalid("A layout has its own task and objects.", "Remove layout, or else task and vary.")
 
@@ -239,13 +249,17 @@ def describe(scene: str) -> SceneDescription:
         raise BadInput(
             f"There is no scene {scene!r}. Give {', '.join(get_args(Layout))}, {_UR5E} or a .json scene file."
         )
-    given = read_settings(path, SceneDescription)
-    attach = tuple(attrs.evolve(each, model=_located_model(each.model, path)) for each in given.attach)
+    given = with_models_located(read_settings(path, SceneDescription), path)
     task = given.task
     if task and task.function:
         file, _, name = task.function.rpartition(":")
         task = attrs.evolve(task, function=f"{_located('file', file, path)}:{name}")
-    return attrs.evolve(given, model=_located_model(given.model, path), attach=attach, task=task)
+    return attrs.evolve(given, task=task)
+
+
+def with_models_located(given: _Described, file: Path) -> _Described:
+    attach = tuple(attrs.evolve(each, model=_located_model(each.model, file)) for each in given.attach)
+    return attrs.evolve(given, model=_located_model(given.model, file), attach=attach)
 
 
 def package_folders(package: str) -> list[str]:

@@ -1,0 +1,1 @@
+"""What every real arm shares: its cell file, its cameras, and the question before its first motion."""
