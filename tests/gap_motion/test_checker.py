@@ -81,6 +81,15 @@ def test_a_path_reports_its_first_hit_with_the_link_and_the_place(panda):
     assert str(hit) == "hand hits wire at ({:.3f}, {:.3f}, {:.3f})".format(*point)
 
 
+@pytest.mark.parametrize("place", [0, 15, 16, 17, 40])
+def test_the_one_obstacle_in_the_way_is_found_among_many(panda, place):
+    obstacles = [Ball((2, 0, each), 0.1) for each in range(40)]
+    path = [panda.home + UP, panda.home]
+    assert Checker(panda.arm, obstacles).path_free(path)
+    obstacles.insert(place, floor_under_fingers(panda, -0.001))
+    assert Checker(panda.arm, obstacles).hit(path).other == "shelf"
+
+
 def test_a_held_object_hits_obstacles_and_the_arm(panda):
     shelf = floor_under_fingers(panda, 0.05)
     rod = Held.around(Cylinder((0, 0, 0.05), 0.01, 0.12))

@@ -134,8 +134,14 @@ class Checker:
         """The scene with `spare_m` added to every margin, except where contacts or `ends` have less to spare."""
         if not spare_m:
             return self._scene
-        everything = _among(self._builder.body.names, None)
-        return self._builder.scene([*self._contacts, *(Contact(end, everything) for end in ends)], spare_m)
+        from gap_motion.kernels.collisions import first_hit
+
+        scene, everything = (
+            self._builder.scene(self._contacts, spare_m),
+            _among(self._builder.body.names, None),
+        )
+        tight = [Contact(end, everything) for end in ends if first_hit(scene, end[None]) >= 0]
+        return self._builder.scene([*self._contacts, *tight], spare_m) if tight else scene
 
     def _rows(self, rows: ArrayLike) -> Array:
         return checked("The array of joint positions", rows, -1, len(self.arm.chain.names))

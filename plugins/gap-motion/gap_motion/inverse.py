@@ -20,6 +20,8 @@ _BLOCKS = 40
 """A pose is out of reach if this many blocks of guesses all miss it."""
 _PULLS, _PULL = 20, 0.7
 _DIFFERENT_RAD = 0.2
+_NEAR_RAD = 1.0
+"""Random guesses do not improve on a solution that is this near."""
 _SPREADS = np.linspace(0, 1, LANES) ** 0.5
 """How far each of the first guesses is from the given joint positions, as a part of the way to a random one."""
 
@@ -60,14 +62,18 @@ class InverseKinematics:
         near = checked("near", _capped(near), len(self._middle))
         targets = layout.placed(checked_pose(_capped(target))[None])
         blocks = self._attempts(targets, near, seed, spread=count > 1)
-        rows = np.vstack(list(itertools.islice(blocks, 2 + count // 4)))
+        rows = next(blocks)
+        if count > 1 or not (((rows - near) ** 2).sum(axis=1) < _NEAR_RAD**2).any():
+            rows = np.vstack([rows, *itertools.islice(blocks, 1 + count // 4)])
         if not len(rows):
             rows = next((each for each in blocks if len(each)), rows)
         rows = self._turned_nearest(rows, near)
         rows = rows[np.argsort(((rows - near) ** 2).sum(axis=1), kind="stable")]
         chosen: list[Array] = []
-        while len(rows) and len(chosen) < count:
+        while len(rows):
             chosen.append(rows[0])
+            if len(chosen) == count:
+                break
             apart = rows - rows[0]
             rows = rows[np.abs(apart - self._whole_turns(apart)).max(axis=1) > _DIFFERENT_RAD]
         return np.reshape(chosen, (-1, len(near)))
@@ -173,9 +179,8 @@ def _axis_and_angle(rotation: Array) -> tuple[Array, float]:
     quaternion = np.empty(4)
     mujoco.mju_mat2Quat(quaternion, rotation.ravel())
     sine = float(np.linalg.norm(quaternion[1:]))
-    return quaternion[1:] * np.copysign(1 / (sine or 1), quaternion[0]), 2 * np.arctan2(
-        sine, abs(quaternion[0])
-    )
+    angle = 2 * np.arctan2(sine, abs(quaternion[0]))
+    return quaternion[1:] * np.copysign(1 / (sine or 1), quaternion[0]), angle
 
 
 def _between(start: Array, end: Array, axis: Array, angle: float, steps: int) -> Array:

@@ -31,15 +31,15 @@ RELIEF = _record(center="3f4", reach2="f4", depth="f4", obstacle="i4")
 """A sphere is `depth` smaller for this obstacle while its squared distance from `center` is under `reach2`."""
 
 OBSTACLE = _record(axes="(3,3)f4", center="3f4", half="3f4", rounding="f4", margin="f4", root="i4")
-"""An obstacle as one link meets it: a box rounded about z or, unless `root` is negative, the tree of cells there."""
+"""An obstacle as one link meets it: a box rounded about z or, unless `root` is negative, the tree of cells in it."""
 
 CELL = _record(center="3f4", half="3f4", child="i4", skip="i4")
 """A node of a tree of boxes. `skip` is the next node that is not inside it. Both count from the root, and 0 is none."""
 
 PAIR = _record(first="i4", second="i4", margin="f4")
 
-NODE = _record(joints=f"{LANES}f4", parent="i4", domain="f4")
-"""A node of a search tree. Samples that are farther from it than `domain` are not worth trying."""
+NODE = _record(joints=f"{LANES}f4", parent="i4")
+"""A node of a search tree."""
 
 STEP_PER_JOINT, STEP_OVERALL, LOWER, UPPER = range(4)
 
@@ -52,6 +52,8 @@ class Scene(NamedTuple):
     spheres: Table
     reliefs: Table
     obstacles: Table
+    boxes: Table
+    """The obstacles again, from `boxes_around`, so that LANES of them are measured at once."""
     cells: Table
     pairs: Table
 
@@ -61,6 +63,16 @@ def placed(poses: NDArray[np.float64]) -> Table:
     records = np.zeros(len(poses), JOINT)
     records["origin"] = poses[:, :3].swapaxes(1, 2)
     return records
+
+
+def boxes_around(obstacles: Table) -> Table:
+    """A column for each obstacle, and LANES spare ones. The rows are three axes, a centre, half sizes and a margin."""
+    boxes = np.zeros((len(obstacles) + LANES, 16), np.float32)
+    used = boxes[: len(obstacles)]
+    used[:, :9], used[:, 15] = obstacles["axes"].reshape(-1, 9), obstacles["margin"]
+    used[:, 9:12], used[:, 12:15] = obstacles["center"], obstacles["half"]
+    used[:, 12:14] += obstacles["rounding"][:, None]
+    return boxes.T.copy()
 
 
 def points(value: ArrayLike) -> NDArray[np.float32]:

@@ -16,7 +16,6 @@ from gap_motion.checker import Checker, Hit
 _TRIES = 200
 """Samples between two looks at the clock."""
 _FIRST_NODES = 256
-_ROUNDS = 3
 
 
 class NoPath(Exception):
@@ -64,15 +63,14 @@ def plan(
     if len(ends) == 1:
         raise NoPath("There is no goal.")
     if spare_m:
-        _check_ends(checker, ends)
-        ends = ends[checker.free(ends)]
-    scene, vectors, state = (
-        checker.scene_for_planning(spare_m, ends),
-        _vectors(ends, len(ends)),
-        _state(seed).copy(),
-    )
+        free = checker.free(ends)
+        if not free.all():
+            _check_ends(checker, ends)
+            ends = ends[free]
+    scene, vectors = checker.scene_for_planning(spare_m, ends), _vectors(ends, len(ends))
+    state = _state(seed).copy()
     room = _FIRST_NODES + len(ends) // layout.LANES * layout.LANES
-    nodes, sizes = np.empty((room, 2), layout.NODE), np.zeros(2, np.int64)
+    nodes, sizes = np.empty((room, 2), layout.NODE), np.zeros(3, np.int64)
     columns = np.empty((room // layout.LANES, 2, count, layout.LANES), np.float32)
     deadline = None
     while True:
@@ -90,28 +88,24 @@ def plan(
         if not time.monotonic() < deadline:
             raise NoPath(f"No path was found in {timeout_s:g} s.")
         if rows == search.FULL:
-            nodes, columns = (
-                np.concatenate([nodes, nodes], dtype=layout.NODE),
-                np.concatenate([columns, columns]),
-            )
+            nodes = np.concatenate([nodes, nodes], dtype=layout.NODE)
+            columns = np.concatenate([columns, columns])
     goal = ends[1] if len(ends) == 2 else ends[1 + (vectors[1:] == path[rows - 1]).all(axis=1).argmax()]
     if rows > 2:
-        rows = search.shorten(scene, path, rows, state, _ROUNDS)
+        rows = search.shorten(scene, path, rows)
     return _restored(checker, path[:rows], ends[0], goal)
 
 
-def shorten(checker: Checker, path: ArrayLike, *, seed: int = 0, spare_m: float = 0.001) -> Array:
+def shorten(checker: Checker, path: ArrayLike, *, spare_m: float = 0.001) -> Array:
     """A path between the same ends that is no longer, and free if `path` is."""
     from gap_motion.kernels import search
 
     rows = checked("path", path, -1, len(checker.arm.chain.names))
     if len(rows) < 3:
         return rows
-    scene, vectors = (
-        checker.scene_for_planning(spare_m, rows[[0, -1]]),
-        _vectors(rows, len(rows) + _FIRST_NODES),
-    )
-    count = search.shorten(scene, vectors, len(rows), _state(seed).copy(), _ROUNDS)
+    scene = checker.scene_for_planning(spare_m, rows[[0, -1]])
+    vectors = _vectors(rows, len(rows) + _FIRST_NODES)
+    count = search.shorten(scene, vectors, len(rows))
     return _restored(checker, vectors[:count], rows[0], rows[-1])
 
 

@@ -67,8 +67,9 @@ class SceneBuilder:
             arm.chain.upper,
         )
         self._step_m = step_m
+        reliefs, boxes = np.zeros(0, layout.RELIEF), layout.boxes_around(records)
         self._plain = layout.Scene(
-            joints, space, links, body.spheres, np.zeros(0, layout.RELIEF), records, cells, _pairs(arm, body)
+            joints, space, links, body.spheres, reliefs, records, boxes, cells, _pairs(arm, body)
         )
 
     def scene(self, contacts: Sequence[Contact] = (), spare_m: float = 0.0) -> layout.Scene:
@@ -82,7 +83,11 @@ class SceneBuilder:
         )
         obstacles["margin"] += spare_m
         pairs["margin"] += spare_m
-        strict = self._plain._replace(obstacles=obstacles, pairs=pairs.copy())
+        strict = self._plain._replace(
+            obstacles=obstacles, boxes=layout.boxes_around(obstacles), pairs=pairs.copy()
+        )
+        if not contacts:
+            return strict
         slack_m = _SLACK_M / 2 if spare_m else _SLACK_M
         reliefs, relieved = [self._plain.reliefs], [np.zeros(0, int)]
         for contact in contacts:
@@ -197,8 +202,16 @@ def _laid_out(obstacles: Sequence[Solid | Cloud]) -> tuple[layout.Table, layout.
     present = np.ones(len(obstacles), bool)
     for index, each in enumerate(obstacles):
         if isinstance(each, Cloud):
-            records[index]["root"], records[index]["margin"] = sum(map(len, trees)), each.radius_m
             present[index] = len(each.tree)
+            for root in each.tree[:1]:
+                records[index] = (
+                    np.eye(3),
+                    root["center"],
+                    root["half"],
+                    0,
+                    each.radius_m,
+                    sum(map(len, trees)),
+                )
             trees.append(each.tree)
         else:
             *half, rounding, radius = each.extent

@@ -18,6 +18,9 @@ from gap_motion.kernels.vectors import (
     lane,
     lanes,
     load,
+    load_columns,
+    lowest_bit,
+    middle_lane,
     points,
     stack,
     store,
@@ -25,13 +28,6 @@ from gap_motion.kernels.vectors import (
 from gap_motion.layout import LANES, MAX_LINKS, STEP_OVERALL, STEP_PER_JOINT, Scene, Table
 
 Record: TypeAlias = Any
-
-
-@inlined
-def _outside(offset: Points, half: Any) -> Lanes:
-    """The squared distance to a box from points at `offset` from its middle."""
-    beyond = max(abs(offset) - half, 0)
-    return dot(beyond, beyond)
 
 
 @inlined
@@ -50,8 +46,8 @@ def _distance2(cells: Table, obstacle: Record, center: Points, reach2: Lanes, ex
     at = 0
     while True:
         cell = cells[obstacle.root + at]
-        distance2 = _outside(center - cell.center, cell.half)
-        at = cell.skip
+        beyond = max(abs(center - cell.center) - cell.half, 0)
+        distance2, at = dot(beyond, beyond), cell.skip
         if distance2 < reach2:
             if cell.child:
                 at = cell.child
@@ -77,6 +73,22 @@ def _overlaps(spheres: Table, root: int, center: Points, radius: float, every_la
     return found
 
 
+@inlined
+def _nearby(boxes: Table, first: int, centers: Points, radius: float) -> int:
+    """A bit for each of LANES obstacles from `first` on, set if it reaches a ball round the spheres of all lanes."""
+    middle = middle_lane(centers)
+    reach = (
+        load_columns(boxes, 15, 1, first) + radius + math.sqrt(max(dot(centers - middle, centers - middle)))
+    )
+    offset = middle - load_columns(boxes, 9, 3, first)
+    x = dot(offset, load_columns(boxes, 0, 3, first))
+    y = dot(offset, load_columns(boxes, 3, 3, first))
+    z = dot(offset, load_columns(boxes, 6, 3, first))
+    beyond = max(abs(points(x, y, z)) - load_columns(boxes, 12, 3, first), 0)
+    bits: int = dot(beyond, beyond) < reach * reach
+    return bits
+
+
 @helper
 def hits(scene: Scene, block: Pointer) -> bool:
     """Whether any configuration of a block is in collision."""
@@ -88,7 +100,15 @@ def hits(scene: Scene, block: Pointer) -> bool:
         link = links[index]
         frame, bound = frames[link.frame], spheres[link.root]
         middle = centers[index] = frame[3] + turned(frame, bound.center)
-        for which in range(link.first, link.end):
+        first, nearby = link.first - LANES, 0
+        while nearby or first + LANES < link.end:
+            if not nearby:
+                first += LANES
+                nearby = _nearby(scene.boxes, first, middle, bound.radius)
+                continue
+            which, nearby = first + lowest_bit(nearby), nearby & (nearby - 1)
+            if which >= link.end:
+                break
             obstacle = scene.obstacles[which]
             reach = max(lanes(bound.radius + obstacle.margin), 0)
             if not _distance2(scene.cells, obstacle, middle, reach * reach, False) < reach * reach:

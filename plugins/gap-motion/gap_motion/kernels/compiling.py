@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import os
+import sys
 import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -18,6 +21,24 @@ _SOURCES = zlib.crc32(
 
 # Kernels allocate nothing, so they go without numba's reference counts, which cost time to compile and to run.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+class _Notice(event.Listener):  # type: ignore[misc]
+    """Tells someone at a terminal, once, why nothing happens. Loading from the cache is not such an event."""
+
+    given = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.given and started.data["dispatcher"].__module__.startswith(__package__):
+            self.given = True
+            if os.isatty(2):
+                print("Compiling gap-motion for this computer. It takes some seconds, once.", file=sys.stderr)
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())
 
 
 def kernel(function: Function) -> Function:

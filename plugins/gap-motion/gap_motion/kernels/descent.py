@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from gap_motion.kernels.compiling import inlined, kernel
-from gap_motion.kernels.frames import FRAMES, blank_frame, place_frames, turned
+from gap_motion.kernels.frames import BLOCK, FRAMES, blank_frame, place_frames, turned
 from gap_motion.kernels.vectors import Lanes, Pointer, cross, dot, is_less, lanes, load, points, stack, store
 from gap_motion.layout import LANES, Table
 
@@ -51,7 +53,7 @@ def descend(
     joints: Table,
     tip: Table,
     targets: Table,
-    block: Table,
+    guesses: Table,
     anchors: Table,
     pulls: int,
     last_lever_m: float,
@@ -63,7 +65,9 @@ def descend(
     In the later steps an error of 1 rad counts as `last_lever_m`.
     For each target, `found` gets the block, then a row of errors in metres and one in radians.
     """
-    count = len(joints)
+    count, block = len(joints), stack(np.float32(0), BLOCK)
+    for i in range(count):
+        store(block, i, load(guesses, i))
     frames, system = stack(blank_frame(), FRAMES), stack(lanes(0), _SYSTEM)
     shifts, turns = stack(points(0, 0, 0), LANES), stack(points(0, 0, 0), LANES)
     moves, changes, free = stack(lanes(0), LANES), stack(lanes(0), LANES), stack(lanes(0), LANES)
@@ -101,9 +105,8 @@ def descend(
                     for j in range(i, count):
                         product = dot(shifts[i], shifts[j]) + dot(turns[i], turns[j])
                         system[i * _ROW + j] = product * free[i] * free[j] + damping * (i == j)
-                    system[i * _ROW + count] = (dot(shifts[i], shift_left) + dot(turns[i], turn_left)) * free[
-                        i
-                    ]
+                    wanted = dot(shifts[i], shift_left) + dot(turns[i], turn_left)
+                    system[i * _ROW + count] = wanted * free[i]
                 _solve(system, count, changes)
                 _shrink(changes, count, _LONGEST_STEP)
                 stopped = 0

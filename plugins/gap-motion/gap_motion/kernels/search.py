@@ -14,10 +14,11 @@ from gap_motion.layout import LANES, LOWER, UPPER, Scene, Table
 
 SEARCHING, FULL, BLOCKED = 0, -1, -2
 
-_RANGE = 1.0
+_RANGE = 0.49
 """The longest edge of a tree, in radians."""
-_DOMAIN = 4.0
-"""A node that has met an obstacle draws only samples this near."""
+_WINDOW, _WIDENING = 0.7, 0.002
+"""Samples lie this far round the ends' joint positions at first, and this much farther with each try."""
+_ROUNDS = 3
 _FAR = 1e9
 _NO_PARENT = -1
 _ORDINALS = np.arange(1, LANES + 1, dtype=np.float32)
@@ -58,7 +59,7 @@ def _add(nodes: Table, columns: Table, sizes: Table, tree: int, joints: Lanes, p
     sizes[tree] += 1
     node = nodes[index, tree]
     store(node.joints, 0, joints)
-    node.parent, node.domain = parent, _FAR
+    node.parent = parent
     for joint in range(columns.shape[2]):
         if not index % LANES:
             store(columns, (index // LANES * 2 + tree) * columns.shape[2] + joint, lanes(_FAR))
@@ -82,6 +83,21 @@ def _nearest(columns: Table, size: int, tree: int, joints: Lanes) -> int:
     return nearest
 
 
+@helper
+def _grow(
+    scene: Scene, nodes: Table, columns: Table, sizes: Table, tree: int, target: Lanes
+) -> tuple[int, bool]:
+    """Go from the nearest node towards `target` for as long as that is free. Gives the last node, and if it arrived."""
+    at = _nearest(columns, sizes[tree], tree, target)
+    near = load(nodes[at, tree].joints, 0)
+    steps = int(_length(target - near) / _RANGE) + 1
+    move = (target - near) * (1 / steps)
+    while steps and sizes[tree] < len(nodes) and _free(scene, near, near + move):
+        near, steps = near + move, steps - 1
+        at = _add(nodes, columns, sizes, tree, near, at)
+    return at, not steps
+
+
 @kernel
 def search(
     scene: Scene,
@@ -95,13 +111,12 @@ def search(
 ) -> int:
     """Grow a tree from the first of `ends` and one from the others, for some more `tries` or until one is full.
 
-    Returns how many rows of `path` it filled, or else one of the constants above.
+    `sizes` holds the two trees' sizes and the tries so far. Returns how many rows of `path` it filled,
+    or else one of the constants above.
     """
     start = low = high = load(ends, 0)
     for index in range(len(ends)):
         low, high = min(low, load(ends, index)), max(high, load(ends, index))
-    # A joint that can turn twice round gains nothing by it.
-    low, high = max(low - math.pi, load(scene.space, LOWER)), min(high + math.pi, load(scene.space, UPPER))
     if not sizes[0]:
         for index in range(len(ends)):
             end = load(ends, index)
@@ -117,34 +132,24 @@ def search(
             return 2
 
     for _ in range(tries):
-        if max(sizes[0], sizes[1]) + _length(high - low) / _RANGE + 2 > len(nodes):
+        if max(sizes[0], sizes[1]) == len(nodes):
             return FULL
-        tree = int(sizes[1] <= sizes[0])
-        sample = low + (high - low) * _draw(state)
-        parent = _nearest(columns, sizes[tree], tree, sample)
-        near = load(nodes[parent, tree].joints, 0)
-        distance = _length(sample - near)
-        if distance > nodes[parent, tree].domain:
+        tree = 0 if sizes[0] < sizes[1] else 1
+        size, sizes[2] = sizes[tree], sizes[2] + 1
+        # Most paths stay near their ends, and a joint that can turn twice round gains nothing by it.
+        window = min(lanes(_WINDOW + _WIDENING * sizes[2]), math.pi)
+        least, most = (
+            max(low - window, load(scene.space, LOWER)),
+            min(high + window, load(scene.space, UPPER)),
+        )
+        added, _ = _grow(scene, nodes, columns, sizes, tree, least + (most - least) * _draw(state))
+        if sizes[tree] == size:
             continue
-        new = near + (sample - near) * min(_RANGE / distance, 1.0)
-        if not _free(scene, near, new):
-            nodes[parent, tree].domain = _DOMAIN
-            continue
-        added = _add(nodes, columns, sizes, tree, new, parent)
-
-        other = 1 - tree
-        reached = _nearest(columns, sizes[other], other, new)
-        near = load(nodes[reached, other].joints, 0)
-        steps = int(_length(new - near) / _RANGE) + 1
-        move = (new - near) * (1 / steps)
-        while steps and _free(scene, near, near + move):
-            near, steps = near + move, steps - 1
-            if steps:
-                reached = _add(nodes, columns, sizes, other, near, reached)
-        if steps:
+        reached, met = _grow(scene, nodes, columns, sizes, 1 - tree, load(nodes[added, tree].joints, 0))
+        if not met:
             continue
 
-        at, onward = (reached, added) if tree else (added, reached)
+        at, onward = (nodes[reached, 0].parent, added) if tree else (added, nodes[reached, 1].parent)
         count, back = 0, at
         while back >= 0:
             count, back = count + 1, nodes[back, 0].parent
@@ -159,9 +164,9 @@ def search(
 
 
 @kernel
-def shorten(scene: Scene, path: Table, count: int, state: Table, rounds: int) -> int:
+def shorten(scene: Scene, path: Table, count: int) -> int:
     """Shorten the first `count` rows of `path` in place, and return how many there are then."""
-    for turn in range(rounds + 1):
+    for turn in range(_ROUNDS + 1):
         kept, at = 1, 0
         while at < count - 1:
             to = count - 1
@@ -170,7 +175,7 @@ def shorten(scene: Scene, path: Table, count: int, state: Table, rounds: int) ->
             store(path, kept, load(path, to))
             kept, at = kept + 1, to
         count = kept
-        if count == 2 or turn == rounds:
+        if count == 2 or turn == _ROUNDS:
             break
         row = 1
         while row < count - 1 and count < len(path):

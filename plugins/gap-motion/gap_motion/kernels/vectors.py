@@ -59,7 +59,7 @@ def _unpack(context: Any, builder: Any, kind: Any, value: Any) -> list[Any]:
 def _call(builder: Any, name: str, *operands: Any, returns: Any = _VECTOR) -> Any:
     kind = ir.FunctionType(returns, [each.type for each in operands])
     function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f32")
-    return builder.call(function, operands, fastmath=("reassoc",))
+    return builder.call(function, operands, fastmath=("reassoc", "nnan") if returns is _FLOAT else ())
 
 
 def _define(function: Any, arity: int, emit: Callable[..., Any], returns: Any = None) -> None:
@@ -102,6 +102,7 @@ _define(max, 2, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a
 _define(abs, 1, lambda builder, a: _call(builder, "fabs", a))
 _define(math.sqrt, 1, lambda builder, a: _call(builder, "sqrt", a))
 _define(math.floor, 1, lambda builder, a: _call(builder, "floor", a))
+_define(max, 1, lambda builder, a: _call(builder, "vector.reduce.fmax", a, returns=_FLOAT), types.float32)
 _define(
     sum,
     1,
@@ -157,6 +158,18 @@ def is_less(typing: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
+def middle_lane(typing: Any, vectors: Any) -> Any:
+    """The point in the middle lane, in every lane."""
+    mask = ir.VectorType(_INT, LANES)([LANES // 2] * LANES)
+    return _on_vectors(_POINTS, lambda builder, a: [builder.shuffle_vector(v, v, mask) for v in a], vectors)
+
+
+@intrinsic
+def lowest_bit(typing: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda *call: call[1].cttz(call[3][0], ir.IntType(1)(0))
+
+
+@intrinsic
 def lane(typing: Any, vector: Any, index: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.extract_element(builder.extract_value(values[0], 0), values[1])
@@ -175,6 +188,21 @@ def _row(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 def load(typing: Any, floats: Any, row: Any) -> Any:
     """Row `row` of contiguous float32 numbers, LANES to a row."""
     return _LANES(floats, types.intp), lambda *call: call[1].load(_row(*call), align=4)
+
+
+@intrinsic(prefer_literal=True)
+def load_columns(typing: Any, table: Any, row: Any, count: Any, column: Any) -> Any:
+    """LANES columns of a contiguous float32 table, from `row` and `column` on. Three rows are `Points`."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        array = context.make_array(table)(context, builder, values[0])
+        width, vectors = builder.extract_value(array.shape, 1), []
+        for each in range(row.literal_value, row.literal_value + count.literal_value):
+            first = builder.gep(array.data, [builder.add(builder.mul(width, width.type(each)), values[3])])
+            vectors.append(builder.load(builder.bitcast(first, _VECTOR.as_pointer()), align=4))
+        return cgutils.pack_array(builder, vectors)
+
+    return (_LANES if count.literal_value == 1 else _POINTS)(table, row, count, types.intp), lower
 
 
 @intrinsic
