@@ -26,6 +26,7 @@ SUITES = (
     "evaluation",
     "robot",
     "libero",
+    "planning",
     "scaling",
 )
 
