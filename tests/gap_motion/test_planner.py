@@ -83,6 +83,22 @@ def test_a_path_leaves_one_contact_and_arrives_at_another(walled, panda):
     assert relaxed.path_free(plan(relaxed, start, goal, timeout_s=60))
 
 
+def test_a_path_from_the_very_edge_of_a_margin_passes_the_checker(panda):
+    rng, planned = np.random.default_rng(0), 0
+    checker = Checker(panda.arm, [Cloud(rng.normal((0.45, 0, 0.4), 0.05, (30, 3)))], margin_m=0.012)
+    for inside in panda.home + rng.uniform(-0.3, 0.3, (150, 7)):
+        if not checker.path_free([inside]):
+            start = panda.home - TURN
+            for _ in range(13):
+                middle = (start + inside) / 2
+                start, inside = (middle, inside) if checker.path_free([middle]) else (start, middle)
+            goals = start + rng.normal(0, 0.1, (20, 7))
+            for goal in goals[checker.free(goals)]:
+                assert checker.path_free(plan(checker, start, goal, timeout_s=60))
+                planned += 1
+    assert planned > 100
+
+
 def test_a_goal_with_no_path_ends_at_the_timeout(trapped):
     with pytest.raises(NoPath, match=r"No path was found in 0\.05 s"):
         plan(*trapped, timeout_s=0.05)

@@ -16,6 +16,8 @@ from gap_motion.checker import Checker, Hit
 _TRIES = 200
 """Samples between two looks at the clock."""
 _FIRST_NODES = 256
+_REFINEMENTS = 3
+_ON_THE_EDGE = "The start or the goal is on the very edge of an obstacle's margin."
 
 
 class NoPath(Exception):
@@ -54,8 +56,6 @@ def plan(
     It keeps `spare_m` more than the checker's margins, so that the path also passes checks at other steps.
     Raises `Blocked`, or `NoPath` after `timeout_s`.
     """
-    from gap_motion.kernels import search
-
     count = len(checker.arm.chain.names)
     ends = np.concatenate(
         [checked("start", start, count)[None], checked("goals", np.atleast_2d(goals), -1, count)]
@@ -67,33 +67,16 @@ def plan(
         if not free.all():
             _check_ends(checker, ends)
             ends = ends[free]
-    scene, vectors = checker.scene_for_planning(spare_m, ends), _vectors(ends, len(ends))
-    state = _state(seed).copy()
-    room = _FIRST_NODES + len(ends) // layout.LANES * layout.LANES
-    nodes, sizes = np.empty((room, 2), layout.NODE), np.zeros(3, np.int64)
-    columns = np.empty((room // layout.LANES, 2, count, layout.LANES), np.float32)
-    deadline = None
-    while True:
-        path = np.empty((2 * len(nodes), layout.LANES), np.float32)
-        rows = search.search(scene, vectors, nodes, columns, sizes, state, _TRIES, path)
-        if rows > 0:
-            break
-        if rows == search.BLOCKED:
-            _check_ends(checker, ends)
-            raise NoPath("The start or the goal is on the very edge of an obstacle's margin.")
-        if poll:
-            poll()
-        # The clock starts here because the first call may have had to compile.
-        deadline = deadline or time.monotonic() + timeout_s
-        if not time.monotonic() < deadline:
-            raise NoPath(f"No path was found in {timeout_s:g} s.")
-        if rows == search.FULL:
-            nodes = np.concatenate([nodes, nodes], dtype=layout.NODE)
-            columns = np.concatenate([columns, columns])
-    goal = ends[1] if len(ends) == 2 else ends[1 + (vectors[1:] == path[rows - 1]).all(axis=1).argmax()]
-    if rows > 2:
-        rows = search.shorten(scene, path, rows)
-    return _restored(checker, path[:rows], ends[0], goal)
+    scene, state = checker.scene_for_planning(spare_m, ends), _state(seed).copy()
+    for _ in range(_REFINEMENTS):
+        path = _search(checker, scene, ends, state, timeout_s, poll)
+        if not spare_m or checker.path_free(path):
+            return path
+        # Near an end that has little to spare, the path has grazed a margin between two checks.
+        space = scene.space.copy()
+        space[[layout.STEP_PER_JOINT, layout.STEP_OVERALL]] *= 4
+        scene = scene._replace(space=space)
+    raise NoPath(_ON_THE_EDGE)
 
 
 def shorten(checker: Checker, path: ArrayLike, *, spare_m: float = 0.001) -> Array:
@@ -107,6 +90,44 @@ def shorten(checker: Checker, path: ArrayLike, *, spare_m: float = 0.001) -> Arr
     vectors = _vectors(rows, len(rows) + _FIRST_NODES)
     count = search.shorten(scene, vectors, len(rows))
     return _restored(checker, vectors[:count], rows[0], rows[-1])
+
+
+def _search(
+    checker: Checker,
+    scene: layout.Scene,
+    ends: Array,
+    state: layout.Table,
+    timeout_s: float,
+    poll: Callable[[], object] | None,
+) -> Array:
+    from gap_motion.kernels import search
+
+    vectors, count = _vectors(ends, len(ends)), ends.shape[1]
+    room = _FIRST_NODES + len(ends) // layout.LANES * layout.LANES
+    nodes, sizes = np.empty((room, 2), layout.NODE), np.zeros(3, np.int64)
+    columns = np.empty((room // layout.LANES, 2, count, layout.LANES), np.float32)
+    deadline = None
+    while True:
+        path = np.empty((2 * len(nodes), layout.LANES), np.float32)
+        rows = search.search(scene, vectors, nodes, columns, sizes, state, _TRIES, path)
+        if rows > 0:
+            break
+        if rows == search.BLOCKED:
+            _check_ends(checker, ends)
+            raise NoPath(_ON_THE_EDGE)
+        if poll:
+            poll()
+        # The clock starts here because the first call may have had to compile.
+        deadline = deadline or time.monotonic() + timeout_s
+        if not time.monotonic() < deadline:
+            raise NoPath(f"No path was found in {timeout_s:g} s.")
+        if rows == search.FULL:
+            nodes = np.concatenate([nodes, nodes], dtype=layout.NODE)
+            columns = np.concatenate([columns, columns])
+    goal = ends[1] if len(ends) == 2 else ends[1 + (vectors[1:] == path[rows - 1]).all(axis=1).argmax()]
+    if rows > 2:
+        rows = search.shorten(scene, path, rows)
+    return _restored(checker, path[:rows], ends[0], goal)
 
 
 def _check_ends(checker: Checker, ends: Array) -> None:

@@ -88,7 +88,6 @@ class SceneBuilder:
         )
         if not contacts:
             return strict
-        slack_m = _SLACK_M / 2 if spare_m else _SLACK_M
         reliefs, relieved = [self._plain.reliefs], [np.zeros(0, int)]
         for contact in contacts:
             centers = self._centers(contact.joints)
@@ -97,7 +96,8 @@ class SceneBuilder:
             forgiven = contact.links[self.body.owners[leaves]] & (distances >= contact.margin_m)
             leaves, rows, depths = leaves[forgiven], rows[forgiven], depths[forgiven]
             relief = np.zeros(len(leaves), layout.RELIEF)
-            relief["center"], relief["depth"], relief["obstacle"] = centers[leaves], depths + slack_m, rows
+            relief["center"], relief["obstacle"] = centers[leaves], rows
+            relief["depth"] = depths + _slack(spare_m - depths, spare_m)
             relief["reach2"] = (
                 contact.reach_m - (min(self._step_m, contact.reach_m / 2) if spare_m else 0)
             ) ** 2
@@ -106,7 +106,7 @@ class SceneBuilder:
             for row, _, _, distance in self._pairs_too_near(strict, centers):
                 pair = pairs[row]
                 if distance >= contact.margin_m and contact.links[[pair["first"], pair["second"]]].any():
-                    pair["margin"] = min(pair["margin"], distance - slack_m)
+                    pair["margin"] = min(pair["margin"], distance - _slack(distance, spare_m))
         leaves = np.concatenate(relieved)
         spheres["end"] = np.cumsum(np.bincount(leaves, minlength=len(spheres)))
         spheres["first"][1:] = spheres["end"][:-1]
@@ -179,6 +179,12 @@ class SceneBuilder:
             if distances[i, j] < pairs[row]["margin"] + extra_m:
                 found.append((int(row), first[i], second[j], float(distances[i, j])))
         return found
+
+
+def _slack(room_m: Array | float, spare_m: float) -> Array:
+    """How much nearer a sphere may come. One that has `room_m` beyond the true margin keeps half of that room."""
+    most_m = _SLACK_M / 2 if spare_m else _SLACK_M
+    return np.where(room_m > 0, np.minimum(room_m / 2, most_m), most_m)
 
 
 def _squared_distances(scene: layout.Scene, rows: NDArray[np.intp], centers: Array, reach: Array) -> Array:
