@@ -153,6 +153,20 @@ def teach_command(plugins: Plugins) -> click.Command:
         )
         _keep(catalogue, item, taught, picture)
 
+    @teach.command("more")
+    @click.argument("item")
+    @_clicks
+    @_outlines
+    @_views
+    @_folder
+    @_picture
+    def more(item: str, clicks: Sequence[Mark], outlines: Sequence[Mark], views: Path, folder: str, picture: Path) -> None:
+        """Add what other views show of an item, which may stand elsewhere."""
+        catalogue = Catalogue(folder)
+        whole = catalogue[item]
+        marks, frames = _marked([*clicks, *outlines], views)
+        _keep(catalogue, item, teaching.add_views(whole, frames, marks), picture)
+
     @teach.command("erase")
     @click.argument("item")
     @_clicks

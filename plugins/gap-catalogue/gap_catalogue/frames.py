@@ -30,15 +30,15 @@ def look_round(
     point: Sequence[float] | Array,
     *,
     distance_m: float = 0.25,
-    bearings_deg: Sequence[float] = (90, 150, 210, 270),
+    bearings_deg: Sequence[float] = (30, 90, 150, 210, 270, 330),
     tilt_deg: float = 45,
     camera: str = "wrist",
 ) -> list[CameraFrame]:
     """Move the arm so that its camera looks at a point from above, and then from each bearing that it can reach.
 
-    Bearings are anticlockwise from +x. The fingertips keep about `distance_m` from the point. Nothing else is avoided.
+    Bearings are anticlockwise from +x. The fingertips keep about `distance_m` from the point.
     """
-    hand = pose_to_matrix(robot.get_ee_pose()["pose"])
+    hand = _hand_of(robot)
     mount = np.linalg.inv(hand) @ pose_to_matrix(robot.get_camera_pose(camera)["pose"])
     level = Rotation.align_vectors([(0, 0, -1)], [(hand @ mount)[:3, 2]])[0].as_matrix() @ hand[:3, :3]
     frames = []
@@ -48,13 +48,20 @@ def look_round(
             Rotation.from_rotvec(tilt * np.array([-np.sin(bearing), np.cos(bearing), 0])).as_matrix() @ level
         )
         target[:3, 3] = point - target[:3, :3] @ (distance_m * mount[:3, 2] + mount[:3, 3] * (1, 1, 0))
+        before = _hand_of(robot)
         try:
-            robot.solve_ik(matrix_to_pose(target))
+            robot.go_to_pose(matrix_to_pose(target), tolerance=0.01)
         except (PlanningFailed, ToolError):
-            continue
-        robot.go_to_pose(matrix_to_pose(target), tolerance=0.01)
+            # A motion that is refused does not begin. One that fails on the way has hit something.
+            if np.allclose(_hand_of(robot), before, atol=0.002):
+                continue
+            raise
         frames += [frame for frame in robot.get_observation()["cameras"] if frame["name"] == camera]
     return frames
+
+
+def _hand_of(robot: Any) -> Array:
+    return pose_to_matrix(robot.get_ee_pose()["pose"])
 
 
 def frames_in_trace(folder: str | os.PathLike[str], visits: Sequence[str] = ()) -> list[CameraFrame]:

@@ -28,12 +28,12 @@ def clusters(points: Array, gap_m: float) -> Array:
 
 def fused(rows: Array) -> tuple[Array, float]:
     """An even cloud, and its spacing, which is coarser for large things."""
-    even = _thinned(rows, _FINEST_M)
+    even = thinned(rows, _FINEST_M)
     spacing_m = round(_FINEST_M * max(1.0, float(np.sqrt(len(even) / _MOST_POINTS))), 4)
-    return _thinned(rows, spacing_m) if spacing_m > _FINEST_M else even, spacing_m
+    return thinned(rows, spacing_m) if spacing_m > _FINEST_M else even, spacing_m
 
 
-def _thinned(rows: Array, spacing_m: float) -> Array:
+def thinned(rows: Array, spacing_m: float) -> Array:
     """The means of patches. Normals count as distance, so that the two sides of a thin wall stay apart."""
     places = np.hstack([rows[:, POINT], 0.9 * spacing_m * rows[:, NORMAL]])
     cells = cells_of(rows[:, POINT], spacing_m / 2) * 31 + cells_of(rows[:, NORMAL] + 0.35, 0.7)

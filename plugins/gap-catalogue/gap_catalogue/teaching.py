@@ -25,7 +25,7 @@ __all__ = [
     "Outline",
     "Slides",
     "Turns",
-    "erase",
+    "add_views", "erase",
     "marked_point",
     "teach_item",
     "teach_part",
@@ -66,20 +66,37 @@ def teach_item(frames: Sequence[CameraFrame], marks: Sequence[Mark], *, is_round
     One that `is_round` looks the same from all sides, so that what was not seen of it can be filled in.
     """
     views = views_of(frames)
-    in_views = [mark for mark in marks if not isinstance(mark, Block)]
-    if not marks or len(in_views) < len(marks):
-        raise BadInput("Mark an item in a view, with a click or an outline.")
-    rows, base_z = _taken(views, in_views)
+    rows, base_z = _taken(views, marks)
     rows, spacing_m = fusing.fused(rows)
     pose = _own_frame(rows, base_z, is_round)
-    rows[:, POINT], rows[:, NORMAL] = (
-        moved(rows[:, POINT], np.linalg.inv(pose)),
-        rows[:, NORMAL] @ pose[:3, :3],
-    )
+    rows = _moved_rows(rows, np.linalg.inv(pose))
     if is_round:
         rows, spacing_m = fusing.fused(fusing.spun(rows))
     edges, beyond = fusing.edges_of(rows, pose, views)
     return Item(rows[:, POINT], rows[:, NORMAL], rows[:, COLOUR], edges, beyond, spacing_m, is_round)
+
+
+def add_views(item: Item, frames: Sequence[CameraFrame], marks: Sequence[Mark]) -> Item:
+    """The item with what these frames show of it anew. It may stand elsewhere, but must be found there."""
+    views = views_of(frames)
+    rows = fusing.thinned(_taken(views, marks)[0], item.spacing_m)
+    match = _instance_at(item, views, rows[:, POINT])
+    rows = _moved_rows(rows, np.linalg.inv(match.pose))
+    distances, nearest = KDTree(match.surface[:, POINT]).query(rows[:, POINT])
+    rows, nearest, distances = (each[distances > item.spacing_m] for each in (rows, nearest, distances))
+    edges, beyond = fusing.edges_of(np.vstack([match.surface[:, :9], rows]), match.pose, views)
+    parts, known = dict(item.parts), len(item.points)
+    for name, joint in item.joints.items():
+        joins = np.flatnonzero(np.isin(nearest, parts[name].members) & (distances < _GAP_M + item.spacing_m))
+        rows[joins] = _moved_rows(rows[joins], joint.pose(-match.openings[name]))
+        parts[name] = attrs.evolve(parts[name], members=np.append(parts[name].members, known + joins))
+    rows = np.vstack([np.hstack([item.points, item.normals, item.colours]), rows])
+    edges, beyond = np.append(item.edges, edges[edges >= known]), np.vstack([item.beyond, beyond[edges >= known]])
+    return Item(rows[:, POINT], rows[:, NORMAL], rows[:, COLOUR], edges, beyond, item.spacing_m, item.is_round, parts)
+
+
+def _moved_rows(rows: Array, pose: Array) -> Array:
+    return np.hstack([moved(rows[:, POINT], pose), rows[:, NORMAL] @ pose[:3, :3].T, rows[:, COLOUR]])
 
 
 def marked_point(frames: Sequence[CameraFrame], mark: Click | Outline) -> Array:
@@ -111,8 +128,11 @@ def _under(views: Sequence[View], mark: Click | Outline) -> Array:
     return points
 
 
-def _taken(views: Sequence[View], marks: Sequence[Click | Outline]) -> tuple[Array, float]:
+def _taken(views: Sequence[View], given: Sequence[Mark]) -> tuple[Array, float]:
     """The rows of all views that belong to the marked item, and the height of what it stands on."""
+    marks = [mark for mark in given if not isinstance(mark, Block)]
+    if not marks or len(marks) < len(given):
+        raise BadInput("Mark an item in a view, with a click or an outline.")
     marked = [_under(views, mark) for mark in marks]
     rows = np.vstack([_rows_near(view, np.median(marked[0], axis=0)) for view in views])
     base_z, roughness_m = _support(rows, np.vstack(marked))
@@ -241,7 +261,7 @@ def _selected(item: Item, marks: Sequence[Mark], frames: Sequence[CameraFrame]) 
         selected |= block.holds(item.points)
     if in_views:
         views = views_of(frames)
-        match = _instance_at(item, views, np.median(_under(views, in_views[0]), axis=0))
+        match = _instance_at(item, views, _under(views, in_views[0]))
         points = moved(match.surface[:, POINT], match.pose)
         for mark in in_views:
             if isinstance(mark, Outline):
@@ -253,11 +273,11 @@ def _selected(item: Item, marks: Sequence[Mark], frames: Sequence[CameraFrame]) 
     return selected
 
 
-def _instance_at(item: Item, views: Sequence[View], point: Array) -> Match:
+def _instance_at(item: Item, views: Sequence[View], marked: Array) -> Match:
     for match in search(Scene(views), item):
-        if np.linalg.norm(match.cloud - point, axis=1).min() < 0.03:
+        if np.median(KDTree(match.cloud).query(marked)[0]) < 0.03:
             return match
-    raise BadInput("The item is not found at the mark. Mark the part in views of the item, as it was taught.")
+    raise BadInput("The item is not found at the mark. Give views that also show a side that was taught.")
 
 
 def _face(points: Array, normals: Array, clicked: int, spacing_m: float) -> Array:
