@@ -160,7 +160,9 @@ def teach_command(plugins: Plugins) -> click.Command:
     @_views
     @_folder
     @_picture
-    def more(item: str, clicks: Sequence[Mark], outlines: Sequence[Mark], views: Path, folder: str, picture: Path) -> None:
+    def more(
+        item: str, clicks: Sequence[Mark], outlines: Sequence[Mark], views: Path, folder: str, picture: Path
+    ) -> None:
         """Add what other views show of an item, which may stand elsewhere."""
         catalogue = Catalogue(folder)
         whole = catalogue[item]

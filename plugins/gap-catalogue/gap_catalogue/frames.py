@@ -23,6 +23,7 @@ from gap_trace.reader import open_trace
 __all__ = ["frames_in_trace", "load_frames", "look_round", "save_frames"]
 
 _VERSION = 1
+_ON_HAND_M = 0.25
 
 
 def look_round(
@@ -32,14 +33,17 @@ def look_round(
     distance_m: float = 0.25,
     bearings_deg: Sequence[float] = (30, 90, 150, 210, 270, 330),
     tilt_deg: float = 45,
-    camera: str = "wrist",
 ) -> list[CameraFrame]:
     """Move the arm so that its camera looks at a point from above, and then from each bearing that it can reach.
 
     Bearings are anticlockwise from +x. The fingertips keep about `distance_m` from the point.
     """
     hand = _hand_of(robot)
-    mount = np.linalg.inv(hand) @ pose_to_matrix(robot.get_camera_pose(camera)["pose"])
+    cameras = robot.get_observation()["cameras"]
+    mounts = {frame["name"]: np.linalg.inv(hand) @ pose_to_matrix(frame["pose"]) for frame in cameras}
+    camera, mount = min(mounts.items(), key=lambda each: np.linalg.norm(each[1][:3, 3]))
+    if np.linalg.norm(mount[:3, 3]) > _ON_HAND_M:
+        raise BadInput("No camera is on the hand, so moving the arm gives no other view.")
     level = Rotation.align_vectors([(0, 0, -1)], [(hand @ mount)[:3, 2]])[0].as_matrix() @ hand[:3, :3]
     frames = []
     for bearing, tilt in np.radians([(0, 0), *((each, tilt_deg) for each in bearings_deg)]):

@@ -80,8 +80,10 @@ def draw_item(name: str, item: Item) -> Figure:
         axes.set(
             title=f"{name} {side}", xlabel=f"{'xyz'[right]} (m)", ylabel=f"{'xyz'[up]} (m)", aspect="equal"
         )
+        axes.set_aspect("equal", adjustable="datalim")
         axes.title.set_parse_math(False)
         axes.locator_params(nbins=10)
+        axes.tick_params("x", labelrotation=90)
         axes.grid(alpha=0.4)
         for part_name, part in parts if number >= 3 else ():
             axes.scatter(

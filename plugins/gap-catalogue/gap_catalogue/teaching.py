@@ -25,7 +25,8 @@ __all__ = [
     "Outline",
     "Slides",
     "Turns",
-    "add_views", "erase",
+    "add_views",
+    "erase",
     "marked_point",
     "teach_item",
     "teach_part",
@@ -87,12 +88,16 @@ def add_views(item: Item, frames: Sequence[CameraFrame], marks: Sequence[Mark]) 
     edges, beyond = fusing.edges_of(np.vstack([match.surface[:, :9], rows]), match.pose, views)
     parts, known = dict(item.parts), len(item.points)
     for name, joint in item.joints.items():
-        joins = np.flatnonzero(np.isin(nearest, parts[name].members) & (distances < _GAP_M + item.spacing_m))
+        joins = np.flatnonzero(np.isin(nearest, parts[name].members) & (distances < 2 * item.spacing_m))
         rows[joins] = _moved_rows(rows[joins], joint.pose(-match.openings[name]))
         parts[name] = attrs.evolve(parts[name], members=np.append(parts[name].members, known + joins))
     rows = np.vstack([np.hstack([item.points, item.normals, item.colours]), rows])
-    edges, beyond = np.append(item.edges, edges[edges >= known]), np.vstack([item.beyond, beyond[edges >= known]])
-    return Item(rows[:, POINT], rows[:, NORMAL], rows[:, COLOUR], edges, beyond, item.spacing_m, item.is_round, parts)
+    edges, beyond = (
+        np.append(item.edges, edges[edges >= known]),
+        np.vstack([item.beyond, beyond[edges >= known]]),
+    )
+    surface = rows[:, POINT], rows[:, NORMAL], rows[:, COLOUR]
+    return _centred(Item(*surface, edges, beyond, item.spacing_m, item.is_round, parts))
 
 
 def _moved_rows(rows: Array, pose: Array) -> Array:
@@ -183,11 +188,28 @@ def _own_frame(rows: Array, base_z: float, is_round: bool) -> Array:
         pose[:2, 3] = fusing.upright_axis(rows)
     else:
         pose[:3, :3] = Rotation.from_rotvec((0, 0, fusing.squared_yaw(rows[:, NORMAL]))).as_matrix()
-        # The lower part alone, so that a handle or a spout does not count.
-        low = rows[rows[:, 2] <= rows[:, 2].min() + max(0.015, 0.2 * np.ptp(rows[:, 2])), POINT]
-        pose[:3, 3] = _middle(low, pose[:3, :3])
+        pose[:3, 3] = _middle_of_base(rows[:, POINT], pose[:3, :3])
     pose[2, 3] = base_z
     return pose
+
+
+def _middle_of_base(points: Array, axes: Array) -> Array:
+    """From the lower part alone, so that a handle or a spout does not count."""
+    heights = points[:, 2] - points[:, 2].min()
+    middle: Array = _middle(points[heights <= max(0.015, 0.2 * heights.max())], axes) * (1, 1, 0)
+    return middle
+
+
+def _centred(item: Item) -> Item:
+    """With its origin in the middle of its base again, after a change to what that is."""
+    if item.is_round:
+        return item
+    shift, parts = np.eye(4), {}
+    shift[:3, 3] = -_middle_of_base(item.points[item.is_fixed], np.eye(3))
+    for name, part in item.parts.items():
+        joint = part.joint and attrs.evolve(part.joint, pivot=_vector(part.joint.pivot + shift[:3, 3]))
+        parts[name] = attrs.evolve(part, pose=shift @ part.pose, joint=joint)
+    return attrs.evolve(item, points=moved(item.points, shift), parts=parts)
 
 
 def _middle(points: Array, axes: Array) -> Array:
@@ -233,7 +255,7 @@ def teach_part(
     joint, now = _joint(moves, pose[:3, 3])
     item = attrs.evolve(item, parts={**item.parts, name: Part(members, joint.pose(-now) @ pose, joint)})
     points, normals = item.opened({name: -now})
-    return attrs.evolve(item, points=points, normals=normals)
+    return _centred(attrs.evolve(item, points=points, normals=normals))
 
 
 def erase(item: Item, marks: Sequence[Mark], frames: Sequence[CameraFrame] = ()) -> Item:
@@ -250,7 +272,7 @@ def erase(item: Item, marks: Sequence[Mark], frames: Sequence[CameraFrame] = ())
     }
     surface = (item.points[kept], item.normals[kept], item.colours[kept])
     edges, beyond = renumbered[item.edges[kept[item.edges]]], item.beyond[kept[item.edges]]
-    return Item(*surface, edges, beyond, item.spacing_m, item.is_round, parts)
+    return _centred(Item(*surface, edges, beyond, item.spacing_m, item.is_round, parts))
 
 
 def _selected(item: Item, marks: Sequence[Mark], frames: Sequence[CameraFrame]) -> Array:
