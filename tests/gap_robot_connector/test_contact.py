@@ -1,7 +1,9 @@
+import re
 from contextlib import suppress
 from types import SimpleNamespace
 
 import attrs
+import mujoco
 import numpy as np
 import pytest
 
@@ -75,6 +77,28 @@ def test_a_force_halts_a_motion_in_the_step_that_it_arises_and_the_arm_can_then_
         sim.go_to_pose(down(0.4, 0.3, 0.4))
     assert sum(moving) == 11
     sim.go_home(tolerance=0.02)
+
+
+@pytest.mark.parametrize("sensor", ["at the wrist", "estimated from the joints"])
+def test_a_push_on_the_forearm_halts_a_motion_and_is_located(sim, sensor):
+    episode = sim.arm.episode
+
+    def estimated_wrench():
+        jacobian = np.empty((6, episode.model.nv))
+        mujoco.mj_jacSite(
+            episode.model, episode.data, jacobian[:3], jacobian[3:], episode.model.site("arm/fingertips").id
+        )
+        return np.linalg.pinv(jacobian[:, :7].T) @ sim.arm.external_torques()
+
+    if sensor != "at the wrist":
+        sim.arm.wrench = estimated_wrench
+    push(sim, "arm/link5", [0, 36, -48])
+    with pytest.raises(ToolError, match=r"N on link[45] near") as failure:
+        sim.move_to_joints(TURNED)
+    size_n, *numbers = map(float, re.findall(r"-?\d+\.\d+|\d+(?= N on)", str(failure.value)))
+    assert size_n == pytest.approx(60, rel=0.2)
+    assert numbers[:3] == pytest.approx(episode.data.body("arm/link5").xipos, abs=0.08)
+    assert numbers[3:] == pytest.approx([0, 0.6, -0.8], abs=0.25)
 
 
 def test_a_force_that_has_eased_may_not_come_back(sim):

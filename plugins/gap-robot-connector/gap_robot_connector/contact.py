@@ -1,34 +1,16 @@
-"""Noticing that the arm has hit something, and saying where, from its force sensors and its own model alone."""
+"""Noticing that the arm has hit something."""
 
 from __future__ import annotations
 
 import attrs
 import numpy as np
 
-from gap_robot_connector.arm import Arm, Array, Refused, SimulatedContacts, wrench_of
+from gap_robot_connector.arm import Arm, Refused, SimulatedContacts, TorqueSensors, wrench_of
+from gap_robot_connector.locating import LEVER_M, Contact, contact_of, sensed_wrench, torques_above_hand
 
-HAND = "hand"
-"""It stands for all that is beyond the last joint: the fingers too, and what they hold."""
 _GROWTH_N = 5.0
 """How much a force that is over the limit at the start may grow, so that an arm in contact can back away."""
-_LEVER_M = 0.3
-"""A torque counts as the force that would give it at this distance."""
-
-
-@attrs.frozen(eq=False)
-class Contact:
-    """A force on the arm, taken to act at one point."""
-
-    link: str
-    force: Array
-    position: Array
-
-    def __str__(self) -> str:
-        size_n = float(np.linalg.norm(self.force))
-        direction = _text(self.force / max(size_n, 1e-9), 2)
-        return (
-            f"{size_n:.0f} N on the {self.link} near {_text(self.position, 3)}, in the direction {direction}"
-        )
+_NOTICEABLE_N = 5.0
 
 
 class Hit(Refused):
@@ -36,10 +18,8 @@ class Hit(Refused):
 
     def __init__(self, arm: Arm, limit_n: float) -> None:
         self.contact = contact_of(arm)
-        names = arm.touching() if isinstance(arm, SimulatedContacts) else []
-        diagnosis = f" The simulator says that it touches {', '.join(map(repr, names))}." if names else ""
         super().__init__(
-            f"The arm hit something, and has stopped: {self.contact}.{diagnosis} "
+            f"The arm hit something, and has stopped: {_described(arm, self.contact)} "
             f"If that is intended, raise max_force_n from {limit_n:g}."
         )
 
@@ -62,34 +42,40 @@ class ForceGuard:
                 f"max_force_n is {max_force_n:g}, and the robot stops itself at {reflex_n:g} N. "
                 "Give less, or raise reflex_force_n in the cell file."
             )
-        return cls(max_force_n or arm.limits.max_force_n, _load_n(arm))
+        if isinstance(arm, TorqueSensors):
+            arm.kinematics.spheres  # noqa: B018 - fitting them while the arm moves would delay a halt
+        limit_n = max_force_n or arm.limits.max_force_n
+        return cls(limit_n, _load_n(arm, limit_n))
 
     def check(self, arm: Arm) -> None:
-        load_n = _load_n(arm)
+        load_n = _load_n(arm, self.limit_n)
         allowed_n = self.limit_n if self.least_n < self.limit_n else self.least_n + _GROWTH_N
         if not load_n <= allowed_n:
             raise Hit(arm, self.limit_n)
         self.least_n = min(self.least_n, load_n)
 
 
-def sensed_wrench(arm: Arm) -> Array:
-    if (wrench := wrench_of(arm)) is None:
-        raise Refused("This needs a force sensor, and the arm has none.")
-    return wrench
+def felt(arm: Arm) -> str:
+    """A sentence on what holds the arm back, or nothing if it feels no force."""
+    if wrench_of(arm) is None or _load_n(arm, _NOTICEABLE_N) < _NOTICEABLE_N:
+        return ""
+    return f" It feels {_described(arm, contact_of(arm))}"
 
 
-def contact_of(arm: Arm) -> Contact:
-    """The single force that best explains the sensors' readings."""
-    force, torque = sensed_wrench(arm).reshape(2, 3)
-    tips = arm.kinematics.fingertip(arm.joints())[:3, 3]
-    # A wrench gives only the line that the force acts along. This is its point nearest to the fingertips.
-    return Contact(HAND, force, tips + np.cross(force, torque) / max(float(force @ force), 1e-9))
+def _described(arm: Arm, contact: Contact) -> str:
+    names = arm.touching() if isinstance(arm, SimulatedContacts) else []
+    return f"{contact}." + (
+        f" The simulator says that it touches {', '.join(map(repr, names))}." if names else ""
+    )
 
 
-def _load_n(arm: Arm) -> float:
-    force, torque = np.linalg.norm(sensed_wrench(arm).reshape(2, 3), axis=1)
-    return float(max(force, torque / _LEVER_M))
-
-
-def _text(vector: Array, digits: int) -> str:
-    return f"({', '.join(f'{each:.{digits}f}' for each in vector.round(digits) + 0)})"
+def _load_n(arm: Arm, limit_n: float) -> float:
+    """The greatest force on any link. Joint torques that are far under the limit are not looked into."""
+    wrench = sensed_wrench(arm)
+    force_n, torque_nm = np.linalg.norm(wrench.reshape(2, 3), axis=1)
+    if (
+        isinstance(arm, TorqueSensors)
+        and np.abs(torques := arm.external_torques()).max() > limit_n * LEVER_M / 2
+    ):
+        torque_nm = max(torque_nm, np.abs(torques_above_hand(arm, wrench, torques)).max())
+    return float(max(force_n, torque_nm / LEVER_M))

@@ -12,9 +12,10 @@ from gap_core.tools import tool
 from gap_core.types import ArmState, Se3Pose, Vec3, Wrench
 from gap_robot_connector.arm import Arm, Array, Refused, as_vec3, as_wrench, state_of
 from gap_robot_connector.avoidance.touch import Touch
-from gap_robot_connector.contact import HAND, Contact, Hit, contact_of, sensed_wrench
+from gap_robot_connector.contact import Hit
 from gap_robot_connector.driver import Motion, refusals_of
 from gap_robot_connector.limits import check_arm_id, checked_amount
+from gap_robot_connector.locating import HAND, Contact, contact_of, sensed_wrench
 from gap_robot_connector.motion_note import PathKind
 from gap_robot_connector.options import Compliance, MotionOptions, checked_offset, fingertip_targets
 

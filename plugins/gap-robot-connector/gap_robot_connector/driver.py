@@ -17,7 +17,8 @@ from gap_core.errors import TaskCancelled, ToolError
 from gap_core.events import ControlStep
 from gap_robot_connector import planning
 from gap_robot_connector.arm import TICK_S, Arm, Array, CompliantArm, ForceGripper, Refused
-from gap_robot_connector.contact import Contact, ForceGuard, Hit
+from gap_robot_connector.contact import ForceGuard, Hit, felt
+from gap_robot_connector.locating import Contact
 from gap_robot_connector.options import MotionOptions
 from gap_robot_connector.readings import step_reading
 from gap_robot_connector.watch import PathWatch
@@ -26,6 +27,7 @@ _SETTLE_TICKS = 100
 _GRIP_TICKS = 750
 _AT_REST_RAD_S = 0.05
 _BRAKING_S = 10.0
+_IN_THE_WAY = " Something may be in the way."
 
 
 @contextmanager
@@ -162,7 +164,7 @@ class Motion:
             ).max() < _AT_REST_RAD_S * self.arm.limits.control_step_s and not shortfall(joints):
                 return
         if missed := shortfall(joints):
-            raise Refused(f"The target was not reached: {missed}. Something may be in the way.")
+            raise Refused(f"The target was not reached: {missed}.{felt(self.arm) or _IN_THE_WAY}")
 
     def _wait_while(self, busy: Callable[[], bool], most: int, what: str) -> None:
         for _ in range(self._steps(most)):

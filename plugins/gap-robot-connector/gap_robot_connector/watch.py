@@ -8,7 +8,8 @@ import attrs
 import numpy as np
 
 from gap_robot_connector.arm import Arm, Array, Refused
-from gap_robot_connector.contact import HAND, Contact, ForceGuard
+from gap_robot_connector.contact import ForceGuard, felt
+from gap_robot_connector.locating import HAND, Contact
 from gap_robot_connector.options import Compliance
 
 _PLACING_M = 0.02
@@ -38,7 +39,7 @@ class PathWatch:
             self.compliance.check()
         elif not (lag := arm.lag()).max() <= arm.limits.max_lag_rad:
             name = arm.kinematics.joint_names[lag.argmax()]
-            raise Refused(f"The arm is blocked: {name} fell {lag.max():.2f} rad behind its path.")
+            raise Refused(f"The arm is blocked: {name} fell {lag.max():.2f} rad behind its path.{felt(arm)}")
 
     def holding(self) -> bool:
         """Whether something keeps the fingers from closing as far as they were told to."""
