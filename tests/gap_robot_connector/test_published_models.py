@@ -121,6 +121,17 @@ def test_a_five_joint_urdf_that_is_attached_with_a_rotation_lifts_a_cube():
             sim.go_to_pose({**down(0.1, 0.25, 0.15), "rotation": {"w": 0.7071, "x": 0, "y": 0.7071, "z": 0}})
 
 
+def test_a_fixed_jaw_may_go_behind_what_it_grasps():
+    fixed = JOINT.format("hand", "right", "fixed", "0 -0.018 0.05", "0 1 0", 0, 0, "")
+    urdf = URDF[: URDF.index('<joint name="right"')] + fixed + "</robot>"
+    camera = '<camera name="front" pos="-0.3 0.25 0.3" xyaxes="0 -1 0 0.7 0 1"/>'
+    with opened(files={"small_arm/urdf/arm.urdf": urdf}, bodies=camera, cameras=[{"name": "front"}]) as sim:
+        sim.go_to_pose(down(0.1, 0.25, 0.02, yaw=-np.pi / 2), z_approach=0.05)
+        sim.close_gripper(settle_steps=25)
+        sim.go_to_pose(down(0.1, 0.25, 0.07, yaw=-np.pi / 2))
+        assert sim.world().held_body().bottom_z > 0.04
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

@@ -32,7 +32,7 @@ class Kinematics:
     ) -> None:
         """Along a line, an arm with joints to spare leans towards `posture`. `base` is its first body."""
         self.joint_names = tuple(joints)
-        self._hand_offset_m, self._posture = hand_offset_m, posture
+        self._hand_offset_m, self._posture, self._fingers = hand_offset_m, posture, gripper.fingers
         self._chain = read_chain(model, joints, fingertip_site)
         self.joint_ranges = tuple(zip(self._chain.lower.tolist(), self._chain.upper.tolist(), strict=True))
         tolerance_rad = _SHORT_ARM_RAD if len(joints) < 6 else 1e-3
@@ -50,7 +50,13 @@ class Kinematics:
         while hit := Checker(model).hit(self._posture):
             pairs = tuple(pair for pair in model.pairs if set(pair) != {hit.link, hit.other})
             model = attrs.evolve(model, pairs=pairs)
-        return model
+        # A link with several poses is a finger, which may touch what it grasps. So may a fixed jaw.
+        jaws = set(self._fingers) - set(model.fingers)
+        links = (
+            attrs.evolve(each, poses=each.poses[[0, 0]]) if each.name in jaws else each
+            for each in model.links
+        )
+        return attrs.evolve(model, links=tuple(links))
 
     @functools.cached_property
     def drawn_spheres(self) -> ArmModel:
