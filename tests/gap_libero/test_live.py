@@ -16,6 +16,7 @@ import gap_codec as codec
 from gap.errors import BadInput, ToolError
 from gap_core.types import pose_to_matrix
 from gap_policy import wire
+from gap_robot_connector import planning
 from tests.gap_robot_connector.helpers import down
 from tests.graphs import call, workflow, write
 
@@ -79,6 +80,25 @@ def test_a_grasp_by_contact_completes_the_task_briskly():
         drop_it_in_the_basket(sim)
         assert sim.check_success()["task_completed"]
         assert sim.verdict() == {"problems": [], "within_step_limit": True} and sim.arm.episode.done_at < 100
+
+
+def test_the_arm_keeps_to_its_path_at_full_speed_however_the_hand_turns():
+    rng, lags = np.random.default_rng(0), []
+    with gap.connector.sim(SOUP) as sim:
+        start = sim.arm.joints()
+        sim.open_gripper()
+        assert np.abs(sim.arm.joints() - start).max() < 0.001
+        for _ in range(12):
+            goal = (
+                sim.arm.home
+                + [0, -0.3, 0, 0.5, 0, 0, 0]
+                + rng.uniform(-1, 1, 7) * [1, 0.3, 0.5, 0.4, 1, 1, 1.5]
+            )
+            sim.arm.follow(planning.through_joints(sim.arm, np.array([sim.arm.joints(), goal])))
+            while sim.arm.following():
+                sim.arm.tick()
+                lags.append(sim.arm.lag().max())
+    assert max(lags) < 0.02
 
 
 def test_the_gripper_opens_to_a_width_and_reads_empty_when_it_is():

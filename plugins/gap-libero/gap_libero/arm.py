@@ -13,6 +13,8 @@ from gap_robot_connector.sim.arm import SimulatedArm
 
 _FINGERTIPS_OVER_TABLE_M = 0.01
 _FINGERS_AT_REST_M_S = 0.005
+_TURN_RAD_S = 0.95
+"""robosuite's air drags on the fingers as on boxes metres wide. Any faster, and the wrist runs out of torque."""
 
 
 class LiberoArm(SimulatedArm[LiberoEpisode]):
@@ -23,11 +25,17 @@ class LiberoArm(SimulatedArm[LiberoEpisode]):
         self.table_z = table_height(self.look().frames[0])
         x, y, (_, top) = self.limits.workspace
         workspace = x, y, (self.table_z + _FINGERTIPS_OVER_TABLE_M, top)
-        self.limits = attrs.evolve(self.limits, workspace=workspace, control_step_s=STEP_S)
+        self.limits = attrs.evolve(
+            self.limits, workspace=workspace, control_step_s=STEP_S, turn_speed_rad_s=_TURN_RAD_S
+        )
 
     def new_episode(self, seed: int) -> LiberoEpisode:
         self._check_open()
         return LiberoEpisode(self._scene, self._scene.task.checked_state(seed), self._pixels)
+
+    def reset(self, seed: int) -> None:
+        super().reset(seed)
+        self.hold()  # Each initial state has the arm a little off its home.
 
     def apply_action(self, action: Array) -> None:
         """In place of a tick along a path."""

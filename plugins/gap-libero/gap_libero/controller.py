@@ -7,7 +7,7 @@ import numpy as np
 
 from gap_libero.panda import FINGER_JOINTS, JOINTS, TRAVEL_M
 from gap_robot_connector.arm import Array
-from gap_robot_connector.sim.servos import drag_of, impedance, inertia_of
+from gap_robot_connector.sim.servos import impedance, inertia_of
 from gap_robot_connector.sim.simulation import Command
 
 _FREQUENCY_RAD_S = 30.0
@@ -26,6 +26,7 @@ class JointController:
         self._dofs = np.arange(count)
         self._joints, self._speeds, self._bias = data.qpos[:count], data.qvel[:count], data.qfrc_bias[:count]
         self._torques, self._finger_targets = data.ctrl[:count], data.ctrl[count : count + 2]
+        self._drag = data.qfrc_passive[:count]
         self._fingers = data.qpos[count : count + 2]
         self._finger_n_m = model.actuator_gainprm[count, 0]
         self._cubic = _hermite_basis(round(step_s / model.opt.timestep), step_s)
@@ -45,15 +46,14 @@ class JointController:
             springs, dampers = _FREQUENCY_RAD_S**2 * inertia, 2 * _FREQUENCY_RAD_S * inertia
         else:
             springs, dampers = impedance(model, data, dofs, self._site, command.stiffness)
-        drag = drag_of(model, dofs, speeds)
         self._springs, self._dampers = springs, dampers
-        self._wanted = iter(accelerations @ inertia + drag + targets @ springs.T + speeds @ dampers.T)
+        self._wanted = iter(accelerations @ inertia + targets @ springs.T + speeds @ dampers.T)
         self._finger_targets[:] = self._finger_target(command) * np.array([1, -1])
 
     def run_controller(self, action: object, policy_step: bool) -> None:
         """robosuite calls it before each physics step."""
         held_back = self._springs.dot(self._joints) + self._dampers.dot(self._speeds)
-        np.add(next(self._wanted) - held_back, self._bias, out=self._torques)
+        np.add(next(self._wanted) - held_back - self._drag, self._bias, out=self._torques)
 
     def _finger_target(self, command: Command) -> float:
         """A finger is a spring, so it presses harder the further it is from its target."""

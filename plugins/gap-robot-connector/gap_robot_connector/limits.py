@@ -39,6 +39,8 @@ class Limits:
     """The force at which the robot stops itself, so that no motion may allow as much."""
     control_step_s: float = TICK_S
     """The time that passes in the arm's `tick`. Paths have a row for each `TICK_S`, whatever this is."""
+    turn_speed_rad_s: float = np.inf
+    """How fast the hand may turn, whichever joints turn it."""
 
     def check_joints(self, path: Array, names: Sequence[str]) -> None:
         _check_ranges(path, self.joint_ranges, names, "rad", "its joint limits")

@@ -135,10 +135,13 @@ def _timed(arm: Arm, segment: Array) -> Array:
 
 def _least_times_s(arm: Arm, rows: Array) -> Array:
     """From each row to the next, at full speed."""
-    turns_rad = np.abs(np.diff(rows, axis=0)).max(axis=1)
-    shifts_m = np.linalg.norm(np.diff(arm.kinematics.fingertips(rows)[:, :3, 3], axis=0), axis=1)
-    times_s: Array = np.maximum(turns_rad / arm.limits.joint_speed_rad_s, shifts_m / arm.limits.tip_speed_m_s)
-    return times_s
+    limits, poses = arm.limits, arm.kinematics.fingertips(rows)
+    joints_rad = np.abs(np.diff(rows, axis=0)).max(axis=1)
+    shifts_m = np.linalg.norm(np.diff(poses[:, :3, 3], axis=0), axis=1)
+    # For rotations this near each other, the distance between the matrices gives the angle.
+    turns_rad = np.linalg.norm(np.diff(poses[:, :3, :3], axis=0), axis=(1, 2)) / np.sqrt(2)
+    times_s: Array = np.maximum(joints_rad / limits.joint_speed_rad_s, shifts_m / limits.tip_speed_m_s)
+    return np.maximum(times_s, turns_rad / limits.turn_speed_rad_s)
 
 
 def _interpolated(at: Array, marks: Array, rows: Array) -> Array:

@@ -42,7 +42,7 @@ class Servos:
         targets, speeds = start + _PARTS * (end - start), (end - start) / TICK_S
         # Fed forward, so that the servos neither trail their path nor overshoot its end.
         torques = inertia_of(self._model, data, self._dofs) @ (speeds - self.speeds) / TICK_S
-        torques += drag_of(self._model, self._dofs, speeds)
+        torques += self._drag(speeds)
         self.speeds = speeds
         if stiffness is None:
             self._integrate(start - data.qpos[self._addresses])
@@ -58,6 +58,13 @@ class Servos:
         errors = (errors - errors.clip(-_DEADBAND_RAD, _DEADBAND_RAD)) * (self._gain < _SOFT_NM_RAD)
         grown = self.integrals + _INTEGRAL_PER_S * TICK_S * self._gain * errors
         self.integrals = grown.clip(-_MAX_INTEGRAL_NM, _MAX_INTEGRAL_NM)
+
+    def _drag(self, speeds: Array) -> Array:
+        """The torques that overcome the joints' own damping and friction."""
+        model, dofs = self._model, self._dofs
+        drag: Array = model.dof_damping[dofs] * speeds
+        drag += model.dof_frictionloss[dofs] * np.tanh(speeds / _SLIDING_RAD_S)
+        return drag
 
 
 def inertia_of(model: mujoco.MjModel, data: mujoco.MjData, dofs: NDArray[np.intp]) -> Array:
@@ -81,10 +88,3 @@ def impedance(
     squares, modes = eigh(springs, inertia)
     frequencies, momenta = np.sqrt(squares.clip(0, _MAX_FREQUENCY_RAD_S**2)), inertia @ modes
     return momenta * frequencies**2 @ momenta.T, 2 * momenta * frequencies @ momenta.T
-
-
-def drag_of(model: mujoco.MjModel, dofs: NDArray[np.intp], speeds: Array) -> Array:
-    """The torques that overcome the joints' own damping and friction."""
-    drag: Array = model.dof_damping[dofs] * speeds
-    drag += model.dof_frictionloss[dofs] * np.tanh(speeds / _SLIDING_RAD_S)
-    return drag
