@@ -43,7 +43,7 @@ def _line(row: Row) -> str:
     others = ", ".join(f"{name} {_figure(value)}" for name, value in row.values.items() if name != "gap")
     ratio = f"{row.ratio:.1f}x {row.peer}" if row.ratio else ""
     target = (
-        "" if row.target is None else f"{row.target:.2g}x" if row.peer else f"under {row.target:g} {row.unit}"
+        "" if row.target is None else f"{row.target:.3g}x" if row.peer else f"under {row.target:g} {row.unit}"
     )
     if row.growth:
         ratio = ", ".join(f"{cost} x{factor:.1f}" for cost, factor in row.growth.items())

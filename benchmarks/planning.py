@@ -190,15 +190,10 @@ def _depth_rows(problems: Problems) -> Iterator[Row]:
     motions = []
     for case, (path, checker), (_, tree) in zip(cases, *answers.values(), strict=True):
         assert tree.path_free(_samples(path, case), -_DEEPEST_M)
-        # A motion with a hit would end gap's check early.
+        # A hit would end gap's check early, so the motion keeps clear. Both check only its 200 rows.
+        clear = plan(problems.checker(checker.obstacles, 0.003), case.start, case.goal)
         stepwise = Checker(arm, checker.obstacles, step_m=np.inf, step_rad=np.pi)
-        motions.append(
-            (
-                _resampled(plan(problems.checker(checker.obstacles, 0.003), case.start, case.goal), 200),
-                stepwise,
-                tree,
-            )
-        )
+        motions.append((_resampled(clear, 200), stepwise, tree))
     peer = "MuJoCo and cKDTree"
     contenders = {
         "gap": lambda each: partial(each[1].path_free, each[0]),
