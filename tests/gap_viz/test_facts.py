@@ -42,9 +42,17 @@ def test_a_frame_is_as_old_as_its_taking_however_it_is_handed_on(view, monkeypat
 
 
 def test_a_number_shows_its_own_digits_and_a_mark_where_they_are_cut(view):
-    returning({"stamp": 1798891315.25, "near": 0.99996, "pose": [0.99999999, 2 / 3, 1.23456789e-9]})
+    returning(
+        {
+            "stamp": 1798891315.25,
+            "near": 0.99996,
+            "pose": [0.99999999, 2 / 3, 1.23456789e-9],
+            "long": -(2**70) - 1,
+        }
+    )
     output = section(view("trace"), "Output")
     expect(output).to_contain_text("stamp1798891315.25near0.99996pose[0.9999…, 0.6666…, 1.234…e-9]")
+    expect(output).to_contain_text(str(-(2**70) - 1))
     output.get_by_text("0.6666…").click()
     expect(output).to_contain_text(str(2 / 3))
 

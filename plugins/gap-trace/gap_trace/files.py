@@ -8,9 +8,12 @@ import math
 import os
 import stat
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
+
+import orjson
 
 from gap_trace.layout import ITERS, JOURNAL, NODE_DATA, split_line, visit_folder, without_filler
 from gap_trace.model import Event, Node, Visit
@@ -26,9 +29,14 @@ def _number(text: str) -> float | str:
 
 
 _DECODER = json.JSONDecoder(parse_float=_number, parse_constant=_number)
+_SHAPES = bytes.maketrans(b"123456789,[- \t\n\r", b"000000000:::::::")
 
 
 def parse_json(text: bytes, file_name: str) -> Any:
+    # orjson is over twice as fast, but it rounds a long integer, and refuses NaN and a BOM.
+    if b":" + b"0" * 19 not in b":" + text.translate(_SHAPES):
+        with suppress(orjson.JSONDecodeError):
+            return orjson.loads(text)
     try:
         return _DECODER.decode(text.decode().removeprefix("\N{BYTE ORDER MARK}"))
     except ValueError as fault:
