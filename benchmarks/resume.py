@@ -39,7 +39,7 @@ def rows() -> Iterator[Row]:
 def _world_after(trace: Path, *arguments: str) -> bytes | None:
     """The simulator's whole state at the end of a `gap` command, if that succeeds."""
     command = [sys.executable, "-m", "gap", *arguments, "--trace-dir", str(trace)]
-    if subprocess.run(command, stdout=subprocess.DEVNULL, check=False).returncode:
+    if subprocess.run(command, capture_output=True, check=False).returncode:
         return None
     with closing(Recording(trace)) as recording:
         return codec.pack(recording.state([each for each in recording.records if each.state][-1]))

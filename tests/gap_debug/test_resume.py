@@ -1,9 +1,11 @@
 import threading
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import gap
+import gap_codec as codec
 from gap.errors import BadInput, GuardLimitExceeded
 from gap_core.tools import tool
 from tests.gap_debug.bench import Faulty, Winch, addresses, broken, lift, resumed
@@ -50,6 +52,27 @@ def test_the_resumed_runs_trace_replays_and_resumes_from_any_visit():
         assert resumed(LINE, winch, resume="second", resume_from=address, trace=False).success
         assert winch.height == 1111 and winch.log == [1, 10, 100][number - (number > 2) :]
     assert "trace of a replay" in refusal(resumed(LINE, Winch(), resume="replayed", resume_from="a"))
+
+
+def test_a_state_of_any_arrays_passes_exactly_through_the_replayed_part_of_a_resumed_run():
+    class Mapping(Winch):
+        @tool(name="robot.lift", tags=("sim_step",))
+        def lift(self, by: int):
+            return {**super().lift(by), "frame": np.full((40, 40), float(by))}
+
+        def snapshot(self):
+            cloud = {"points": np.full((500, 3), self.height / 7), "colors": np.ones((500, 3), np.uint8)}
+            arrays = [np.eye(40, dtype=bool), np.arange(1200.0).reshape(30, 40).T, b"x" * 5000, cloud]
+            return {"height": self.height, "arrays": arrays}
+
+        def restore(self, snapshot):
+            super().restore(snapshot)
+            assert codec.pack(snapshot) == codec.pack(self.snapshot())
+
+    broken(LINE, Mapping())
+    assert resumed(LINE, Mapping()).success
+    result = resumed(LINE, winch := Mapping(), resume="second", resume_from="b", trace=False)
+    assert result.success and winch.height == 111, result.error
 
 
 def test_a_trace_in_the_workflows_own_folder_stays_there_while_it_is_resumed():

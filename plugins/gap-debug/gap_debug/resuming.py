@@ -17,7 +17,7 @@ from gap_core.errors import BadInput
 from gap_core.events import Note
 from gap_core.extensions import Setup
 from gap_debug.resume_point import ResumePoint, resume_point
-from gap_trace.recorder import keep_state
+from gap_trace.recorder import copy_state, keep_state
 from gap_trace.recording import Origin, Record, Recording, Tape
 
 logger = logging.getLogger("gap")
@@ -100,10 +100,7 @@ class _Resumption:
         states = (record for record in self._recording.records if record.state)
         due: deque[Record] = run.shared(_Resumption, lambda: deque(states))
         while due and due[0].line <= self._point.calls[number].line:
-            try:
-                keep_state(run, self._recording.state(due.popleft()))
-            except BadInput as lack:
-                keep_state(run, lack)
+            copy_state(run, self._recording, due.popleft())
 
     def _go_live(self, ctx: NodeContext) -> None:
         run, point = ctx.run, self._point

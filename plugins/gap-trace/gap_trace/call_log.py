@@ -15,7 +15,7 @@ from gap_core.events import Event
 from gap_core.tools import Tool
 from gap_trace.exact import Stored, Storer
 from gap_trace.external_log import ExternalLog
-from gap_trace.records import Visit, visit_at
+from gap_trace.records import Content, Visit, visit_at
 from gap_trace.snapshot import Snapshotter
 
 _STREAM_READ = "stream:"
@@ -106,6 +106,10 @@ class CallLog(Capture):
         with self.lock:
             if changed := self._changed_state(snapshot, storer):
                 self._log.add("state", changed, storer.contents, state=True)
+
+    def copy_state(self, stored: Stored, contents: list[Content]) -> None:
+        with self.lock:
+            self._log.add("state", {"state": stored}, contents, state=True)
 
     def _changed_state(self, snapshot: Any, storer: Storer) -> dict[str, Stored]:
         count = len(storer.contents)

@@ -140,6 +140,25 @@ def has_secret(stored: Stored) -> bool:
     return any(part[1] == "secret" for part in stored["parts"])
 
 
+def with_places(stored: Stored, move: Callable[[int], int]) -> Stored:
+    """For another record. `move` gives an asset's place there, from its place here. It changes `stored`."""
+    for part in stored["parts"]:
+        if part[1] == "bytes":
+            part[2] = move(part[2])
+        for buffer in part[3:] if part[1] == "codec" else ():
+            buffer["asset"] = move(buffer["asset"])
+    return stored
+
+
+def content_of(suffix: str, loaded: Any) -> Content:
+    """From what an asset's file gave."""
+    import numpy as np
+
+    if isinstance(loaded, bytes):
+        return Content(suffix, [np.frombuffer(loaded, np.uint8)])
+    return Content(suffix, list(loaded.values()) if isinstance(loaded, dict) else [loaded])
+
+
 def rebuild(stored: Stored, load: Callable[[int], Any]) -> Any:
     """The value again, made in place of `stored`'s JSON. `load` reads an asset, given its place in the record."""
     top = [stored["json"]]

@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from gap_core.context import ExecutionResult, Run
     from gap_core.extensions import Setup
     from gap_trace.call_log import CallLog
+    from gap_trace.recording import Record, Recording
 
 _LAYER_ORDER = 70
 """Outside that of a replay, so that the calls which it answers are in its trace too."""
@@ -78,6 +79,15 @@ def keep_state(run: Run, snapshot: Any) -> None:
     """Put a connector's state in a run's trace, if it has one. An exception says why the state is unknown."""
     if recorder := run.state.get(Recorder):
         recorder.calls.add_state(snapshot)
+
+
+def copy_state(run: Run, recording: Recording, record: Record) -> None:
+    """The same for a state in another trace."""
+    if recorder := run.state.get(Recorder):
+        try:
+            recorder.calls.copy_state(*recording.state_to_copy(record))
+        except BadInput as lack:
+            recorder.calls.add_state(lack)
 
 
 def _named_external_tools(setup: Setup) -> list[Tool]:

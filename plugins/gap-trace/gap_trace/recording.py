@@ -19,7 +19,7 @@ from gap_codec import Raised
 from gap_core.api import parse
 from gap_core.errors import BadInput, TaskCancelled
 from gap_core.findings import Finding
-from gap_trace.exact import rebuild
+from gap_trace.exact import Stored, content_of, rebuild, with_places
 from gap_trace.files import TraceFiles
 from gap_trace.layout import (
     ASSETS,
@@ -33,6 +33,7 @@ from gap_trace.layout import (
 )
 from gap_trace.model import Asset
 from gap_trace.reader import Trace, open_trace
+from gap_trace.records import Content
 
 __all__ = ["Origin", "Record", "Recording", "Tape", "whole_tape"]
 
@@ -85,8 +86,8 @@ class Recording:
         self.name = os.fspath(path)
         self.trace: Trace = open_trace(path)
         self._files = TraceFiles(self.trace.folder)
-        self._state_arrays: dict[int, Any] = {}
-        """Those of the state that was read last, by inode. Most are the next one's too, as hard links."""
+        self._state_contents: dict[int, Content] = {}
+        """Those of the state that was copied last, by inode. Most are the next one's too, as hard links."""
         with ExitStack() as stack, self.trace.damage_as_bad_input:
             self.origin = self._read_origin()
             folder = os.open(self.trace.folder, os.O_RDONLY | os.O_DIRECTORY)
@@ -142,21 +143,29 @@ class Recording:
     def _rebuilt(self, record: Record, stored: dict[str, Any]) -> Any:
         return rebuild(stored, lambda place: self._asset(record, place).load())
 
+    def _stored_state(self, record: Record) -> Stored:
+        stored: Stored = self._value(record)["state"]
+        if why := stored.get("lost") or self.lack(attrs.evolve(record, kind="state", lost=None)):
+            self.refuse(f"it lacks the connector's state, as {why.rstrip('.')}.", "resumed there")
+        return stored
+
     def state(self, record: Record) -> Any:
         with self.trace.damage_as_bad_input:
-            stored = self._value(record)["state"]
-            if why := stored.get("lost") or self.lack(attrs.evolve(record, kind="state", lost=None)):
-                self.refuse(f"it lacks the connector's state, as {why.rstrip('.')}.", "resumed there")
-            earlier, loaded = self._state_arrays, dict[int, Any]()
+            return self._rebuilt(record, self._stored_state(record))
 
-            def load(place: int) -> Any:
-                asset = self._asset(record, place)
-                inode = asset.file.stat().st_ino if asset.file else 0
-                loaded[inode] = earlier[inode] if inode in earlier else asset.load()
-                return loaded[inode]
+    def state_to_copy(self, record: Record) -> tuple[Stored, list[Content]]:
+        """As it is stored, for another trace."""
+        earlier, self._state_contents, contents = self._state_contents, {}, list[Content]()
 
-            self._state_arrays = loaded
-            return rebuild(stored, load)
+        def move(place: int) -> int:
+            asset = self._asset(record, place)
+            inode = asset.file.stat().st_ino if asset.file else 0
+            contents.append(earlier.get(inode) or content_of(asset.name.partition("_")[2], asset.load()))
+            self._state_contents[inode] = contents[-1]
+            return len(contents) - 1
+
+        with self.trace.damage_as_bad_input:
+            return with_places(self._stored_state(record), move), contents
 
     def inputs(self) -> tuple[dict[str, Any], dict[str, str]]:
         """Those that it holds, and why it lacks each of the others."""
