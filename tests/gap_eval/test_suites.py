@@ -1,10 +1,13 @@
 """Evaluating on the tasks of a benchmark."""
 
 import json
+from concurrent.futures import Future
 
 import pytest
 
 from gap.errors import BadInput
+from gap_eval.messages import Episode, Reply, decode, encode
+from gap_eval.pool import run_all
 from tests.gap_eval.dice import play
 from tests.graphs import cli
 
@@ -41,3 +44,28 @@ def test_a_benchmarks_own_verdict_decides_whatever_the_workflow_says():
 def test_what_a_benchmark_does_not_have_is_refused_before_any_episode(sim, seeds, message):
     with pytest.raises(BadInput, match=message):
         play({}, seeds, sim=sim)
+
+
+class TakingTurns:
+    """Two workers that finish alternately."""
+
+    def __init__(self):
+        self.tasks = []
+
+    def width(self):
+        return 2
+
+    def submit(self, packed_episode):
+        self.tasks.append(decode(packed_episode, Episode).task)
+        (future := Future()).set_result(None)
+        return future
+
+    def collect(self, future):
+        return encode(Reply())
+
+
+def test_a_worker_keeps_to_its_task_and_shares_one_only_at_the_end():
+    pool, work = TakingTurns(), list("aaabbbcccc")
+    done = run_all(pool, work, lambda task: Episode(0, task=task), lambda task: task)
+    assert sorted(task for task, _ in done) == work
+    assert ("".join(pool.tasks[::2]), "".join(pool.tasks[1::2])) == ("aaacc", "bbbcc")

@@ -140,7 +140,8 @@ def _complete(
     if done == len(work):
         return
     with closing(open_pool()) as pool:
-        replies = run_all(pool, [each for each in work if each not in store.outcomes], plan.episode)
+        left = [each for each in work if each not in store.outcomes]
+        replies = run_all(pool, left, plan.episode, lambda each: each[1].task)
         for (graph, case), reply in _unless_refused(replies, len(plan.cases)):
             outcome = Outcome(
                 graph,

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import queue
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
-from typing import Any, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from gap_eval.host import Host
 from gap_eval.messages import Episode, Failure, Reply, decode, encode
@@ -54,11 +54,37 @@ class LocalPool:
         self._threads.shutdown(cancel_futures=True)
 
 
+class _Lanes(Generic[_T]):
+    """Work by task. Opening a task can take seconds, so a worker keeps to one for as long as it has work."""
+
+    def __init__(self, work: Iterable[_T], task_of: Callable[[_T], str | None]) -> None:
+        self._left: dict[str | None, deque[_T]] = {}
+        for item in work:
+            self._left.setdefault(task_of(item), deque()).append(item)
+        self._not_begun = deque(self._left)
+
+    def __len__(self) -> int:
+        return len(self._left)
+
+    def take(self, latest: str | None) -> _T:
+        """For a worker whose latest episode was of that task."""
+        task = latest
+        if task not in self._left:
+            unshared = self._not_begun
+            task = unshared.popleft() if unshared else max(self._left, key=lambda each: len(self._left[each]))
+        item = self._left[task].popleft()
+        if not self._left[task]:
+            del self._left[task]
+        return item
+
+
 def run_all(
-    pool: Pool, work: Iterable[_T], episode_of: Callable[[_T], Episode]
+    pool: Pool, work: Iterable[_T], episode_of: Callable[[_T], Episode], task_of: Callable[[_T], str | None]
 ) -> Iterator[tuple[_T, Reply]]:
     """Only a few episodes wait ahead of the workers, so that memory does not grow with their number."""
-    waiting = iter(work)
+    waiting, latest = _Lanes(work, task_of), None
+    # With none waiting ahead, an episode goes to the worker that has just become free.
+    per_worker = 2 if len(waiting) == 1 else 1
     out: dict[Any, tuple[_T, int]] = {}
     done: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
@@ -68,8 +94,10 @@ def run_all(
         future.add_done_callback(done.put)
 
     while True:
-        for item in islice(waiting, max(0, 2 * max(1, pool.width()) - len(out))):
-            submit(item, 0)
+        for _ in range(per_worker * max(1, pool.width()) - len(out)):
+            if waiting:
+                submit(waiting.take(latest), 0)
+                latest = None
         if not out:
             return
         try:
@@ -77,7 +105,7 @@ def run_all(
         except queue.Empty:
             continue  # The cluster may have grown.
         item, losses = out.pop(future)
-        packed = pool.collect(future)
+        packed, latest = pool.collect(future), task_of(item)
         if packed is None and losses + 1 == MAX_LOSSES:
             yield item, Reply(failure=_KILLS_WORKERS)
         elif packed is None or (reply := decode(packed, Reply)).status == "lost":

@@ -141,7 +141,7 @@ def _least_times_s(arm: Arm, rows: Array) -> Array:
     # For rotations this near each other, the distance between the matrices gives the angle.
     turns_rad = np.linalg.norm(np.diff(poses[:, :3, :3], axis=0), axis=(1, 2)) / np.sqrt(2)
     times_s: Array = np.maximum(joints_rad / limits.joint_speed_rad_s, shifts_m / limits.tip_speed_m_s)
-    return np.maximum(times_s, turns_rad / limits.turn_speed_rad_s)
+    return times_s.clip(min=turns_rad / limits.turn_speed_rad_s)
 
 
 def _interpolated(at: Array, marks: Array, rows: Array) -> Array:
