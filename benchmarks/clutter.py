@@ -26,7 +26,7 @@ from scipy.spatial.transform import Rotation  # type: ignore[import-untyped]
 
 from gap_core.errors import ToolError
 from gap_core.types import matrix_to_pose
-from gap_motion import Box, Checker, Cylinder, Held, NoPath, Solid, plan
+from gap_motion import Allowance, Box, Checker, Cylinder, Held, NoPath, Solid, plan
 from gap_robot_connector.arm import TICK_S, Array
 from gap_robot_connector.sim import scenes
 from gap_robot_connector.sim.connector import SimConnector
@@ -105,6 +105,9 @@ class _Truth:
         names = np.array([model.body(body).name for body in model.geom_bodyid])
         self._moving = np.char.startswith(names, "arm/") | (holding & (names == "load"))
         self._moving &= model.body_weldid[model.geom_bodyid] > 0
+        # The first link stands on the table.
+        self._foot = next(each.name for each in sim.arm.kinematics.spheres.links if each.frame == 1)
+        self._table, self._on_table = names == "table", names == f"arm/{self._foot}"
         self._fixed = (
             np.char.startswith(names, "clutter") | (names == "table") | ((names == "load") & ~self._moving)
         )
@@ -134,7 +137,10 @@ class _Truth:
         mujoco.mj_kinematics(self._model, data)
         mujoco.mj_collision(self._model, data)
         geoms = data.contact.geom
-        return np.flatnonzero(self._moving[geoms].any(axis=1) & self._fixed[geoms].any(axis=1))
+        moving, fixed, table, foot = (
+            each[geoms].any(axis=1) for each in (self._moving, self._fixed, self._table, self._on_table)
+        )
+        return np.flatnonzero(moving & fixed & ~(table & foot))
 
     def has_path(self, goals: Array) -> bool:
         """It errs towards yes: along the way, spheres that may stand out by 8 mm need only 12 mm."""
@@ -154,6 +160,7 @@ class _Truth:
             opening=arm.gripper_fraction(),
             held=held,
             margin_m=_SPARE_M - _SPHERES_STAND_OUT_M,
+            allowances=[Allowance([self._foot], ["table"])],
         )
         with suppress(NoPath):
             plan(checker.relaxed_at(start), start, goals, timeout_s=5)
@@ -164,7 +171,7 @@ class _Truth:
         model, pose = self._model, _pose_of(self._sim.arm.episode.data.geom(geom))
         size = model.geom_size[geom]
         return (
-            Box(pose, 2 * size)
+            Box(pose, 2 * size, model.body(model.geom_bodyid[geom]).name)
             if model.geom_type[geom] == _BOX.value
             else Cylinder(pose, size[0], 2 * size[1])
         )

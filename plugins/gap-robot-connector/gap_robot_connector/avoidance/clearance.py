@@ -12,18 +12,20 @@ import numpy as np
 
 from gap_motion import HELD, Allowance, ArmModel, Checker, Cloud, Held, Hit, Solid
 from gap_robot_connector.arm import Array
-from gap_robot_connector.avoidance.declared import HIDDEN, SEEN, SHADOW, SUPPORT, TABLE
-from gap_robot_connector.avoidance.held import along_fingers, between_fingers, half_gap_m
+from gap_robot_connector.avoidance.declared import GRASPED, HIDDEN, SEEN, SHADOW, SUPPORT, TABLE
+from gap_robot_connector.avoidance.held import along_fingers, between_fingers, half_gap_m, within_gap
 from gap_robot_connector.avoidance.views import NO_POINTS, Flags, Points, moved
 from gap_robot_connector.planning import subdivided
 
 _SAMPLE_RAD = 0.015
 _BARELY_M = 0.001
+_SIEVE_M = 0.002
+"""With less margin than this, a fingertip could pass between the points of a surface."""
 _SUPPORT_M = 0.015
 """What is less than this above the lowest point of the held object's spheres is under the object."""
 
 # How far spheres may sink into what their part only touches. They stand out from the part, and readings are noisy.
-_FINGERS_IN_SEEN_M = 0.004
+_FINGERS_IN_SEEN_M = 0.002
 _HELD_IN_SEEN_M, _HELD_IN_HIDDEN_M = 0.002, 0.008
 _HELD_IN_SUPPORT_M, _HELD_IN_TABLE_M = 0.012, 0.024
 """A target for placing may be a little too low. The force of the contact then ends the motion."""
@@ -156,7 +158,7 @@ class Clearance:
         if (key := np.append(pose.round(3), leaving).tobytes()) not in self._ends:
             grasping = leaving if self.held else self._is_round_something(pose, leaving)
             self._ends[key] = self._touching(pose, grasping=grasping)
-        least_m = (self.clearance_m * Room.SNUG.value, _BARELY_M) if room is Room.FULL else ()
+        least_m = (self.clearance_m * Room.SNUG.value, _SIEVE_M) if room is Room.FULL else ()
         careful = (each for each in map(self._ends[key], least_m) if each.path_free(joints[None]))
         return next(careful, None) or self._ends[key](-math.inf)
 
@@ -179,8 +181,9 @@ class Clearance:
             )
             solids = [each.name for each in self.solids]
             beside += [
-                Allowance(fingers, [SEEN, HIDDEN, SUPPORT], 0),
-                Allowance([HELD], [SEEN], -_HELD_IN_SEEN_M),
+                Allowance(fingers, [SEEN], _SIEVE_M),
+                Allowance(fingers, [HIDDEN, SUPPORT], 0),
+                Allowance([HELD], [SEEN, GRASPED], -_HELD_IN_SEEN_M),
                 Allowance([HELD], [HIDDEN, SHADOW], -_HELD_IN_HIDDEN_M),
                 Allowance([HELD], solids, -_HELD_IN_SUPPORT_M),
             ]
@@ -192,9 +195,12 @@ class Clearance:
             # One finger of a grasp is on the object's far side, in its shadow.
             gap_m = half_gap_m(self.model, self.openings[-1])
             layers = _split(layers, SHADOW, [HIDDEN], lambda points: along_fingers(points, pose, gap_m))
+            layers = _split(
+                layers, GRASPED, [SEEN], lambda points: within_gap(points, pose, gap_m + _FINGERS_IN_SEEN_M)
+            )
             beside += [
-                Allowance(self.model.hand, None, 0),
-                Allowance(fingers, [SEEN, SUPPORT], -_FINGERS_IN_SEEN_M),
+                Allowance(self.model.hand, None, _SIEVE_M),
+                Allowance(fingers, [GRASPED, SUPPORT], -_FINGERS_IN_SEEN_M),
             ]
             exempt += [Allowance(fingers, [SHADOW], -math.inf), Allowance(fingers, [TABLE], -_BARELY_M)]
 

@@ -11,7 +11,7 @@ from gap_robot_connector.settings import Position, Rotation, between, invalid, n
 
 TABLE, ANYTHING = "table", "anything"
 """The names that `touch` takes, besides those of declared obstacles."""
-SEEN, HIDDEN, SHADOW, SUPPORT = "<seen>", "<hidden>", "<shadow>", "<support>"
+SEEN, HIDDEN, SHADOW, SUPPORT, GRASPED = "<seen>", "<hidden>", "<shadow>", "<support>", "<grasped>"
 """The names of the map's clouds, as obstacles."""
 
 

@@ -47,6 +47,13 @@ def between_fingers(points: Points, fingertips: Array, gap_m: float, spare_m: fl
     return between
 
 
+def within_gap(points: Points, fingertips: Array, gap_m: float) -> Flags:
+    """Which points near the fingers are between the planes of their pads."""
+    in_hand = abs(relative_to(fingertips, points))
+    within: Flags = (in_hand[:, 1] < gap_m) & (in_hand.max(axis=1) < 2 * _FINGER_M)
+    return within
+
+
 def along_fingers(points: Points, fingertips: Array, gap_m: float) -> Flags:
     """Which points are in the two slabs that the fingers pass through, on their way to either side of an object."""
     in_hand = relative_to(fingertips, points)

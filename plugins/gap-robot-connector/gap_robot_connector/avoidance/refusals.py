@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from gap_robot_connector import planning
 from gap_robot_connector.arm import Array, Refused
-from gap_robot_connector.avoidance.declared import HIDDEN, SEEN, SHADOW, SUPPORT, TABLE
+from gap_robot_connector.avoidance.declared import GRASPED, HIDDEN, SEEN, SHADOW, SUPPORT, TABLE
 
 if TYPE_CHECKING:
     from gap_motion import Hit
@@ -15,6 +15,7 @@ _WORDS = {
     SEEN: "a surface that the cameras have seen",
     HIDDEN: "the unseen space under or behind a surface",
     SHADOW: "the unseen space under or behind a surface",
+    GRASPED: "what is between the fingers",
     SUPPORT: "a surface below",
     TABLE: "the table",
 }
