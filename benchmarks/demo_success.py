@@ -1,4 +1,7 @@
-"""How often the demo succeeds: `python -m benchmarks.demo_success --sim ur5e --first 10000 --count 100`."""
+"""How often the demo succeeds: `python -m benchmarks.demo_success --sim ur5e --first 10000 --count 100`.
+
+On the scene `shelf` it runs the example of that name.
+"""
 
 import sys
 import time
@@ -9,7 +12,7 @@ import gap
 from gap_robot_connector import example
 from gap_robot_connector.sim.connector import SimConnector
 
-_TARGETS = {"tabletop": 0.99, "ur5e": 0.95}
+_TARGETS = {"tabletop": 0.99, "ur5e": 0.95, "shelf": 0.99}
 
 
 @click.command(help=__doc__)
@@ -24,7 +27,9 @@ def main(scene: str, first: int, count: int) -> None:
     began_s = time.process_time()
     with (
         SimConnector(scene) as sim,
-        gap.WorkflowExecutor(example("pack-bin"), sim, trace=False) as executor,
+        gap.WorkflowExecutor(
+            example("shelf" if scene == "shelf" else "pack-bin"), sim, trace=False
+        ) as executor,
     ):
         for seed in seeds:
             sim.arm.reset(seed)

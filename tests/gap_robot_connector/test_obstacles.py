@@ -115,9 +115,13 @@ def test_a_push_needs_leave_to_touch(sim):
     sim.go_to_pose(down(x - 0.08, y, 0.015), z_approach=0.1)
     with pytest.raises(ToolError, match="say so with `touch`"):
         sim.go_to_pose_cartesian(down(x, y, 0.015))
-    sim.go_to_pose_cartesian(down(x, y, 0.015), touch=box(before, (0.04, 0.04, 0.04)), speed=0.2)
+    sim.go_to_pose_cartesian(
+        down(x, y, 0.015), touch=box(before, (0.04, 0.04, 0.04)), speed=0.2, max_force_n=100, tolerance=0.005
+    )
     assert position_of(sim, "object_1")[0] > x + 0.01
-    sim.go_home()  # It starts in contact.
+    # Both ways start in contact, and the first leads through where the object was.
+    assert sim.plan_motion(down(x - 0.08, y, 0.015))["path"] == "straight"
+    sim.go_home()
 
 
 @pytest.mark.parametrize(
@@ -139,7 +143,7 @@ def test_what_has_gone_is_forgotten_and_what_is_hidden_is_remembered(sim):
     assert near(sim.get_obstacles()["seen"], ball) > 20
     put(sim, "object_0", (-1.5, 0, -0.7))
     sim.step()
-    assert near(sim.get_obstacles()["seen"], ball + (0, 0, 0.02), 0.025) == 0
+    assert near(sim.get_obstacles()["seen"], np.add(ball, (0, 0, 0.02)), 0.025) == 0
 
     def left_half(depth):
         return np.where(np.arange(depth.shape[1]) < 5, depth, np.nan).astype(np.float32)
@@ -155,11 +159,11 @@ def test_a_held_object_leaves_the_map_and_is_kept_clear_also_after_a_restore(sim
     pick_up(sim)
     known = sim.get_obstacles()
     assert known["held"]["points"].mean(axis=0) == pytest.approx(position_of(sim, "object_0"), abs=0.015)
-    assert near(known["seen"], start + (0, 0, 0.02), 0.025) == 0
+    assert near(known["seen"], np.add(start, (0, 0, 0.02)), 0.025) == 0
     sim.add_obstacle("wire", box((0.5, 0, 0.18), (0.001, 0.001, 0.001)))
     with SimConnector("tabletop") as other:
         other.restore(codec.unpack(codec.pack(sim.snapshot())))
-        with pytest.raises(ToolError, match="the held object would .* the obstacle 'wire'"):
+        with pytest.raises(ToolError, match=r"the held object would .* the obstacle 'wire'"):
             other.go_to_pose(down(0.5, 0, 0.19))
 
 

@@ -315,7 +315,7 @@ class RobotConnector(ContactTools, MotionTools, Connector):
             with self._driver.motion(name, ctx or current_run()) as motion:
                 yield motion
         finally:
-            self._navigator.eyes.time_passed()
+            self._navigator.motion_ended()
 
     def _start_of(self, motion: Motion) -> Array:
         """The joints that a new path begins at. A real arm that is under way would leave them during planning."""
@@ -344,6 +344,7 @@ class RobotConnector(ContactTools, MotionTools, Connector):
         """The kind of route that `choose` finds among the obstacles, and the timed path along it."""
         request = Request(self._start_of(motion), touch, motion.check)
         route = self._navigator.route(motion.tool, choose, request, motion.frame)
+        self._navigator.pushing = route.waypoints if touch else None
         return route.kind, planning.through_joints(self.arm, route.waypoints)
 
     def _pass_through(

@@ -18,7 +18,7 @@ from gap_robot_connector.avoidance.views import NO_POINTS, Flags, Points, moved
 from gap_robot_connector.planning import subdivided
 
 _SAMPLE_RAD = 0.015
-_BARELY_M = 0.001
+_BARELY_M, _ROUGH_M = 0.001, 0.004
 _SIEVE_M = 0.002
 """With less margin than this, a fingertip could pass between the points of a surface."""
 _SUPPORT_M = 0.015
@@ -63,7 +63,7 @@ class Clearance:
     clearance_m: float
     table_z: float
     _checkers: dict[Room, Checker] = attrs.field(factory=dict, init=False)
-    _ends: dict[bytes, Callable[[float], Checker]] = attrs.field(factory=dict, init=False)
+    _ends: dict[bytes, Callable[..., Checker]] = attrs.field(factory=dict, init=False)
 
     def checker(self, room: Room) -> Checker:
         if room not in self._checkers:
@@ -96,7 +96,14 @@ class Clearance:
     def leaving(self, room: Room) -> Checker:
         """For the first stretch of a path. Whatever the arm is too near at its start, it may leave."""
         checker = self._beside(self.start, room, leaving=True)
-        return checker if checker.path_free(self.start[None]) else checker.relaxed_at(self.start)
+        if not (hit := checker.hit(self.start)):
+            return checker
+        if room is Room.SNUG and hit.link in self.model.hand:
+            # Points make a rough surface, along which the hand cannot slide without coming nearer.
+            margin_m = min(max(hit.distance_m, -_ROUGH_M) - _ROUGH_M, 0)
+            brushing = Allowance(self.model.hand, (SEEN, HIDDEN), margin_m)
+            checker = self._end(self.start, leaving=True)(-math.inf, brushing)
+        return checker.relaxed_at(self.start)
 
     def arriving(self, joints: Array, room: Room) -> Checker:
         """For the last stretch of a path to there."""
@@ -154,22 +161,26 @@ class Clearance:
         snug = self.checker(Room.SNUG)
         if room is Room.FULL and snug.path_free(joints[None]):
             return snug
+        end = self._end(joints, leaving=leaving)
+        least_m = (self.clearance_m * Room.SNUG.value, _SIEVE_M) if room is Room.FULL else ()
+        careful = (each for each in map(end, least_m) if each.path_free(joints[None]))
+        return next(careful, None) or end(-math.inf)
+
+    def _end(self, joints: Array, *, leaving: bool) -> Callable[..., Checker]:
         pose = self.model.chain.fingertips([joints])[0]
         if (key := np.append(pose.round(3), leaving).tobytes()) not in self._ends:
             grasping = leaving if self.held else self._is_round_something(pose, leaving)
             self._ends[key] = self._touching(pose, grasping=grasping)
-        least_m = (self.clearance_m * Room.SNUG.value, _SIEVE_M) if room is Room.FULL else ()
-        careful = (each for each in map(self._ends[key], least_m) if each.path_free(joints[None]))
-        return next(careful, None) or self._ends[key](-math.inf)
+        return self._ends[key]
 
-    def _touching(self, pose: Array, *, grasping: bool) -> Callable[[float], Checker]:
+    def _touching(self, pose: Array, *, grasping: bool) -> Callable[..., Checker]:
         """Snug checkers that let fingers round an object, and a held object onto its support.
 
-        The argument is the least margin from the hand and its load to any other surface.
+        The arguments are the least margin from the hand and its load to any other surface, and more allowances.
         """
-        if not (self.held or grasping):
-            return lambda least_m: self.checker(Room.SNUG)
-        layers, fingers, beside, exempt = dict(self.layers), self._fingers, [], []
+        layers, fingers = dict(self.layers), self._fingers
+        beside: list[Allowance] = []
+        exempt: list[Allowance] = []
         if self.held:
             centres = moved(pose, self.held.spheres[:, :3].astype(np.float32))
             bottom_z = (centres[:, 2] - self.held.spheres[:, 3]).min()
@@ -205,9 +216,11 @@ class Clearance:
             exempt += [Allowance(fingers, [SHADOW], -math.inf), Allowance(fingers, [TABLE], -_BARELY_M)]
 
         @functools.cache
-        def checker(least_m: float) -> Checker:
+        def checker(least_m: float, *more: Allowance) -> Checker:
+            if not (beside or more):
+                return self.checker(Room.SNUG)
             raised = [attrs.evolve(each, margin_m=max(each.margin_m, least_m)) for each in beside]
-            return self.new_checker(Room.SNUG, self.model, (), [*raised, *exempt], layers)
+            return self.new_checker(Room.SNUG, self.model, (), [*raised, *exempt, *more], layers)
 
         return checker
 

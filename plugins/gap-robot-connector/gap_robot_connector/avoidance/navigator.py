@@ -13,7 +13,7 @@ import attrs
 from gap_core.context import Frame, current_run
 from gap_core.findings import suggest
 from gap_motion import Box, Cylinder
-from gap_robot_connector.arm import Arm, Refused
+from gap_robot_connector.arm import Arm, Array, Refused
 from gap_robot_connector.avoidance import noting
 from gap_robot_connector.avoidance.clearance import Clearance, Layer
 from gap_robot_connector.avoidance.declared import HIDDEN, SEEN, TABLE, Avoid, Obstacle
@@ -27,11 +27,13 @@ from gap_robot_connector.avoidance.surroundings import Surroundings
 from gap_robot_connector.avoidance.touch import Region, Touchable
 from gap_robot_connector.avoidance.views import Look, Points
 from gap_robot_connector.planners import DEFAULT, Planner
+from gap_robot_connector.planning import subdivided
 from gap_robot_connector.watch import PathWatch
 
 _SIMULATED_CLEARANCE_M, _REAL_CLEARANCE_M = 0.012, 0.025
 _WORKSPACE_OVER_TABLE_M = 0.01
 _STILL_OPENING = 0.03
+_SWEEP_RAD = 0.02
 _TABLE_SIZE_M = (20, 20, 1)
 _AROUND_SEEN_M, _AROUND_HIDDEN_M = 0.015, 0.04
 """How far outside a box that may be touched a point still belongs to the thing in it."""
@@ -48,6 +50,8 @@ class Navigator:
         self._clearance_m = avoid.clearance_m or (_SIMULATED_CLEARANCE_M if simulated else _REAL_CLEARANCE_M)
         self._lock = threading.RLock()
         self._layers: dict[str, Layer] = {}
+        self.pushing: Array | None = None
+        """The waypoints of the motion under way, if it has leave to touch."""
         self.reset()
 
     def reset(self) -> None:
@@ -145,6 +149,15 @@ class Navigator:
             raise
         noting.note(frame, tool, route, asked[-1].clearance(), self.known.map, self._solids())
         return route
+
+    def motion_ended(self) -> None:
+        self.eyes.time_passed()
+        waypoints, self.pushing = self.pushing, None
+        if waypoints is not None and len(self.known.map.seen):
+            with self._lock, suppress(Refused):  # An arm with a fault may not say where it is.
+                rows = subdivided(waypoints, _SWEEP_RAD)
+                reached = int(abs(rows - self.arm.joints()).max(axis=1).argmin())
+                self.known = self.known.swept(rows[: reached + 1], self.arm, self._clearance_m)
 
     def _learn(self, look: Look | None) -> None:
         if look:

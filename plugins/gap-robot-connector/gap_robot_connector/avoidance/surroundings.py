@@ -80,6 +80,19 @@ class Surroundings:
             updated = updated.without(functools.partial(body.load_covers, load, margin_m=_HELD_SHELL_M))
         return Surroundings(updated, load)
 
+    def swept(self, path: Array, arm: Arm, clearance_m: float) -> Surroundings:
+        """What the arm went through on a path has been pushed away, though the arm may hide that from the cameras."""
+        model, opening = arm.kinematics.spheres, arm.gripper_fraction()
+
+        def near(points: Points, margin_m: float) -> Flags:
+            return np.asarray(
+                np.any([model.covers(points, row, opening, margin_m=margin_m) for row in path], axis=0)
+            )
+
+        if not near(self.map.seen, _INSIDE_M).any():
+            return self
+        return attrs.evolve(self, map=self.map.without(functools.partial(near, margin_m=clearance_m)))
+
     def _released(self, look: Look, fingertips: Array) -> Surroundings:
         """The object is taken to be where it was let go, until a camera shows otherwise."""
         if not self.load:
