@@ -6,6 +6,7 @@ The first row has the step, and then a force on the fingertips, which the tests 
 import select
 import socket
 import sys
+import time
 from collections import deque
 
 import mujoco
@@ -19,7 +20,7 @@ from franky_sim.mujoco_simulator import MujocoSimulator
 
 # It opens a UDP port on every interface.
 assert [name for _, name in socket.if_nameindex()] == ["lo"]
-commands = deque(maxlen=3)
+commands, reported_at = deque(maxlen=3), 0
 plain_stop, plain_send_state = FrankaGripperServer.stop, FrankaGripperServer.send_state
 
 
@@ -34,8 +35,10 @@ def stop(self, *request):
 
 
 def send_state(self):
-    """A real hand reports ten times a second."""
-    if step % 100 == 0:
+    """A real hand reports ten times a second. A busy machine slows the steps, and libfranka waits only 1 s."""
+    global reported_at
+    if step % 100 == 0 or time.monotonic() - reported_at > 0.3:
+        reported_at = time.monotonic()
         plain_send_state(self)
 
 
