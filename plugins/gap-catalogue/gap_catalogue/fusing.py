@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.optimize import least_squares  # type: ignore[import-untyped]
 from scipy.sparse import coo_array  # type: ignore[import-untyped]
 from scipy.sparse.csgraph import connected_components  # type: ignore[import-untyped]
-from scipy.spatial import KDTree  # type: ignore[import-untyped]
+from scipy.spatial import ConvexHull, KDTree  # type: ignore[import-untyped]
 from scipy.spatial.transform import Rotation  # type: ignore[import-untyped]
 
 from gap_catalogue.kernels import NORMAL, POINT, Array
@@ -53,14 +54,17 @@ def thinned(rows: Array, spacing_m: float) -> Array:
 
 
 def upright_axis(rows: Array) -> Array:
-    """The x and y of a round thing's axis, which its normals all pass through, and its outline lies round."""
-    across = rows[:, (4, 3)] * (1, -1)
-    offsets = (across * rows[:, :2]).sum(axis=1)
-    centre: Array = (rows[:, :2].min(axis=0) + rows[:, :2].max(axis=0)) / 2
-    for scale_m in (0.01, 0.003, 0.001, 0.001):
-        weighted = across.T / (1 + ((across @ centre - offsets) / scale_m) ** 2)
-        centre = np.linalg.solve(weighted @ across + 0.01 * np.eye(2), weighted @ offsets + 0.01 * centre)
-    return centre
+    """The x and y of a round thing's axis: the centre of the circle that its outline from above follows."""
+    outline = rows[ConvexHull(rows[:, :2], qhull_options="QJ").vertices, :2]
+    circle = np.append((outline.min(axis=0) + outline.max(axis=0)) / 2, np.ptp(outline, axis=0).max() / 2)
+    for scale_m in (0.005, 0.001):
+        circle = least_squares(
+            lambda each: np.linalg.norm(outline - each[:2], axis=1) - each[2],
+            circle,
+            loss="cauchy",
+            f_scale=scale_m,
+        ).x
+    return circle[:2]
 
 
 def spun(rows: Array) -> Array:

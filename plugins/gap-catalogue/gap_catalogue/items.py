@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Literal, TypeAlias
 
 import attrs
@@ -47,7 +48,7 @@ class Part:
     """The moving part that carries it."""
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(eq=False, slots=False)
 class Item:
     points: Array
     normals: Array
@@ -64,7 +65,7 @@ class Item:
     def joints(self) -> dict[str, Joint]:
         return {name: part.joint for name, part in self.parts.items() if part.joint}
 
-    @property
+    @cached_property
     def size(self) -> Array:
         size: Array = np.ptp(self.points, axis=0)
         return size

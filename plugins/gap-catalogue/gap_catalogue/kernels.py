@@ -23,10 +23,11 @@ SURFACE, OPTIONAL, EMPTY = 0, 1, 2
 UNSEEN, HIDDEN, MET, GRAZED, MISSING, OVERRUN = range(6)
 """What a camera says of a probe. It grazes one that it misses by only a pixel."""
 
-_WORTH = (0.0, -0.08, -0.35, -0.35, -1.2, -2.0)
+_WORTH = (0.0, -0.03, -0.35, -0.35, -1.2, -2.0)
 """The evidence of each of those. A probe that is met gains up to 1 for its likeness."""
 _SWEEP = 24
 """How many yaws are tried where a normal is too near the vertical to tell."""
+_SHARE = 4
 
 
 class Cameras(NamedTuple):
@@ -118,7 +119,7 @@ def measure_planes(samples: Array, width: int) -> None:
             done += 1
             length = math.sqrt(_dot(total, 3, total, 3))
             for there in (here - width, here - 1, here + 1, here + width):
-                if there < 0 or there >= len(samples) or taken[there]:
+                if not 0 <= there < len(samples) or abs(there % width - here % width) > 1 or taken[there]:
                     continue
                 other = samples[there]
                 off_plane = abs(_dot(other, 0, total, 3) - _dot(total, 0, total, 3) / count)
@@ -176,9 +177,12 @@ def _compare(
         return GRAZED if nearest < min(ahead + tolerance_m, depth - tolerance_m) else MISSING, 0.0, ratio
     sample = cameras.samples[view, int(v * lens[6]), int(u * lens[6])]
     aligned = min(1.0, max(0.0, 2 * (nx * sample[3] + ny * sample[4] + nz * sample[5]) - 0.8))
-    likeness = (1 - behind * behind) * aligned * _colour_likeness(probe, sample)
+    colour = _colour_likeness(probe, sample)
+    likeness = (1 - behind * behind) * aligned * colour
     if probe[ROLE] == EMPTY:
         return OVERRUN if likeness > 0.4 else UNSEEN, 0.0, ratio
+    if behind < -0.4 and colour < 0.5:  # Something thin lies on it.
+        return HIDDEN, 0.0, ratio
     if sample[PLANE] > widest_m:
         likeness = 0.0
     return UNSEEN if probe[ROLE] == OPTIONAL and likeness < 0.5 else MET, likeness, ratio
@@ -186,15 +190,15 @@ def _compare(
 
 @_leaf
 def _weigh(
-    cameras: Cameras, probes: Array, pose: Array, tolerance_m: float, widest_m: float, slack: float
+    cameras: Cameras, probes: Array, pose: Array, tolerance_m: float, widest_m: float, pace: float
 ) -> float:
-    """The evidence for a pose. It gives up once that falls `slack` behind a poor match's."""
+    """The evidence for a pose. It gives up once that falls well behind `pace` for each probe."""
     total = 0.0
     for index in range(len(probes)):
         for view in range(len(cameras.poses)):
             verdict, likeness, _ = _compare(cameras, view, probes[index], pose, tolerance_m, widest_m)
             total += _WORTH[verdict] + (1 - _WORTH[MET]) * likeness
-        if total < 0.04 * index - slack:
+        if pace > 0 and total < pace * (index - 4) - 1.6:
             return -1e9
     return total
 
@@ -204,7 +208,7 @@ def weigh(cameras: Cameras, probes: Array, poses: Array, tolerance_m: float, wid
     """The evidence for each of some poses."""
     totals = np.empty(len(poses))
     for index in range(len(poses)):
-        totals[index] = _weigh(cameras, probes, poses[index], tolerance_m, widest_m, 1e9)
+        totals[index] = _weigh(cameras, probes, poses[index], tolerance_m, widest_m, 0.0)
     return totals
 
 
@@ -245,13 +249,16 @@ def propose(
                 anchor[3] * seed[4] - anchor[4] * seed[3], anchor[3] * seed[3] + anchor[4] * seed[4]
             )
             steep = min(level, own_level) < 0.3
-            for turn in range(_SWEEP if steep and not is_round else 1):
+            # A level face has many seeds and many anchors, so each pair need try only a share of the yaws.
+            first = (index + number) % _SHARE if steep else 0
+            for turn in range(first, _SWEEP if steep and not is_round else 1, _SHARE):
                 angle = (0.0 if steep and is_round else yaw) + turn * 2 * math.pi / _SWEEP
                 cos, sin = math.cos(angle), math.sin(angle)
                 pose[0, 0], pose[0, 1], pose[1, 0], pose[1, 1] = cos, -sin, sin, cos
                 for axis in range(3):
                     pose[axis, 3] = seed[axis] - _dot(pose[axis], 0, anchor, 0)
-                total = _weigh(cameras, probes, pose, tolerance_m, widest_m, 2.0)
+                pace = max(0.05, 0.8 * totals[index] / len(probes))
+                total = _weigh(cameras, probes, pose, tolerance_m, widest_m, pace)
                 if total > totals[index]:
                     totals[index] = total
                     for k in range(16):

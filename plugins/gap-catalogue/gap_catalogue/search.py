@@ -8,24 +8,42 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import cached_property, lru_cache
+from itertools import product
 
 import attrs
 import numpy as np
+from scipy.spatial import KDTree  # type: ignore[import-untyped]
 from scipy.spatial.transform import Rotation  # type: ignore[import-untyped]
 
 from gap_catalogue import kernels
 from gap_catalogue.items import Item
-from gap_catalogue.kernels import EMPTY, HIDDEN, MET, MISSING, NORMAL, OPTIONAL, OVERRUN, POINT, ROLE, Array
+from gap_catalogue.kernels import (
+    COLOUR,
+    EMPTY,
+    HIDDEN,
+    MET,
+    MISSING,
+    NORMAL,
+    OPTIONAL,
+    OVERRUN,
+    PLANE,
+    POINT,
+    ROLE,
+    Array,
+)
 from gap_catalogue.views import Scene, cells_of, colour_features, moved, one_per_cell
 
 LEAST_SCORE = 0.5
-_LEAST_SHOWN = 0.2
-"""The share of an item's near side that some camera must see."""
-_TOLERANCE_M = 0.005
+_DOUBT = 0.12
+"""How much the hidden part of an item's near side counts against it, beside a part that shows and differs."""
+_TOLERANCE_M, _STRICT_M = 0.005, 0.003
+"""How far a surface may be off, besides the camera's noise, in refining a pose and in scoring it."""
 _FEW, _SOME, _MANY = 128, 400, 1500
 """The numbers of probes that propose, sift and refine a pose."""
 _MOST_PROPOSALS = 40
 _OVERLAP_CELL_M = 0.01
+_BAND_M = 0.02
+"""How far round an item the scene is checked for more of the same surface."""
 
 
 class Template:
@@ -37,7 +55,11 @@ class Template:
         self.widest_m = max(0.3, 1.3 * self.span_m)
         """A plane that is wider is a table or a wall."""
         self.step_m = max(0.007, float(np.sqrt(len(item.points) / 300)) * item.spacing_m)
+        self.seed_spacing_m = max(0.014, 3 * self.step_m - 0.01)
         self.rough_m = max(0.008, 0.7 * self.step_m)
+        self.corners = np.array(
+            [*product(*zip(item.points.min(axis=0), item.points.max(axis=0), strict=True))]
+        )
         fixed = item.is_fixed
         self.surface = np.column_stack([item.points, item.normals, colour_features(item.colours), 0 * fixed])
         self.surface = self.surface.astype(np.float32)
@@ -53,6 +75,10 @@ class Template:
         body = self.surface[np.random.default_rng(0).permutation(np.flatnonzero(fixed))]
         self.anchors = body[one_per_cell(body[:, POINT] + self.step_m * body[:, NORMAL] / 2, self.step_m)]
         self.probe_area_m2 = item.spacing_m**2 * len(self._order) / len(self.probes)
+
+    @cached_property
+    def tree(self) -> KDTree:
+        return KDTree(self.item.points)
 
     def opened(self, openings: dict[str, float]) -> Array:
         """All of its surface, as probes."""
@@ -99,17 +125,37 @@ class Match:
 
     @cached_property
     def score(self) -> float:
-        """From 0 to 1: how well what shows of it agrees with what was taught. It is 0 if too little shows."""
+        """Its `agreement`, less where the surface that it lies on goes on in another shape, as on a larger thing."""
+        template, tree = self.template, self.template.tree
+        if any(opening > _TOLERANCE_M for opening in self.openings.values()):
+            tree = KDTree(self.surface[:, POINT], balanced_tree=False)
+        corners = moved(template.corners, self.pose)
+        samples, noise_m = self.scene.samples_round(np.vstack([corners, self.cloud[::8]]), _BAND_M, _MANY)
+        local = moved(samples[:, POINT], np.linalg.inv(self.pose))
+        distances, nearest = tree.query(local, distance_upper_bound=_BAND_M)
+        near = np.isfinite(distances) & (samples[:, PLANE] < template.widest_m)
+        samples, own = samples[near], self.surface[nearest[near]]
+        off = distances[near] > template.item.spacing_m + 0.001 + 2 * noise_m[near]
+        alike = (samples[:, NORMAL] @ self.pose[:3, :3] * own[:, NORMAL]).sum(axis=1) > 0.7
+        alike &= np.linalg.norm(samples[:, COLOUR] - own[:, COLOUR], axis=1) < 1.2
+        # What lies over it, as a bowl on a box, is not more of it.
+        alike &= ((local[near] - own[:, POINT]) * own[:, NORMAL]).sum(axis=1) < 0.7 * distances[near]
+        return float(self.agreement * (~off).sum() / max(1, (~off).sum() + 3 * (off & alike).sum()))
+
+    @cached_property
+    def agreement(self) -> float:
+        """From 0 to 1: how well what shows of it agrees with what was taught."""
         probes = self.template.probes_at(self.openings)
-        verdicts, likeness, _ = _Fit(self.scene, self.template).observe(probes, self.pose, _TOLERANCE_M)
+        verdicts, likeness, _ = _Fit(self.scene, self.template).observe(probes, self.pose, _STRICT_M)
         met, hidden, missing, overrun = (
             (verdicts == each).sum(axis=1) for each in (MET, HIDDEN, MISSING, OVERRUN)
         )
-        # About a third of a surface faces any one camera.
-        near_side = np.maximum(met + hidden + missing, len(probes) / 5)
-        if (likeness.sum(axis=1) / near_side).max() < _LEAST_SHOWN * LEAST_SCORE:
+        # At least a third of a surface faces any one camera, if it is all in view.
+        shown = (met / np.maximum(met + hidden + missing, len(probes) / 3)).max()
+        if not shown:
             return 0.0
-        return float(likeness.sum() / (met + 2 * missing + 3 * overrun).sum())
+        doubt = 1 + _DOUBT * (1 / shown - 1)
+        return float(likeness.sum() / (met + 2 * missing + 3 * overrun).sum() / doubt)
 
     def shares_points(self, other: Match) -> bool:
         """Whether the other explains much of what this one does."""
@@ -146,7 +192,9 @@ class _Fit:
         totals = kernels.propose(
             self.scene.cameras, seeds, *search, template.rough_m, template.widest_m, poses
         )
-        poses = poses[np.argsort(-totals, kind="stable")[: np.count_nonzero(totals)]]
+        poses = poses[
+            np.argsort(-totals, kind="stable")[: np.count_nonzero(totals > 5 + 0.05 * totals.max(initial=0))]
+        ]
         yaws = 1 if template.item.is_round else 6
         kept: list[Array] = []
         while len(poses) and len(kept) < most:
@@ -247,12 +295,16 @@ class _Fit:
                 for each, same in zip(sifted, same_place, strict=True)
                 if same and each.evidence > 0.85 * sifted[0].evidence
             ]
-            if sifted[0].score > 0.5 * least_score:
+            if sifted[0].agreement > 0.5 * least_score:
                 found.append(_best_first(map(self.refined, close_seconds[:2]))[0])
             sifted = [each for each, same in zip(sifted, same_place, strict=True) if not same]
         kept: list[Match] = []
         for each in _best_first(found):
-            if each.score >= least_score and not any(map(each.shares_points, kept)):
+            if (
+                each.agreement >= least_score
+                and each.score >= least_score
+                and not any(map(each.shares_points, kept))
+            ):
                 kept.append(each)
         return kept
 
@@ -275,7 +327,7 @@ def search(
 ) -> list[Match]:
     """The instances of an item that none of the `others` explains better, the best score first."""
     template = template_of(item)
-    seeds = scene.seeds(1.8 * template.step_m, template.widest_m)
+    seeds = scene.seeds(template.seed_spacing_m, template.widest_m)
     rivals = [template_of(other) for other in others if other is not item and _alike_in_size(item, other)]
     found = _Fit(scene, template).matches(seeds, _MOST_PROPOSALS, least_score)
     kept = [match for match in found if not any(_beats(rival, match, seeds) for rival in rivals)]

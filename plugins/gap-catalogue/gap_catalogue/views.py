@@ -17,6 +17,9 @@ from gap_core.types import CameraFrame, pose_to_matrix
 
 MOST_FRAMES = 64
 _SAMPLES_ACROSS = 320
+_RANGE_M = 1.8
+_TABLE_M = 0.6
+"""A level plane that is wider is a table or a floor."""
 
 
 def moved(points: Array, pose: Array) -> Array:
@@ -102,6 +105,10 @@ class View:
         noise = 1.5 * np.median(errors[depths > 0] / depths[depths > 0] ** 2) if depths.any() else 0
         samples[..., COLOUR] = colour_features(samples[..., COLOUR])
         kernels.measure_planes(samples.reshape(-1, 10), samples.shape[1])
+        _join_table(
+            samples.reshape(-1, 10),
+            0.0015 + 2 * noise * self.depth[:: self.stride, :: self.stride].ravel() ** 2,
+        )
         return samples, float(noise)
 
     def project(self, points: Array) -> tuple[Array, Array]:
@@ -114,6 +121,15 @@ class View:
         behind = np.full(len(points), np.nan)
         behind[inside] = local[inside, 2] - self.depth[rows, columns]
         return pixels, behind
+
+
+def _join_table(samples: Array, tolerances_m: Array) -> None:
+    """Give the table's size also to the scraps of it that show between things, which pass for the tops of boxes."""
+    level = np.flatnonzero(samples[:, 5] > 0.95)
+    sizes, heights = samples[level, PLANE], samples[level, 2]
+    for size in np.unique(sizes[sizes > _TABLE_M]):
+        on_table = np.abs(heights - np.median(heights[sizes == size])) < tolerances_m[level]
+        samples[level[on_table], PLANE] = size
 
 
 @lru_cache(maxsize=8)
@@ -144,12 +160,28 @@ class Scene:
             _padded([view.sampled[0] for view in views]),
         )
 
+    def samples_round(self, points: Array, margin_m: float, most: int) -> tuple[Array, Array]:
+        """Up to about `most` samples from each view, where it shows the points; and the noise of each."""
+        kept, noises = [], []
+        for view in self.views:
+            (samples, noise), depth = view.sampled, view.depth[:: view.stride, :: view.stride]
+            pixels = np.vstack(
+                [view.project(points + shift)[0] for shift in margin_m * np.vstack([np.eye(3), -np.eye(3)])]
+            )
+            pixels = (pixels / view.stride).clip(0, depth.shape[::-1]).astype(int)
+            (left, top), (right, bottom) = pixels.min(axis=0), pixels.max(axis=0)
+            step = 1 + int(np.sqrt((right - left) * (bottom - top) / most))
+            window = slice(top, bottom, step), slice(left, right, step)
+            kept.append(samples[window].reshape(-1, 10))
+            noises.append(noise * depth[window].ravel() ** 2)
+        return np.concatenate(kept), np.concatenate(noises)
+
     def seeds(self, spacing_m: float, widest_m: float) -> Array:
         """Samples about so far apart, but for those in wider planes or too far away to show such detail."""
         kept = []
         for view in self.views:
             samples, depth = view.sampled[0], view.depth[:: view.stride, :: view.stride]
-            near = depth < 0.4 * spacing_m * view.lens[0]
+            near = depth < min(_RANGE_M, 0.4 * spacing_m * view.lens[0])
             kept.append(samples[near & (samples[..., PLANE] > 0) & (samples[..., PLANE] < widest_m)])
         seeds = np.concatenate(kept)
         # Those in the flattest regions come first, since their normals are the best.
