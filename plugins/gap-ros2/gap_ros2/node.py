@@ -86,6 +86,7 @@ class RosNode:
         self._executor = SingleThreadedExecutor(context=context)
         self._executor.add_node(self.node)
         self._turn = threading.Lock()
+        self._timer: Any = None
         self.closed = False
         _open_nodes.add(self)
         self._start()
@@ -95,6 +96,8 @@ class RosNode:
         if self._turn.acquire(timeout=timeout_s):
             try:
                 self._check_open()
+                if self._timer:
+                    self._timer.reset()  # So that it costs nothing unless this spin is long.
                 self._executor.spin_once()
             finally:
                 self._turn.release()
@@ -136,7 +139,7 @@ class RosNode:
 
     def _start(self) -> None:
         # This bounds each spin. Given a timeout, rclpy would make a new timer for every one.
-        self.node.create_timer(POLL_S, lambda: None)
+        self._timer = self.node.create_timer(POLL_S, lambda: None)
 
     def _wait_for(self, outcome: Future[Any]) -> None:
         while not outcome.done():
