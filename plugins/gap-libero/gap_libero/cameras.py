@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import attrs
 import mujoco  # type: ignore[import-untyped]
 import numpy as np
 from numpy.typing import NDArray
 
+from gap_libero.panda import BASE
 from gap_robot_connector.arm import Array
 from gap_robot_connector.sim.description import CameraDescription
 from gap_robot_connector.sim.gl import GlCamera, Style
@@ -23,8 +25,10 @@ class LiberoCamera(GlCamera):
     def __init__(self, model: mujoco.MjModel, description: CameraDescription) -> None:
         if description.name == "film":
             description = CameraDescription(NAMES[0], description.width, description.height)
+            # A video is drawn afterwards, when a flame would be as it ended in every frame.
+            self.style = attrs.evolve(self.style, site_groups=())
         super().__init__(model, description)
-        self.origin: Array = model.body("robot0_base").pos
+        self.origin: Array = model.body(BASE).pos
 
     def noisy(self, depth: NDArray[np.float32], rng: np.random.Generator) -> NDArray[np.float32]:
         return depth
