@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import io
 import tempfile
 from collections.abc import Iterator
@@ -55,5 +54,4 @@ def rows(graph: Path = EXAMPLE) -> Iterator[Row]:
 
     seconds = race({"gap": episode, "LIBERO's loop": own_loop}, steps)
     env.close()
-    gc.collect()  # Or robosuite frees its GL context at exit, too late, and prints an error.
     yield Row(f"A LIBERO episode of {steps} steps, with perception", "s", seconds, "LIBERO's loop", 10)

@@ -10,6 +10,7 @@ import threading
 import warnings
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import attrs
@@ -158,7 +159,8 @@ class GlThread:
 
     def _close_at_exit(self, owner: int) -> None:
         if os.getpid() == owner:
-            self._call(lambda: [each.free() for each in (*self._canvases, self._context)])
+            with suppress(Exception):  # Another library may have shut the display down already.
+                self._call(lambda: [each.free() for each in (*self._canvases, self._context)])
 
 
 @functools.cache
