@@ -257,7 +257,7 @@ def _run_seed(sim: SimConnector, seed: int, counts: Counter[str]) -> None:
 @click.option(
     "--sim", "scene", type=click.Choice(["tabletop", "ur5e"]), default="tabletop", help="Whose arm."
 )
-@click.option("--first", type=click.IntRange(0), default=10_000, help="The first seed.")
+@click.option("--first", type=click.IntRange(0), default=20_000, help="The first seed.")
 @click.option("--count", type=click.IntRange(1), default=100, help="How many seeds.")
 @click.option("--fixed-cameras", type=click.IntRange(1, 3), default=3, help="Besides the one on the wrist.")
 def main(scene: str, first: int, count: int, fixed_cameras: int) -> None:

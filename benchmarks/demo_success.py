@@ -43,7 +43,7 @@ def main(scene: str, first: int, count: int) -> None:
                     str(result.error),
                     *sim.check_success()["problems"],
                 ]
-                print(f"gap demo --sim {scene} --seed {seed}: {'; '.join(reasons)}", flush=True)
+                print(f"--sim {scene} --seed {seed}: {'; '.join(reasons)}", flush=True)
     print(f"Seeds {seeds[0]} to {seeds[-1]}, with {objects} objects to pack")
     print(f"Succeeded: {successes} of {count}")
     print(f"Runs in which the arm touched the table: {touched}")

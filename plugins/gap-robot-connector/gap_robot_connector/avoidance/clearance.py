@@ -21,6 +21,8 @@ _SAMPLE_RAD = 0.015
 _BARELY_M, _ROUGH_M = 0.001, 0.004
 _SIEVE_M = 0.002
 """With less margin than this, a fingertip could pass between the points of a surface."""
+_UPRIGHT_COSINE = 0.999
+_DROP_M = 0.05
 _SUPPORT_M = 0.015
 """What is less than this above the lowest point of the held object's spheres is under the object."""
 
@@ -80,7 +82,7 @@ class Clearance:
     ) -> Checker:
         clouds = [each.cloud for each in (layers or self.layers).values() if len(each.points)]
         # The table's place is known exactly, and fingers work right down on it.
-        on_table = [Allowance(self._fingers, [TABLE], -_BARELY_M)]
+        on_table = [Allowance(self._fingers, [TABLE], _BARELY_M)]
         # What turns on the first joint stands on the table, and keeps its height.
         upright = abs(model.chain.origins[0, 2, 2]) > 0.999 and not model.chain.slides[0]
         foot = Allowance([each.name for each in model.links if each.frame == 1 and upright], [TABLE])
@@ -156,6 +158,12 @@ class Clearance:
         layers = [each for name, each in self.layers.items() if leaving or name == SEEN]
         return any(between_fingers(each.points, pose, gap_m).any() for each in layers)
 
+    def _is_over_something(self, centres: Points, bottom_z: float) -> bool:
+        points = self.layers[SEEN].points if SEEN in self.layers else NO_POINTS
+        below = points[(points[:, 2] > bottom_z - _DROP_M) & (points[:, 2] < bottom_z + _SUPPORT_M)]
+        aside_m = np.linalg.norm(below[:, :2] - centres[:, :2].mean(axis=0), axis=1)
+        return bool(bottom_z - self.table_z < _DROP_M or (aside_m < _SUPPORT_M).any())
+
     def _beside(self, joints: Array, room: Room, *, leaving: bool) -> Checker:
         """With full room, the hand comes no nearer to things than the end itself requires."""
         snug = self.checker(Room.SNUG)
@@ -191,10 +199,13 @@ class Clearance:
                 layers, SUPPORT, [SEEN, HIDDEN], lambda points: points[:, 2] < bottom_z + _SUPPORT_M
             )
             solids = [each.name for each in self.solids]
+            # The corners of a held object are not well known, so only setting it down is worth a tight fit.
+            placing = self._is_over_something(centres, bottom_z)
+            aside_m = _BARELY_M if placing else self.clearance_m * Room.SNUG.value
             beside += [
                 Allowance(fingers, [SEEN], _SIEVE_M),
                 Allowance(fingers, [HIDDEN, SUPPORT], 0),
-                Allowance([HELD], [SEEN, GRASPED], -_HELD_IN_SEEN_M),
+                Allowance([HELD], [SEEN, GRASPED], -_HELD_IN_SEEN_M if grasping else aside_m),
                 Allowance([HELD], [HIDDEN, SHADOW], -_HELD_IN_HIDDEN_M),
                 Allowance([HELD], solids, -_HELD_IN_SUPPORT_M),
             ]
@@ -213,11 +224,14 @@ class Clearance:
                 Allowance(self.model.hand, None, _SIEVE_M),
                 Allowance(fingers, [GRASPED, SUPPORT], -_FINGERS_IN_SEEN_M),
             ]
-            exempt += [Allowance(fingers, [SHADOW], -math.inf), Allowance(fingers, [TABLE], -_BARELY_M)]
+            exempt += [Allowance(fingers, [SHADOW], -math.inf), Allowance(fingers, [TABLE], _BARELY_M)]
+        if pose[2, 2] < -_UPRIGHT_COSINE and pose[2, 3] < self.table_z + _SUPPORT_M:
+            # The workspace's floor keeps upright fingers off the table, with less to spare than their spheres take.
+            exempt.append(Allowance(fingers, [TABLE], -_BARELY_M))
 
         @functools.cache
         def checker(least_m: float, *more: Allowance) -> Checker:
-            if not (beside or more):
+            if not (beside or exempt or more):
                 return self.checker(Room.SNUG)
             raised = [attrs.evolve(each, margin_m=max(each.margin_m, least_m)) for each in beside]
             return self.new_checker(Room.SNUG, self.model, (), [*raised, *exempt, *more], layers)
