@@ -65,6 +65,7 @@ GIVEN_BY: dict[str, tuple[Need, ...]] = {
     "skills": (("option", "skills"), ("command", "skills")),
     "eval": (("command", "eval"),),
     "export": (("command", "export"),),
+    "manipulation": (("tool", "manipulation"),),
     "catalogue": (
         ("tool", "catalogue"),
         ("option", "catalogue"),

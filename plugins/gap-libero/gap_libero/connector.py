@@ -60,7 +60,9 @@ class LiberoConnector(Simulator):
             except Refused as refusal:
                 raise BadInput(str(refusal)) from None
             stack.callback(arm.close)
-            super().__init__(arm, Avoid(table_z=arm.table_z), LiberoCamera, path, stack.pop_all())
+            super().__init__(
+                arm, Avoid(table_z=arm.table_z, look="when_blocked"), LiberoCamera, path, stack.pop_all()
+            )
 
     def problems(self) -> list[str]:
         with self.arm.episode.lock:

@@ -17,7 +17,7 @@ _PLACING_M = 0.02
 _ASIDE_M = 0.005
 _UPWARD_COSINE = 0.5
 """Friction can tilt the force of a level surface by 45 degrees or more."""
-_EMPTY = 0.03
+_EMPTY, _ARRIVING = 0.03, 0.1
 """Fingers that are this near to closed, or to open, hold nothing."""
 
 
@@ -43,7 +43,9 @@ class PathWatch:
 
     def holding(self) -> bool:
         """Whether something keeps the fingers from closing as far as they were told to."""
-        return (self.grip_goal or 0) + _EMPTY < self.arm.gripper_fraction() < 1 - _EMPTY
+        # Fingers that were sent to a width may still be on their way to it.
+        least = self.grip_goal + _ARRIVING if self.grip_goal else _EMPTY
+        return least < self.arm.gripper_fraction() < 1 - _EMPTY
 
     def is_placing(self, contact: Contact, goal: Array) -> bool:
         """Whether the contact is that of a held object, lowered onto a surface just above the joints' `goal`."""

@@ -81,7 +81,7 @@ def _exits(check: Check, workflow: Workflow) -> Iterator[Finding]:
 
 def _exit_routes(check: Check, workflow: Workflow) -> Iterator[Finding]:
     for site, subgraph in _call_sites(workflow):
-        edge, on_error = workflow.conditional_edges.get(site.name), subgraph.on_error
+        edge = workflow.conditional_edges.get(site.name)
         if edge and edge.router_field in BY_EXIT:
             exits = list(subgraph.exits().mapping)
             if unmapped := [value for value in exits if value not in edge.mapping]:

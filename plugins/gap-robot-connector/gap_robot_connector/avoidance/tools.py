@@ -56,6 +56,7 @@ class Verdict(TypedDict):
 class Reachability(TypedDict):
     reachable: list[bool]
     reasons: list[str | None]
+    joint_configs: list[list[float] | None]
     turns_rad: list[float | None]
     """The most that a joint would turn to get to the first pose."""
 
@@ -170,6 +171,7 @@ class MotionTools:
         return {
             "reachable": [not isinstance(each, Refused) for each in outcomes],
             "reasons": [str(each) if isinstance(each, Refused) else None for each in outcomes],
+            "joint_configs": [None if isinstance(each, Refused) else each.tolist() for each in outcomes],
             "turns_rad": [
                 None if isinstance(each, Refused) else float(abs(each - request.start).max())
                 for each in outcomes

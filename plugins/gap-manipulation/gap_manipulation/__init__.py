@@ -1,0 +1,1 @@
+"""Skills for any arm with a parallel gripper and depth cameras."""

@@ -1,0 +1,233 @@
+"""Planning to pick an object up and to put it down. A grasp is chosen with its destination in mind."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Any, TypedDict
+
+import attrs
+import numpy as np
+from scipy.spatial import cKDTree  # type: ignore[import-untyped]
+
+from gap_core.context import NodeContext
+from gap_core.errors import PlanningFailed, ValidationFailed
+from gap_core.types import OrientedBoundingBox, Se3Pose, matrix_to_pose, pose_to_matrix
+from gap_manipulation.geometry import (
+    UP,
+    Array,
+    angles_between,
+    backed_off,
+    box_around,
+    moved,
+    near,
+    one_per_cell,
+    shifted,
+    turns,
+)
+from gap_manipulation.grasps import Grasps, grasps_on, unsteadiness
+from gap_manipulation.hand import Scene, rows_of
+from gap_manipulation.placements import Destination, placements
+from gap_manipulation.ranking import cheapest_first
+from gap_manipulation.reaching import APPROACH_M, Visit, awkwardness, first_reachable
+from gap_manipulation.things import Thing
+
+_LIFT_M, _OUT_M = 0.07, (0.08, 0, 0.04)
+_MOST_GRASPS = 400
+"""How many clear grasps are tried against a destination."""
+
+
+class Held(TypedDict):
+    item: str
+    same: Any
+    """The query that finds it again, or None if it was given as a cloud."""
+    shape: Array
+    """In its own frame."""
+    grasp: Se3Pose
+    """Of the fingertips, in that frame."""
+    width_m: float
+
+
+class PickPlan(TypedDict):
+    width_m: float
+    approach: list[float]
+    pose: Se3Pose
+    lifted: Se3Pose
+    touch: list[OrientedBoundingBox]
+    held: Held
+
+
+class PlacePlan(TypedDict):
+    approach: list[float]
+    pose: Se3Pose
+    width_m: float
+    retreat: Se3Pose
+    touch: list[OrientedBoundingBox]
+    rest: Se3Pose
+    """Where the object should end."""
+
+
+def plan_pick(ctx: NodeContext, thing: Thing, destination: Destination | None) -> PickPlan:
+    seen, whole = Scene.of(ctx), thing.whole
+    if seen.hand_is_full and not near(seen.hand.pose[None, :3, 3], whole.points, _LIFT_M).any():
+        raise ValidationFailed(
+            f"The hand holds something, which it would drop to pick {thing}. Place that first."
+        )
+    scene, to_item = seen.plus(whole.points), np.linalg.inv(whole.pose)
+    shape, others = moved(to_item, whole.points), seen.without(whole.points)
+    grasps = grasps_on(thing.graspable, scene.hand, thing.position[2])
+    grasps = grasps.plus(unsteadiness(grasps, whole.points) + awkwardness(grasps.poses, scene.hand))
+    ways_in = rows_of(np.stack([grasps.poses, backed_off(grasps.poses, APPROACH_M)], axis=1))
+    lifts = _lifts(whole.points, others)
+    placer = destination and _Placer.of(shape, destination, others)
+    tried = itertools.count()
+
+    def way_up(index: int) -> tuple[float, Array]:
+        pose, width_m = grasps.poses[index], grasps.widths_m[index]
+        for cost, lift in lifts:
+            if others.crowding(rows_of(np.array([pose, shifted(pose, lift)])), width_m) < 3:
+                return cost - lifts[0][0], lift
+        return math.inf, UP
+
+    def surcharge(index: int) -> float:
+        cost = scene.crowding(ways_in[index], grasps.widths_m[index])
+        if math.isfinite(cost):
+            cost += way_up(index)[0]
+        if math.isfinite(cost) and placer:
+            if next(tried) > _MOST_GRASPS:
+                return math.inf
+            options = placer.options(
+                to_item @ grasps.poses[index], grasps.poses[index], grasps.widths_m[index]
+            )
+            cost += next(options, (math.inf, 0))[0]
+        return cost
+
+    def visit_of(index: int) -> Visit:
+        pose, width_m = grasps.poses[index], float(grasps.widths_m[index])
+        line = np.array([backed_off(pose, APPROACH_M), pose, shifted(pose, way_up(index)[1])])
+        return Visit(line, width_m, [scene.hand.box(line[1:], width_m), box_around(whole.points, whole.pose)])
+
+    def can_place(visit: Visit) -> bool:
+        if not placer:
+            return True
+        grasp = to_item @ visit.line[1]
+        visits = (
+            placer.visit(grasp, at, visit.width_m)
+            for _, at in placer.options(grasp, visit.line[1], visit.width_m)
+        )
+        return first_reachable(ctx, visits, most=3) is not None
+
+    visit = first_reachable(
+        ctx, (visit_of(at) for _, at in cheapest_first(grasps.costs, surcharge, 0.8)), also=can_place
+    )
+    if visit is None:
+        raise PlanningFailed(_no_grasp(thing, grasps, destination))
+    pose, lifted = map(matrix_to_pose, visit.line[1:])
+    held: Held = {
+        "item": thing.found["item"],
+        "same": thing.found.get("same"),
+        "shape": shape,
+        "grasp": matrix_to_pose(to_item @ visit.line[1]),
+        "width_m": visit.width_m,
+    }
+    return PickPlan(
+        width_m=visit.width_m, approach=visit.joints, pose=pose, lifted=lifted, touch=visit.touch, held=held
+    )
+
+
+def plan_place(ctx: NodeContext, held: Held, destination: Destination) -> PlacePlan:
+    seen, grasp, width_m = Scene.of(ctx), pose_to_matrix(held["grasp"]), held["width_m"]
+    in_hand = moved(seen.hand.pose @ np.linalg.inv(grasp), held["shape"])
+    placer = _Placer.of(held["shape"], destination, seen.without(in_hand))
+    visits = (placer.visit(grasp, at, width_m) for _, at in placer.options(grasp, seen.hand.pose, width_m))
+    visit = first_reachable(ctx, visits)
+    if visit is None:
+        raise PlanningFailed(
+            f"There is no room {destination} for the {held['item']}, within the arm's reach."
+        )
+    pose, retreat = map(matrix_to_pose, visit.line[1:])
+    rest = shifted(visit.line[1] @ np.linalg.inv(grasp), -visit.drop_m * placer.way_out)
+    return PlacePlan(
+        approach=visit.joints,
+        pose=pose,
+        width_m=width_m,
+        retreat=retreat,
+        touch=visit.touch,
+        rest=matrix_to_pose(rest),
+    )
+
+
+@attrs.frozen(eq=False)
+class _Placer:
+    shape: Array
+    scene: Scene
+    poses: Array
+    drops_m: Array
+    costs: Array
+    way_out: Array
+
+    @classmethod
+    def of(cls, shape: Array, destination: Destination, seen: Scene) -> _Placer:
+        scene = seen.plus(destination.target.whole.points)
+        return cls(shape, scene, *attrs.astuple(placements(shape, destination, scene), recurse=False))
+
+    def options(self, grasp: Array, start: Array, width_m: float) -> Iterator[tuple[float, int]]:
+        """The places at which a hand with this grasp has room, best first. It comes from the pose `start`."""
+        poses = self.poses @ grasp
+        costs = self.costs + 0.25 * angles_between(poses, start) + awkwardness(poses) / 2
+        costs[costs > costs.min() + 6] = math.inf
+        ways = rows_of(
+            np.stack([shifted(poses, APPROACH_M * self.way_out), poses, backed_off(poses, 0.04)], axis=1)
+        )
+        return cheapest_first(costs, lambda index: self.scene.crowding(ways[index], width_m), 0.6)
+
+    def visit(self, grasp: Array, index: int, width_m: float) -> Visit:
+        pose, points = self.poses[index] @ grasp, moved(self.poses[index], self.shape)
+        line = np.array(
+            [shifted(pose, self.way_out * self._rise_m(points)), pose, backed_off(pose, APPROACH_M)]
+        )
+        swept = np.vstack([points, points + (line[0] - pose)[:3, 3] / 2])
+        touch = [self.scene.hand.box(line[1:], width_m), box_around(swept, self.poses[index])]
+        return Visit(line, width_m, touch, float(self.drops_m[index]))
+
+    def _rise_m(self, points: Array) -> float:
+        """How far back the way in begins: clear of the walls round the place."""
+        middle = points.mean(axis=0)
+        around = self.scene.points - middle
+        aside_m = np.linalg.norm(np.cross(around, self.way_out), axis=1)
+        beside = around[
+            aside_m < np.linalg.norm(np.cross(points - middle, self.way_out), axis=1).max() + 0.02
+        ]
+        wall_m = (beside @ self.way_out).max(initial=-1) - ((points - middle) @ self.way_out).min()
+        return float(np.clip(wall_m + 0.03, 0.04, 0.2))
+
+
+def _lifts(points: Array, others: Scene) -> list[tuple[float, Array]]:
+    """Ways to take an object off its support, with their costs: straight up, or out from under something."""
+    hidden = others.hidden[~near(others.hidden, points, 0.03)]
+    around = np.vstack([others.points, hidden])
+    tree, points = (
+        cKDTree(around[around[:, 2] > points[:, 2].min() + 0.01]),
+        points[one_per_cell(points, 0.015)],
+    )
+    ways = [
+        (0.0, _LIFT_M * UP),
+        *((0.4, each) for each in turns(UP, np.arange(8) * np.pi / 4)[:, :3, :3] @ _OUT_M),
+    ]
+
+    def bumps(lift: Array) -> float:
+        # It needs room overhead too, to be carried off from there.
+        swept = np.vstack([points + lift / 2, points + lift, points + lift + 0.04 * UP])
+        return 40 * float(np.isfinite(tree.query(swept, distance_upper_bound=0.008)[0]).mean())
+
+    if not bumps(ways[0][1]):
+        return ways
+    return sorted(((cost + bumps(lift), lift) for cost, lift in ways), key=lambda way: way[0])
+
+
+def _no_grasp(thing: Thing, grasps: Grasps, destination: Destination | None) -> str:
+    if not len(grasps.costs):
+        return f"No part of {thing} fits between the fingers."
+    purpose = f", and also when it is put {destination}" if destination else ""
+    return f"There is no grasp on {thing} at which the hand is clear and in reach{purpose}."

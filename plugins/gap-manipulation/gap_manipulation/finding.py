@@ -1,0 +1,87 @@
+"""Finding things with the cameras, from other viewpoints if need be."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from gap_core.context import NodeContext
+from gap_core.errors import PerceptionFailed, ToolError
+from gap_core.findings import suggest
+from gap_core.types import CameraFrame, Observation, matrix_to_pose
+from gap_manipulation.geometry import UP, frames, turns, vec3, vector
+from gap_manipulation.queries import Query
+from gap_manipulation.things import Thing, from_cloud
+
+_VIEWPOINTS = turns(UP, [0, 0.6, -0.6]) @ frames((0.45, 0, 0.42), (0, -1, 0), -UP)
+"""The hand looks down ahead of the arm's base, and then to each side."""
+_STILL_M = 0.001
+
+
+def find(ctx: NodeContext, *given: Any, look_around: bool = True) -> list[Thing]:
+    """Each is a name, a query, a cloud, or a thing that was found already. The same looks serve them all."""
+    known = [_known(ctx, each) for each in given]
+    queries = [Query.parse(each) for each, thing in zip(given, known, strict=True) if thing is None]
+    found = iter(_search(ctx, queries, look_around) if queries else ())
+    return [thing or next(found) for thing in known]
+
+
+def refreshed(ctx: NodeContext, given: Any) -> Any:
+    """What to look for. A thing that was found before the arm last moved may have been moved by it."""
+    if not (isinstance(given, Mapping) and given.get("same")):
+        return given
+    moved_m = np.linalg.norm(
+        vector(ctx.tool("robot.get_ee_pose")["pose"]["position"]) - vector(given["hand"])
+    )
+    return given if moved_m < _STILL_M else given["same"]
+
+
+def _known(ctx: NodeContext, given: Any) -> Thing | None:
+    if isinstance(given, Mapping) and "shape" in given:
+        return Thing(given)
+    cloud = given.get("points") if isinstance(given, Mapping) else given
+    if isinstance(cloud, np.ndarray | list):
+        return Thing(from_cloud(np.asarray(cloud), ctx.tool("motion.get_obstacles")["table_z"]))
+    return None
+
+
+def _search(ctx: NodeContext, queries: Sequence[Query], look_around: bool) -> list[Thing]:
+    seen: list[CameraFrame] = []
+    for look in _looks(ctx, look_around):
+        # A fixed camera's earlier frames add nothing.
+        seen = [old for old in seen if all(old["pose"] != new["pose"] for new in look["cameras"])]
+        seen += look["cameras"]
+        instances = functools.cache(functools.partial(_instances, ctx, seen))
+        if all(query.choose(instances)[1] for query in queries):
+            break
+    return [_chosen(query, instances, look) for query in queries]
+
+
+def _chosen(query: Query, instances: Callable[[str], list[Thing]], look: Observation) -> Thing:
+    thing, _ = query.choose(instances)
+    if thing is None:
+        absent = sorted(name for name in query.items() if not instances(name))
+        raise PerceptionFailed(f"The cameras do not see {f'any {absent[0]}' if absent else query}.")
+    if query.part and query.part not in (parts := thing.found["parts"]):
+        raise ValueError(f"{query.item!r} has no part {query.part!r}. {suggest(query.part, parts)}")
+    # The others stay where they are, so they single it out wherever it is moved to.
+    others = [vec3(each.position) for each in instances(query.item) if each is not thing]
+    same = {"item": query.item, "part": query.part, "other_than": others}
+    hand = look["arms"][0]["ee_pose"]["position"]
+    return Thing({**thing.found, "part": query.part, "same": same, "hand": hand})
+
+
+def _instances(ctx: NodeContext, seen: list[CameraFrame], item: str) -> list[Thing]:
+    return [Thing(each) for each in ctx.tool("catalogue.find", item=item, frames=seen)["instances"]]
+
+
+def _looks(ctx: NodeContext, look_around: bool) -> Iterator[Observation]:
+    yield ctx.tool("robot.get_observation")
+    for viewpoint in _VIEWPOINTS if look_around else ():
+        with suppress(ToolError):  # One that is blocked or out of reach is left out.
+            ctx.tool("robot.go_to_pose", pose=matrix_to_pose(viewpoint), tolerance=0.01)
+            yield ctx.tool("robot.get_observation")

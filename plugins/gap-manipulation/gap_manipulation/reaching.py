@@ -1,0 +1,66 @@
+"""Whether the arm can take the hand where a skill wants it."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Iterable
+
+import attrs
+import numpy as np
+
+from gap_core.context import NodeContext
+from gap_core.types import OrientedBoundingBox, matrix_to_pose
+from gap_manipulation.geometry import Array, angles_between, unit
+from gap_manipulation.hand import Hand
+
+APPROACH_M = 0.07
+_EMPTY_M = 0.002
+_CLOSED_M = 0.001
+
+
+@attrs.frozen(eq=False)
+class Visit:
+    line: Array
+    """Poses joined by straight lines. The arm takes any way to the first."""
+    width_m: float
+    touch: list[OrientedBoundingBox]
+    """Where the skill has checked the hand itself, more finely than the arm's planner does."""
+    drop_m: float = 0.0
+    joints: list[float] = attrs.field(factory=list)
+    """At the first pose: those from which the arm can follow the rest."""
+
+
+def awkwardness(poses: Array, hand: Hand | None = None) -> Array:
+    """The cost of pointing the hand other than down, and most of all back at the arm's base."""
+    approach, outward = poses[..., :3, 2], unit(poses[..., :3, 3] * (1, 1, 0))
+    costs = 2 * (1 + approach[..., 2]) + 2 * np.maximum(-(approach * outward).sum(axis=-1), 0) ** 2
+    if hand:
+        turn_rad = angles_between(poses, hand.pose)
+        costs = costs + 0.25 * turn_rad
+        if hand.width_m < _EMPTY_M:  # It has just closed on nothing, so another grasp is worth a try.
+            aside_m = np.linalg.norm((poses - hand.pose)[..., :2, 3], axis=-1)
+            costs = costs + 1.5 * ((aside_m < 0.015) & (np.minimum(turn_rad, np.pi - turn_rad) < 0.3))
+    return np.asarray(costs)
+
+
+def first_reachable(
+    ctx: NodeContext, visits: Iterable[Visit], *, most: int = 40, also: Callable[[Visit], bool] = bool
+) -> Visit | None:
+    """Of the first `most` that differ from those that failed."""
+    failed: list[Array] = []
+
+    def is_new(visit: Visit) -> bool:
+        pose = visit.line[1]
+        return all(
+            angles_between(pose, each) > 0.3 or np.abs(pose - each)[:3, 3].max() > 0.03 for each in failed
+        )
+
+    for visit in itertools.islice(filter(is_new, visits), most):
+        line, width_m = [matrix_to_pose(each) for each in visit.line], max(visit.width_m, _CLOSED_M)
+        ask = functools.partial(ctx.tool, "motion.reachable", width_m=width_m)
+        (joints,) = ask(poses=[line], touch=visit.touch)["joint_configs"]
+        if joints and ask(poses=line[:1])["reachable"][0] and also(visit):
+            return attrs.evolve(visit, joints=joints)
+        failed.append(visit.line[1])
+    return None

@@ -1,0 +1,170 @@
+"""Planning to move something that the arm does not lift: a drawer, a door, a knob, or an object on the table."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import TypedDict
+
+import numpy as np
+
+from gap_core.context import NodeContext
+from gap_core.errors import PlanningFailed
+from gap_core.types import OrientedBoundingBox, Se3Pose, matrix_to_pose
+from gap_manipulation.geometry import (
+    UP,
+    Array,
+    backed_off,
+    box_around,
+    frames,
+    moved,
+    one_per_cell,
+    shifted,
+    turns,
+    unit,
+)
+from gap_manipulation.grasps import Grasps, grasps_on
+from gap_manipulation.hand import Hand, Scene, rows_of
+from gap_manipulation.ranking import cheapest_first
+from gap_manipulation.reaching import Visit, awkwardness, first_reachable
+from gap_manipulation.things import Joint, Surface, Thing
+
+_STAND_OFF_M = 0.012
+"""A push begins this far from what it pushes."""
+_WAY_IN_M = 0.05
+_FINGER_M = 0.011
+"""From the middle of a finger to its side."""
+_SHUT_PAST_M, _SHUT_PAST_RAD = 0.008, 0.06
+_CLOSED_M = 0.001
+
+
+class Stroke(TypedDict):
+    width_m: float
+    approach: list[float]
+    pose: Se3Pose
+    grips: bool
+    path: list[Se3Pose]
+    touch: list[OrientedBoundingBox]
+
+
+def plan_move_part(ctx: NodeContext, thing: Thing, opening: float, *, grips: bool) -> Stroke:
+    """Take a part to `opening`, by gripping it or else by pressing on it."""
+    joint, seen = thing.joint(), Scene.of(ctx)
+    change = opening - joint.opening
+    if not opening:
+        change -= _SHUT_PAST_M if joint.slides else _SHUT_PAST_RAD
+    if grips:
+        contacts = grasps_on(thing.graspable, seen.hand, seen.table_z)
+        middle = thing.meant.points.mean(axis=0)
+        contacts = contacts.plus(np.linalg.norm(contacts.poses[:, :3, 3] - middle, axis=1) / 0.03)
+    else:
+        contacts = _presses(thing.meant, joint, change, seen.hand)
+        lever_m = np.linalg.norm(np.cross(thing.meant.points - joint.pivot, joint.axis), axis=1).max()
+        change += math.copysign(_STAND_OFF_M / (1 if joint.slides else 0.8 * lever_m), change)
+    if joint.slides:
+        motions = shifted(np.eye(4), change * joint.axis)[None]
+    else:
+        # Each step is a chord, which strays from the arc by at most 2 mm.
+        lever_m = np.linalg.norm(np.cross(thing.meant.pose[:3, 3] - joint.pivot, joint.axis))
+        count = math.ceil(abs(change) * max(math.sqrt(lever_m / (8 * 0.002)), 0.5))
+        motions = turns(joint.axis, np.linspace(0, change, count + 1)[1:], joint.pivot)
+    scene = seen.plus(thing.whole.points)
+    return _stroke(ctx, thing, contacts, motions, scene, np.vstack([joint.points, thing.meant.points]), grips)
+
+
+def plan_push(ctx: NodeContext, thing: Thing, goal: Array) -> Stroke:
+    """With the fingers apart, as two points of contact keep an object on its line."""
+    seen, points = Scene.of(ctx), thing.whole.points
+    shift = (goal - thing.position) * (1, 1, 0)
+    ahead = unit(shift)
+    across = np.cross(UP, ahead)
+    along_m, aside_m = (points - thing.position) @ ahead, (points - thing.position) @ across
+    width_m = float(np.clip(0.5 * np.ptp(aside_m) - _FINGER_M, _CLOSED_M, seen.hand.widest_m))
+    met = np.abs(np.abs(aside_m) - width_m / 2 - _FINGER_M / 2) < _FINGER_M
+    back_m = along_m[met].min(initial=0) - _FINGER_M - _STAND_OFF_M
+    start = thing.position + back_m * ahead + (seen.hand.tip_m + 0.003) * UP
+    tilts_rad = np.radians([0, 15, -15, 30, 45])
+    approaches = np.outer(np.sin(tilts_rad), ahead) - np.outer(np.cos(tilts_rad), UP)
+    poses = frames(start, np.array([across, -across])[:, None], approaches).reshape(-1, 4, 4)
+    contacts = Grasps(poses, np.full(len(poses), width_m), np.zeros(len(poses)))
+    motions = shifted(np.eye(4), shift + _STAND_OFF_M * ahead)[None]
+    scene = seen.plus(points)
+    with suppress(PlanningFailed):
+        return _stroke(ctx, thing, contacts, motions, scene, points, grips=False)
+    # With no room behind it, the object is gripped and slid along.
+    grasps = grasps_on(thing.whole, seen.hand, thing.position[2])
+    return _stroke(ctx, thing, grasps, shifted(np.eye(4), shift)[None], scene, points, grips=True)
+
+
+def _presses(surface: Surface, joint: Joint, change: float, hand: Hand) -> Grasps:
+    """Poses of the closed fingers, just short of points that face the way from which they will come."""
+    travel = np.tile(joint.axis, (len(surface.points), 1))
+    if not joint.slides:
+        travel = np.cross(joint.axis, surface.points - joint.pivot)
+    levers = np.linalg.norm(travel, axis=1)
+    ahead = unit(travel) * np.sign(change)
+    facing = np.flatnonzero(((surface.normals * ahead).sum(axis=1) < -0.7) & (levers > 0.6 * levers.max()))
+    facing = facing[one_per_cell(surface.points[facing], 0.02)]
+    points, ahead = surface.points[facing], ahead[facing]
+    across = unit(np.cross(UP, ahead))
+    poses = []
+    for tilt_rad in np.radians([0, 20, 40, 60, 80]):
+        for skew_rad in np.radians([0, 40, -40]):
+            level = np.cos(skew_rad) * ahead + np.sin(skew_rad) * across
+            approach, side = np.cos(tilt_rad) * level - np.sin(tilt_rad) * UP, np.cross(UP, level)
+            origin = points - (_STAND_OFF_M + max(hand.tip_m, _FINGER_M)) * ahead
+            poses += [
+                frames(origin, sign * y, approach)
+                for y in (side, np.cross(approach, side))
+                for sign in (1, -1)
+            ]
+    off_centre = np.linalg.norm(points - points.mean(axis=0), axis=1) / 0.1 if len(points) else np.empty(0)
+    costs = np.tile(off_centre if joint.slides else 3 * (1 - levers[facing] / levers.max()), len(poses))
+    return Grasps(np.concatenate(poses), np.full(len(costs), _CLOSED_M), costs)
+
+
+def _stroke(
+    ctx: NodeContext, thing: Thing, contacts: Grasps, motions: Array, scene: Scene, moving: Array, grips: bool
+) -> Stroke:
+    """`motions` are where the `moving` points go, step by step. The hand goes with them."""
+    contacts = contacts.plus(awkwardness(contacts.poses, scene.hand) / 2)
+    still, hand = scene.without(moving), scene.hand
+    ways_in = rows_of(np.stack([contacts.poses, backed_off(contacts.poses, _WAY_IN_M)], axis=1))
+
+    def line_of(index: int) -> Array:
+        pose, path = contacts.poses[index], motions @ contacts.poses[index]
+        return np.array([backed_off(pose, _WAY_IN_M), pose, *path, backed_off(path[-1], _WAY_IN_M)])
+
+    def surcharge(index: int) -> float:
+        width_m = contacts.widths_m[index]
+        if not math.isfinite(cost := scene.crowding(ways_in[index], width_m)):
+            return cost
+        line = line_of(index)[1:]
+        if not grips:  # The last of a push presses against the part's stop, and goes no further.
+            line[-2] = shifted(line[-2], -(_SHUT_PAST_M + 0.004) * unit((line[-2] - line[-3])[:3, 3]))
+        rows = rows_of(line)
+        rows[:, 3:] = np.unwrap(rows[:, 3:], axis=0)
+        return cost + still.crowding(rows, width_m)
+
+    def visits() -> Iterator[Visit]:
+        swept = [
+            box_around(moved(motion, moving), motion @ thing.whole.pose) for motion in (np.eye(4), *motions)
+        ]
+        for _, index in cheapest_first(contacts.costs, surcharge, 0.4):
+            line, width_m = line_of(index), float(contacts.widths_m[index])
+            yield Visit(line, width_m, [hand.box(line[1:], width_m), *swept])
+
+    visit = first_reachable(ctx, visits())
+    if visit is None:
+        verb = "grip" if grips else "push"
+        raise PlanningFailed(f"The hand cannot {verb} {thing} and stay clear and in reach all the way.")
+    pose, *path, _ = map(matrix_to_pose, visit.line[1:])
+    return Stroke(
+        width_m=visit.width_m,
+        approach=visit.joints,
+        pose=pose,
+        grips=grips,
+        path=path,
+        touch=visit.touch,
+    )

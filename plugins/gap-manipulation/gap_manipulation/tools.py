@@ -1,0 +1,154 @@
+"""The `manipulation.*` tools. An `item` or a `target` is a name, a query, a cloud, or what `find` gave."""
+
+from contextlib import suppress
+from typing import Any, Literal, TypedDict
+
+import numpy as np
+
+from gap_core.context import NodeContext
+from gap_core.errors import GraspFailed, ToolError, ValidationFailed
+from gap_core.tools import tool
+from gap_core.types import Se3Pose, matrix_to_pose, pose_to_matrix
+from gap_manipulation import carrying, finding, outcomes, strokes
+from gap_manipulation.carrying import Held, PickPlan, PlacePlan
+from gap_manipulation.geometry import backed_off, vector
+from gap_manipulation.hand import Hand
+from gap_manipulation.placements import Destination, checked_offset
+from gap_manipulation.strokes import Stroke
+
+_EMPTY = 0.008
+"""The gripper's opening, as a fraction, when nothing is between the fingers."""
+_PUSHING_N = 60
+_NEAR_ENOUGH_M, _NEAR_ENOUGH_RAD = 0.012, 0.25
+_PUSHED_M = 0.02
+_IN_PLACE_M = 0.015
+
+Relation = Literal["on", "in"]
+
+
+class Found(TypedDict):
+    item: dict[str, Any]
+    target: dict[str, Any] | None
+
+
+class Progress(Found):
+    done: bool
+
+
+@tool(name="manipulation.find", tags=("perception",))
+def find(ctx: NodeContext, item: Any, target: Any = None, refresh: bool = False) -> Found:
+    """Find what is meant, moving the arm to look from elsewhere if need be.
+
+    With `refresh`, an item that was found already is found again if the arm has moved since.
+    """
+    item = finding.refreshed(ctx, item) if refresh else item
+    things = [dict(each.found) for each in finding.find(ctx, item, *([] if target is None else [target]))]
+    return {"item": things[0], "target": None if target is None else things[1]}
+
+
+@tool(name="manipulation.plan_pick", tags=("planning",))
+def plan_pick(
+    ctx: NodeContext,
+    item: Any,
+    target: Any = None,
+    relation: Relation = "on",
+    offset: list[float] | None = None,
+    lying: bool = False,
+) -> PickPlan:
+    """The best grasp that is clear and in reach, and with a `target`, that also lets it be put down there."""
+    if target is None:
+        return carrying.plan_pick(ctx, finding.find(ctx, item)[0], None)
+    thing, place = finding.find(ctx, item, target)
+    return carrying.plan_pick(ctx, thing, Destination.checked(place, relation, offset, lying))
+
+
+@tool(name="manipulation.plan_place", tags=("planning",))
+def plan_place(
+    ctx: NodeContext,
+    held: Held,
+    target: Any,
+    relation: Relation = "on",
+    offset: list[float] | None = None,
+    lying: bool = False,
+) -> PlacePlan:
+    """Where and how to put down what is held."""
+    (place,) = finding.find(ctx, target)
+    return carrying.plan_place(ctx, held, Destination.checked(place, relation, offset, lying))
+
+
+@tool(name="manipulation.plan_move_part", tags=("planning",))
+def plan_move_part(ctx: NodeContext, item: Any, opening: float | None = None, grips: bool = True) -> Stroke:
+    """How to take a drawer, door or knob to an opening, in metres or radians from shut. By default, all the way."""
+    (thing,) = finding.find(ctx, item)
+    return strokes.plan_move_part(ctx, thing, thing.joint().checked(opening), grips=grips)
+
+
+@tool(name="manipulation.plan_push", tags=("planning",))
+def plan_push(ctx: NodeContext, item: Any, target: Any, offset: list[float] | None = None) -> Stroke:
+    """How to push an object to the target's place, plus `offset`."""
+    thing, place = finding.find(ctx, item, target)
+    return strokes.plan_push(ctx, thing, place.meant.pose[:3, 3] + checked_offset(offset))
+
+
+@tool(name="manipulation.stroke")
+def stroke(ctx: NodeContext, plan: Stroke) -> None:
+    """Make a planned stroke, and let go. A part's stop may end it early, so look at the result afterwards."""
+    touch, last = plan["touch"], plan["pose"]
+    ctx.tool("robot.move_to_joints", joint_config=plan["approach"], tolerance=0.02)
+    ctx.tool("robot.go_to_pose_cartesian", pose=last, touch=touch, tolerance=0.004)
+    if plan["grips"]:
+        ctx.tool("robot.close_gripper", settle_steps=20)
+        check_grip(ctx)
+    with suppress(ToolError):
+        for pose in plan["path"]:
+            on_the_spot = np.linalg.norm(vector(pose["position"]) - vector(last["position"])) < _IN_PLACE_M
+            name, speed = (
+                ("robot.go_to_pose_cartesian", 1) if on_the_spot else ("robot.move_compliantly", 0.35)
+            )
+            ctx.tool(
+                name, pose=(last := pose), touch=touch, max_force_n=_PUSHING_N, tolerance=0.01, speed=speed
+            )
+    ctx.tool("robot.open_gripper", width_m=plan["width_m"], settle_steps=10)
+    retreat = matrix_to_pose(backed_off(Hand.of(ctx).pose, 0.05))
+    ctx.tool("robot.go_to_pose_cartesian", pose=retreat, touch=touch, max_force_n=_PUSHING_N, tolerance=0.01)
+
+
+@tool(name="manipulation.check_grip")
+def check_grip(ctx: NodeContext) -> None:
+    """Raise GraspFailed if the fingers have closed on nothing."""
+    if ctx.tool("robot.get_gripper")["position"] < _EMPTY:
+        raise GraspFailed("The fingers hold nothing.")
+
+
+@tool(name="manipulation.check_placed", tags=("perception",))
+def check_placed(ctx: NodeContext, held: Held, rest: Se3Pose, target: Any, relation: Relation = "on") -> None:
+    """Raise ValidationFailed if the cameras show that the object is not where it should have come to rest."""
+    (place,) = finding.find(ctx, target)
+    outcomes.check_placed(ctx, held, pose_to_matrix(rest), Destination.checked(place, relation, None, False))
+
+
+@tool(name="manipulation.check_opening", tags=("perception",))
+def check_opening(
+    ctx: NodeContext, item: Any, opening: float | None = None, insist: bool = False
+) -> Progress:
+    """Whether a part is at an opening. With `insist`, it must be."""
+    (thing,) = finding.find(ctx, finding.refreshed(ctx, item))
+    joint = thing.joint()
+    left = abs(joint.checked(opening) - joint.opening)
+    near_enough, unit = (_NEAR_ENOUGH_M, "m") if joint.slides else (_NEAR_ENOUGH_RAD, "rad")
+    near_enough *= 1 if opening != 0 else 0.4  # Shut means shut.
+    if insist and left > near_enough:
+        raise ValidationFailed(f"{str(thing).capitalize()} has {left:.3f} {unit} to go.")
+    return {"done": left <= near_enough, "item": dict(thing.found), "target": None}
+
+
+@tool(name="manipulation.check_pushed", tags=("perception",))
+def check_pushed(
+    ctx: NodeContext, item: Any, target: Any, offset: list[float] | None = None, insist: bool = False
+) -> Progress:
+    """Whether an object is at the target's place, plus `offset`. With `insist`, it must be."""
+    thing, place = finding.find(ctx, finding.refreshed(ctx, item), target)
+    left_m = float(np.linalg.norm((place.meant.pose[:3, 3] + checked_offset(offset) - thing.position)[:2]))
+    if insist and left_m > _PUSHED_M:
+        raise ValidationFailed(f"{str(thing).capitalize()} has {left_m:.3f} m to go.")
+    return {"done": left_m <= _PUSHED_M, "item": dict(thing.found), "target": dict(place.found)}
