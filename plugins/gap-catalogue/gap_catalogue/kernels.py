@@ -23,6 +23,9 @@ SURFACE, OPTIONAL, EMPTY = 0, 1, 2
 UNSEEN, HIDDEN, MET, GRAZED, MISSING, OVERRUN = range(6)
 """What a camera says of a probe. It grazes one that it misses by only a pixel."""
 
+TABLE_M = 0.6
+"""A level plane that is wider is a table or a floor."""
+
 _WORTH = (0.0, -0.03, -0.35, -0.35, -1.2, -2.0)
 """The evidence of each of those. A probe that is met gains up to 1 for its likeness."""
 _SWEEP = 24
@@ -167,15 +170,16 @@ def _compare(
     behind = (ratio - 1) * max(facing, 0.4 * ahead) / (tolerance_m + 2 * lens[7] * depth * depth)
     if abs(behind) >= 1 and probe[ROLE] != SURFACE:
         return UNSEEN, 0.0, ratio
+    sample = cameras.samples[view, int(v * lens[6]), int(u * lens[6])]
     if behind <= -1:
-        return HIDDEN, 0.0, ratio
+        under_table = sample[PLANE] > max(TABLE_M, widest_m) and sample[5] > 0.95
+        return MISSING if under_table else HIDDEN, 0.0, ratio
     if behind >= 1:
         image, row, column = cameras.depths[view], int(v), int(u)
         nearest = min(
             image[row - 1, column], image[row + 1, column], image[row, column - 1], image[row, column + 1]
         )
         return GRAZED if nearest < min(ahead + tolerance_m, depth - tolerance_m) else MISSING, 0.0, ratio
-    sample = cameras.samples[view, int(v * lens[6]), int(u * lens[6])]
     aligned = min(1.0, max(0.0, 2 * (nx * sample[3] + ny * sample[4] + nz * sample[5]) - 0.8))
     colour = _colour_likeness(probe, sample)
     likeness = (1 - behind * behind) * aligned * colour

@@ -57,9 +57,6 @@ class Template:
         self.step_m = max(0.007, float(np.sqrt(len(item.points) / 300)) * item.spacing_m)
         self.seed_spacing_m = max(0.014, 3 * self.step_m - 0.01)
         self.rough_m = max(0.008, 0.7 * self.step_m)
-        self.corners = np.array(
-            [*product(*zip(item.points.min(axis=0), item.points.max(axis=0), strict=True))]
-        )
         fixed = item.is_fixed
         self.surface = np.column_stack([item.points, item.normals, colour_features(item.colours), 0 * fixed])
         self.surface = self.surface.astype(np.float32)
@@ -129,8 +126,9 @@ class Match:
         template, tree = self.template, self.template.tree
         if any(opening > _TOLERANCE_M for opening in self.openings.values()):
             tree = KDTree(self.surface[:, POINT], balanced_tree=False)
-        corners = moved(template.corners, self.pose)
-        samples, noise_m = self.scene.samples_round(np.vstack([corners, self.cloud[::8]]), _BAND_M, _MANY)
+        bounds = self.surface[:, POINT].min(axis=0), self.surface[:, POINT].max(axis=0)
+        corners = moved(np.array([*product(*np.transpose(bounds))]), self.pose)
+        samples, noise_m = self.scene.samples_round(corners, _BAND_M, _MANY)
         local = moved(samples[:, POINT], np.linalg.inv(self.pose))
         distances, nearest = tree.query(local, distance_upper_bound=_BAND_M)
         near = np.isfinite(distances) & (samples[:, PLANE] < template.widest_m)
@@ -138,9 +136,11 @@ class Match:
         off = distances[near] > template.item.spacing_m + 0.001 + 2 * noise_m[near]
         alike = (samples[:, NORMAL] @ self.pose[:3, :3] * own[:, NORMAL]).sum(axis=1) > 0.7
         alike &= np.linalg.norm(samples[:, COLOUR] - own[:, COLOUR], axis=1) < 1.2
+        # Within its bounds, that may be a side that was not taught.
+        alike &= (np.abs(local[near] - local[near].clip(*bounds)) > _STRICT_M).any(axis=1)
         # What lies over it, as a bowl on a box, is not more of it.
         alike &= ((local[near] - own[:, POINT]) * own[:, NORMAL]).sum(axis=1) < 0.7 * distances[near]
-        return float(self.agreement * (~off).sum() / max(1, (~off).sum() + 3 * (off & alike).sum()))
+        return float(self.agreement * (~off).sum() / max(1, (~off).sum() + 4 * (off & alike).sum()))
 
     @cached_property
     def agreement(self) -> float:

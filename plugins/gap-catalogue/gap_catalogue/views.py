@@ -11,15 +11,13 @@ import attrs
 import numpy as np
 
 from gap_catalogue import kernels
-from gap_catalogue.kernels import COLOUR, NORMAL, PLANE, POINT, Array
+from gap_catalogue.kernels import COLOUR, NORMAL, PLANE, POINT, TABLE_M, Array
 from gap_core.errors import BadInput
 from gap_core.types import CameraFrame, pose_to_matrix
 
 MOST_FRAMES = 64
 _SAMPLES_ACROSS = 320
 _RANGE_M = 1.8
-_TABLE_M = 0.6
-"""A level plane that is wider is a table or a floor."""
 
 
 def moved(points: Array, pose: Array) -> Array:
@@ -127,7 +125,7 @@ def _join_table(samples: Array, tolerances_m: Array) -> None:
     """Give the table's size also to the scraps of it that show between things, which pass for the tops of boxes."""
     level = np.flatnonzero(samples[:, 5] > 0.95)
     sizes, heights = samples[level, PLANE], samples[level, 2]
-    for size in np.unique(sizes[sizes > _TABLE_M]):
+    for size in np.unique(sizes[sizes > TABLE_M]):
         on_table = np.abs(heights - np.median(heights[sizes == size])) < tolerances_m[level]
         samples[level[on_table], PLANE] = size
 

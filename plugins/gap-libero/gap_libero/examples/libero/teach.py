@@ -32,7 +32,7 @@ UP = (0, 0, 1)
 
 # For each task, the pixels that the wrist camera looks round, from how far and at what tilt.
 AIMS = {
-    "object/0": [(195, 285, 0.28, 45), (410, 290, 0.28, 45)],
+    "object/0": [(195, 285, 0.28, 45), (410, 290, 0.24, 50), (128, 245, 0.2, 50), (284, 250, 0.2, 50)],
     "object/9": [(215, 300, 0.28, 45)],
     "goal/0": [(300, 290, 0.28, 45), (110, 130, 0.25, 55)],
     "spatial/2": [(310, 330, 0.22, 50)],
