@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import cached_property, lru_cache
-from itertools import product
+from itertools import compress, product
 
 import attrs
 import numpy as np
@@ -290,14 +290,13 @@ class _Fit:
         while sifted and sifted[0].evidence > 0:
             same_place = self._apart(np.array([each.pose for each in sifted]), sifted[0].pose)
             same_place = same_place < 0.2 * self.template.span_m
-            close_seconds = [
-                each
-                for each, same in zip(sifted, same_place, strict=True)
-                if same and each.evidence > 0.85 * sifted[0].evidence
-            ]
-            if sifted[0].agreement > 0.5 * least_score:
-                found.append(_best_first(map(self.refined, close_seconds[:2]))[0])
-            sifted = [each for each, same in zip(sifted, same_place, strict=True) if not same]
+            # A near-symmetric item fits roughly in more than one way.
+            best = [
+                each for each in compress(sifted, same_place) if each.evidence > 0.85 * sifted[0].evidence
+            ][:2]
+            if any(each.agreement > 0.5 * least_score for each in best):
+                found.append(_best_first(map(self.refined, best))[0])
+            sifted = list(compress(sifted, ~same_place))
         kept: list[Match] = []
         for each in _best_first(found):
             if (

@@ -95,12 +95,13 @@ def with_drawers(item: Item, side: int) -> Item:
     """Teach the drawers that were shut, and all the handles. The front faces +y or -y, as `side` says."""
     out = (0, side, 0)
     for level, heights in DRAWERS.items():
-        drawer = f"{level} drawer"
+        drawer, front_m = f"{level} drawer", (side * item.points[:, 1]).min() + 2 * FRONT_M
         if drawer not in item.parts:
-            front = Block(WIDTH_M, (side * (FRONT_M - 0.012), side * inf), heights)
+            front = Block(WIDTH_M, (side * (front_m - 0.009), side * inf), heights)
             item = teach_part(item, drawer, [front], direction=out, moves=Slides(out, TRAVEL_M))
-        bar = Block(y=(side * (FRONT_M + 0.013), side * inf))
-        item = teach_part(item, f"{level} handle", [bar], direction=out, on=drawer)
+    bar = Block(y=(side * (FRONT_M + 0.013), side * inf))
+    for level in DRAWERS:
+        item = teach_part(item, f"{level} handle", [bar], direction=out, on=f"{level} drawer")
     return teach_part(item, "top", [Block(z=(0.223, inf))], direction=UP)
 
 
