@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections import defaultdict
 
@@ -40,9 +41,11 @@ def main(patterns: tuple[str, ...], state: int) -> None:
         with gap.connector.sim(task, seed=state) as sim:
             frames, world = sim.get_observation(), sim.world()
         present = defaultdict(list)
-        for body in world.bodies:
-            name = body.name.rpartition("_")[0].replace("_", " ")
-            present[NAMES.get(name, name)].append(body)
+        # Of the bodies that a fixture has, such as wooden_cabinet_1_base, the first stands for it.
+        things = {re.sub(r"(_\d)_.*", r"\1", name): name for name in reversed(world.body_names())}
+        for thing, body_name in things.items():
+            name = thing.rpartition("_")[0].replace("_", " ")
+            present[NAMES.get(name, name)].append(world.body(body_name))
         for item in sorted(present.keys() & catalogue.keys()):
             start = time.process_time()
             poses = [pose_to_matrix(each["pose"]) for each in catalogue.find(item, frames)]

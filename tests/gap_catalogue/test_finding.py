@@ -106,11 +106,11 @@ def test_the_libero_catalogue_tells_like_things_apart_and_sees_an_open_drawer():
         frames, world = sim.get_observation(), sim.world()
     bowls = sorted(position(each)[:2].tolist() for each in catalogue.find("black bowl", frames))
     assert bowls == [
-        near(*xy) for xy in sorted(world.body(f"akita_black_bowl_{n}").xy.tolist() for n in (1, 2))
+        near(*xy) for xy in sorted(world.body(f"akita_black_bowl_{n}_main").xy.tolist() for n in (1, 2))
     ]
     assert len(catalogue.find("ramekin", frames)) == 1 and catalogue.find("basket", frames) == []
     (cabinet,) = catalogue.find("cabinet", frames)
-    opening = -min(world.body("wooden_cabinet_1").joints.values())
+    opening = -min(world.body("wooden_cabinet_1_base").joints.values())
     assert [cabinet["parts"][f"{level} handle"]["joint"]["opening"] for level in ("top", "bottom")] == near(
         opening, 0
     )
