@@ -60,6 +60,11 @@ class Template:
         fixed = item.is_fixed
         self.surface = np.column_stack([item.points, item.normals, colour_features(item.colours), 0 * fixed])
         self.surface = self.surface.astype(np.float32)
+        self.tree = KDTree(item.points)
+        # Where a surface is ragged, as a book's pages are, each view gives other normals.
+        neighbours = item.normals[self.tree.query(item.points, k=7)[1][:, 1:]]
+        ragged = np.abs((neighbours * item.normals[:, None]).sum(axis=2)).mean(axis=1) < 0.6
+        self.surface[ragged, ROLE] = OPTIONAL
         empty = self.surface[item.edges]
         empty[:, POINT] += item.beyond
         empty[:, ROLE] = EMPTY
@@ -69,13 +74,9 @@ class Template:
         unsure = self.surface.copy()
         unsure[~fixed, ROLE] = OPTIONAL
         self.probes = self._mixed(unsure)
-        body = self.surface[np.random.default_rng(0).permutation(np.flatnonzero(fixed))]
+        body = self.surface[np.random.default_rng(0).permutation(np.flatnonzero(fixed & ~ragged))]
         self.anchors = body[one_per_cell(body[:, POINT] + self.step_m * body[:, NORMAL] / 2, self.step_m)]
         self.probe_area_m2 = item.spacing_m**2 * len(self._order) / len(self.probes)
-
-    @cached_property
-    def tree(self) -> KDTree:
-        return KDTree(self.item.points)
 
     def opened(self, openings: dict[str, float]) -> Array:
         """All of its surface, as probes."""
