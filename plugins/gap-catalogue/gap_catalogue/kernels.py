@@ -19,7 +19,7 @@ POINT, NORMAL, COLOUR = slice(0, 3), slice(3, 6), slice(6, 9)
 ROLE = PLANE = 9
 """The last column: a probe's role, and the size of the plane that a sample lies in."""
 SURFACE, OPTIONAL, EMPTY = 0, 1, 2
-"""A probe must be there; may have moved, or look otherwise; or lies just past an edge, where the surface must not go on."""
+"""A probe must be there; may have moved or look otherwise; or lies past an edge, where no surface may be."""
 UNSEEN, HIDDEN, MET, GRAZED, MISSING, OVERRUN = range(6)
 """What a camera says of a probe. It grazes one that it misses by only a pixel."""
 
