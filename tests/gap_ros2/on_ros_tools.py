@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -57,6 +58,17 @@ def test_a_slow_service_does_not_hold_up_another():
         quick=lambda ctx: [ctx.tool("ros2.call_service", service="/echo") for _ in range(5)],
     )
     assert result.outputs["first"]["winner"] == "quick"
+
+
+def test_calls_of_one_service_from_many_threads_each_get_their_own_response():
+    def echoes(number):
+        requests = [{"int32_values": [number, index, 0]} for index in range(10)]
+        answers = [ros("call_service", service="/echo", request=each, timeout_s=WAIT_S) for each in requests]
+        return [each["int32_values"].tolist() for each in answers]
+
+    with ThreadPoolExecutor(4) as threads:
+        found = list(threads.map(echoes, range(4)))
+    assert found == [[[number, index, 0] for index in range(10)] for number in range(4)]
 
 
 def test_every_kind_of_field_goes_there_and_back():

@@ -69,41 +69,58 @@ def _shut_down(context: Any, pid: int) -> None:
 
 
 class RosNode:
-    """A node whose callbacks run only while somebody calls `spin_once`."""
+    """A node with no executor, so none of its callbacks run."""
 
     def __init__(self) -> None:
         with _starting:
             context, pid, self.joined_at = _context()
         if pid != os.getpid():
             raise RosFault("A forked process cannot use its parent's ROS. Start it with `spawn`.")
-        from rclpy.executors import SingleThreadedExecutor
         from rclpy.node import Node
 
         name = f"gap_{pid}_{next(_numbers)}"
         with rclpy_faults():
             self.node = Node(name, context=context, enable_rosout=False, start_parameter_services=False)
         self.before_closing: list[Callable[[], object]] = []
-        self._executor = SingleThreadedExecutor(context=context)
-        self._executor.add_node(self.node)
         self._turn = threading.Lock()
-        self._timer: Any = None
         self.closed = False
-        _open_nodes.add(self)
         self._start()
-
-    def spin_once(self, timeout_s: float = POLL_S) -> None:
-        """Run one callback, or wait for up to `timeout_s` while another thread does."""
-        if self._turn.acquire(timeout=timeout_s):
-            try:
-                self._check_open()
-                if self._timer:
-                    self._timer.reset()  # So that it costs nothing unless this spin is long.
-                self._executor.spin_once()
-            finally:
-                self._turn.release()
+        _open_nodes.add(self)
 
     def call(self, task: Callable[[], _T]) -> _T:
-        """Run `task` between callbacks. Make entities and send goals so: rclpy's tables of them have no locks."""
+        """Run `task` alone. Make entities and send goals so: rclpy's tables of them have no locks."""
+        with self._turn, rclpy_faults():
+            self._check_open()
+            return task()
+
+    def _check_open(self) -> None:
+        if self.closed:
+            raise RosFault("The connection to ROS is closed.")
+
+    def close(self) -> None:
+        with _starting:
+            if self not in _open_nodes:
+                return
+            _open_nodes.remove(self)
+        for finish in self.before_closing:
+            finish()
+        self.closed = True
+        if self._stop():
+            self.node.destroy_node()
+
+    def _start(self) -> None:
+        pass
+
+    def _stop(self) -> bool:
+        """Whether nothing is using the node any more."""
+        with self._turn:
+            return True
+
+
+class SpinningNode(RosNode):
+    """A node with a thread that runs its callbacks."""
+
+    def call(self, task: Callable[[], _T]) -> _T:
         outcome: Future[_T] = Future()
 
         def run() -> None:
@@ -115,7 +132,8 @@ class RosNode:
 
         self._check_open()
         self.soon(run)
-        self._wait_for(outcome)
+        while not wait([outcome], POLL_S).done:
+            self._check_open()
         return outcome.result()
 
     def soon(self, task: Callable[[], object]) -> None:
@@ -123,51 +141,31 @@ class RosNode:
         if not self.closed:
             self._executor.create_task(task)
 
-    def close(self) -> None:
-        with _starting:
-            if self not in _open_nodes:
-                return
-            _open_nodes.remove(self)
-        for finish in self.before_closing:
-            finish()
-        self.closed = True
-        self._executor.create_task(tuple)  # `wake` alone does not make `spin_once` return.
-        if self._turn.acquire(timeout=_BUSY_S):
-            self._executor.shutdown(0)
-            self.node.destroy_node()
-            self._turn.release()
-
     def _start(self) -> None:
-        # This bounds each spin. Given a timeout, rclpy would make a new timer for every one.
-        self._timer = self.node.create_timer(POLL_S, lambda: None)
+        from rclpy.executors import SingleThreadedExecutor
 
-    def _wait_for(self, outcome: Future[Any]) -> None:
-        while not outcome.done():
-            self.spin_once()
-
-    def _check_open(self) -> None:
-        if self.closed:
-            raise RosFault("The connection to ROS is closed.")
-
-
-class SpinningNode(RosNode):
-    """A node with a thread that runs its callbacks."""
-
-    def _start(self) -> None:
+        self._executor = SingleThreadedExecutor(context=self.node.context)
+        self._executor.add_node(self.node)
         threading.Thread(target=self._spin, name="gap-ros2", daemon=True).start()
 
-    def _wait_for(self, outcome: Future[Any]) -> None:
-        while not wait([outcome], POLL_S).done:
-            self._check_open()
+    def _stop(self) -> bool:
+        self._executor.create_task(tuple)  # `wake` alone does not make `spin_once` return.
+        if idle := self._turn.acquire(timeout=_BUSY_S):
+            self._executor.shutdown(0)
+            self._turn.release()
+        return idle
 
     def _spin(self) -> None:
-        while not self.closed:
-            try:
-                self.spin_once()
-            except Exception as fault:  # The other callbacks, such as a goal's cancellation, must still run.
-                if not self.closed:
-                    logger.warning("A ROS callback failed: %s", describe(fault))
-                    time.sleep(POLL_S)
+        with self._turn:
+            while not self.closed:
+                try:
+                    self._executor.spin_once()
+                except (
+                    Exception
+                ) as fault:  # The other callbacks, such as a goal's cancellation, must still run.
+                    if not self.closed:
+                        logger.warning("A ROS callback failed: %s", describe(fault))
+                        time.sleep(POLL_S)
 
 
 @contextmanager

@@ -10,7 +10,8 @@ from typing import Any, ClassVar, NamedTuple
 from gap_ros2 import RosFault
 from gap_ros2.interfaces import full_type, load_type
 from gap_ros2.names import absolute, advice_on_absent, agreed_type
-from gap_ros2.node import RosNode
+from gap_ros2.node import RosNode, SpinningNode
+from gap_ros2.service_client import ServiceClient
 from gap_ros2.waiting import Deadline
 
 
@@ -55,7 +56,7 @@ class Servers(ABC):
         if not known or known.type_name != type_name:
             kind = load_type(type_name)
             if known:  # DDS allows a process one type for each name.
-                self._destroy(self._known.pop(name).client)
+                self._known.pop(name).client.destroy()
             self._known[name] = Server(name, type_name, kind, self._create(kind, name))
         return self._known[name]
 
@@ -77,41 +78,23 @@ class Servers(ABC):
     @abstractmethod
     def _create(self, kind: Any, name: str) -> Any: ...
 
-    @abstractmethod
-    def _destroy(self, client: Any) -> None: ...
-
 
 class Services(Servers):
     kind, noun = "srv", "service"
 
-    def call(self, server: Server, request: Any, deadline: Deadline) -> Any:
-        """The caller runs the node, as waking another thread would take longer than all else that gap adds."""
-        future = server.client.call_async(request)
-        try:
-            if not deadline.wait(future.done, self.ros.spin_once):
-                raise RosFault(
-                    f"The service {server.name!r} did not answer within {deadline}. It may still act."
-                )
-        except BaseException:
-            server.client.remove_pending_request(future)
-            raise
-        return future.result()
-
     def is_ready(self, server: Server) -> bool:
-        return bool(server.client.service_is_ready())
+        return bool(server.client.is_ready())
 
     def _served_by(self, node: str, namespace: str) -> Any:
         return self.ros.node.get_service_names_and_types_by_node(node, namespace)
 
     def _create(self, kind: Any, name: str) -> Any:
-        return self.ros.node.create_client(kind, name)
-
-    def _destroy(self, client: Any) -> None:
-        self.ros.node.destroy_client(client)
+        return ServiceClient(self.ros, kind, name)
 
 
 class Actions(Servers):
     kind, noun = "action", "action"
+    ros: SpinningNode
 
     def is_ready(self, server: Server) -> bool:
         return bool(server.client.server_is_ready())
@@ -125,6 +108,3 @@ class Actions(Servers):
         from rclpy.action import ActionClient
 
         return ActionClient(self.ros.node, kind, name)
-
-    def _destroy(self, client: Any) -> None:
-        client.destroy()

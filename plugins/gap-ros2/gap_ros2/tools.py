@@ -62,7 +62,7 @@ def call_service(
         server = services.find(service, type, deadline)
         message = to_message(server.type.Request, {} if request is None else request, "request")
         ctx.cancel_token.raise_if_set()
-        response: dict[str, Any] = to_plain(services.call(server, message, deadline))
+        response: dict[str, Any] = to_plain(server.client.call(message, deadline))
         return response
 
 
