@@ -145,6 +145,7 @@ def test_the_demo_goes_by_colour_and_fails_when_the_simulator_disagrees(sim):
     result = run_demo(sim)
     assert result.exit_status == "failure"
     assert result.outputs["verify"]["problems"] == ["object_0 is not in the bin"]
+    assert result.outputs["verify"]["judged_by"] == "simulator"
     assert position_of(sim, "object_0") == pytest.approx(start, abs=1e-3)
 
 

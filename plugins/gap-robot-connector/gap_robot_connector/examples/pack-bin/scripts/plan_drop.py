@@ -7,8 +7,10 @@ import numpy as np
 from gap import NodeContext
 from gap.types import OrientedBoundingBox, PointCloud, Se3Pose, matrix_to_pose, pose_to_matrix
 
-WALL_MARGIN_M = 0.018
-"""From the bin's outside to the object."""
+from .where import is_simulated
+
+WALL_MARGIN_M, REAL_WALL_MARGIN_M = 0.018, 0.026
+"""From the bin's outside to the object. A real arm's motions keep further from what the cameras see."""
 CLEARANCE_M = 0.02
 """Between the fingertips and the rim, and under the object."""
 ABOVE_M = 0.11
@@ -34,8 +36,9 @@ def run(
 
     points = packed["points"]
     x, y = in_bin[:2, :2].T @ (points.T[:2] - in_bin[:2, 3:])
-    spots_x = np.linspace(-1, 1, 7) * max(bin_box["extent"]["x"] - half_x - WALL_MARGIN_M, 0)
-    spots_y = np.linspace(-1, 1, 5) * max(bin_box["extent"]["y"] - half_y - WALL_MARGIN_M, 0)
+    margin_m = WALL_MARGIN_M if is_simulated(ctx) else REAL_WALL_MARGIN_M
+    spots_x = np.linspace(-1, 1, 7) * max(bin_box["extent"]["x"] - half_x - margin_m, 0)
+    spots_y = np.linspace(-1, 1, 5) * max(bin_box["extent"]["y"] - half_y - margin_m, 0)
     # For each spot, how far each point would be from the object's footprint.
     gaps = np.maximum(abs(x - spots_x[:, None, None]) - half_x, abs(y - spots_y[:, None]) - half_y)
     column, row = np.unravel_index(gaps.min(axis=2, initial=1.0).argmax(), gaps.shape[:2])
