@@ -197,3 +197,8 @@ def test_an_arm_with_none_of_the_optional_parts_moves_and_refuses_what_needs_the
         with pytest.raises(ToolError, match=message):
             request()
     assert sim.arm.episode.ticks == ticks
+
+
+def test_a_speed_of_zero_is_not_taken_for_full_speed(sim):
+    with pytest.raises(ToolError, match=r"speed is 0\. Give a fraction"):
+        sim.go_home(speed=0)

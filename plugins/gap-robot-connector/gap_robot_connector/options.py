@@ -39,7 +39,8 @@ class MotionOptions:
         cls, arm_id: Any, tolerance: Any, max_steps: Any, speed: Any, max_force_n: Any
     ) -> MotionOptions:
         check_arm_id(arm_id)
-        if not _LEAST_SPEED <= (speed := checked_amount("speed", speed, 1)) <= 1:
+        speed = 1 if speed is None else checked_amount("speed", speed)  # Zero must not mean full speed.
+        if not _LEAST_SPEED <= speed <= 1:
             raise Refused(f"speed is {speed:g}. Give a fraction of the full speed, from {_LEAST_SPEED} to 1.")
         return cls(
             checked_amount("tolerance", tolerance),
