@@ -179,6 +179,11 @@ def test_an_arm_that_starts_inside_an_obstacle_may_leave_it_but_not_come_back(si
         sim.remove_obstacle("glass")
 
 
+def test_an_obstacle_in_millimetres_is_refused(sim):
+    with pytest.raises(ToolError, match=r"center is 500 m away\. Give metres"):
+        sim.add_obstacle("glass", box((400, 0, 300), (100, 5, 100)))
+
+
 def caged(sim, timeout_s):
     """A plane from the base outward, which has the arm on one side."""
     arm = Simulated(sim.arm, Avoid(timeout_s=timeout_s))

@@ -1,5 +1,6 @@
 """gap-ros2 where there is no ROS, and the files that need a real one."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -106,6 +107,13 @@ def test_a_workflow_that_uses_ros_replays_with_none():
 def test_a_cell_file_is_checked_before_ros_is_needed(changes, message):
     with pytest.raises(BadInput, match=message):
         gap.connector.real("ros2", cell=cell_file(**changes))
+
+
+def test_a_camera_that_is_placed_in_millimetres_is_refused():
+    cameras = json.loads(Path(cell_file()).read_text())["cameras"]
+    cameras[1]["pose"]["position"] = {"x": 30, "y": 0, "z": 40}
+    with pytest.raises(BadInput, match=r"cameras.* pose is 50 m away\. Give metres"):
+        gap.connector.real("ros2", cell=cell_file(cameras=cameras))
 
 
 def test_the_arm_has_no_default_cell():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import typing
 from pathlib import Path
@@ -20,6 +21,7 @@ Range: TypeAlias = tuple[float, float]
 VERSION = 1
 _MAX_NUMBER = 1e6
 _MAX_CHARACTERS = 1000
+_FURTHEST_M = 20
 _TYPE_CHECKER = strict_converter()
 _T = TypeVar("_T")
 
@@ -101,6 +103,13 @@ class Position:
     x: float
     y: float
     z: float
+
+
+def in_metres(record: object, field: attrs.Attribute[Any], value: Position | Pose) -> None:
+    """For a camera or an obstacle. In millimetres it would lie far away, and silently guard nothing."""
+    position = value.position if isinstance(value, Pose) else value
+    if (far_m := math.hypot(*attrs.astuple(position))) > _FURTHEST_M:
+        raise invalid(f"This {field.name} is {far_m:.0f} m away.", f"Give metres, up to {_FURTHEST_M}.")
 
 
 @attrs.frozen

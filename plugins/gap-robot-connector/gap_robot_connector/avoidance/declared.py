@@ -7,7 +7,7 @@ from typing import Any, Literal
 import attrs
 
 from gap_core.types import OrientedBoundingBox
-from gap_robot_connector.settings import Position, Rotation, between, invalid, named_once
+from gap_robot_connector.settings import Position, Rotation, between, in_metres, invalid, named_once
 
 TABLE, ANYTHING = "table", "anything"
 """The names that `touch` takes, besides those of declared obstacles."""
@@ -30,7 +30,7 @@ class Obstacle:
     """The keys of an `OrientedBoundingBox`, with a name."""
 
     name: str = attrs.field(validator=_not_reserved)
-    center: Position
+    center: Position = attrs.field(validator=in_metres)
     extent: Position = attrs.field(validator=_positive)
     """Half sizes."""
     orientation: Rotation = Rotation(1, 0, 0, 0)  # noqa: RUF009 - It is frozen.

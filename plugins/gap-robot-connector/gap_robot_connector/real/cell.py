@@ -8,7 +8,7 @@ import attrs
 
 from gap_robot_connector.avoidance.declared import Avoid
 from gap_robot_connector.limits import Limits
-from gap_robot_connector.settings import Pose, Range, ascending, between, named_once
+from gap_robot_connector.settings import Pose, Range, ascending, between, in_metres, named_once
 
 
 @attrs.frozen
@@ -18,7 +18,7 @@ class CellCamera:
     depth: str
     camera_info: str
     """Three ROS 2 topics. The depth is aligned to the colour, whose calibration this is."""
-    pose: Pose
+    pose: Pose = attrs.field(validator=in_metres)
     """Of the optical frame: x right, y down, z forward."""
     relative_to: Literal["base", "hand"]
     rectified: bool | None = None
