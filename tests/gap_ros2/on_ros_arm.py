@@ -78,11 +78,7 @@ def failure_in_mid_motion(served, arm, fault):
 
 @pytest.mark.timeout(600)
 def test_the_demo_packs_a_bin_and_replays_with_no_ros(served):
-    # A real arm has no sim.check_success, so the server judges the table afterwards.
     cli("new", "workflow", "demo", "--example", "pack-bin")
-    graph = json.loads(Path("demo/workflow.json").read_text())
-    del graph["nodes"]["verify"], graph["conditional_edges"]["verify"]
-    Path("demo/workflow.json").write_text(json.dumps(graph).replace('"verify"', '"done"'))
     assert not served.judged()["task_completed"]
     real = ["--real", "ros2", "--cell", cell_file(**PATIENT), "--yes", "--record", "demo.mcap"]
     done = subprocess.run(["gap", "run", "demo", *real], capture_output=True, text=True)
@@ -190,6 +186,21 @@ def test_a_motion_that_goes_wrong_says_why_and_leaves_the_arm_free_to_recover(se
         assert re.search(message, failure_in_mid_motion(served, arm, lambda: served.order(fault)))
         served.have("well")
         arm.go_home()
+
+
+def test_nothing_moves_while_two_publishers_disagree_on_the_joints(served):
+    with connect(max_state_age_s=1) as arm:
+        served.have("second publisher")
+        with pytest.raises(ToolError, match=r"jumped from .* joint_state_publisher"):
+            arm.move_to_joints(NEAR)
+    assert not served.so_far()
+
+
+def test_feedback_with_no_positions_still_shows_that_the_controller_lives(served, caplog):
+    served.have("bare feedback")
+    with connect() as arm:
+        arm.move_to_joints(NEAR)
+    assert not caplog.text
 
 
 def test_a_rejected_goal_is_an_error(served):

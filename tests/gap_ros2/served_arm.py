@@ -105,8 +105,9 @@ class Trajectories(Controller):
             self.end("succeed")
         elif self.ticks % 2:
             feedback = self.action.Feedback(joint_names=self.arm.kinematics.joint_names[::-1])
-            feedback.desired.positions = desired[::-1].tolist()
-            feedback.actual.positions = self.arm.joints()[::-1].tolist()
+            if "bare feedback" not in faults:
+                feedback.desired.positions = desired[::-1].tolist()
+                feedback.actual.positions = self.arm.joints()[::-1].tolist()
             self.handle.publish_feedback(feedback)
 
     def hold(self):
@@ -138,7 +139,10 @@ def times_of(points):
 def publish_states(node, publisher, arm):
     """In two messages, and not in the model's order."""
     finger = np.interp(arm.gripper_fraction(), (0, 1), arm.description.gripper.positions)
-    for names, positions in (arm.kinematics.joint_names[::-1], arm.joints()[::-1]), ([FINGER], [finger]):
+    parts = [(arm.kinematics.joint_names[::-1], arm.joints()[::-1]), ([FINGER], [finger])]
+    if "second publisher" in faults:
+        parts.append((arm.kinematics.joint_names, arm.joints() + 0.5))
+    for names, positions in parts:
         state = JointState(name=names, position=list(map(float, positions)))
         state.header.stamp = node.get_clock().now().to_msg()
         state.header.stamp.sec -= 60 * ("slow clock" in faults)

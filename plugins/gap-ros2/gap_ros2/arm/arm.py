@@ -42,7 +42,8 @@ class RosArm:
             ros = stack.enter_context(closing(SpinningNode()))
             names, age_s = [cell.ros_name(each) for each in assembly.joints], cell.max_state_age_s
             self._joints = JointStates(link, cell.joint_states, names, age_s)
-            self._finger = JointStates(link, cell.gripper_states, [cell.ros_name(cell.gripper.joint)], age_s)
+            finger = [cell.ros_name(cell.gripper.joint)]  # Grippers are often read only now and then.
+            self._finger = JointStates(link, cell.gripper_states, finger, age_s, may_jump=True)
             actions, deadline = Actions(ros), Deadline(cell.connect_timeout_s)
             self._arm = TrajectoryController(actions, cell.trajectory_action, deadline, cell.answer_timeout_s)
             self._gripper = GripperController(actions, cell.gripper_action, deadline, cell.answer_timeout_s)

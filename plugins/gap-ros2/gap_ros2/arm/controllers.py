@@ -114,10 +114,15 @@ class TrajectoryController(Controller):
 
         def note(feedback: Any) -> None:
             progress.heard_at = time.monotonic()
-            if set(names) <= set(given := feedback.joint_names):
+            given, desired, actual = (
+                feedback.joint_names,
+                feedback.desired.positions,
+                feedback.actual.positions,
+            )
+            if set(names) <= set(given) and len(given) == len(desired) == len(actual):
                 order = [given.index(name) for name in names]
-                progress.desired = np.take(feedback.desired.positions, order)
-                progress.behind = np.abs(progress.desired - np.take(feedback.actual.positions, order))
+                progress.desired = np.take(desired, order)
+                progress.behind = np.abs(progress.desired - np.take(actual, order))
 
         # The stamp is left at zero, which means now. The velocities make the controller's splines smooth.
         velocities = np.zeros_like(path)
