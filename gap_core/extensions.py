@@ -144,6 +144,7 @@ class Setup:
         self.connector = connector
         tools = (attrs.evolve(Tool.of(each), from_connector=True) for each in connector.tools())
         self.tools.add(tools, "the connector", connector=True)
+        self.tools.has_connector = True
 
     def attach(self) -> None:
         """Take the connector's tools, and let each extension and sink add its part."""

@@ -30,6 +30,8 @@ class Registry:
     def __init__(self, plugins: Plugins, fallback: Registry | None = None) -> None:
         self.fallback = fallback
         """The tools of the replay that this executor is made in, some of which only its cassette knows."""
+        self.has_connector = False
+        """Whether an open one has given its tools."""
         self._plugins = plugins
         self._given = _Tier()
         self._installed = _Tier()
@@ -131,10 +133,13 @@ class Registry:
         if not any(prefix_of(other) == prefix for other in known):
             if advice := self._plugins.absent("tool", prefix):
                 return advice
-            if prefix in self._connector_prefixes():
+            if prefix in self._connector_prefixes() and not self.has_connector:
                 return "It comes from a connector: give one, with --sim, --real or gap.connector."
             known += [f"{pack}.{name.partition('.')[2]}" for pack in self._installed.packs]
         otherwise = "Run `gap tools list` to see what is installed."
+        if self.has_connector and prefix in self._connector_prefixes():
+            lack = "The connector that was given has no such tool."
+            return f"{lack} {suggest(name, known, 'Use another, or take this call out of the workflow.')}"
         return suggest(name, known, otherwise) + self._plugins.failures_note()
 
 

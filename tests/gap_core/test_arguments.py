@@ -18,6 +18,7 @@ from gap_core.errors import PipelineError
 from gap_core.extensions import Extension
 from gap_core.tools import ToolPack, tool
 from gap_core.values.secrets import Secrets
+from tests.arms import LoggingArm
 from tests.graphs import WAIT_S, by, call, ref, run, tools_of, workflow
 
 SOURCE = {
@@ -161,6 +162,14 @@ def test_a_missing_argument_and_an_unknown_tool_are_tool_errors():
     assert "needs 'pose'" in str(calling().error)
     cause = run(workflow({"a": call("t.outer")}), outer=lambda ctx: ctx.tool("t.mvoe"), move=move).error.cause
     assert (type(cause), cause.tool) == (ToolError, "t.mvoe") and "'t.move'" in cause.detail
+
+
+def test_a_connector_is_advised_only_when_there_is_none():
+    graph = workflow({"a": call("sim.check_success")})
+    assert "give one, with --sim" in str(run(graph).error)
+    message = str(run(graph, LoggingArm()).error)
+    assert "The connector that was given has no such tool." in message and "--sim" not in message
+    assert "Did you mean 'robot.nudge'?" in str(run(workflow({"a": call("robot.nugde")}), LoggingArm()).error)
 
 
 def test_ctx_is_injected_only_where_it_is_declared_and_name_is_an_ordinary_keyword():
