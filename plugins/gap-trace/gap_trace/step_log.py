@@ -79,7 +79,7 @@ class StepLog:
     def __init__(self, trace: Path, disk: Disk, budget: Budget, parent: StepLog | None) -> None:
         self._folder, self._disk = trace / NODE_DATA / CONTROL_STEPS, disk
         self._quota: _Quota = parent._quota if parent else _Quota(budget)
-        self._unwritten: deque[tuple[_Header, bytes]] = deque()
+        self.unwritten: deque[tuple[_Header, bytes]] = deque()
         self._file: _File | None = None
         self._numbers = itertools.count()
 
@@ -99,12 +99,10 @@ class StepLog:
                 columns.append((name, len(items)))
                 numbers += items
         row = struct.pack(f"<dq{len(numbers)}f", ended_at, visit.keys["visit"] if visit else -1, *numbers)
-        self._unwritten.append((_Header(tuple(columns), joint_names, step.duration_s, step.simulated), row))
+        self.unwritten.append((_Header(tuple(columns), joint_names, step.duration_s, step.simulated), row))
 
     def write(self) -> None:
-        if not self._unwritten:
-            return
-        taken = [self._unwritten.popleft() for _ in range(len(self._unwritten))]
+        taken = [self.unwritten.popleft() for _ in range(len(self.unwritten))]
         for header, group in itertools.groupby(taken, itemgetter(0)):
             rows = [row for _, row in group]
             most = max(int(self._quota.file_bytes / len(rows[0])), 1)

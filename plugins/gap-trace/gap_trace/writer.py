@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import threading
 import time
 from collections.abc import Iterator
@@ -147,7 +148,8 @@ class Writer:
             self._tidy()
 
     def _tidy(self) -> None:
-        self.backlog.attempt(self.steps.write)
+        if self.steps.unwritten:
+            self.backlog.attempt(self.steps.write)
         if self._sweeper.is_due():
             self._sweeper.sweep()
         if time.monotonic() > self._show_latest_at:
@@ -173,7 +175,7 @@ class Writer:
         lines = (line for _, block in file.blocks(0, file.size) for line in block.splitlines(keepends=True))
         records = (without_filler(line) for line in lines if line.startswith(EXTERNAL_LINE))
         self._disk.make_folder(folder)
-        self._disk.replace(Path(folder, RECORDS), records)
+        self._disk.replace(Path(folder, RECORDS), itertools.islice(records, self._external_records))
 
     def _dag_parts(self, outcome: dict[str, Any]) -> Iterator[bytes]:
         file, late = self.journal.file, self.journal.late_secrets
