@@ -105,6 +105,7 @@ def test_a_monitor_that_raised_is_the_cause_and_its_node_is_where_the_run_goes_o
     graph = workflow({"a": lift(1), "carry": call("robot.travel") | {"monitors": [call("robot.holding")]}})
     fail_and_resume(graph, Rig(1), rig := Rig())
     assert rig.height == 6 and cause()[0].startswith("carry@0/") and cause()[1] == "GraspFailed: It fell."
+    assert [note.data["at"] for note in open_trace("second").notes if note.kind == "resumed"] == ["carry@0"]
 
 
 def test_a_branch_that_waits_in_a_race_does_not_win_it_because_the_rest_is_replayed():

@@ -61,6 +61,36 @@ def test_a_breakpoint_that_names_no_node_is_refused():
     assert isinstance(error, BadInput) and "Did you mean 'grasp'?" in str(error)
 
 
+@pytest.mark.parametrize(
+    ("place", "message"),
+    [
+        ("s/x", "'s' is not NODE@NUMBER"),
+        ("s@0/x", "'x' is not NODE@NUMBER"),
+        ("s@0/x@first", "'x@first' is not NODE@NUMBER"),
+        ("x@0", "no node 'x' at that level"),
+        ("t@0/x@0", "no node 't' at that level"),
+        ("s@0/y@0", "no node 'y' at that level"),
+    ],
+)
+def test_an_address_that_no_visit_can_have_is_refused_before_anything_runs(place, message):
+    graph = workflow({"s": use("s"), **steps("y")}, subgraphs={"s": subgraph(steps("x"))})
+    error = (bench := Bench()).run(graph, breakpoints=[place]).error
+    assert isinstance(error, BadInput) and message in str(error) and not bench.ran
+
+
+def test_it_holds_at_an_address_in_a_race_in_a_used_workflow():
+    write("inner", workflow({"r": {"type": "race", "branches": ["a", "b"]}, **steps("a b")}, "START r done"))
+    graph = workflow({"u": {"type": "workflow", "use": "inner"}})
+    assert held_at(graph, breakpoints=["u@0/r@0/a@0"]) == ["u@0/r@0/a@0"]
+
+
+def test_a_callback_that_answers_false_lets_nothing_move():
+    result = gap.execute(
+        NUDGES, arm := LoggingArm(), breakpoints=["a"], on_hold=lambda hold: False, trace=False
+    )
+    assert "on_hold returned False" in str(result.error) and "a" not in arm.log
+
+
 def change_b(hold):
     assert (hold.inputs, hold.outputs["a"]) == ({"by": 1}, {"count": 1})
     hold.inputs["by"] = "changed"

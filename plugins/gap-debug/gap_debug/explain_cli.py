@@ -43,7 +43,8 @@ def explain_command(plugins: Plugins) -> click.Command:
 def _sections(found: Json) -> Iterator[tuple[str, list[str]]]:
     cause = found["cause"]
     visit = cause and cause["visit"]
-    ending = f"{found['workflow']} {_STATES[found['state']]} after {found['duration_s']:.2f} s"
+    state = "was stopped" if cause and cause["kind"] == "stopped" else _STATES[found["state"]]
+    ending = f"{found['workflow']} {state} after {found['duration_s']:.2f} s"
     if not visit:
         yield f"{ending}.", [cause["why"]] if cause else []
     else:

@@ -15,12 +15,13 @@ from gap_core.context import Call, Frame, NodeContext, Run
 from gap_core.errors import BadInput, TaskCancelled
 from gap_core.events import Note
 from gap_core.extensions import Setup
-from gap_core.findings import listing, suggest
+from gap_core.findings import listing
 from gap_core.model import Node
 from gap_core.tools import Tool
 from gap_core.values.copy import copy_value
 from gap_debug import hold_pdb
 from gap_debug.hold_changes import keep_changes
+from gap_debug.hold_places import check_place
 
 ACTIONS = ("continue", "step", "pdb", "stop")
 
@@ -54,12 +55,8 @@ class Hold:
 def add_holds(setup: Setup, on_hold: Callable[[Hold], str | None]) -> None:
     given = setup.options["breakpoints"] or ()
     places = [given] if isinstance(given, str) else list(given)
-    nodes = [node for graph in setup.workflow.graphs for node in graph.nodes.values()]
-    known = {name for node in nodes for name in (node.id, node.name)}
     for place in places:
-        name = str(place).rpartition("/")[2].partition("@")[0].partition("#")[0]
-        if place not in known and name not in known:
-            raise BadInput(f"There is no node {name!r} to break at. {suggest(name, [n.id for n in nodes])}")
+        check_place(str(place), setup.workflow)
 
     def layer(node: Node, call: Call) -> Call:
         return lambda ctx, arguments: ctx.run.state[_Holds].visit(call, ctx, arguments)
@@ -109,7 +106,8 @@ class _Holds:
         before = {name: _fingerprint(value) for name, value in arguments.items()}
         self._run.emit(Note(ctx, "hold", {"held": True}))
         try:
-            action = self._on_hold(Hold(ctx, arguments)) or "continue"
+            answer = self._on_hold(Hold(ctx, arguments))
+            action = "continue" if answer is None else answer  # False may well mean "do not".
             if action not in ACTIONS:
                 raise BadInput(f"on_hold returned {action!r:.60}. Return None, or one of {listing(ACTIONS)}.")
         except Exception as fault:

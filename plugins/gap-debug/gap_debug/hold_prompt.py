@@ -35,6 +35,8 @@ def prompt(hold: Hold) -> str:
         fields = hold.ctx.node.fields
         what = next((fields[key] for key in ("tool", "script", "use") if key in fields), hold.ctx.node.type)
         _say(f"\nHolding before {hold.address} ({what}). Type help for the commands.")
+        if hold.ctx.replaying and not hold.ctx.run.setup.offline:
+            _say("This is in the replayed part. The run goes live, and may move, after it.")
         _show(hold, hold.inputs, "")
         while (line := terminal.read_line(hold.ctx, "(gap) ")) is not None:
             try:

@@ -141,7 +141,7 @@ def _leading(trace: Trace, visit: Visit) -> Visit:
     if not visit.detached:
         return visit
     at = (visit.error and visit.finished_at) or visit.started_at
-    leading = [each for each in trace.visits if not each.detached]
+    leading = [each for each in trace.visits if not (each.detached or ".monitors[" in each.node)]
     return next(
         (each for each in reversed(leading) if each.started_at <= at), leading[0] if leading else visit
     )
