@@ -92,6 +92,8 @@ def test_a_branch_that_fails_first_fails_the_race_and_cancels_the_rest(workers):
         ({"r": race("a", "b", "done")}, "START r done", "'done' never finishes"),
         ({"r": race("a", "b", "r")}, "START r done", "leads back to this race"),
         ({"r": race("a", "b")}, "START r done; a done", "would never be followed"),
+        ({"r": race("a", "b")}, "START r a done", "'a' would run twice"),
+        ({"r": race("a", "b")}, "START r done; START a done", "'a' would run twice"),
         ({"r": race("a", "b")}, "START r; START done", "'r' has no way out."),
         ({"r": race("a", "b"), "c": call("t.step", value=ref("a.count"))}, "START r c done", "Read 'r'."),
         ({"r": race("a", "b"), "a": call("robot.go_to_pose")}, "START r done", "needs 'pose'"),
@@ -100,6 +102,21 @@ def test_a_branch_that_fails_first_fails_the_race_and_cancels_the_rest(workers):
 def test_a_mistake_in_a_race_is_one_finding(nodes, wiring, message):
     (finding,) = findings(workflow({"a": call("t.step"), "b": call("t.step"), **nodes}, wiring))
     assert message in str(finding)
+
+
+def test_a_winner_that_is_routed_to_itself_is_a_finding():
+    nodes = {"r": race("a", "b"), "a": call("t.step"), "b": call("t.step")}
+    (finding,) = findings(workflow(nodes, "START r; a done", {"r": by("winner", a="a", b="done")}))
+    assert "'a' would run twice" in str(finding)
+    assert not findings(workflow(nodes, "START r; a done", {"r": by("winner", a="done", b="a")}))
+
+
+def test_a_question_after_which_no_would_go_on_as_yes_does_is_a_finding():
+    (finding,) = findings(workflow({"ok": LID, "go": call("t.step")}))
+    assert finding.code == "ignored-answer"
+    assert not findings(workflow({"ok": LID, "go": call("t.step", value=ref("ok.answer"))}))
+    assert not findings(workflow({"ok": LID | {"choices": ["ready"]}, "go": call("t.step")}))
+    assert not findings(workflow({"go": call("t.step"), "ok": LID}))
 
 
 @workers

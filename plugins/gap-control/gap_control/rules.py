@@ -71,9 +71,20 @@ def _race_faults(node: Node, graph: Graph, check: Check) -> Iterator[Finding]:
         elif name in sources and name not in flow.reachable:
             fix = f'Lead on from {node.name!r}, by its "winner" if you like.'
             yield error("bad-race", where, f"The edges from {name!r} would never be followed.", fix)
+        elif _runs_again(name, node, graph):
+            fix = f"The race starts it. Remove the edge to {name!r}, and lead on from {node.name!r}."
+            yield error("bad-race", where, f"{name!r} would run twice: in the race, and by an edge.", fix)
     edge = graph.conditional_edges.get(node.name)
     if edge and edge.router_field == "winner":
         yield from _mapping_faults(node, graph, edge.mapping, branches, branches)
+
+
+def _runs_again(branch: str, race: Node, graph: Graph) -> bool:
+    """Whether an edge starts it beside the race, or straight after the race even if it has won."""
+    sources = {race.name, *(source for source, target in graph.edges if target == race.name)}
+    edge = graph.conditional_edges.get(race.name)
+    after_winning = edge is not None and edge.router_field == "winner" and edge.target(branch) == branch
+    return after_winning or any(target == branch and source in sources for source, target in graph.edges)
 
 
 def _raced_from(name: str, graph: Graph) -> list[str]:
@@ -97,6 +108,18 @@ def _ask_faults(node: Node, graph: Graph) -> Iterator[Finding]:
         yield error("bad-value", (*node.path, "choices"), "The operator could not choose among these.", fix)
     elif edge and edge.router_field == "answer":
         yield from _mapping_faults(node, graph, edge.mapping, choices, choices)
+    elif len(choices) > 1 and _is_ignored(node, graph):
+        message = "Nothing reads the answer, so the run goes on whichever is given."
+        fix = 'Add a conditional edge with "router_field": "answer". To wait and no more, give one choice.'
+        yield error("ignored-answer", node.path, message, fix)
+
+
+def _is_ignored(ask: Node, graph: Graph) -> bool:
+    """One that only an end node follows is asked for the result's sake."""
+    refs = [*graph.outputs.values(), *(ref for node in graph.nodes.values() for ref in node.refs)]
+    onward = (graph.nodes.get(target) for source, target in graph.edges if source == ask.name)
+    goes_on = any(node and node.type not in ("end", "noop") for node in onward)
+    return goes_on and not any(ref.head == ask.name for ref in refs)
 
 
 def _mapping_faults(
