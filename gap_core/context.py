@@ -356,6 +356,10 @@ class NodeContext(Frame):
         """
 
     @abstractmethod
+    def routes_for(self, failure: NodeExecutionError, output: Any) -> None:
+        """Say that this visit gives `output` because of a caught error. It is the cause, if that route must fail."""
+
+    @abstractmethod
     def take_connector(self) -> None:
         """Wait until this run holds the connector, as its first call of a connector's tool does."""
 

@@ -192,6 +192,7 @@ class WorkflowExecutor:
             if result.exit_status == "failure":
                 scope.halt_motions()  # Those of its recovery calls.
                 result.error = PipelineError(f"The run ended at {end.name!r}, whose status is 'failure'.")
+                result.error.__cause__ = scope.cause
         finally:
             reported = scope.outputs.copy()
             for name in (INPUTS, *self._unreported):

@@ -9,6 +9,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -169,6 +170,8 @@ class Scope(Frame):
     kept: tuple[Background, ...] = ()
     failing = False
     """Whether it has chosen a route that can only fail."""
+    cause: NodeExecutionError | None = None
+    """The caught error that made it choose so, if one did."""
 
     def __init__(
         self, parent: context.Frame, plan: Plan, inputs: dict[str, Any], catches: bool = False
@@ -340,6 +343,15 @@ class NodeContext(Frame, context.NodeContext):
 
     def stand_in(self, outputs: Mapping[str, Sequence[Any]]) -> None:
         self.scope.state["stood in", self.node.name] = outputs
+
+    def routes_for(self, failure: NodeExecutionError, output: Any) -> None:
+        scope, name = self.scope, self.node.name
+        if not (scope.failing or scope.cause):
+            with suppress(PipelineError):  # The scheduler reports an output that has no route.
+                if scope.plan.leads_to_failure(
+                    name, scope.plan.nodes[name].choose(self, output, traced=False)
+                ):
+                    scope.cause = failure
 
     def take_connector(self) -> None:
         if self.run.ownership:

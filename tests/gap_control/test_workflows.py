@@ -144,6 +144,28 @@ def test_a_failure_end_that_the_caller_does_not_route_fails_the_node_and_can_be_
     assert rig.log[:4] == ["rock", "let go", "rock", "let go"]
 
 
+def failing_after(catching):
+    return workflow(
+        {"try": catching, "tidy": call("robot.nudge"), "no_way": ABORT},
+        "START try; tidy no_way",
+        {"try": by("exit", **{"ok" if catching["type"] == "subgraph" else "done": "done"}, no_way="tidy")},
+    )
+
+
+def test_a_failure_end_names_the_caught_error_that_led_there_from_any_depth():
+    plan = subgraph({"solve": call("robot.flaky")}, catch={"PlanningFailed": "no_way"})
+    write("open", failing_after(use("plan")) | {"subgraphs": {"plan": plan}})
+    write("stow", failing_after(uses("../open")))
+    result = run_and_replay(workflow({"s": uses("stow")}), Rig(), trace=True)
+    assert str(result.error) == (
+        "Node 's' failed: WorkflowFailed: 'stow' ended at 'no_way', "
+        "because 's.try.plan.solve' failed: PlanningFailed: No path on call 1."
+    )
+    assert result.error.cause.__cause__ is result.caught_errors[0]
+    explained = cli("explain", str(result.trace_path)).stdout
+    assert "at s@0/try@0/try@0/solve@0 (robot.flaky).\n  PlanningFailed: No path" in explained
+
+
 def test_an_error_inside_names_its_node_and_reaches_the_callers_on_error():
     write("plan", workflow({"solve": call("robot.flaky")}))
     graph = workflow(
@@ -191,6 +213,8 @@ def test_a_plugin_offers_workflows_by_name():
     assert gap.execute(graph, Rig(), plugins=[plugin], trace=False).outputs["pick"]["count"] == 2
     (message,) = messages(workflow({"pick": uses("skills/pik")}), plugins=[plugin])
     assert "The pack 'skills' has no workflow 'pik'. Did you mean 'skills/pick'?" in message
+    (message,) = messages(workflow({"pick": uses("skils/pick")}), plugins=[plugin])
+    assert "Did you mean 'skills/pick'?" in message
 
 
 @pytest.mark.parametrize(

@@ -64,6 +64,34 @@ def test_an_error_that_on_error_routed_to_a_failure_takes_the_blame():
     assert "inner.act" in evaluation.node_times and "go" not in evaluation.node_times
 
 
+@pytest.mark.parametrize("routed", [False, True])
+def test_a_used_workflow_is_blamed_on_the_error_that_it_caught_unless_it_recovered(routed, monkeypatch):
+    monkeypatch.delenv("GAP_DISABLE_PLUGINS")
+    act = script("scripts/root.py", seed=ref("in.seed"))
+    nodes = {"first": use("inner", seed=0), "second": use("inner", seed=ref("in.seed"))}
+    skill = workflow(
+        {**nodes, "judge": call("sim.roll"), "abort": ABORT, "wrong": ABORT},
+        "START first",
+        {
+            "first": by("exit", ok="done", bad="second"),
+            "second": by("exit", ok="judge", bad="abort"),
+            "judge": by("seed", **{"2": "wrong", "3": "done"}),
+        },
+        subgraphs={"inner": subgraph({"act": act}, inputs={"seed": "int"}, on_error="bad")},
+    )
+    write("game", skill, root="import math\ndef run(ctx, seed): return {'root': math.sqrt(seed - 2)}")
+    Path("game/workflow.json").rename("game/skill.json")
+    top = {"roll": call("sim.roll"), "go": {"type": "workflow", "use": "skill.json"}}
+    top["go"]["inputs"] = {"seed": ref("roll.seed")}
+    routes = {"go": by("exit", done="done", abort="abort", wrong="abort")}
+    write("game", workflow({**top, "abort": ABORT}, "START roll go", routes) if routed else workflow(top))
+    evaluation = evaluate("game", sim="dice", seeds=[1, 2], processes=1, trace=False)
+    assert [(each.failure.node, each.failure.error) for each in evaluation.outcomes] == [
+        ("go.inner.act", "ValueError"),
+        ("go", "wrong -> abort" if routed else "WorkflowFailed"),
+    ]
+
+
 def test_a_crash_that_on_error_routed_to_a_success_end_takes_the_blame():
     inner = subgraph({"act": script("scripts/act.py", seed=0, fates={"0": "raise"})}, on_error="bad")
     write("game", workflow({"go": use("inner")}, subgraphs={"inner": inner}))
@@ -218,7 +246,7 @@ def test_cassettes_are_replayed_and_one_that_does_not_fit_is_one_failure():
 def test_what_would_fail_every_episode_is_refused_and_leaves_nothing():
     with pytest.raises(BadInput, match="no sim connector for 'dise'"):
         play({}, range(1000), sim="dise")
-    assert names_in("outputs") == []
+    assert not list(Path().glob("outputs/*"))
 
 
 @pytest.mark.parametrize(

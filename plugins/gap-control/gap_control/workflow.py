@@ -10,7 +10,7 @@ import attrs
 from gap_core.api import Scope, run_scope
 from gap_core.compiler import Compiler
 from gap_core.context import NodeContext
-from gap_core.errors import PipelineError
+from gap_core.errors import NodeExecutionError, PipelineError
 from gap_core.extensions import Setup
 from gap_core.kinds import Action
 from gap_core.model import Graph, Node, Workflow
@@ -21,7 +21,10 @@ from gap_subgraph.routes import BY_EXIT, EXIT_KEY
 
 
 class WorkflowFailed(PipelineError):
-    """A used workflow reached a failure end that its caller has no route for."""
+    """A used workflow reached a failure end that its caller has no route for.
+
+    Its `__cause__` is the caught error that led there, if one did.
+    """
 
 
 def used_by(node: Node, graph: Graph, setup: Setup) -> Workflow:
@@ -65,14 +68,22 @@ def compile_workflow(node: Node, graph: Graph, compiler: Compiler) -> Action:
         if statuses[end.name] == "failure":
             scope.halt_motions()
             if end.name not in routed:
-                failure = WorkflowFailed(f"{used.name!r} ended at {end.name!r}, whose status is 'failure'.")
-                raise ctx.run.failure(ctx.node_id, failure)
+                raise ctx.run.failure(ctx.node_id, _failed(used, end.name, scope.cause))
         bound = {}
         for name, read in readers:
-            with suppress(
-                PipelineError
-            ):  # As in a subgraph, an output that this route did not make is unbound.
+            # As in a subgraph, an output that this route did not make is unbound.
+            with suppress(PipelineError):
                 bound[name] = read(scope)
-        return {**bound, EXIT_KEY: end.name}
+        bound[EXIT_KEY] = end.name
+        if scope.cause:
+            ctx.routes_for(scope.cause, bound)
+        return bound
 
     return Action(run, contains_nodes=True)
+
+
+def _failed(used: Workflow, end: str, cause: NodeExecutionError | None) -> WorkflowFailed:
+    why = f"because {cause.node_id!r} failed: {cause.detail}" if cause else "whose status is 'failure'."
+    failure = WorkflowFailed(f"{used.name!r} ended at {end!r}, {why}")
+    failure.__cause__ = cause
+    return failure

@@ -46,8 +46,6 @@ class Observer:
         self._lock = threading.Lock()
         self._halted_in: dict[BaseException, str] = {}
         self._last_route: RouteTaken | None = None
-        self._caught_before_route: NodeExecutionError | None = None
-        self._caught_by_then: NodeExecutionError | None = None
         self._containers: set[object] = set()
         """The running visits inside which other nodes have run."""
         self._failed_checkpoints: dict[tuple[str, str], str] = {}
@@ -75,10 +73,8 @@ class Observer:
                 self._note_node()
             elif isinstance(event, Note) and event.kind == "checkpoint" and event.ctx:
                 self._checked(event.ctx.node.id, event.data)
-            elif isinstance(event, RouteTaken) and event.node.id == event.node.name and self.run:
-                caught = next(reversed(self.run.result.caught_errors), None)
-                self._caught_before_route = None if caught is self._caught_by_then else caught
-                self._last_route, self._caught_by_then = event, caught
+            elif isinstance(event, RouteTaken) and event.node.id == event.node.name:
+                self._last_route = event
 
     def close(self, result: ExecutionResult) -> None:
         pass
@@ -113,21 +109,30 @@ class Observer:
 
     def blame(self, error: BaseException, exit_status: str | None) -> Failure:
         """An end node only reports a failure, so the blame goes to what sent the run there."""
-        if exit_status == "failure" and (route := self._last_route):
-            if self._caught_before_route is None:
-                taken = f"{route.value} -> {route.target}"
-                return Failure(route.node.id, taken, f"{route.node.id!r} gave {route.value!r}. {error}")
-            error = self._caught_before_route
+        error = _origin(error)
+        if (
+            exit_status == "failure"
+            and not isinstance(error, NodeExecutionError)
+            and (route := self._last_route)
+        ):
+            taken = f"{route.value} -> {route.target}"
+            return Failure(route.node.id, taken, f"{route.node.id!r} gave {route.value!r}. {error}")
         if isinstance(error, VerificationFailed) and self._failed_checkpoints:
             # The earliest, as the later ones probably follow from it.
             return Failure(next(iter(self._failed_checkpoints.values())), type(error).__name__, str(error))
         if not isinstance(error, NodeExecutionError):
             return Failure(self._halted_in.get(error), type(error).__name__, str(error))
-        while isinstance(error.cause, NodeExecutionError):
-            error = error.cause
         kind = type(error.cause).__name__
         # The copies of one node are one place to look.
         node, mark, copy = error.node_id.rpartition("#")
         return Failure(
             node if mark and copy.isdigit() else error.node_id, kind, error.detail.removeprefix(f"{kind}: ")
         )
+
+
+def _origin(error: BaseException) -> BaseException:
+    """The first failure of a node among an error's causes, or else that error."""
+    cause = error.__cause__
+    if isinstance(error, NodeExecutionError) and cause and not isinstance(cause, NodeExecutionError):
+        cause = cause.__cause__  # A used workflow's failure end lies between the two.
+    return _origin(cause) if isinstance(cause, NodeExecutionError) else error

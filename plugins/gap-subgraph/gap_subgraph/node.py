@@ -100,6 +100,7 @@ def _compile(subgraph: Subgraph, compiler: Compiler) -> Action:
             if not failure.declared and leads_straight_to_success(ctx.node, result, workflow, setup):
                 raise failure
             ctx.run.catch(failure)
+            ctx.routes_for(failure, result)
         elif exit_value == on_error:
             scope.halt_motions()
         board.post(name, bound, len(bound) == len(readers))
