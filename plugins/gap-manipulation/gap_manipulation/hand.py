@@ -101,6 +101,12 @@ class Scene:
     def without(self, points: Array) -> Scene:
         return attrs.evolve(self, points=self.points[~near(self.points, points, 0.009)])
 
+    def outside(self, points: Array, pose: Array) -> Scene:
+        """Less what lies in the box round the points, as a drawer's contents do. The box has the axes of `pose`."""
+        own, local = points @ pose[:3, :3], self.points @ pose[:3, :3]
+        inside = ((local > own.min(axis=0)) & (local < own.max(axis=0))).all(axis=1)
+        return attrs.evolve(self, points=self.points[~inside])
+
     def crowding(self, path: Array, width_m: float) -> float:
         """The cost of how little room the hand has along rows from `rows_of`. It is infinite for a collision."""
         worst = math.inf

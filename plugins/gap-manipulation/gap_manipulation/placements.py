@@ -92,7 +92,7 @@ def placements(shape: Array, destination: Destination, scene: Scene) -> Placemen
     around = moved(np.linalg.inv(region), scene.points)
     way_out, roof_m = _way_out(destination.target, region)
     hull = _with_base(shape)
-    heights = _height_map(around[around[:, 2] < roof_m - 0.02], floor_z=0)
+    heights = _height_map(around[around[:, 2] < roof_m / 2], floor_z=0)
     # Higher wherever the object would pass close to a wall.
     cautious = (ndimage.maximum_filter(heights, 3) + ndimage.maximum_filter(heights, 7)) / 2
     reach = int(reach_m / _CELL_M)

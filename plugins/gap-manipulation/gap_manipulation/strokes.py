@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator
 from contextlib import suppress
@@ -54,23 +55,31 @@ def plan_move_part(ctx: NodeContext, thing: Thing, opening: float, *, grips: boo
     change = opening - joint.opening
     if not opening:
         change -= _SHUT_PAST_M if joint.slides else _SHUT_PAST_RAD
-    if grips:
-        contacts = grasps_on(thing.graspable, seen.hand, seen.table_z)
-        middle = thing.meant.points.mean(axis=0)
-        contacts = contacts.plus(np.linalg.norm(contacts.poses[:, :3, 3] - middle, axis=1) / 0.03)
-    else:
+    scene, moving = seen.plus(thing.whole.points), np.vstack([joint.points, thing.meant.points])
+    if not grips:
         contacts = _presses(thing.meant, joint, change, seen.hand)
         lever_m = np.linalg.norm(np.cross(thing.meant.points - joint.pivot, joint.axis), axis=1).max()
         change += math.copysign(_STAND_OFF_M / (1 if joint.slides else 0.8 * lever_m), change)
+        return _stroke(ctx, thing, contacts, _motions(thing, joint, change), scene, moving, grips=False)
+    motions, surface = _motions(thing, joint, change), thing.graspable
+
+    def central(contacts: Grasps) -> Grasps:
+        return contacts.plus(np.linalg.norm(contacts.poses[:, :3, 3] - surface.points.mean(axis=0), axis=1) / 0.03)
+
+    with suppress(PlanningFailed):
+        grasps = central(grasps_on(surface, seen.hand, seen.table_z))
+        return _stroke(ctx, thing, grasps, motions, scene, moving, grips=True)
+    # With no room to grip a handle, the fingers hook behind it.
+    return _stroke(ctx, thing, central(_hooks(surface, joint, change)), motions, scene, moving, grips=False)
+
+
+def _motions(thing: Thing, joint: Joint, change: float) -> Array:
+    """Where the part goes, step by step. Each step of a turn is a chord, which strays from the arc by 2 mm."""
     if joint.slides:
-        motions = shifted(np.eye(4), change * joint.axis)[None]
-    else:
-        # Each step is a chord, which strays from the arc by at most 2 mm.
-        lever_m = np.linalg.norm(np.cross(thing.meant.pose[:3, 3] - joint.pivot, joint.axis))
-        count = math.ceil(abs(change) * max(math.sqrt(lever_m / (8 * 0.002)), 0.5))
-        motions = turns(joint.axis, np.linspace(0, change, count + 1)[1:], joint.pivot)
-    scene = seen.plus(thing.whole.points)
-    return _stroke(ctx, thing, contacts, motions, scene, np.vstack([joint.points, thing.meant.points]), grips)
+        return shifted(np.eye(4), change * joint.axis)[None]
+    lever_m = np.linalg.norm(np.cross(thing.meant.pose[:3, 3] - joint.pivot, joint.axis))
+    count = math.ceil(abs(change) * max(math.sqrt(lever_m / (8 * 0.002)), 0.5))
+    return turns(joint.axis, np.linspace(0, change, count + 1)[1:], joint.pivot)
 
 
 def plan_push(ctx: NodeContext, thing: Thing, goal: Array) -> Stroke:
@@ -99,9 +108,7 @@ def plan_push(ctx: NodeContext, thing: Thing, goal: Array) -> Stroke:
 
 def _presses(surface: Surface, joint: Joint, change: float, hand: Hand) -> Grasps:
     """Poses of the closed fingers, just short of points that face the way from which they will come."""
-    travel = np.tile(joint.axis, (len(surface.points), 1))
-    if not joint.slides:
-        travel = np.cross(joint.axis, surface.points - joint.pivot)
+    travel = joint.velocities(surface.points)
     levers = np.linalg.norm(travel, axis=1)
     ahead = unit(travel) * np.sign(change)
     facing = np.flatnonzero(((surface.normals * ahead).sum(axis=1) < -0.7) & (levers > 0.6 * levers.max()))
@@ -124,12 +131,27 @@ def _presses(surface: Surface, joint: Joint, change: float, hand: Hand) -> Grasp
     return Grasps(np.concatenate(poses), np.full(len(costs), _CLOSED_M), costs)
 
 
+def _hooks(surface: Surface, joint: Joint, change: float) -> Grasps:
+    """Poses of the closed fingers that slant down behind a bar, with their side against it."""
+    ahead = unit(joint.velocities(surface.points.mean(axis=0, keepdims=True))[0] * np.sign(change))
+    tops = surface.points[surface.normals[:, 2] > 0.9]
+    tops = tops[one_per_cell(tops, 0.012)]
+    poses = [np.empty((0, 4, 4))]
+    for slant_rad in np.radians([30, 37, 45]):
+        approach = -np.sin(slant_rad) * ahead - np.cos(slant_rad) * UP
+        for behind_m, down_m in itertools.product((0.004, 0.008, 0.012), (0, -0.004, -0.008)):
+            origins = tops - behind_m * ahead - down_m * UP
+            poses += [frames(origins, sign * unit(np.cross(UP, ahead)), approach) for sign in (1, -1)]
+    hooks = np.concatenate(poses)
+    return Grasps(hooks, np.full(len(hooks), _CLOSED_M), hooks[:, 2, 3] / 0.002)
+
+
 def _stroke(
     ctx: NodeContext, thing: Thing, contacts: Grasps, motions: Array, scene: Scene, moving: Array, grips: bool
 ) -> Stroke:
     """`motions` are where the `moving` points go, step by step. The hand goes with them."""
     contacts = contacts.plus(awkwardness(contacts.poses, scene.hand) / 2)
-    still, hand = scene.without(moving), scene.hand
+    still, hand = scene.without(moving).outside(moving, thing.whole.pose), scene.hand
     ways_in = rows_of(np.stack([contacts.poses, backed_off(contacts.poses, _WAY_IN_M)], axis=1))
 
     def line_of(index: int) -> Array:
@@ -157,8 +179,7 @@ def _stroke(
 
     visit = first_reachable(ctx, visits())
     if visit is None:
-        verb = "grip" if grips else "push"
-        raise PlanningFailed(f"The hand cannot {verb} {thing} and stay clear and in reach all the way.")
+        raise PlanningFailed(f"The hand cannot move {thing} and stay clear and in reach all the way.")
     pose, *path, _ = map(matrix_to_pose, visit.line[1:])
     return Stroke(
         width_m=visit.width_m,

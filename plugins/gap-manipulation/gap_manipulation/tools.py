@@ -1,6 +1,7 @@
 """The `manipulation.*` tools. An `item` or a `target` is a name, a query, a cloud, or what `find` gave."""
 
 from contextlib import suppress
+from functools import partial
 from typing import Any, Literal, TypedDict
 
 import numpy as np
@@ -102,12 +103,11 @@ def stroke(ctx: NodeContext, plan: Stroke) -> None:
     with suppress(ToolError):
         for pose in plan["path"]:
             on_the_spot = np.linalg.norm(vector(pose["position"]) - vector(last["position"])) < _IN_PLACE_M
-            name, speed = (
-                ("robot.go_to_pose_cartesian", 1) if on_the_spot else ("robot.move_compliantly", 0.35)
-            )
-            ctx.tool(
-                name, pose=(last := pose), touch=touch, max_force_n=_PUSHING_N, tolerance=0.01, speed=speed
-            )
+            move = partial(ctx.tool, pose=(last := pose), touch=touch, max_force_n=_PUSHING_N, tolerance=0.01)
+            if on_the_spot:
+                move("robot.go_to_pose_cartesian")
+            else:  # Fingers that only press would slide off if they gave way.
+                move("robot.move_compliantly", speed=0.35, stiffness_n_m=300 if plan["grips"] else 2000)
     ctx.tool("robot.open_gripper", width_m=plan["width_m"], settle_steps=10)
     retreat = matrix_to_pose(backed_off(Hand.of(ctx).pose, 0.05))
     ctx.tool("robot.go_to_pose_cartesian", pose=retreat, touch=touch, max_force_n=_PUSHING_N, tolerance=0.01)
@@ -139,7 +139,8 @@ def check_opening(
     near_enough *= 1 if opening != 0 else 0.4  # Shut means shut.
     if insist and left > near_enough:
         raise ValidationFailed(f"{str(thing).capitalize()} has {left:.3f} {unit} to go.")
-    return {"done": left <= near_enough, "item": dict(thing.found), "target": None}
+    # No camera can tell shut from nearly shut, so it has to be pressed against its stop.
+    return {"done": insist or (left <= near_enough and opening != 0), "item": dict(thing.found), "target": None}
 
 
 @tool(name="manipulation.check_pushed", tags=("perception",))
