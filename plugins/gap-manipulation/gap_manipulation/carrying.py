@@ -106,7 +106,8 @@ def plan_pick(ctx: NodeContext, thing: Thing, destination: Destination | None) -
     def visit_of(index: int) -> Visit:
         pose, width_m = grasps.poses[index], float(grasps.widths_m[index])
         line = np.array([backed_off(pose, APPROACH_M), pose, shifted(pose, way_up(index)[1])])
-        return Visit(line, width_m, [scene.hand.box(line[1:], width_m), box_around(whole.points, whole.pose)])
+        swept = np.vstack([whole.points, whole.points + (line[2] - pose)[:3, 3]])
+        return Visit(line, width_m, [scene.hand.box(line[1:], width_m), box_around(swept, whole.pose)])
 
     def can_place(visit: Visit) -> bool:
         if not placer:

@@ -99,13 +99,13 @@ def placements(shape: Array, destination: Destination, scene: Scene) -> Placemen
     steps = np.arange(-(reach // 2), reach // 2 + 1) * 2
     spots = np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2)
     target = moved(np.linalg.inv(region), destination.target.meant.points)
-    overhangs = ~_footprint(target) & ~destination.offset.any()
+    overhangs = ~ndimage.binary_erosion(_footprint(target), iterations=3) & ~destination.offset.any()
     rows = []
     for attitude in _attitudes(shape, target, destination):
         cells, underside = _underside(moved(attitude, hull))
         under = tuple((cells + spots[:, None] + _MAP_CELLS).clip(0, 2 * _MAP_CELLS).transpose(2, 0, 1))
         costs = (cautious[under] - underside).max(axis=1) / 0.012 + np.hypot(*spots.T) * _CELL_M / 0.025
-        costs += 8 * overhangs[under].mean(axis=1)
+        costs += 8 * overhangs[under][:, underside < underside.min() + 0.008].mean(axis=1)
         order = costs.argsort(kind="stable")
         for spot in order[one_per_cell(spots[order] - spots[order[0]] + 2, 5)[:4]]:
             rest_z = (heights[under[0][spot], under[1][spot]] - underside).max()
