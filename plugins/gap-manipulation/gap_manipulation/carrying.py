@@ -27,13 +27,15 @@ from gap_manipulation.geometry import (
     turns,
 )
 from gap_manipulation.grasps import Grasps, grasps_on, unsteadiness
-from gap_manipulation.hand import Scene, rows_of
-from gap_manipulation.placements import Destination, placements
+from gap_manipulation.hand import Hand, Scene, rows_of
+from gap_manipulation.placements import Destination, Placements, placements
 from gap_manipulation.ranking import cheapest_first
 from gap_manipulation.reaching import APPROACH_M, Visit, awkwardness, first_reachable
+from gap_manipulation.sight import swing_in_hand
 from gap_manipulation.things import Thing
 
 _LIFT_M, _OUT_M = 0.07, (0.08, 0, 0.04)
+_FIRM, _SWUNG_COSINE = 2.0, 0.8
 _MOST_GRASPS = 400
 """How many clear grasps are tried against a destination."""
 
@@ -47,6 +49,8 @@ class Held(TypedDict):
     grasp: Se3Pose
     """Of the fingertips, in that frame."""
     width_m: float
+    is_firm: bool
+    """Whether it can be trusted to stay as it was gripped."""
 
 
 class PickPlan(TypedDict):
@@ -55,6 +59,7 @@ class PickPlan(TypedDict):
     pose: Se3Pose
     lifted: Se3Pose
     touch: list[OrientedBoundingBox]
+    points: Array
     held: Held
 
 
@@ -77,10 +82,13 @@ def plan_pick(ctx: NodeContext, thing: Thing, destination: Destination | None) -
     scene, to_item = seen.plus(whole.points), np.linalg.inv(whole.pose)
     shape, others = moved(to_item, whole.points), seen.without(whole.points)
     grasps = grasps_on(thing.graspable, scene.hand, thing.position[2])
-    grasps = grasps.plus(unsteadiness(grasps, whole.points) + awkwardness(grasps.poses, scene.hand))
+    grasps = grasps.plus(unsteadiness(grasps, whole.points))
+    looseness, grasps = grasps.costs, grasps.plus(awkwardness(grasps.poses, scene.hand))
     ways_in = rows_of(np.stack([grasps.poses, backed_off(grasps.poses, APPROACH_M)], axis=1))
     lifts = _lifts(whole.points, others)
     placer = destination and _Placer.of(shape, destination, others)
+    if placer and placer.places.ways_out[0, 2] < 0.5:  # Only a level hand fits under a roof.
+        grasps = grasps.plus(5 * np.abs(grasps.poses[:, 2, 2]))
     tried = itertools.count()
 
     def way_up(index: int) -> tuple[float, Array]:
@@ -107,20 +115,16 @@ def plan_pick(ctx: NodeContext, thing: Thing, destination: Destination | None) -
         pose, width_m = grasps.poses[index], float(grasps.widths_m[index])
         line = np.array([backed_off(pose, APPROACH_M), pose, shifted(pose, way_up(index)[1])])
         swept = np.vstack([whole.points, whole.points + (line[2] - pose)[:3, 3]])
-        return Visit(line, width_m, [scene.hand.box(line[1:], width_m), box_around(swept, whole.pose)])
+        return Visit(line, width_m, [scene.hand.box(line[1:], width_m), box_around(swept, whole.pose)], index)
 
     def can_place(visit: Visit) -> bool:
         if not placer:
             return True
-        grasp = to_item @ visit.line[1]
-        visits = (
-            placer.visit(grasp, at, visit.width_m)
-            for _, at in placer.options(grasp, visit.line[1], visit.width_m)
-        )
+        visits = placer.visits(to_item @ visit.line[1], visit.line[1], visit.width_m)
         return first_reachable(ctx, visits, most=3) is not None
 
     visit = first_reachable(
-        ctx, (visit_of(at) for _, at in cheapest_first(grasps.costs, surcharge, 0.8)), also=can_place
+        ctx, (visit_of(at) for _, at in cheapest_first(grasps.costs, surcharge, patience=24)), also=can_place
     )
     if visit is None:
         raise PlanningFailed(_no_grasp(thing, grasps, destination))
@@ -131,76 +135,88 @@ def plan_pick(ctx: NodeContext, thing: Thing, destination: Destination | None) -
         "shape": shape,
         "grasp": matrix_to_pose(to_item @ visit.line[1]),
         "width_m": visit.width_m,
+        "is_firm": bool(looseness[visit.index] < _FIRM),
     }
     return PickPlan(
-        width_m=visit.width_m, approach=visit.joints, pose=pose, lifted=lifted, touch=visit.touch, held=held
+        width_m=visit.width_m,
+        approach=visit.joints,
+        pose=pose,
+        lifted=lifted,
+        touch=visit.touch,
+        points=whole.points,
+        held=held,
     )
 
 
 def plan_place(ctx: NodeContext, held: Held, destination: Destination) -> PlacePlan:
-    seen, grasp, width_m = Scene.of(ctx), pose_to_matrix(held["grasp"]), held["width_m"]
-    in_hand = moved(seen.hand.pose @ np.linalg.inv(grasp), held["shape"])
-    placer = _Placer.of(held["shape"], destination, seen.without(in_hand))
-    visits = (placer.visit(grasp, at, width_m) for _, at in placer.options(grasp, seen.hand.pose, width_m))
-    visit = first_reachable(ctx, visits)
-    if visit is None:
-        raise PlanningFailed(
-            f"There is no room {destination} for the {held['item']}, within the arm's reach."
-        )
-    pose, retreat = map(matrix_to_pose, visit.line[1:])
-    rest = shifted(visit.line[1] @ np.linalg.inv(grasp), -visit.drop_m * placer.way_out)
-    return PlacePlan(
-        approach=visit.joints,
-        pose=pose,
-        width_m=width_m,
-        retreat=retreat,
-        touch=visit.touch,
-        rest=matrix_to_pose(rest),
-    )
+    shape, grasp, width_m = held["shape"], pose_to_matrix(held["grasp"]), held["width_m"]
+    cameras = [] if held["is_firm"] else ctx.tool("robot.get_observation")["cameras"]
+    hand = Hand.of(ctx).pose
+    gripped = hand @ np.linalg.inv(grasp)
+    swing = swing_in_hand(moved(gripped, shape), hand, cameras)
+    in_hand = moved(swing @ gripped, shape)
+    if cameras:
+        ctx.tool("motion.set_held", points=in_hand)
+    seen = Scene.of(ctx).without(in_hand)
+
+    # One that has swung far would slip out if it were turned. It is put down as it hangs, and falls flat.
+    middle = (in_hand.min(axis=0) + in_hand.max(axis=0)) / 2
+    as_it_hangs = shifted(np.eye(4), (*middle[:2], in_hand[:, 2].min()))
+    for frame in [swing @ gripped, as_it_hangs][:: 1 if swing[2, 2] > _SWUNG_COSINE else -1]:
+        placer = _Placer.of(moved(np.linalg.inv(frame), in_hand), destination, seen)
+        grasp = np.linalg.inv(frame) @ hand
+        if visit := first_reachable(ctx, placer.visits(grasp, hand, width_m)):
+            pose, retreat = map(matrix_to_pose, visit.line[1:])
+            rest = matrix_to_pose(placer.places.resting[visit.index])
+            return PlacePlan(
+                approach=visit.joints,
+                pose=pose,
+                width_m=width_m,
+                retreat=retreat,
+                touch=visit.touch,
+                rest=rest,
+            )
+    raise PlanningFailed(f"There is no room {destination} for the {held['item']}, within the arm's reach.")
 
 
 @attrs.frozen(eq=False)
 class _Placer:
     shape: Array
     scene: Scene
-    poses: Array
-    drops_m: Array
-    costs: Array
-    way_out: Array
+    places: Placements
 
     @classmethod
     def of(cls, shape: Array, destination: Destination, seen: Scene) -> _Placer:
         scene = seen.plus(destination.target.whole.points)
-        return cls(shape, scene, *attrs.astuple(placements(shape, destination, scene), recurse=False))
+        return cls(shape, scene, placements(shape, destination, scene))
 
     def options(self, grasp: Array, start: Array, width_m: float) -> Iterator[tuple[float, int]]:
         """The places at which a hand with this grasp has room, best first. It comes from the pose `start`."""
-        poses = self.poses @ grasp
-        costs = self.costs + 0.25 * angles_between(poses, start) + awkwardness(poses) / 2
-        costs[costs > costs.min() + 6] = math.inf
-        ways = rows_of(
-            np.stack([shifted(poses, APPROACH_M * self.way_out), poses, backed_off(poses, 0.04)], axis=1)
-        )
-        return cheapest_first(costs, lambda index: self.scene.crowding(ways[index], width_m), 0.6)
+        poses = self.places.poses @ grasp
+        costs = self.places.costs + 0.25 * angles_between(poses, start) + awkwardness(poses) / 2
+        costs[costs > costs.min() + 5] = math.inf
+        line = [shifted(poses, APPROACH_M * self.places.ways_out), poses, backed_off(poses, 0.04)]
+        ways = rows_of(np.stack(line, axis=1))
+        return cheapest_first(costs, lambda index: self.scene.crowding(ways[index], width_m), patience=8)
 
-    def visit(self, grasp: Array, index: int, width_m: float) -> Visit:
-        pose, points = self.poses[index] @ grasp, moved(self.poses[index], self.shape)
-        line = np.array(
-            [shifted(pose, self.way_out * self._rise_m(points)), pose, backed_off(pose, APPROACH_M)]
-        )
-        swept = np.vstack([points, points + (line[0] - pose)[:3, 3] / 2])
-        touch = [self.scene.hand.box(line[1:], width_m), box_around(swept, self.poses[index])]
-        return Visit(line, width_m, touch, float(self.drops_m[index]))
+    def visits(self, grasp: Array, start: Array, width_m: float) -> Iterator[Visit]:
+        for _, index in self.options(grasp, start, width_m):
+            place, way_out = self.places.poses[index], self.places.ways_out[index]
+            pose, points = place @ grasp, moved(place, self.shape)
+            rise = way_out * self._rise_m(points, way_out)
+            line = np.array([shifted(pose, rise), pose, backed_off(pose, APPROACH_M)])
+            touch = [
+                self.scene.hand.box(line[1:], width_m),
+                box_around(np.vstack([points, points + rise / 2]), place),
+            ]
+            yield Visit(line, width_m, touch, index)
 
-    def _rise_m(self, points: Array) -> float:
+    def _rise_m(self, points: Array, way_out: Array) -> float:
         """How far back the way in begins: clear of the walls round the place."""
-        middle = points.mean(axis=0)
-        around = self.scene.points - middle
-        aside_m = np.linalg.norm(np.cross(around, self.way_out), axis=1)
-        beside = around[
-            aside_m < np.linalg.norm(np.cross(points - middle, self.way_out), axis=1).max() + 0.02
-        ]
-        wall_m = (beside @ self.way_out).max(initial=-1) - ((points - middle) @ self.way_out).min()
+        own, around = points - points.mean(axis=0), self.scene.points - points.mean(axis=0)
+        radius_m = np.linalg.norm(np.cross(own, way_out), axis=1).max() + 0.02
+        beside = around[np.linalg.norm(np.cross(around, way_out), axis=1) < radius_m]
+        wall_m = (beside @ way_out).max(initial=-1) - (own @ way_out).min()
         return float(np.clip(wall_m + 0.03, 0.04, 0.2))
 
 

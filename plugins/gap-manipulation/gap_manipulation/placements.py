@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Iterator
 from typing import Any, Literal
 
 import attrs
@@ -27,6 +29,7 @@ _CELL_M = 0.004
 _MAP_CELLS = 64
 """From the middle of the height map to its edge."""
 _YAWS_RAD = np.radians(np.arange(0, 360, 15))
+_CRAMPED, _SLANT = 2.5, 0.4
 _DROPS_M = {"on": {0.003: 0.0, 0.015: 1.5}, "in": {0.004: 0.0, 0.02: 0.4, 0.045: 1.0, 0.08: 2.0}}
 """How far above its resting place it may be let go, and the cost of that."""
 
@@ -71,12 +74,13 @@ class Destination:
 class Placements:
     """Each array has a row for each place."""
 
+    resting: Array
+    """The object's pose."""
     poses: Array
-    """Of the object, as it is let go."""
-    drops_m: Array
-    costs: Array
-    way_out: Array
+    """The same, as it is let go."""
+    ways_out: Array
     """The direction from which it comes in."""
+    costs: Array
 
 
 def checked_offset(offset: Any) -> Array:
@@ -89,37 +93,57 @@ def checked_offset(offset: Any) -> Array:
 def placements(shape: Array, destination: Destination, scene: Scene) -> Placements:
     """For an object whose points, in its own upright frame, are `shape`."""
     region, reach_m = destination.region()
-    around = moved(np.linalg.inv(region), scene.points)
-    way_out, roof_m = _way_out(destination.target, region)
-    hull = _with_base(shape)
-    heights = _height_map(around[around[:, 2] < roof_m / 2], floor_z=0)
+    to_region, (way_out, roof_m) = np.linalg.inv(region), _way_out(destination.target, region)
+    around, target = moved(to_region, scene.points), moved(to_region, destination.target.meant.points)
+    lower = functools.partial(
+        _lowered,
+        _with_base(shape),
+        _attitudes(shape, target, destination),
+        around[around[:, 2] < roof_m / 2],
+        ~ndimage.binary_erosion(_footprint(target), iterations=3) & ~destination.offset.any(),
+        reach_m,
+    )
+    rows = [(region @ pose, way_out, cost) for pose, cost in lower(UP)]
+    if roof_m < np.inf:  # Resting high, it would be on a wall that the height map has cut short.
+        rows = [row for row in rows if row[2] < _CRAMPED] or rows[:1]
+    elif destination.relation == "in" and min(cost for _, _, cost in rows) > _CRAMPED:
+        # It may fit by coming in at a slant, as under the handle of the drawer above.
+        for slant in turns(UP, footprint_yaw(target) + np.arange(4) * np.pi / 2)[:, :3, :3] @ (_SLANT, 0, 1):
+            rows += [(region @ pose, unit(region[:3, :3] @ slant), cost + 0.5) for pose, cost in lower(slant)]
+    drops = _DROPS_M[destination.relation if roof_m == np.inf else "on"]
+    resting, ways_out, costs = (np.array(column * len(drops)) for column in zip(*rows, strict=True))
+    drops_m, extras = np.repeat(list(drops.items()), len(rows), axis=0).T
+    rises = np.where(ways_out[:, 2:] > 0.5, ways_out, UP) * drops_m[:, None]
+    return Placements(resting, shifted(resting, rises), ways_out, costs - costs.min() + extras)
+
+
+def _lowered(
+    hull: Array, attitudes: Array, around: Array, overhangs: Array, reach_m: float, way_out: Array
+) -> Iterator[tuple[Array, float]]:
+    """A few poses for each attitude at which a hull comes to rest among points, with their costs.
+
+    It comes in along `way_out`, whose z is 1. All is sheared to make that straight down.
+    """
+
+    def sheared(points: Array) -> Array:
+        return np.asarray(points - points[:, 2:] * (way_out - UP))
+
+    heights = _height_map(sheared(around), floor_z=0)
     # Higher wherever the object would pass close to a wall.
-    cautious = (ndimage.maximum_filter(heights, 3) + ndimage.maximum_filter(heights, 7)) / 2
+    cautious = (heights + ndimage.maximum_filter(heights, 3) + ndimage.maximum_filter(heights, 7)) / 3
     reach = int(reach_m / _CELL_M)
     steps = np.arange(-(reach // 2), reach // 2 + 1) * 2
     spots = np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2)
-    target = moved(np.linalg.inv(region), destination.target.meant.points)
-    overhangs = ~ndimage.binary_erosion(_footprint(target), iterations=3) & ~destination.offset.any()
-    rows = []
-    for attitude in _attitudes(shape, target, destination):
-        cells, underside = _underside(moved(attitude, hull))
+    for attitude in attitudes:
+        cells, underside = _underside(sheared(moved(attitude, hull)))
         under = tuple((cells + spots[:, None] + _MAP_CELLS).clip(0, 2 * _MAP_CELLS).transpose(2, 0, 1))
-        costs = (cautious[under] - underside).max(axis=1) / 0.012 + np.hypot(*spots.T) * _CELL_M / 0.025
+        costs = ((cautious[under] - underside).max(axis=1) + underside.min()) / 0.012
+        costs += np.hypot(*spots.T) * _CELL_M / 0.025
         costs += 8 * overhangs[under][:, underside < underside.min() + 0.008].mean(axis=1)
         order = costs.argsort(kind="stable")
         for spot in order[one_per_cell(spots[order] - spots[order[0]] + 2, 5)[:4]]:
-            rest_z = (heights[under[0][spot], under[1][spot]] - underside).max()
-            rows.append(
-                (shifted(attitude, (*spots[spot] * _CELL_M, rest_z)), costs[spot] + underside.min() / 0.012)
-            )
-    resting, costs = region @ np.array([pose for pose, _ in rows]), np.array([cost for _, cost in rows])
-    drops = _DROPS_M[destination.relation]
-    return Placements(
-        np.concatenate([shifted(resting, drop_m * region[:3, 2]) for drop_m in drops]),
-        np.repeat(list(drops), len(resting)),
-        np.concatenate([costs - costs.min() + extra for extra in drops.values()]),
-        way_out,
-    )
+            rest_m = (heights[under[0][spot], under[1][spot]] - underside).max()
+            yield shifted(attitude, np.append(spots[spot] * _CELL_M, 0) + rest_m * way_out), costs[spot]
 
 
 def _way_out(target: Thing, region: Array) -> tuple[Array, float]:

@@ -8,15 +8,23 @@ import numpy as np
 
 from gap_manipulation.geometry import Array
 
+_SLACK = 0.4
+
 
 def cheapest_first(
-    costs: Array, surcharge: Callable[[int], float], slack: float
+    costs: Array, surcharge: Callable[[int], float], patience: int
 ) -> Iterator[tuple[float, int]]:
-    """Each total cost with its index, in order to within `slack`. An infinite cost rules a candidate out."""
+    """Each total cost with its index, roughly in order. An infinite cost rules a candidate out.
+
+    The best so far is given once no other could be much better, or `patience` others in a row were not.
+    """
     judged: list[tuple[float, int]] = []
+    waited = 0
     for index in costs.argsort(kind="stable")[: np.isfinite(costs).sum()].tolist():
-        while judged and judged[0][0] <= costs[index] + slack:
+        while judged and (judged[0][0] <= costs[index] + _SLACK or waited >= patience):
+            waited //= 2
             yield heapq.heappop(judged)
         if math.isfinite(total := costs[index] + surcharge(index)):
+            waited = waited + 1 if judged and total > judged[0][0] - _SLACK else 0
             heapq.heappush(judged, (total, index))
     yield from sorted(judged)

@@ -26,7 +26,8 @@ class Visit:
     width_m: float
     touch: list[OrientedBoundingBox]
     """Where the skill has checked the hand itself, more finely than the arm's planner does."""
-    drop_m: float = 0.0
+    index: int
+    """Of the candidate that it is for."""
     joints: list[float] = attrs.field(factory=list)
     """At the first pose: those from which the arm can follow the rest."""
 
@@ -36,12 +37,15 @@ def awkwardness(poses: Array, hand: Hand | None = None) -> Array:
     approach, outward = poses[..., :3, 2], unit(poses[..., :3, 3] * (1, 1, 0))
     costs = 2 * (1 + approach[..., 2]) + 2 * np.maximum(-(approach * outward).sum(axis=-1), 0) ** 2
     if hand:
-        turn_rad = angles_between(poses, hand.pose)
-        costs = costs + 0.25 * turn_rad
-        if hand.width_m < _EMPTY_M:  # It has just closed on nothing, so another grasp is worth a try.
-            aside_m = np.linalg.norm((poses - hand.pose)[..., :2, 3], axis=-1)
-            costs = costs + 1.5 * ((aside_m < 0.015) & (np.minimum(turn_rad, np.pi - turn_rad) < 0.3))
+        costs = costs + 0.25 * angles_between(poses, hand.pose) + 1.5 * just_tried(poses, hand)
     return np.asarray(costs)
+
+
+def just_tried(poses: Array, hand: Hand) -> Array:
+    """Which poses are like that of an attempt that has failed: the hand was stopped there, or is above it and empty."""
+    shifts, turn_rad = (poses - hand.pose)[..., :3, 3], angles_between(poses, hand.pose)
+    apart_m = np.linalg.norm(shifts[..., :2] if hand.width_m < _EMPTY_M else shifts, axis=-1)
+    return np.asarray((apart_m < 0.025) & (np.minimum(turn_rad, np.pi - turn_rad) < 0.2))
 
 
 def first_reachable(

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import TypedDict
 
 import numpy as np
@@ -28,12 +27,12 @@ from gap_manipulation.geometry import (
 from gap_manipulation.grasps import Grasps, grasps_on
 from gap_manipulation.hand import Hand, Scene, rows_of
 from gap_manipulation.ranking import cheapest_first
-from gap_manipulation.reaching import Visit, awkwardness, first_reachable
+from gap_manipulation.reaching import Visit, awkwardness, first_reachable, just_tried
 from gap_manipulation.things import Joint, Surface, Thing
 
 _STAND_OFF_M = 0.012
 """A push begins this far from what it pushes."""
-_WAY_IN_M = 0.05
+_WAY_IN_M = 0.07
 _FINGER_M = 0.011
 """From the middle of a finger to its side."""
 _SHUT_PAST_M, _SHUT_PAST_RAD = 0.008, 0.06
@@ -55,22 +54,27 @@ def plan_move_part(ctx: NodeContext, thing: Thing, opening: float, *, grips: boo
     change = opening - joint.opening
     if not opening:
         change -= _SHUT_PAST_M if joint.slides else _SHUT_PAST_RAD
-    scene, moving = seen.plus(thing.whole.points), np.vstack([joint.points, thing.meant.points])
-    if not grips:
-        contacts = _presses(thing.meant, joint, change, seen.hand)
-        lever_m = np.linalg.norm(np.cross(thing.meant.points - joint.pivot, joint.axis), axis=1).max()
-        change += math.copysign(_STAND_OFF_M / (1 if joint.slides else 0.8 * lever_m), change)
-        return _stroke(ctx, thing, contacts, _motions(thing, joint, change), scene, moving, grips=False)
-    motions, surface = _motions(thing, joint, change), thing.graspable
+    scene, surface = seen.plus(thing.whole.points), thing.graspable
+    moving = np.vstack([joint.points, surface.points])
 
     def central(contacts: Grasps) -> Grasps:
-        return contacts.plus(np.linalg.norm(contacts.poses[:, :3, 3] - surface.points.mean(axis=0), axis=1) / 0.03)
+        off_m = np.linalg.norm(contacts.poses[:, :3, 3] - surface.points.mean(axis=0), axis=1)
+        return contacts.plus(off_m / 0.03)
 
-    with suppress(PlanningFailed):
-        grasps = central(grasps_on(surface, seen.hand, seen.table_z))
-        return _stroke(ctx, thing, grasps, motions, scene, moving, grips=True)
-    # With no room to grip a handle, the fingers hook behind it.
-    return _stroke(ctx, thing, central(_hooks(surface, joint, change)), motions, scene, moving, grips=False)
+    if grips:  # With no room to grip a handle, the fingers hook behind it.
+        ways = [(central(grasps_on(surface, seen.hand, seen.table_z)), True)]
+        ways += [(central(_hooks(surface, joint, change)), False)]
+    else:
+        ways = [(_presses(surface, joint, change, seen.hand), False)]
+        lever_m = np.linalg.norm(joint.velocities(surface.points), axis=1).max()
+        change += math.copysign(_STAND_OFF_M / (0.8 * lever_m), change)
+    # If no one contact serves all the way, the next attempt goes on from half way.
+    for share, (contacts, closes) in itertools.product((1, 0.5), ways):
+        if stroke := _stroke(
+            ctx, thing, contacts, _motions(thing, joint, share * change), scene, moving, closes
+        ):
+            return stroke
+    raise _no_way(thing)
 
 
 def _motions(thing: Thing, joint: Joint, change: float) -> Array:
@@ -99,11 +103,17 @@ def plan_push(ctx: NodeContext, thing: Thing, goal: Array) -> Stroke:
     contacts = Grasps(poses, np.full(len(poses), width_m), np.zeros(len(poses)))
     motions = shifted(np.eye(4), shift + _STAND_OFF_M * ahead)[None]
     scene = seen.plus(points)
-    with suppress(PlanningFailed):
-        return _stroke(ctx, thing, contacts, motions, scene, points, grips=False)
-    # With no room behind it, the object is gripped and slid along.
-    grasps = grasps_on(thing.whole, seen.hand, thing.position[2])
-    return _stroke(ctx, thing, grasps, shifted(np.eye(4), shift)[None], scene, points, grips=True)
+    stroke = _stroke(ctx, thing, contacts, motions, scene, points, grips=False)
+    if not stroke:  # With no room behind it, the object is gripped and slid along.
+        grasps = grasps_on(thing.whole, seen.hand, thing.position[2])
+        stroke = _stroke(ctx, thing, grasps, shifted(np.eye(4), shift)[None], scene, points, grips=True)
+    if not stroke:
+        raise _no_way(thing)
+    return stroke
+
+
+def _no_way(thing: Thing) -> PlanningFailed:
+    return PlanningFailed(f"The hand cannot move {thing} and stay clear and in reach all the way.")
 
 
 def _presses(surface: Surface, joint: Joint, change: float, hand: Hand) -> Grasps:
@@ -116,7 +126,7 @@ def _presses(surface: Surface, joint: Joint, change: float, hand: Hand) -> Grasp
     points, ahead = surface.points[facing], ahead[facing]
     across = unit(np.cross(UP, ahead))
     poses = []
-    for tilt_rad in np.radians([0, 20, 40, 60, 80]):
+    for tilt_rad in np.radians([0, 15, 30, 45, 60, 80]):
         for skew_rad in np.radians([0, 40, -40]):
             level = np.cos(skew_rad) * ahead + np.sin(skew_rad) * across
             approach, side = np.cos(tilt_rad) * level - np.sin(tilt_rad) * UP, np.cross(UP, level)
@@ -148,8 +158,9 @@ def _hooks(surface: Surface, joint: Joint, change: float) -> Grasps:
 
 def _stroke(
     ctx: NodeContext, thing: Thing, contacts: Grasps, motions: Array, scene: Scene, moving: Array, grips: bool
-) -> Stroke:
+) -> Stroke | None:
     """`motions` are where the `moving` points go, step by step. The hand goes with them."""
+    contacts = contacts[~just_tried(contacts.poses, scene.hand)]
     contacts = contacts.plus(awkwardness(contacts.poses, scene.hand) / 2)
     still, hand = scene.without(moving).outside(moving, thing.whole.pose), scene.hand
     ways_in = rows_of(np.stack([contacts.poses, backed_off(contacts.poses, _WAY_IN_M)], axis=1))
@@ -173,13 +184,13 @@ def _stroke(
         swept = [
             box_around(moved(motion, moving), motion @ thing.whole.pose) for motion in (np.eye(4), *motions)
         ]
-        for _, index in cheapest_first(contacts.costs, surcharge, 0.4):
+        for _, index in cheapest_first(contacts.costs, surcharge, patience=40):
             line, width_m = line_of(index), float(contacts.widths_m[index])
-            yield Visit(line, width_m, [hand.box(line[1:], width_m), *swept])
+            yield Visit(line, width_m, [hand.box(line[1:], width_m), *swept], index)
 
     visit = first_reachable(ctx, visits())
     if visit is None:
-        raise PlanningFailed(f"The hand cannot move {thing} and stay clear and in reach all the way.")
+        return None
     pose, *path, _ = map(matrix_to_pose, visit.line[1:])
     return Stroke(
         width_m=visit.width_m,

@@ -31,7 +31,9 @@ class Joint:
 
     def velocities(self, points: Array) -> Array:
         """Of points that it moves, as it opens."""
-        return np.tile(self.axis, (len(points), 1)) if self.slides else np.cross(self.axis, points - self.pivot)
+        return (
+            np.tile(self.axis, (len(points), 1)) if self.slides else np.cross(self.axis, points - self.pivot)
+        )
 
     def checked(self, opening: float | None) -> float:
         """By default it opens all the way."""

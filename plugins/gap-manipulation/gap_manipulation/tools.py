@@ -17,12 +17,14 @@ from gap_manipulation.hand import Hand
 from gap_manipulation.placements import Destination, checked_offset
 from gap_manipulation.strokes import Stroke
 
-_EMPTY = 0.008
+_EMPTY = 0.03
 """The gripper's opening, as a fraction, when nothing is between the fingers."""
 _PUSHING_N = 60
 _NEAR_ENOUGH_M, _NEAR_ENOUGH_RAD = 0.012, 0.25
 _PUSHED_M = 0.02
 _IN_PLACE_M = 0.015
+_ARRIVED_M = {True: 0.006, False: 0.02}
+"""How far short a contact may stop the fingers, if they are to grip, and if they are only to press."""
 
 Relation = Literal["on", "in"]
 
@@ -96,7 +98,11 @@ def stroke(ctx: NodeContext, plan: Stroke) -> None:
     """Make a planned stroke, and let go. A part's stop may end it early, so look at the result afterwards."""
     touch, last = plan["touch"], plan["pose"]
     ctx.tool("robot.move_to_joints", joint_config=plan["approach"], tolerance=0.02)
-    ctx.tool("robot.go_to_pose_cartesian", pose=last, touch=touch, tolerance=0.004)
+    try:  # Softly, as the fingers come within millimetres of furniture that would not give way.
+        ctx.tool("robot.move_compliantly", pose=last, touch=touch, speed=0.25, stiffness_n_m=2000)
+    except ToolError:
+        if np.linalg.norm(Hand.of(ctx).pose[:3, 3] - vector(last["position"])) > _ARRIVED_M[plan["grips"]]:
+            raise
     if plan["grips"]:
         ctx.tool("robot.close_gripper", settle_steps=20)
         check_grip(ctx)
@@ -140,7 +146,11 @@ def check_opening(
     if insist and left > near_enough:
         raise ValidationFailed(f"{str(thing).capitalize()} has {left:.3f} {unit} to go.")
     # No camera can tell shut from nearly shut, so it has to be pressed against its stop.
-    return {"done": insist or (left <= near_enough and opening != 0), "item": dict(thing.found), "target": None}
+    return {
+        "done": insist or (left <= near_enough and opening != 0),
+        "item": dict(thing.found),
+        "target": None,
+    }
 
 
 @tool(name="manipulation.check_pushed", tags=("perception",))

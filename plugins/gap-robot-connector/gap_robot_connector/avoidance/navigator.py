@@ -68,6 +68,13 @@ class Navigator:
             self.known = attrs.evolve(self.known, map=ObstacleMap())
             self.eyes.forget()
 
+    def hold(self, points: Points) -> None:
+        with self._lock:
+            self._learn(self.eyes.unread())
+            if not (look := self.eyes.feel()).holding:
+                raise Refused("The fingers hold nothing. Close them on the object first.")
+            self.known = self.known.holding(points, look, self.arm)
+
     def declare(self, obstacle: Obstacle) -> None:
         with self._lock:
             self.declared = {**self.declared, obstacle.name: obstacle}

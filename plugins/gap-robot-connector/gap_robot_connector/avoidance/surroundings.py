@@ -80,6 +80,14 @@ class Surroundings:
             updated = updated.without(functools.partial(body.load_covers, load, margin_m=_HELD_SHELL_M))
         return Surroundings(updated, load)
 
+    def holding(self, points: Points, look: Look, arm: Arm) -> Surroundings:
+        """With these points of the world in the hand, in place of what the cameras made of it."""
+        body = _Body(arm.kinematics.drawn_spheres, look, arm.kinematics.fingertip(look.joints))
+        load = _load(relative_to(body.fingertips, points))
+        return Surroundings(
+            self.map.without(functools.partial(body.load_covers, load, margin_m=_HELD_SHELL_M)), load
+        )
+
     def swept(self, path: Array, arm: Arm, clearance_m: float) -> Surroundings:
         """What the arm went through on a path has been pushed away, though the arm may hide that from the cameras."""
         model, opening = arm.kinematics.spheres, arm.gripper_fraction()

@@ -40,6 +40,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+_LARGEST_HELD_M = 1.0
+
 
 class Plan(TypedDict):
     trajectory: Trajectory
@@ -214,6 +216,22 @@ class MotionTools:
                 "width_m": gap_m(arm.gripper_fraction()),
                 "pose": matrix_to_pose(arm.kinematics.fingertip(arm.joints())),
             }
+
+    @tool(name="motion.set_held")
+    def set_held(self, points: Array, arm_id: int = 0) -> None:
+        """Give N x 3 points of the world that outline what the hand holds, where that is known better than it is seen."""
+        with refusals_of("motion.set_held"):
+            check_arm_id(arm_id)
+            outline = np.asarray(points) if isinstance(points, np.ndarray | list) else NO_POINTS
+            tip = self.arm.kinematics.fingertip(self.arm.joints())[:3, 3]
+            is_cloud = (
+                outline.dtype.kind in "if" and outline.ndim == 2 and outline.shape[1] == 3 and len(outline)
+            )
+            if not (is_cloud and np.linalg.norm(outline - tip, axis=1).max() < _LARGEST_HELD_M):
+                raise Refused(
+                    f"Give points as rows of x, y and z, within {_LARGEST_HELD_M:g} m of the fingertips."
+                )
+            self._navigator.hold(outline.astype(np.float32))
 
     @tool(name="motion.add_obstacle")
     def add_obstacle(
