@@ -303,3 +303,19 @@ def test_the_shelf_example_puts_the_can_on_the_lower_shelf(seed):
         result = gap.execute(example("shelf"), sim, trace=False)
         assert (result.error, sim.check_success()["problems"]) == (None, [])
         assert result.outputs["carry"]["path"] == "around" and touched(sim) == {"can"}
+
+
+def test_a_skill_can_ask_the_hands_shape_and_say_what_it_holds():
+    with gap.connector.sim("stack") as sim:
+        hand, cube = sim.get_hand(), sim.world().body("red_cube")
+        assert hand["widths_m"][-1] == pytest.approx(0.08, abs=0.001) == hand["width_m"]
+        rod = np.add(cube.position, [(x, 0, z) for x in np.linspace(-0.1, 0.1, 40) for z in (0, 0.01)])
+        with pytest.raises(ToolError, match="The fingers hold nothing"):
+            sim.set_held(rod)
+        sim.go_to_pose(down(*cube.position), z_approach=0.1)
+        sim.close_gripper()
+        with pytest.raises(ToolError, match="within 1 m of the fingertips"):
+            sim.set_held(rod * 1000)
+        sim.set_held(np.add(rod, (0, 0, 0.02)))
+        sim.go_to_pose(down(cube.x, cube.y, 0.2), touch="anything")
+        assert np.ptp(sim.snapshot()["surroundings"]["load"], axis=0).max() == pytest.approx(0.2, abs=0.015)

@@ -75,6 +75,14 @@ class PlacePlan(TypedDict):
 
 def plan_pick(ctx: NodeContext, thing: Thing, destination: Destination | None) -> PickPlan:
     seen, whole = Scene.of(ctx), thing.whole
+    if (
+        destination
+        and not destination.offset.any()
+        and np.array_equal(destination.target.position, thing.position)
+    ):
+        raise ValueError(
+            f"{str(thing).capitalize()} cannot be put {destination.relation} itself. Say which is which."
+        )
     if seen.hand_is_full and not near(seen.hand.pose[None, :3, 3], whole.points, _LIFT_M).any():
         raise ValidationFailed(
             f"The hand holds something, which it would drop to pick {thing}. Place that first."

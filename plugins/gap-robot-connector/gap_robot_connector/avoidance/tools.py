@@ -219,7 +219,7 @@ class MotionTools:
 
     @tool(name="motion.set_held")
     def set_held(self, points: Array, arm_id: int = 0) -> None:
-        """Give N x 3 points of the world that outline what the hand holds, where that is known better than it is seen."""
+        """Say what the hand holds, as N x 3 points of the world, where that is known better than it is seen."""
         with refusals_of("motion.set_held"):
             check_arm_id(arm_id)
             outline = np.asarray(points) if isinstance(points, np.ndarray | list) else NO_POINTS
