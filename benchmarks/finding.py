@@ -33,7 +33,8 @@ NAMES = {
 @click.command()
 @click.argument("patterns", nargs=-1, required=True)
 @click.option("--state", default=9, help="The initial state. The catalogue was taught on 0.")
-def main(patterns: tuple[str, ...], state: int) -> None:
+@click.option("--tipped", is_flag=True, help="Look for tipped items too.")
+def main(patterns: tuple[str, ...], state: int, tipped: bool) -> None:
     """Look for each scene's items in its first two frames. PATTERNS are tasks, such as 'libero_goal/*'."""
     catalogue, offsets, seconds = Catalogue(EXAMPLE / "catalogue"), defaultdict(list), []
     missed = false = 0
@@ -48,7 +49,7 @@ def main(patterns: tuple[str, ...], state: int) -> None:
             present[NAMES.get(name, name)].append(world.body(body_name))
         for item in sorted(present.keys() & catalogue.keys()):
             start = time.process_time()
-            poses = [pose_to_matrix(each["pose"]) for each in catalogue.find(item, frames)]
+            poses = [pose_to_matrix(each["pose"]) for each in catalogue.find(item, frames, tipped=tipped)]
             seconds.append(time.process_time() - start)
             for body in present[item]:
                 distances = [np.linalg.norm(pose[:3, 3] - body.position) for pose in poses]

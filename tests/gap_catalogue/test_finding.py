@@ -47,8 +47,9 @@ def test_like_things_that_touch_stack_and_hide_each_other_each_give_an_instance(
     assert (low, high) == (near(0, 0, 0), near(0, 0.04, 0.04))
 
 
-def test_an_absent_item_is_not_seen_in_another_colour_a_larger_thing_or_a_taught_look_alike(taught):
-    frames = frames_of(blue=(0, 0.12, 0, 0), crate=(-0.05, -0.1, 0, 0.2), capped=(0.1, 0.03, 0, 1))
+@pytest.mark.parametrize("yaw", [-0.4, 0, 0.2, 1.3])
+def test_an_absent_item_is_not_seen_in_another_colour_a_larger_thing_or_a_taught_look_alike(taught, yaw):
+    frames = frames_of(blue=(0, 0.12, 0, 0), crate=(-0.05, -0.1, 0, yaw), capped=(0.1, 0.03, 0, 1))
     assert taught.find("red", frames) == []
     assert [position(each) for each in taught.find("capped", frames)] == [near(0.1, 0.03, 0)]
 
@@ -58,6 +59,28 @@ def test_a_round_item_is_whole_from_one_view_and_is_found_tilted(taught):
     (can,) = taught.find("can", frames_of(can=(0, 0, 0.01, 0), tilt=0.2))
     assert position(can) == near(0, 0, 0.01)
     assert pose_to_matrix(can["pose"])[:3, 2] == pytest.approx((0, -np.sin(0.2), np.cos(0.2)), abs=0.04)
+
+
+@pytest.mark.parametrize(("tilt", "yaw"), [(0.7, 0), (0.8, 2), (1, 0), (np.pi / 2, 1)])
+def test_an_item_that_leans_or_lies_is_found_on_request(taught, tilt, yaw):
+    frames = frames_of(can=(0, -0.06, 0.03, yaw), capped=(0, 0.08, 0.03, yaw), tilt=tilt)
+    up = np.sin(tilt) * np.array([np.sin(yaw), -np.cos(yaw), 0]) + (0, 0, np.cos(tilt))
+    for item, centre in ("can", (0, -0.06, 0.03) + 0.04 * up), ("capped", (0, 0.08, 0.03) + 0.02 * up):
+        (found,) = taught.find(item, frames, tipped=True)
+        pose = pose_to_matrix(found["pose"])
+        middle = pose @ (0, 0, taught[item].points[:, 2].max() / 2, 1)
+        assert middle[:3] == pytest.approx(centre, abs=0.004)
+        # The can is alike at both ends.
+        assert (abs(pose[:3, 2] @ up) if item == "can" else pose[:3, 2] @ up) > 0.995
+    assert taught.find("red", frames, tipped=True) == []
+
+
+def test_asking_for_tipped_items_changes_nothing_where_all_stand(taught):
+    frames = frames_of(red=(0, 0.1, 0, 1), crate=(-0.05, -0.1, 0, 0.2), capped=(0.1, 0.03, 0, 1))
+    assert [each["pose"] for each in taught.find("red", frames, tipped=True)] == [
+        taught.find("red", frames)[0]["pose"]
+    ]
+    assert taught.find("can", frames, tipped=True) == []
 
 
 @settings(max_examples=5)

@@ -21,7 +21,7 @@ import numpy as np
 from gap_catalogue.instances import Instance, instance_of
 from gap_catalogue.items import Item, Joint, Part
 from gap_catalogue.search import LEAST_SCORE, search
-from gap_catalogue.views import Scene, views_of
+from gap_catalogue.views import scene_of, views_of
 from gap_core.errors import BadInput
 from gap_core.findings import suggest
 
@@ -84,9 +84,11 @@ class Catalogue(Mapping[str, Item]):
             self._items[name] = _read_item(self.folder / entry.file, entry)
         return self._items[name]
 
-    def find(self, item: str, frames: Any, min_score: float = LEAST_SCORE) -> list[Instance]:
-        """Each instance of an item in the frames, the best first."""
-        matches = search(Scene(views_of(frames)), self[item], self.values(), min_score)
+    def find(
+        self, item: str, frames: Any, min_score: float = LEAST_SCORE, *, tipped: bool = False
+    ) -> list[Instance]:
+        """Each instance of an item in the frames, the best first. `tipped` adds those that lean or lie."""
+        matches = search(scene_of(views_of(frames)), self[item], self.values(), min_score, tipped=tipped)
         return [instance_of(item, match) for match in matches]
 
     def save(self, name: str, item: Item) -> None:

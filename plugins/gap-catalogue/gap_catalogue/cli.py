@@ -224,10 +224,11 @@ def catalogue_command(plugins: Plugins) -> click.Command:
     @_views
     @_folder
     @_picture
-    def find(item: str, views: Path, folder: str, picture: Path) -> None:
+    @click.option("--tipped", is_flag=True, help="Also where it leans or lies.")
+    def find(item: str, views: Path, folder: str, picture: Path, tipped: bool) -> None:
         """Find an item in saved views, and draw it there."""
         frames = load_frames(views)
-        found = Catalogue(folder).find(item, frames)
+        found = Catalogue(folder).find(item, frames, tipped=tipped)
         for each in found:
             x, y, z = pose_to_matrix(each["pose"])[:3, 3]
             click.echo(f"Score {each['score']:.2f} at ({x:.3f}, {y:.3f}, {z:.3f})")

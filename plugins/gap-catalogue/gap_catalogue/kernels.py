@@ -23,6 +23,8 @@ SURFACE, OPTIONAL, EMPTY = 0, 1, 2
 UNSEEN, HIDDEN, MET, GRAZED, MISSING, OVERRUN = range(6)
 """What a camera says of a probe. It grazes one that it misses by only a pixel."""
 
+SIGHTED = 0.1
+"""The likeness above which what a camera sees at a probe is taken to be the item."""
 TABLE_M = 0.6
 """A level plane that is wider is a table or a floor."""
 
@@ -31,6 +33,8 @@ _WORTH = (0.0, -0.03, -0.35, -0.35, -1.2, -2.0)
 _SWEEP = 24
 """How many yaws are tried where a normal is too near the vertical to tell."""
 _SHARE = 4
+_SPINS = 5
+"""How many turns round the normal a seed tries with each anchor, if the item may be tipped."""
 
 
 class Cameras(NamedTuple):
@@ -41,6 +45,8 @@ class Cameras(NamedTuple):
     """For each: fx, fy, cx, cy, width, height, samples to a pixel, and the noise of depth at 1 m."""
     depths: Array
     samples: Array
+    brightness_weight: float
+    """How much a difference in brightness counts, beside one in hue."""
 
 
 def _kernel(function: _Function) -> _Function:
@@ -55,42 +61,42 @@ def _leaf(function: _Function) -> _Function:
     return compiled
 
 
-@_kernel
+@_leaf
 def fit_surfaces(depth: Array, rgb: Array, lens: Array, stride: int, out: Array) -> None:
-    """Fit a plane round every `stride`-th pixel. Fill in the camera's point, normal, RGB and the fit's error."""
+    """Fit a plane round every `stride`-th pixel. Fill in the camera's point, normal, RGB and the fit's error.
+
+    The images have a border of two empty pixels, so that the inner loops have fixed bounds and unroll.
+    """
     fx, fy, cx, cy = lens[0], lens[1], lens[2], lens[3]
-    height, width = depth.shape
-    for row in range(0, height, stride):
-        for column in range(0, width, stride):
-            z = depth[row, column]
+    for row in range(0, depth.shape[0] - 4, stride):
+        for column in range(0, depth.shape[1] - 4, stride):
+            depths, colours = depth[row:, column:], rgb[row:, column:]
+            z = depths[2, 2]
             if z <= 0:
                 continue
-            n = su = sv = suu = suv = svv = sw = suw = svw = red = green = blue = near = 0.0
-            for v in range(max(-2, -row), min(3, height - row)):
-                for u in range(max(-2, -column), min(3, width - column)):
-                    w = depth[row + v, column + u] - z
-                    ring = max(abs(u), abs(v))
-                    # A steeper step is the edge of something else.
-                    if abs(w) <= z * (0.002 + 3 * ring / fx):
+            n = su = sv = suu = suv = svv = 0
+            sw = suw = svw = np.float32(0)
+            red = green = blue = near = 0
+            # A steeper step is the edge of something else.
+            steps = z * 0.002, z * (0.002 + 3 / fx), z * (0.002 + 6 / fx)
+            for v in range(-2, 3):
+                for u in range(-2, 3):
+                    w, ring = depths[v + 2, u + 2] - z, max(abs(u), abs(v))
+                    if abs(w) <= steps[ring]:
                         n, su, sv, sw = n + 1, su + u, sv + v, sw + w
-                        suu, suv, svv, suw, svw = (
-                            suu + u * u,
-                            suv + u * v,
-                            svv + v * v,
-                            suw + u * w,
-                            svw + v * w,
-                        )
+                        suu, suv, svv = suu + u * u, suv + u * v, svv + v * v
+                        suw, svw = suw + np.float32(u) * w, svw + np.float32(v) * w
                         if ring * z < 0.0025 * fx:
-                            red += rgb[row + v, column + u, 0]
-                            green += rgb[row + v, column + u, 1]
-                            blue += rgb[row + v, column + u, 2]
+                            red += colours[v + 2, u + 2, 0]
+                            green += colours[v + 2, u + 2, 1]
+                            blue += colours[v + 2, u + 2, 2]
                             near += 1
-            suu, suv, svv = suu - su * su / n, suv - su * sv / n, svv - sv * sv / n
-            suw, svw = suw - su * sw / n, svw - sv * sw / n
-            determinant = suu * svv - suv * suv
+            uu, uv, vv = suu - su * su / n, suv - su * sv / n, svv - sv * sv / n
+            uw, vw = suw - su * sw / n, svw - sv * sw / n
+            determinant = uu * vv - uv * uv
             if determinant < 1:
                 continue
-            du, dv = (suw * svv - svw * suv) / determinant, (svw * suu - suw * suv) / determinant
+            du, dv = (uw * vv - vw * uv) / determinant, (vw * uu - uw * uv) / determinant
             nx, ny, nz = du * fx, dv * fy, -z - du * (column - cx) - dv * (row - cy)
             length = math.sqrt(nx * nx + ny * ny + nz * nz)
             sample = out[row // stride, column // stride]
@@ -122,7 +128,7 @@ def measure_planes(samples: Array, width: int) -> None:
             done += 1
             length = math.sqrt(_dot(total, 3, total, 3))
             for there in (here - width, here - 1, here + 1, here + width):
-                if not 0 <= there < len(samples) or abs(there % width - here % width) > 1 or taken[there]:
+                if not 0 <= there < len(samples) or taken[there] or abs(there % width - here % width) > 1:
                     continue
                 other = samples[there]
                 off_plane = abs(_dot(other, 0, total, 3) - _dot(total, 0, total, 3) / count)
@@ -140,8 +146,8 @@ def measure_planes(samples: Array, width: int) -> None:
 
 
 @_leaf
-def _colour_likeness(a: Array, b: Array) -> float:
-    likeness: float = 1 / (1 + (a[6] - b[6]) ** 2 + (a[7] - b[7]) ** 2 + (a[8] - b[8]) ** 2)
+def _colour_likeness(a: Array, b: Array, weight: float) -> float:
+    likeness: float = 1 / (1 + weight * (a[6] - b[6]) ** 2 + (a[7] - b[7]) ** 2 + (a[8] - b[8]) ** 2)
     return likeness
 
 
@@ -181,7 +187,7 @@ def _compare(
         )
         return GRAZED if nearest < min(ahead + tolerance_m, depth - tolerance_m) else MISSING, 0.0, ratio
     aligned = min(1.0, max(0.0, 2 * (nx * sample[3] + ny * sample[4] + nz * sample[5]) - 0.8))
-    colour = _colour_likeness(probe, sample)
+    colour = _colour_likeness(probe, sample, cameras.brightness_weight)
     likeness = (1 - behind * behind) * aligned * colour
     if probe[ROLE] == EMPTY:
         return OVERRUN if likeness > 0.4 else UNSEEN, 0.0, ratio
@@ -228,6 +234,54 @@ def observe(cameras: Cameras, probes: Array, pose: Array, tolerance_m: float, wi
 
 
 @_kernel
+def misfit(cameras: Cameras, probes: Array, pose: Array, tolerance_m: float, widest_m: float) -> Array:
+    """The normal equations of point-to-plane ICP, in the item's frame. A row is a turn, a shift and the error."""
+    sums, row = np.zeros((7, 7)), np.empty(7)
+    for view in range(len(cameras.poses)):
+        eye = np.zeros(3)
+        for axis in range(3):
+            for k in range(3):
+                eye[axis] += pose[k, axis] * (cameras.poses[view, k, 3] - pose[k, 3])
+        for index in range(len(probes)):
+            probe = probes[index]
+            _, likeness, ratio = _compare(cameras, view, probe, pose, tolerance_m, widest_m)
+            if likeness <= SIGHTED:
+                continue
+            x, y, z, nx, ny, nz = probe[0], probe[1], probe[2], probe[3], probe[4], probe[5]
+            row[0], row[1], row[2] = y * nz - z * ny, z * nx - x * nz, x * ny - y * nx
+            row[3], row[4], row[5] = nx, ny, nz
+            row[6] = (ratio - 1) * (_dot(probe, 0, probe, 3) - _dot(eye, 0, probe, 3))
+            weight = 1 / (1 + (3 * row[6] / tolerance_m) ** 2)
+            for i in range(7):
+                for j in range(7):
+                    sums[i, j] += weight * row[i] * row[j]
+    return sums
+
+
+@_leaf
+def _try(
+    cameras: Cameras,
+    seed: Array,
+    anchor: Array,
+    pose: Array,
+    probes: Array,
+    tolerance_m: float,
+    widest_m: float,
+    best: Array,
+    best_total: float,
+) -> float:
+    """Shift a pose to put the anchor on the seed, and keep it in `best` if it is better. Gives the best evidence."""
+    for axis in range(3):
+        pose[axis, 3] = seed[axis] - _dot(pose[axis], 0, anchor, 0)
+    total = _weigh(cameras, probes, pose, tolerance_m, widest_m, max(0.05, 0.8 * best_total / len(probes)))
+    if total <= best_total:
+        return best_total
+    for k in range(16):
+        best[k // 4, k % 4] = pose[k // 4, k % 4]
+    return total
+
+
+@_kernel
 def propose(
     cameras: Cameras,
     seeds: Array,
@@ -247,7 +301,9 @@ def propose(
         for number in range(len(anchors)):
             anchor = anchors[number]
             own_level = math.sqrt(anchor[3] ** 2 + anchor[4] ** 2)
-            if level * own_level + seed[5] * anchor[5] < 0.965 or _colour_likeness(seed, anchor) < 0.4:
+            if level * own_level + seed[5] * anchor[5] < 0.965:
+                continue
+            if _colour_likeness(seed, anchor, cameras.brightness_weight) < 0.4:
                 continue
             yaw = math.atan2(
                 anchor[3] * seed[4] - anchor[4] * seed[3], anchor[3] * seed[3] + anchor[4] * seed[4]
@@ -259,12 +315,55 @@ def propose(
                 angle = (0.0 if steep and is_round else yaw) + turn * 2 * math.pi / _SWEEP
                 cos, sin = math.cos(angle), math.sin(angle)
                 pose[0, 0], pose[0, 1], pose[1, 0], pose[1, 1] = cos, -sin, sin, cos
-                for axis in range(3):
-                    pose[axis, 3] = seed[axis] - _dot(pose[axis], 0, anchor, 0)
-                pace = max(0.05, 0.8 * totals[index] / len(probes))
-                total = _weigh(cameras, probes, pose, tolerance_m, widest_m, pace)
-                if total > totals[index]:
-                    totals[index] = total
-                    for k in range(16):
-                        poses[index, k // 4, k % 4] = pose[k // 4, k % 4]
+                totals[index] = _try(
+                    cameras, seed, anchor, pose, probes, tolerance_m, widest_m, poses[index], totals[index]
+                )
+    return totals
+
+
+@_kernel
+def _axes_round(samples: Array) -> Array:
+    """For each sample, the rotation whose third column is its normal."""
+    axes = np.empty((len(samples), 3, 3), np.float32)
+    for index in range(len(samples)):
+        x, y, z = samples[index, 3], samples[index, 4], samples[index, 5]
+        sign = math.copysign(1, z)
+        a, out = -1 / (sign + z), axes[index]
+        out[0, 0], out[1, 0], out[2, 0] = 1 + sign * x * x * a, sign * x * y * a, -sign * x
+        out[0, 1], out[1, 1], out[2, 1] = x * y * a, sign + y * y * a, -y
+        out[0, 2], out[1, 2], out[2, 2] = x, y, z
+    return axes
+
+
+@_kernel
+def propose_tipped(
+    cameras: Cameras,
+    seeds: Array,
+    anchors: Array,
+    probes: Array,
+    tolerance_m: float,
+    widest_m: float,
+    poses: Array,
+) -> Array:
+    """As `propose`, for poses any way up: the two normals agree, and the item spins round them."""
+    totals, pose = np.zeros(len(seeds)), np.zeros((4, 4), np.float32)
+    pose[3, 3] = 1
+    seed_axes, anchor_axes = _axes_round(seeds), _axes_round(anchors)
+    for index in range(len(seeds)):
+        seed, axes = seeds[index], seed_axes[index]
+        for number in range(len(anchors)):
+            anchor, own = anchors[number], anchor_axes[number]
+            if _colour_likeness(seed, anchor, cameras.brightness_weight) < 0.6:
+                continue
+            for turn in range(_SPINS):
+                # The golden ratio gives each pair other spins than its neighbours have.
+                angle = (turn + 0.618034 * (index + number)) * 2 * math.pi / _SPINS
+                cos, sin = math.cos(angle), math.sin(angle)
+                for i in range(3):
+                    x, y = cos * axes[i, 0] + sin * axes[i, 1], cos * axes[i, 1] - sin * axes[i, 0]
+                    for j in range(3):
+                        pose[i, j] = x * own[j, 0] + y * own[j, 1] + axes[i, 2] * own[j, 2]
+                totals[index] = _try(
+                    cameras, seed, anchor, pose, probes, tolerance_m, widest_m, poses[index], totals[index]
+                )
     return totals

@@ -23,12 +23,16 @@ def find(
     frames: list[CameraFrame] | CameraFrame,
     min_score: float = LEAST_SCORE,
     catalogue: str | None = None,
+    tipped: bool = False,
 ) -> Found:
-    """Find each instance of a taught item in camera frames, with its pose, shape and parts."""
+    """Find each instance of a taught item in camera frames, with its pose, shape and parts.
+
+    `tipped` also finds those that lean or lie, and takes longer.
+    """
     setup = ctx.run.setup
     home = setup.workflow.folder or Path.cwd()
     folder = home / catalogue if catalogue else Path(setup.options["catalogue"] or home / "catalogue")
     try:
-        return {"instances": Catalogue.cached(folder.absolute()).find(item, frames, min_score)}
+        return {"instances": Catalogue.cached(folder.absolute()).find(item, frames, min_score, tipped=tipped)}
     except BadInput as fault:
         raise ToolError("catalogue.find", str(fault)) from fault

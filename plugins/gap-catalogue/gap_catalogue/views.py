@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
@@ -46,16 +45,21 @@ def colour_features(rgb: Array) -> Array:
     return np.stack([np.log(total + 60) / 0.6, scale * a, scale * b], axis=-1)
 
 
-@attrs.frozen(slots=False)
+_EQUAL = attrs.cmp_using(eq=np.array_equal)
+
+
+@attrs.frozen(slots=False, unsafe_hash=False)
 class View:
     """One camera frame. Views of equal frames are equal."""
 
-    digest: bytes
-    rgb: Array = attrs.field(eq=False)
-    depth: Array = attrs.field(eq=False)
-    lens: Array = attrs.field(eq=False)
+    rgb: Array = attrs.field(eq=_EQUAL)
+    depth: Array = attrs.field(eq=_EQUAL)
+    lens: Array = attrs.field(eq=_EQUAL)
     """fx, fy, cx and cy."""
-    pose: Array = attrs.field(eq=False)
+    pose: Array = attrs.field(eq=_EQUAL)
+
+    def __hash__(self) -> int:
+        return hash(self.depth[::16, ::16].tobytes())
 
     @classmethod
     def of(cls, frame: CameraFrame) -> View:
@@ -78,10 +82,7 @@ class View:
         if not (np.isfinite([*lens, *pose.flat]).all() and (lens[:2] > 0).all()):
             raise BadInput("A frame's pose and intrinsics must be finite, and its focal lengths above zero.")
         depth[~((depth > 0) & (depth < np.inf))] = 0
-        digest = hashlib.sha1(usedforsecurity=False)
-        for array in (rgb, depth, lens, pose):
-            digest.update(array.data)
-        return _first_seen(cls(digest.digest(), rgb, depth, lens, pose))
+        return _first_seen(cls(rgb, depth, lens, pose))
 
     @property
     def stride(self) -> int:
@@ -90,7 +91,8 @@ class View:
     def surfaces(self, stride: int = 1) -> Array:
         """An image of world points, normals, RGB and depth errors. A pixel with no surface has a zero normal."""
         out = np.zeros((*self.depth[::stride, ::stride].shape, 10), np.float32)
-        kernels.fit_surfaces(self.depth, self.rgb, self.lens, stride, out)
+        bordered = np.pad(self.depth, 2), np.pad(self.rgb, ((2, 2), (2, 2), (0, 0)))
+        kernels.fit_surfaces(*bordered, self.lens, stride, out)
         rows, pose = out.reshape(-1, 10), self.pose.astype(np.float32)
         rows[:, POINT], rows[:, NORMAL] = moved(rows[:, POINT], pose), rows[:, NORMAL] @ pose[:3, :3].T
         return out
@@ -148,7 +150,7 @@ def views_of(frames: Any) -> tuple[View, ...]:
 class Scene:
     """Views of things that have not moved between them."""
 
-    def __init__(self, views: Sequence[View]) -> None:
+    def __init__(self, views: Sequence[View], brightness_weight: float = 1.0) -> None:
         self.views = views
         lenses = [(*view.lens, *view.depth.shape[::-1], 1 / view.stride, view.sampled[1]) for view in views]
         self.cameras = kernels.Cameras(
@@ -156,16 +158,16 @@ class Scene:
             np.array(lenses, np.float32),
             _padded([view.depth for view in views]),
             _padded([view.sampled[0] for view in views]),
+            brightness_weight,
         )
 
     def samples_round(self, points: Array, margin_m: float, most: int) -> tuple[Array, Array]:
         """Up to about `most` samples from each view, where it shows the points; and the noise of each."""
         kept, noises = [], []
+        round_about = (points[:, None] + margin_m * np.vstack([np.eye(3), -np.eye(3)])).reshape(-1, 3)
         for view in self.views:
             (samples, noise), depth = view.sampled, view.depth[:: view.stride, :: view.stride]
-            pixels = np.vstack(
-                [view.project(points + shift)[0] for shift in margin_m * np.vstack([np.eye(3), -np.eye(3)])]
-            )
+            pixels = view.project(round_about)[0]
             pixels = (pixels / view.stride).clip(0, depth.shape[::-1]).astype(int)
             (left, top), (right, bottom) = pixels.min(axis=0), pixels.max(axis=0)
             step = 1 + int(np.sqrt((right - left) * (bottom - top) / most))
@@ -178,13 +180,16 @@ class Scene:
         """Samples about so far apart, but for those in wider planes or too far away to show such detail."""
         kept = []
         for view in self.views:
-            samples, depth = view.sampled[0], view.depth[:: view.stride, :: view.stride]
-            near = depth < min(_RANGE_M, 0.4 * spacing_m * view.lens[0])
+            samples, depth = view.sampled[0][::2, ::2], view.depth[:: 2 * view.stride, :: 2 * view.stride]
+            near = depth < min(_RANGE_M, 0.27 * spacing_m * view.lens[0])
             kept.append(samples[near & (samples[..., PLANE] > 0) & (samples[..., PLANE] < widest_m)])
         seeds = np.concatenate(kept)
         # Those in the flattest regions come first, since their normals are the best.
         seeds = seeds[np.argsort(-seeds[:, PLANE], kind="stable")]
         return seeds[one_per_cell(seeds[:, POINT], spacing_m)]
+
+
+scene_of = lru_cache(maxsize=2)(Scene)
 
 
 def _padded(images: list[Array]) -> Array:
