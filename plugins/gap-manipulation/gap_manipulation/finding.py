@@ -55,7 +55,7 @@ def _search(ctx: NodeContext, queries: Sequence[Query], look_around: bool) -> li
         # A fixed camera's earlier frames add nothing.
         seen = [old for old in seen if all(old["pose"] != new["pose"] for new in look["cameras"])]
         seen += look["cameras"]
-        instances = functools.cache(functools.partial(_instances, ctx, seen))
+        instances = _finder(ctx, seen, queries)
         if all(query.choose(instances)[1] for query in queries):
             break
     return [_chosen(query, instances, look) for query in queries]
@@ -75,8 +75,18 @@ def _chosen(query: Query, instances: Callable[[str], list[Thing]], look: Observa
     return Thing({**thing.found, "part": query.part, "same": same, "hand": hand})
 
 
-def _instances(ctx: NodeContext, seen: list[CameraFrame], item: str) -> list[Thing]:
-    return [Thing(each) for each in ctx.tool("catalogue.find", item=item, frames=seen)["instances"]]
+def _finder(
+    ctx: NodeContext, seen: list[CameraFrame], queries: Sequence[Query]
+) -> Callable[[str], list[Thing]]:
+    """The instances of each item. Tipped ones take longer to find, so they are sought only for unsettled queries."""
+
+    @functools.cache
+    def instances(item: str, tipped: bool = False) -> list[Thing]:
+        found = ctx.tool("catalogue.find", item=item, frames=seen, tipped=tipped)
+        return [Thing(each) for each in found["instances"]]
+
+    in_doubt = {item for query in queries if not query.choose(instances)[1] for item in query.items()}
+    return lambda item: instances(item, True) if item in in_doubt else instances(item)
 
 
 def _looks(ctx: NodeContext, look_around: bool) -> Iterator[Observation]:
