@@ -319,3 +319,9 @@ def test_a_skill_can_ask_the_hands_shape_and_say_what_it_holds():
         sim.set_held(np.add(rod, (0, 0, 0.02)))
         sim.go_to_pose(down(cube.x, cube.y, 0.2), touch="anything")
         assert np.ptp(sim.snapshot()["surroundings"]["load"], axis=0).max() == pytest.approx(0.2, abs=0.015)
+
+
+def test_a_held_object_is_lowered_close_by_the_wall_of_a_bin():
+    with gap.connector.sim("tabletop", seed=80252) as sim:
+        result = gap.execute(example("pack-bin"), sim, trace=False)
+    assert (result.success, result.caught_errors) == (True, [])

@@ -22,7 +22,8 @@ _BARELY_M, _ROUGH_M = 0.001, 0.004
 _SIEVE_M = 0.002
 """With less margin than this, a fingertip could pass between the points of a surface."""
 _UPRIGHT_COSINE = 0.999
-_DROP_M = 0.05
+_DROP_M = 0.1
+"""A held object this near above a surface is being set down on it, or dropped into a container."""
 _SUPPORT_M = 0.015
 """What is less than this above the lowest point of the held object's spheres is under the object."""
 
