@@ -60,7 +60,7 @@ class Template:
         self.widest_m = max(0.3, 1.3 * self.span_m)
         """A plane that is wider is a table or a wall."""
         self.step_m = max(0.007, float(np.sqrt(len(item.points) / 300)) * item.spacing_m)
-        self.seed_spacing_m = max(0.022, 4.5 * self.step_m - 0.015)
+        self.seed_spacing_m = float(np.clip(4.5 * self.step_m - 0.015, 0.022, 0.07))
         self.rough_m = max(0.008, 0.7 * self.step_m)
         fixed = item.is_fixed
         self.surface = np.column_stack([item.points, item.normals, colour_features(item.colours), 0 * fixed])
