@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Iterator
 from typing import Any, TypedDict
@@ -37,7 +36,7 @@ from gap_manipulation.things import Thing
 _LIFT_M, _OUT_M = 0.07, (0.08, 0, 0.04)
 _FIRM, _SWUNG_COSINE = 2.0, 0.8
 _MOST_GRASPS = 400
-"""How many clear grasps are tried against a destination."""
+"""How many unlike grasps may fail at a destination before the search gives up."""
 
 
 class Held(TypedDict):
@@ -97,7 +96,7 @@ def plan_pick(ctx: NodeContext, thing: Thing, destination: Destination | None) -
     placer = destination and _Placer.of(shape, destination, others)
     if placer and placer.places.ways_out[0, 2] < 0.5:  # Only a level hand fits under a roof.
         grasps = grasps.plus(5 * np.abs(grasps.poses[:, 2, 2]))
-    tried = itertools.count()
+    unplaceable: set[bytes] = set()
 
     def way_up(index: int) -> tuple[float, Array]:
         pose, width_m = grasps.poses[index], grasps.widths_m[index]
@@ -110,14 +109,19 @@ def plan_pick(ctx: NodeContext, thing: Thing, destination: Destination | None) -
         cost = scene.crowding(ways_in[index], grasps.widths_m[index])
         if math.isfinite(cost):
             cost += way_up(index)[0]
-        if math.isfinite(cost) and placer:
-            if next(tried) > _MOST_GRASPS:
-                return math.inf
-            options = placer.options(
-                to_item @ grasps.poses[index], grasps.poses[index], grasps.widths_m[index]
-            )
-            cost += next(options, (math.inf, 0))[0]
-        return cost
+        return cost + placing(index) if math.isfinite(cost) else cost
+
+    def placing(index: int) -> float:
+        if not placer:
+            return 0
+        pose = grasps.poses[index]
+        like = np.round([*pose[:3, 3] / 0.02, *pose[:3, 2] * 3, *np.abs(pose[:3, 1]) * 3]).astype(int).tobytes()
+        if like in unplaceable or len(unplaceable) > _MOST_GRASPS:
+            return math.inf
+        for cost, _ in placer.options(to_item @ pose, pose, grasps.widths_m[index]):
+            return cost
+        unplaceable.add(like)
+        return math.inf
 
     def visit_of(index: int) -> Visit:
         pose, width_m = grasps.poses[index], float(grasps.widths_m[index])

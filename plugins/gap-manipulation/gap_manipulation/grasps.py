@@ -13,6 +13,8 @@ _SEEDS = 160
 _PAD_M = 0.01
 """The radius of the patch that a finger presses on."""
 _WALL_M, _OUTLINE_M = 0.014, 0.025
+_BRIM_M = 0.028
+"""A nearly level wall, as a plate has, swings upright in the fingers. They must span this much to keep hold of it."""
 _SPARE_M = {0.014: 0.0, 0.007: 0.1}
 """Room beside each finger as it comes in, and the cost of having no more."""
 _SWINGS_RAD = np.radians([0, 15, 30, 45, 60, 75, 90, -15, -30, -45, -60, -75, -90])
@@ -80,17 +82,18 @@ def _pinches(surface: Surface, widest_m: float) -> tuple[Array, Array, Array, Ar
         on_line = (aside_m < _PAD_M) & (along < _PAD_M)
         outer_m = along[on_line].max()
         # The fingers close on one wall, or on all that they span. An unseen far side is where the outline ends.
-        wall_m, span_m, outline_m = (
+        wall_m, far_m, outline_m = (
             along[chosen & (along > outer_m - depth_m)].min()
             for chosen, depth_m in ((on_line, _WALL_M), (on_line, widest_m), (aside_m < _OUTLINE_M, widest_m))
         )
-        for inner_m in {wall_m, span_m, *([outline_m] if outline_m < span_m - 0.003 else [])}:
+        for inner_m in {wall_m, far_m, *([outline_m] if outline_m < far_m - 0.003 else [])}:
             if outer_m - inner_m < widest_m - 0.004:
                 patches = (on_line & (np.abs(along - end_m) < 0.003) for end_m in (outer_m, inner_m))
                 cost = sum(_patch_cost(normals[each] @ axis, aside[each]) for each in patches)
-                rows.append(
-                    [*(points[seed] + axis * (outer_m + inner_m) / 2), *axis, outer_m - inner_m, cost]
-                )
+                span_m = outer_m - inner_m
+                if np.abs(normals[on_line & (along >= inner_m)] @ axis).mean() < 0.45:
+                    span_m = max(span_m, _BRIM_M)
+                rows.append([*(points[seed] + axis * (inner_m + span_m / 2)), *axis, span_m, cost])
     table = np.array(rows).reshape(-1, 8)
     table = table[table[:, 7].argsort(kind="stable")]
     table[:, 3:6] *= np.where(table[:, 3:6] @ [0.9, 0.4, 0.2] < 0, -1, 1)[:, None]

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import TypedDict
 
 import numpy as np
+from scipy.spatial import cKDTree  # type: ignore[import-untyped]
 
 from gap_core.context import NodeContext
 from gap_core.errors import PlanningFailed
@@ -37,6 +38,8 @@ _FINGER_M = 0.011
 """From the middle of a finger to its side."""
 _SHUT_PAST_M, _SHUT_PAST_RAD = 0.008, 0.06
 _CLOSED_M = 0.001
+_BEAR_DOWN_M = 0.016
+"""How far below a surface the compliant fingers are sent, for about 25 N."""
 
 
 class Stroke(TypedDict):
@@ -61,18 +64,18 @@ def plan_move_part(ctx: NodeContext, thing: Thing, opening: float, *, grips: boo
         off_m = np.linalg.norm(contacts.poses[:, :3, 3] - surface.points.mean(axis=0), axis=1)
         return contacts.plus(off_m / 0.03)
 
-    if grips:  # With no room to grip a handle, the fingers hook behind it.
-        ways = [(central(grasps_on(surface, seen.hand, seen.table_z)), True)]
-        ways += [(central(_hooks(surface, joint, change)), False)]
+    if grips:  # With no room to grip a handle, the fingers bear down on it and drag it.
+        ways = [(central(grasps_on(surface, seen.hand, seen.table_z)), True, 0.0)]
+        ways += [(central(_drags(surface, joint, change, seen.hand)), False, _BEAR_DOWN_M)]
     else:
-        ways = [(_presses(surface, joint, change, seen.hand), False)]
+        ways = [(_presses(surface, joint, change, seen.hand), False, 0.0)]
         lever_m = np.linalg.norm(joint.velocities(surface.points), axis=1).max()
         change += math.copysign(_STAND_OFF_M / (0.8 * lever_m), change)
     # If no one contact serves all the way, the next attempt goes on from half way.
-    for share, (contacts, closes) in itertools.product((1, 0.5), ways):
-        if stroke := _stroke(
-            ctx, thing, contacts, _motions(thing, joint, share * change), scene, moving, closes
-        ):
+    for share, (contacts, closes, down_m) in itertools.product((1, 0.5), ways):
+        motions = _motions(thing, joint, share * change)
+        motions = shifted(np.concatenate([[np.eye(4)], motions]), -down_m * UP) if down_m else motions
+        if stroke := _stroke(ctx, thing, contacts, motions, scene, moving, closes):
             return stroke
     raise _no_way(thing)
 
@@ -106,10 +109,23 @@ def plan_push(ctx: NodeContext, thing: Thing, goal: Array) -> Stroke:
     stroke = _stroke(ctx, thing, contacts, motions, scene, points, grips=False)
     if not stroke:  # With no room behind it, the object is gripped and slid along.
         grasps = grasps_on(thing.whole, seen.hand, thing.position[2])
-        stroke = _stroke(ctx, thing, grasps, shifted(np.eye(4), shift)[None], scene, points, grips=True)
+        stroke = _stroke(ctx, thing, grasps, _way_round(thing, shift, seen), scene, points, grips=True)
     if not stroke:
         raise _no_way(thing)
     return stroke
+
+
+def _way_round(thing: Thing, shift: Array, seen: Scene) -> Array:
+    """Where a sliding object goes: to the goal, by way of a corner if that shoves less aside."""
+    points, around = thing.whole.points - thing.position, seen.without(thing.whole.points).points - thing.position
+    tree = cKDTree(around[(around[:, 2] > 0.005) & (around[:, 2] < points[:, 2].max() + 0.01), :2])
+    asides = np.outer([0, 0.2, -0.2, 0.4, -0.4], np.cross(UP, shift))
+    corners = np.concatenate([share * shift + asides for share in (0.5, 0.8, 0.2)])
+    ways = np.concatenate([np.linspace(0 * shift, corners, 10), np.linspace(corners, shift, 10)])
+    overlaps_m = np.maximum(np.linalg.norm(points[:, :2], axis=1).max() - tree.query(ways[..., :2])[0], 0)
+    lengths_m = np.linalg.norm(corners, axis=1) + np.linalg.norm(shift - corners, axis=1)
+    corner = corners[(overlaps_m.mean(axis=0) + 0.05 * lengths_m).argmin()]
+    return frames(np.array([corner, shift]), (0, 1, 0), UP)
 
 
 def _no_way(thing: Thing) -> PlanningFailed:
@@ -141,19 +157,17 @@ def _presses(surface: Surface, joint: Joint, change: float, hand: Hand) -> Grasp
     return Grasps(np.concatenate(poses), np.full(len(costs), _CLOSED_M), costs)
 
 
-def _hooks(surface: Surface, joint: Joint, change: float) -> Grasps:
-    """Poses of the closed fingers that slant down behind a bar, with their side against it."""
+def _drags(surface: Surface, joint: Joint, change: float, hand: Hand) -> Grasps:
+    """Poses of the closed fingers, slanting down from the side that they will pull to, with their tips on a top."""
     ahead = unit(joint.velocities(surface.points.mean(axis=0, keepdims=True))[0] * np.sign(change))
-    tops = surface.points[surface.normals[:, 2] > 0.9]
+    tops = surface.points[surface.normals[:, 2] > 0.95]
     tops = tops[one_per_cell(tops, 0.012)]
-    poses = [np.empty((0, 4, 4))]
-    for slant_rad in np.radians([30, 37, 45]):
-        approach = -np.sin(slant_rad) * ahead - np.cos(slant_rad) * UP
-        for behind_m, down_m in itertools.product((0.004, 0.008, 0.012), (0, -0.004, -0.008)):
-            origins = tops - behind_m * ahead - down_m * UP
-            poses += [frames(origins, sign * unit(np.cross(UP, ahead)), approach) for sign in (1, -1)]
-    hooks = np.concatenate(poses)
-    return Grasps(hooks, np.full(len(hooks), _CLOSED_M), hooks[:, 2, 3] / 0.002)
+    slants_rad = np.radians([30, 40, 50])
+    approaches = -np.outer(np.sin(slants_rad), ahead) - np.outer(np.cos(slants_rad), UP)
+    origins = tops[:, None] - hand.tip_m * approaches + 0.006 * UP - 0.004 * ahead
+    across = unit(np.cross(UP, ahead))
+    poses = frames(origins, np.array([across, -across])[:, None, None], approaches).reshape(-1, 4, 4)
+    return Grasps(poses, np.full(len(poses), _CLOSED_M), np.zeros(len(poses)))
 
 
 def _stroke(

@@ -109,7 +109,7 @@ def stroke(ctx: NodeContext, plan: Stroke) -> None:
     with suppress(ToolError):
         for pose in plan["path"]:
             on_the_spot = np.linalg.norm(vector(pose["position"]) - vector(last["position"])) < _IN_PLACE_M
-            move = partial(ctx.tool, pose=(last := pose), touch=touch, max_force_n=_PUSHING_N, tolerance=0.01)
+            move = partial(ctx.tool, pose=(last := pose), touch=touch, max_force_n=_PUSHING_N, tolerance=0.02)
             if on_the_spot:
                 move("robot.go_to_pose_cartesian")
             else:  # Fingers that only press would slide off if they gave way.

@@ -11,7 +11,7 @@ from gap_core.findings import nearest
 SKILLS: dict[str, dict[str, Any]] = {
     "move": {"item": ..., "target": ..., "relation": "on", "offset": None, "lying": False},
     "push": {"item": ..., "target": ..., "offset": None},
-    "open": {"item": ...},
+    "open": {"item": ..., "opening": None},
     "close": {"item": ...},
     "turn": {"item": ..., "angle_rad": ...},
 }
