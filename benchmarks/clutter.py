@@ -28,9 +28,9 @@ from gap_core.errors import ToolError
 from gap_core.types import matrix_to_pose
 from gap_motion import Allowance, Box, Checker, Cylinder, Held, NoPath, Solid, plan
 from gap_robot_connector.arm import TICK_S, Array
-from gap_robot_connector.sim import scenes
 from gap_robot_connector.sim.connector import SimConnector
 from gap_robot_connector.sim.description import Task
+from gap_robot_connector.sim.model import layouts
 
 MOVES_PER_SEED = 10
 _SPARE_M = 0.02
@@ -46,9 +46,9 @@ _CAMERAS = {
 
 
 def _layout(spec: mujoco.MjSpec, rng: np.random.Generator) -> Task:
-    scenes.add_table(spec)
+    layouts.add_table(spec)
     for name, position in _CAMERAS.items():
-        scenes.add_camera(spec, name, position, (0.48, 0, 0.12), 55)
+        layouts.add_camera(spec, name, position, (0.48, 0, 0.12), 55)
     for index in range(rng.integers(4, 9)):
         parts, radius_m = _random_thing(rng)
         while True:
@@ -88,7 +88,7 @@ def _opened(scene: str, fixed_cameras: int) -> Iterator[SimConnector]:
     given = description.describe(scene)
     more = tuple(map(description.CameraDescription, list(_CAMERAS)[1:fixed_cameras]))
     with (
-        mock.patch.dict(scenes.LAYOUTS, tabletop=_layout),
+        mock.patch.dict(layouts.LAYOUTS, tabletop=_layout),
         mock.patch.object(description, "describe", lambda _: given),
         SimConnector(scene) as sim,
     ):

@@ -198,7 +198,7 @@ def test_a_run_that_ctrl_c_ended_replays_to_the_same_place(graph):
 
 
 def test_a_tripped_guard_replays_with_or_without_its_limit(monkeypatch):
-    monkeypatch.setattr("gap_cassette.forks._STALL_S", 0.05)
+    monkeypatch.setattr("gap_cassette.replay.cancellations._STALL_S", 0.05)
     limit = {"max_calls": {"perception": 6}}
     see = tool("ext.next", external=True, tags=("perception",))(lambda: 0)
     recorded = run(polling([]), [see], UNCAUGHT, record="run.mcap", keep_failed=True, **limit)

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import gap_codec as codec
-from gap_cassette import limits, mcap_file
 from gap_cassette.cassette import Cassette
+from gap_cassette.containers import limits, mcap_file
 from gap_core import hookimpl
 from gap_core.api import load_plugins
 from gap_core.errors import BadInput, GraphValidationError, PlanningFailed

@@ -7,7 +7,7 @@ import numpy as np
 
 from gap.types import pose_to_matrix
 from gap_catalogue.teaching import Click
-from gap_robot_connector.sim.camera import Camera, posed
+from gap_robot_connector.sim.cameras.rays import Camera, posed
 from gap_robot_connector.sim.description import CameraDescription
 
 AWAY = (5, 5, 0, 0)

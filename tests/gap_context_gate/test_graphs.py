@@ -11,7 +11,7 @@ import pytest
 import gap
 from gap.errors import BadInput, TaskCancelled
 from gap.jobs import ContextBinding, Graph, JobFactory, JobManager, JobResult, JobSpec, Message
-from gap_context_gate import traces
+from gap_context_gate.graph import traces
 from gap_core.connector import Connector
 from gap_core.tools import tool
 from tests.gap_context_gate.helpers import JOB, POSE, Probe

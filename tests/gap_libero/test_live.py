@@ -16,7 +16,7 @@ import gap_codec as codec
 from gap.errors import BadInput, ToolError
 from gap_core.types import pose_to_matrix
 from gap_policy import wire
-from gap_robot_connector import planning
+from gap_robot_connector import paths
 from tests.gap_robot_connector.helpers import down
 from tests.graphs import call, workflow, write
 
@@ -94,7 +94,7 @@ def test_the_arm_keeps_to_its_path_at_full_speed_however_the_hand_turns():
                 + [0, -0.3, 0, 0.5, 0, 0, 0]
                 + rng.uniform(-1, 1, 7) * [1, 0.3, 0.5, 0.4, 1, 1, 1.5]
             )
-            sim.arm.follow(planning.through_joints(sim.arm, np.array([sim.arm.joints(), goal])))
+            sim.arm.follow(paths.through_joints(sim.arm, np.array([sim.arm.joints(), goal])))
             while sim.arm.following():
                 sim.arm.tick()
                 lags.append(sim.arm.lag().max())

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 from gap_motion import Gripper, read_arm
-from gap_robot_connector.sim.assembly import Assembly
 from gap_robot_connector.sim.description import describe
+from gap_robot_connector.sim.model.assembly import Assembly
 
 # Five joints, of which one slides, with skew axes, references, a joint without limits, and every kind of solid.
 ODD = """

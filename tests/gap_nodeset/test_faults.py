@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from gap_codec import CodecError, pack
 from gap_core.errors import TaskCancelled, ToolError
-from gap_nodeset.wire import Channel
+from gap_nodeset.protocol.wire import Channel
 from tests.gap_nodeset.helpers import PACK, Caller, ends, fifo
 from tests.graphs import WAIT_S, call, workflow, write
 

@@ -11,7 +11,7 @@ import pytest
 
 from gap_core.errors import BadInput, TaskCancelled, ToolError
 from gap_core.tools import tool
-from gap_nodeset.tls import make_key
+from gap_nodeset.protocol.tls import make_key
 from tests.gap_nodeset.helpers import PACK, Caller, Notes, command, ends, fifo, serving
 from tests.graphs import WAIT_S
 

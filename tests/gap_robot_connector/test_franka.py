@@ -21,7 +21,7 @@ import pytest
 import gap
 from gap.errors import BadInput
 from gap_robot_connector.arm import Refused
-from gap_robot_connector.driver import Driver
+from gap_robot_connector.control.driver import Driver
 from gap_robot_connector.franka.cameras import zenoh_cameras
 from gap_robot_connector.franka.cell import Cell
 from gap_robot_connector.real.cameras import frame_of

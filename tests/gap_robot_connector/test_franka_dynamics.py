@@ -7,7 +7,7 @@ import pytest
 
 import gap
 from gap.types import pose_to_matrix
-from gap_robot_connector import planning
+from gap_robot_connector import paths
 from gap_robot_connector.franka.cell import Cell
 from tests.gap_robot_connector.helpers import FR3_LIMITS, down, peaks_of, reversal_of
 
@@ -63,12 +63,12 @@ def replayed(request, panda):
         [0.5 * wrist[0]],
         [1e-4 * wrist[0]],
     ]
-    paths = [
-        planning.through_poses(arm, home, [above, target]),
-        *(planning.through_joints(arm, np.vstack([home, home + route])) for route in routes),
+    timed = [
+        paths.through_poses(arm, home, [above, target]),
+        *(paths.through_joints(arm, np.vstack([home, home + route])) for route in routes),
     ]
     at_rest = np.vstack([home, np.zeros((2, 7))])
-    return cell, [(path, replay(motions.path_motion(path), at_rest, cell)) for path in paths]
+    return cell, [(path, replay(motions.path_motion(path), at_rest, cell)) for path in timed]
 
 
 def test_motions_stay_within_the_fr3s_limits_and_on_their_paths(replayed, panda):
@@ -77,7 +77,7 @@ def test_motions_stay_within_the_fr3s_limits_and_on_their_paths(replayed, panda)
     off_path_rad = 0
     for path, states in replays:
         assert states[-1, :2] == pytest.approx(np.array([path[-1], np.zeros(7)]), abs=1e-6)
-        route = planning.subdivided(path, 0.001)
+        route = paths.subdivided(path, 0.001)
         off_path_rad = max(off_path_rad, *(np.abs(route - q).max(axis=1).min() for q in states[::10, 0]))
     print(
         f"\nMotions at {cell.joint_speed_rad_s} rad/s: peaks {peaks.round(2).tolist()}, off path {off_path_rad:.4f} rad"
@@ -96,7 +96,7 @@ def test_a_stop_at_any_moment_stays_within_the_fr3s_limits_and_does_not_drive_ba
             peaks = np.maximum(peaks, peaks_of(np.vstack([states[ms - STATE_AGE_MS : ms, 0], stop[:, 0]])))
             reversal_rad = max(reversal_rad, reversal_of(stop[:, 0]))
             first, last = panda.kinematics.fingertips(stop[[0, -1], 0])
-            travel_m = max(travel_m, planning.pose_distance(first, last)[0])
+            travel_m = max(travel_m, paths.pose_distance(first, last)[0])
             longest_ms = max(longest_ms, len(stop))
     print(
         f"\nStops at {cell.joint_speed_rad_s} rad/s: peaks {peaks.round(2).tolist()}, back {reversal_rad:.5f} rad, "

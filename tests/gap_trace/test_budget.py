@@ -9,8 +9,8 @@ import pytest
 import gap
 from gap_core.errors import BadInput
 from gap_core.events import Note
-from gap_trace import disk
 from gap_trace.reader import open_trace
+from gap_trace.writer import disk
 from tests.gap_trace.helpers import counting_to, loop, one_node, traced
 from tests.graphs import by, call, ref, subgraph, tools_of, use, workflow
 

@@ -18,8 +18,8 @@ import numpy as np
 import pytest
 
 from gap.errors import TaskCancelled
-from gap_trace import backlog
 from gap_trace.reader import open_trace
+from gap_trace.writer import backlog
 from tests.gap_trace.helpers import counting_to, files_in, loop, nodes_of, one_node, read, traced, wait_until
 from tests.graphs import WAIT_S, call, cli, ref, script, workflow, write
 

@@ -402,7 +402,7 @@ def test_a_small_traced_run_imports_no_array_or_image_library():
     command = [sys.executable, "-X", "importtime", "-m", "gap_core", "run", "pick"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "gap_trace.recorder" in imported
+    assert "gap_trace.recorder.sink" in imported
     assert not imported & {"numpy", "PIL", "xxhash"}
     [folder] = Path("outputs").glob("run_*")
     assert f"Trace: {folder}" in done.stdout

@@ -17,8 +17,8 @@ import gap
 from gap_core.errors import BadInput
 from gap_trace.viz import export
 from gap_trace.viz.library import Library
-from gap_trace.viz.outline import outline_of_document
 from gap_trace.viz.printing import as_mermaid, as_text
+from gap_trace.viz.views.outline import outline_of_document
 from tests.gap_viz.helpers import MARKUP, looping, returning
 from tests.graphs import ABORT, by, call, cli, script, subgraph, use, workflow, write
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
-from gap_cassette import agentcanvas
+from gap_cassette.containers import agentcanvas
 from gap_cassette.records import VERSION, Call, Header
 from gap_cassette.transport import CassetteReader
 from gap_core.api import Plugins, load_plugins, parse

@@ -9,9 +9,9 @@ from typing import Any
 
 import click
 
-from gap_cassette.arguments import differences, summarise
 from gap_cassette.cassette import Cassette, Queues
-from gap_cassette.interfaces import changes
+from gap_cassette.matching.arguments import differences, summarise
+from gap_cassette.matching.interfaces import changes
 from gap_cassette.records import Call
 from gap_core.api import Plugins
 from gap_core.cli.output import json_option, print_json, print_table, printable

@@ -77,7 +77,7 @@ def gap_commands() -> list[Command]:
 
 
 def _lazy(name: str) -> Callable[[Path], Any]:
-    return lambda path: pkgutil.resolve_name(f"gap_cassette.{name}")(path)
+    return lambda path: pkgutil.resolve_name(f"gap_cassette.containers.{name}")(path)
 
 
 def _attach(setup: Setup) -> None:
@@ -91,12 +91,12 @@ def _attach(setup: Setup) -> None:
     if match != "strict" and not replay:
         raise BadInput("match says how to replay. Give replay (--replay) with it.")
     if record:
-        from gap_cassette.recorder import Recorder
+        from gap_cassette.recording.recorder import Recorder
 
         Recorder(setup, record)
     if replay:
         from gap_cassette.cassette import Cassette
-        from gap_cassette.player import Player
+        from gap_cassette.replay.player import Player
 
         Player(setup, setup.cleanup.enter_context(Cassette(replay, setup.plugins)))
 

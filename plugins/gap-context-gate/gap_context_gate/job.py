@@ -9,8 +9,8 @@ from collections import Counter
 from collections.abc import Collection
 
 from gap_context_gate.cache import ContextReader
-from gap_context_gate.connector_wait import ConnectorWait
 from gap_context_gate.graph import Graph, GraphUnit
+from gap_context_gate.graph.connector_wait import ConnectorWait
 from gap_context_gate.specs import ContextBinding, JobSpec, TransformBinding, streams_of
 from gap_context_gate.status import JobResult, JobState, JobStatus
 from gap_core.errors import RunHalted, describe

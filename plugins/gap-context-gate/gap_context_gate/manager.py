@@ -11,17 +11,17 @@ from contextlib import closing, contextmanager
 from functools import partial
 
 from gap_context_gate.cache import ContextCache, ContextReader, ContextStore, ReaderStore
-from gap_context_gate.clock import DataClock
-from gap_context_gate.connector_wait import FrameTooOld
 from gap_context_gate.diagnosis import explain, still_waiting
 from gap_context_gate.factory import JobFactory
+from gap_context_gate.graph.connector_wait import FrameTooOld
 from gap_context_gate.job import UNIT_FAULTS, Context, Job, Worker
-from gap_context_gate.job_thread import JobThread
-from gap_context_gate.pairing import MAX_LAG_S, FrameDropped, context_of
-from gap_context_gate.routes import Routes
+from gap_context_gate.pairing.context import MAX_LAG_S, FrameDropped, context_of
+from gap_context_gate.pairing.waiting import WaitingFrames
+from gap_context_gate.scheduling.clock import DataClock
+from gap_context_gate.scheduling.job_thread import JobThread
+from gap_context_gate.scheduling.routes import Routes
+from gap_context_gate.scheduling.timetable import Timetable
 from gap_context_gate.status import JobResult, JobState, JobStatus, Listener, StateChange
-from gap_context_gate.timetable import Timetable
-from gap_context_gate.waiting import WaitingFrames
 from gap_core.errors import BadInput, describe
 from gap_core.findings import listing, suggest
 from gap_messages import TF, TF_STATIC

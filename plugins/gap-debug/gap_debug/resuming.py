@@ -10,14 +10,14 @@ from contextlib import closing
 from typing import Any
 
 from gap_cassette.cassette import Cassette
-from gap_cassette.takeover import Handover, Takeover
+from gap_cassette.replay.takeover import Handover, Takeover
 from gap_core.cli.output import complain
 from gap_core.context import NodeContext, Run
 from gap_core.errors import BadInput
 from gap_core.events import Note
 from gap_core.extensions import Setup
 from gap_debug.resume_point import ResumePoint, resume_point
-from gap_trace.recorder import copy_state, keep_state
+from gap_trace.recorder.sink import copy_state, keep_state
 from gap_trace.recording import Origin, Record, Recording, Tape
 
 logger = logging.getLogger("gap")

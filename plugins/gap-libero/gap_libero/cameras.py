@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from gap_libero.panda import BASE
 from gap_robot_connector.arm import Array
+from gap_robot_connector.sim.cameras.gl import GlCamera, Style
 from gap_robot_connector.sim.description import CameraDescription
-from gap_robot_connector.sim.gl import GlCamera, Style
 
 NAMES = ("agentview", "robot0_eye_in_hand")
 _VISUAL = 1

@@ -9,11 +9,11 @@ from gap_core.errors import BadInput
 from gap_core.tools import tool
 from gap_core.types import Observation
 from gap_libero.tasks import SUITES, Task, check_installed
+from gap_robot_connector.arguments import check_arm_id
 from gap_robot_connector.arm import Array, Refused
 from gap_robot_connector.avoidance.declared import Avoid
-from gap_robot_connector.contact import ForceGuard
-from gap_robot_connector.driver import Motion, refusals_of
-from gap_robot_connector.limits import check_arm_id
+from gap_robot_connector.control.contact import ForceGuard
+from gap_robot_connector.control.driver import Motion, refusals_of
 from gap_robot_connector.sim.simulator import Simulator, checked_seed, checked_video, start_gl
 
 if TYPE_CHECKING:

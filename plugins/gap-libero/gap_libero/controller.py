@@ -7,8 +7,8 @@ import numpy as np
 
 from gap_libero.panda import FINGER_JOINTS, JOINTS, TRAVEL_M
 from gap_robot_connector.arm import Array
-from gap_robot_connector.sim.servos import impedance, inertia_of
-from gap_robot_connector.sim.simulation import Command
+from gap_robot_connector.sim.physics.servos import impedance, inertia_of
+from gap_robot_connector.sim.physics.simulation import Command
 
 _FREQUENCY_RAD_S = 30.0
 _FINGER_FRICTION_M = 0.001

@@ -15,9 +15,9 @@ from gap_libero.controller import JointController
 from gap_libero.panda import BASE, FINGER_JOINTS, JOINTS, PANDA, TRAVEL_M
 from gap_libero.scene import Scene
 from gap_robot_connector.arm import Array
-from gap_robot_connector.avoidance.views import DepthFrame
+from gap_robot_connector.mapping.depth import DepthFrame
 from gap_robot_connector.sim.description import CameraDescription
-from gap_robot_connector.sim.simulation import Command, Simulation
+from gap_robot_connector.sim.physics.simulation import Command, Simulation
 
 STEP_S = 0.05
 _DROPPING_STEPS = 10

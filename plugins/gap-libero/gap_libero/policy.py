@@ -10,8 +10,8 @@ from PIL import Image
 from gap_libero.cameras import NAMES
 from gap_libero.episode import LiberoEpisode
 from gap_libero.package import quat2axisangle
-from gap_robot_connector.sim.camera import posed
-from gap_robot_connector.sim.gl import Style, gl_thread
+from gap_robot_connector.sim.cameras.gl import Style, gl_thread
+from gap_robot_connector.sim.cameras.rays import posed
 
 _DRAWN, _SENT = (256, 256), (224, 224)
 _AS_LIBERO_DRAWS = Style(geom_groups=(1, 2), site_groups=(0, 1, 2), shadows=True, samples=4, range_m=None)

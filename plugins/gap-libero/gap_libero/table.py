@@ -6,7 +6,7 @@ import numpy as np
 
 from gap_core.types import pose_to_matrix
 from gap_robot_connector.arm import Refused
-from gap_robot_connector.avoidance.views import DepthFrame
+from gap_robot_connector.mapping.depth import DepthFrame
 
 _REACH_M = 0.9
 _LEVEL_M = 0.004

@@ -115,7 +115,9 @@ def plan_pick(ctx: NodeContext, thing: Thing, destination: Destination | None) -
         if not placer:
             return 0
         pose = grasps.poses[index]
-        like = np.round([*pose[:3, 3] / 0.02, *pose[:3, 2] * 3, *np.abs(pose[:3, 1]) * 3]).astype(int).tobytes()
+        like = (
+            np.round([*pose[:3, 3] / 0.02, *pose[:3, 2] * 3, *np.abs(pose[:3, 1]) * 3]).astype(int).tobytes()
+        )
         if like in unplaceable or len(unplaceable) > _MOST_GRASPS:
             return math.inf
         for cost, _ in placer.options(to_item @ pose, pose, grasps.widths_m[index]):

@@ -117,7 +117,10 @@ def plan_push(ctx: NodeContext, thing: Thing, goal: Array) -> Stroke:
 
 def _way_round(thing: Thing, shift: Array, seen: Scene) -> Array:
     """Where a sliding object goes: to the goal, by way of a corner if that shoves less aside."""
-    points, around = thing.whole.points - thing.position, seen.without(thing.whole.points).points - thing.position
+    points, around = (
+        thing.whole.points - thing.position,
+        seen.without(thing.whole.points).points - thing.position,
+    )
     tree = cKDTree(around[(around[:, 2] > 0.005) & (around[:, 2] < points[:, 2].max() + 0.01), :2])
     asides = np.outer([0, 0.2, -0.2, 0.4, -0.4], np.cross(UP, shift))
     corners = np.concatenate([share * shift + asides for share in (0.5, 0.8, 0.2)])

@@ -15,11 +15,11 @@ import click
 from gap_core.api import Plugins
 from gap_core.cli.output import complain, printable
 from gap_core.errors import BadInput
-from gap_nodeset import tls
-from gap_nodeset.front import Front
-from gap_nodeset.server import Server
+from gap_nodeset.protocol import tls
+from gap_nodeset.protocol.wire import Channel
+from gap_nodeset.proxy import Proxy
+from gap_nodeset.server.calls import Server
 from gap_nodeset.spec import LONGEST_TIMEOUT_S, Spec
-from gap_nodeset.wire import Channel
 
 DEFAULT_PORT = 7461
 
@@ -61,9 +61,9 @@ def serve(source: str, host: str, port: int, key_file: Path | None) -> None:
         ) from fault
     address = f"tcp://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
     # How long to wait is for each client to say.
-    front = Front(Spec(source, source, timeout_s=LONGEST_TIMEOUT_S, start_timeout_s=LONGEST_TIMEOUT_S))
-    with closing(front):
-        server = Server(front.tools(), instance=None)
+    proxy = Proxy(Spec(source, source, timeout_s=LONGEST_TIMEOUT_S, start_timeout_s=LONGEST_TIMEOUT_S))
+    with closing(proxy):
+        server = Server(proxy.tools(), instance=None)
         click.echo(printable(f"Serving {', '.join(server.tools)} at {address}"))
         click.echo(printable(f"Clients need a copy of the key file {key_file}"))
         server.run(_accepted(listener, context))

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING
 from gap_core.cli.output import complain
 from gap_core.errors import BadInput
 from gap_core.tools import Tool, ToolPack
-from gap_nodeset.client import Client
-from gap_nodeset.output import TraceRelay
+from gap_nodeset.client.calls import Client
+from gap_nodeset.client.output import TraceRelay
 from gap_nodeset.sources import files_of, installed_offers, is_path, prefix_of, prefixes_in
 from gap_nodeset.spec import Spec, paths_in, read_specs
 

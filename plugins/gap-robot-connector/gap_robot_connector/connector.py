@@ -12,25 +12,26 @@ from gap_core.context import NodeContext, current_run
 from gap_core.errors import PlanningFailed
 from gap_core.tools import tool
 from gap_core.types import ArmState, JointState, Observation, Se3Pose, Trajectory, Vec3
-from gap_robot_connector import planning
-from gap_robot_connector.arm import Arm, Array, Refused, state_of
-from gap_robot_connector.avoidance.declared import Avoid
-from gap_robot_connector.avoidance.request import Request
-from gap_robot_connector.avoidance.tools import MotionTools
-from gap_robot_connector.avoidance.touch import Touch
-from gap_robot_connector.contact_tools import ContactTools
-from gap_robot_connector.driver import Driver, Motion, refusals_of
-from gap_robot_connector.gripping import GripperResult, gripper_state, opening_for
-from gap_robot_connector.limits import (
+from gap_robot_connector import paths
+from gap_robot_connector.arguments import (
     check_arm_id,
     checked_amount,
     checked_flag,
     checked_joints,
     checked_waypoints,
+    fingertip_targets,
 )
-from gap_robot_connector.motion_note import PathKind
-from gap_robot_connector.options import MotionOptions, fingertip_targets
-from gap_robot_connector.resuming import check_posture, posture_of
+from gap_robot_connector.arm import Arm, Array, Refused, state_of
+from gap_robot_connector.avoidance.declared import Avoid
+from gap_robot_connector.avoidance.motion_note import PathKind
+from gap_robot_connector.avoidance.request import Request
+from gap_robot_connector.avoidance.touch import Touch
+from gap_robot_connector.control.driver import Driver, Motion, refusals_of
+from gap_robot_connector.control.options import MotionOptions
+from gap_robot_connector.control.resuming import check_posture, posture_of
+from gap_robot_connector.tools.contact import ContactTools
+from gap_robot_connector.tools.gripper import GripperResult, gripper_state, opening_for
+from gap_robot_connector.tools.motion import MotionTools
 
 if TYPE_CHECKING:
     from gap_robot_connector.avoidance.routes import Route, Router
@@ -160,7 +161,7 @@ class RobotConnector(ContactTools, MotionTools, Connector):
                 near = checked_joints("seed_config", seed_config, kinematics.joint_names)
             joints = kinematics.solve(target, near)
             if joints is None:
-                raise PlanningFailed(planning.out_of_reach_message(target))
+                raise PlanningFailed(paths.out_of_reach_message(target))
             return {
                 "joint_config": {"positions": joints.tolist(), "names": list(kinematics.joint_names)},
                 "success": True,
@@ -331,7 +332,7 @@ class RobotConnector(ContactTools, MotionTools, Connector):
         self, motion: Motion, fraction: float, force_n: float, ticks: float, arm_id: int
     ) -> GripperResult:
         check_arm_id(arm_id)
-        if ticks > planning.MAX_TICKS:
+        if ticks > paths.MAX_TICKS:
             raise Refused(f"settle_steps is {ticks:g}, which is over an hour.")
         motion.grip(fraction, force_n)
         motion.wait(ticks)
@@ -345,7 +346,7 @@ class RobotConnector(ContactTools, MotionTools, Connector):
         request = Request(self._start_of(motion), touch, motion.check)
         route = self._navigator.route(motion.tool, choose, request, motion.frame)
         self._navigator.pushing = route.waypoints if touch else None
-        return route.kind, planning.through_joints(self.arm, route.waypoints)
+        return route.kind, paths.through_joints(self.arm, route.waypoints)
 
     def _pass_through(
         self, motion: Motion, options: MotionOptions, touch: Touch, choose: "Callable[[Router], Route]"
@@ -364,7 +365,7 @@ class RobotConnector(ContactTools, MotionTools, Connector):
         tolerance_m = options.tolerance or _TOLERANCE_M
 
         def shortfall(joints: Array) -> str | None:
-            off_m, off_rad = planning.pose_distance(self.arm.kinematics.fingertip(joints), target)
+            off_m, off_rad = paths.pose_distance(self.arm.kinematics.fingertip(joints), target)
             if off_m <= tolerance_m and off_rad <= tolerance_m * _RAD_PER_M:
                 return None
             return f"the fingertips are {off_m * 1000:.1f} mm and {off_rad:.3f} rad from it"

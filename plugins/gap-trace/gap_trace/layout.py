@@ -156,3 +156,14 @@ class Names:
         key = unicodedata.normalize("NFC", name).casefold()
         uses = self._uses[key] = self._uses.get(key, 0) + 1
         return name if uses == 1 else f"{name}~{uses}"
+
+
+Event = dict[str, Any]
+"""A line of the journal. It has the keys of an event in dag_trace.json, less those that can be worked out."""
+
+Keys = tuple[str | int, ...]
+"""The keys and indices that lead to a part of a value."""
+
+
+STEPS_VERSION = 1
+STEPS_SUFFIX = ".steps"

@@ -8,8 +8,7 @@ from typing import Any
 import attrs
 
 from gap_core.errors import BadInput
-
-Event = dict[str, Any]
+from gap_trace.layout import Event
 
 
 @attrs.frozen
@@ -143,7 +142,7 @@ class Asset:
 
     def load(self) -> Any:
         """Its array or bytes; for a cloud, a dict of `positions` and perhaps `colors`. It may raise `BadInput`."""
-        from gap_trace.decoding import read_asset
+        from gap_trace.values.decoding import read_asset
 
         if self.file is None:
             why = ": it was thinned, to make room for newer ones" if self.thinned else ""

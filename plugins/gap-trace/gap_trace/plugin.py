@@ -62,7 +62,7 @@ def _tape(folder: Path) -> object:
 @hookimpl
 def gap_commands() -> list[Command]:
     return [
-        Command("trace-diff", "Show where two traced runs first differ.", "gap_trace.diff_cli:diff_command"),
+        Command("trace-diff", "Show where two traced runs first differ.", "gap_trace.diff.cli:diff_command"),
         Command("viz", "Show a trace or a graph in the browser.", "gap_trace.viz.cli:viz_command"),
     ]
 
@@ -70,8 +70,8 @@ def gap_commands() -> list[Command]:
 def _prepare(setup: Setup) -> Callable[[Run], Sink] | None:
     if not setup.options["trace"]:
         return None
-    from gap_trace.optional import unless_refused
-    from gap_trace.recorder import prepare
+    from gap_trace.recorder.sink import prepare
+    from gap_trace.recorder.untraced import unless_refused
 
     open_recorder = prepare(setup)
     return open_recorder if setup.options["trace_required"] else unless_refused(open_recorder)

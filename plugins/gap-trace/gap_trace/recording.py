@@ -13,14 +13,12 @@ from typing import Any, BinaryIO, NoReturn
 
 import attrs
 
-from gap_cassette.arguments import summarise
+from gap_cassette.matching.arguments import summarise
 from gap_cassette.records import VERSION
 from gap_codec import Raised
 from gap_core.api import parse
 from gap_core.errors import BadInput, TaskCancelled
 from gap_core.findings import Finding
-from gap_trace.exact import Stored, content_of, rebuild, with_places
-from gap_trace.files import TraceFiles
 from gap_trace.layout import (
     ASSETS,
     EXTERNAL_CALLS,
@@ -33,7 +31,9 @@ from gap_trace.layout import (
 )
 from gap_trace.model import Asset
 from gap_trace.reader import Trace, open_trace
-from gap_trace.records import Content
+from gap_trace.reader.files import TraceFiles
+from gap_trace.values.content import Content
+from gap_trace.values.exact import Stored, content_of, rebuild, with_places
 
 __all__ = ["Origin", "Record", "Recording", "Tape", "whole_tape"]
 

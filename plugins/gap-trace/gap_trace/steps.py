@@ -12,10 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gap_core.errors import BadInput, describe
-from gap_trace.files import TraceFiles
-from gap_trace.layout import CONTROL_STEPS, NODE_DATA
+from gap_trace.layout import CONTROL_STEPS, NODE_DATA, STEPS_SUFFIX, STEPS_VERSION
 from gap_trace.reader import Trace
-from gap_trace.step_log import STEPS_VERSION, SUFFIX
+from gap_trace.reader.files import TraceFiles
 
 __all__ = ["Steps", "control_steps"]
 
@@ -44,7 +43,7 @@ def control_steps(trace: Trace) -> Iterator[Steps]:
     """In order, a file at a time. Those of a child run are in its own trace."""
     files, folder = TraceFiles(trace.folder), f"{NODE_DATA}/{CONTROL_STEPS}"
     for name in files.names_in(folder):
-        if name.endswith(SUFFIX) and (file := files.find(f"{folder}/{name}")):
+        if name.endswith(STEPS_SUFFIX) and (file := files.find(f"{folder}/{name}")):
             try:
                 steps = _read(file)
             except (OSError, ValueError, LookupError, TypeError, RecursionError) as fault:

@@ -1,1 +1,1 @@
-"""What is in the arm's way, known from its sensors and the user's word alone, and the paths that avoid it."""
+"""Choosing routes that avoid the mapped obstacles and the declared ones."""

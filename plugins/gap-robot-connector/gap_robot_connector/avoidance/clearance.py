@@ -13,9 +13,9 @@ import numpy as np
 from gap_motion import HELD, Allowance, ArmModel, Checker, Cloud, Held, Hit, Solid
 from gap_robot_connector.arm import Array
 from gap_robot_connector.avoidance.declared import GRASPED, HIDDEN, SEEN, SHADOW, SUPPORT, TABLE
-from gap_robot_connector.avoidance.held import along_fingers, between_fingers, half_gap_m, within_gap
-from gap_robot_connector.avoidance.views import NO_POINTS, Flags, Points, moved
-from gap_robot_connector.planning import subdivided
+from gap_robot_connector.mapping.depth import NO_POINTS, Flags, Points, moved
+from gap_robot_connector.mapping.held import along_fingers, between_fingers, half_gap_m, within_gap
+from gap_robot_connector.paths import subdivided
 
 _SAMPLE_RAD = 0.015
 _BARELY_M, _ROUGH_M = 0.001, 0.004

@@ -14,21 +14,21 @@ from gap_core.context import Frame, current_run
 from gap_core.findings import suggest
 from gap_motion import Box, Cylinder
 from gap_robot_connector.arm import Arm, Array, Refused
-from gap_robot_connector.avoidance import noting
+from gap_robot_connector.avoidance import tracing
 from gap_robot_connector.avoidance.clearance import Clearance, Layer
 from gap_robot_connector.avoidance.declared import HIDDEN, SEEN, TABLE, Avoid, Obstacle
 from gap_robot_connector.avoidance.detours import Detours
-from gap_robot_connector.avoidance.looking import Eyes
-from gap_robot_connector.avoidance.obstacle_map import ObstacleMap
 from gap_robot_connector.avoidance.refusals import Blind, Obstructed
 from gap_robot_connector.avoidance.request import Request
 from gap_robot_connector.avoidance.routes import Route, Router
-from gap_robot_connector.avoidance.surroundings import Surroundings
 from gap_robot_connector.avoidance.touch import Region, Touchable
-from gap_robot_connector.avoidance.views import Look, Points
+from gap_robot_connector.control.watch import PathWatch
+from gap_robot_connector.mapping.depth import Look, Points
+from gap_robot_connector.mapping.frames import Eyes
+from gap_robot_connector.mapping.obstacle_map import ObstacleMap
+from gap_robot_connector.mapping.surroundings import Surroundings
+from gap_robot_connector.paths import subdivided
 from gap_robot_connector.planners import DEFAULT, Planner
-from gap_robot_connector.planning import subdivided
-from gap_robot_connector.watch import PathWatch
 
 _SIMULATED_CLEARANCE_M, _REAL_CLEARANCE_M = 0.012, 0.025
 _WORKSPACE_OVER_TABLE_M = 0.01
@@ -152,9 +152,9 @@ class Navigator:
         try:
             route = self.answer(question, request)
         except Obstructed as refusal:
-            noting.note(frame, tool, refusal, asked[-1].clearance(), self.known.map, self._solids())
+            tracing.note(frame, tool, refusal, asked[-1].clearance(), self.known.map, self._solids())
             raise
-        noting.note(frame, tool, route, asked[-1].clearance(), self.known.map, self._solids())
+        tracing.note(frame, tool, route, asked[-1].clearance(), self.known.map, self._solids())
         return route
 
     def motion_ended(self) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from gap_robot_connector import planning
+from gap_robot_connector import paths
 from gap_robot_connector.arm import Array, Refused
 from gap_robot_connector.avoidance.declared import GRASPED, HIDDEN, SEEN, SHADOW, SUPPORT, TABLE
 
@@ -37,6 +37,6 @@ class Obstructed(Refused):
         own = "the held object" if hit.other == HELD else f"the arm's own {hit.other}"
         self.obstacle = own if hit.is_self else _WORDS.get(hit.other, f"the obstacle {hit.other!r}")
         verb = "hit" if hit.distance_m <= 0 else f"come within {hit.distance_m * 1000:.0f} mm of"
-        place = planning.position_text(hit.position)
+        place = paths.position_text(hit.position)
         advice = "" if hit.is_self else _TO_TOUCH
         super().__init__(f"{what}: {self.link} would {verb} {self.obstacle} at {place}. {advice}".strip())

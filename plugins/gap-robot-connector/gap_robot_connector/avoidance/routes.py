@@ -10,13 +10,13 @@ import attrs
 import numpy as np
 
 from gap_motion import HELD, Hit
-from gap_robot_connector import planning
+from gap_robot_connector import paths
 from gap_robot_connector.arm import Arm, Array, Refused
 from gap_robot_connector.avoidance.clearance import Clearance, Room
 from gap_robot_connector.avoidance.detours import Detours
+from gap_robot_connector.avoidance.motion_note import PathKind
 from gap_robot_connector.avoidance.refusals import Obstructed
-from gap_robot_connector.motion_note import PathKind
-from gap_robot_connector.planning import NoLine
+from gap_robot_connector.paths import NoLine
 
 _TURN_RAD, _TURN_RAD_PER_M, _TURN_PER_RAD = 0.8, 5.0, 1.5
 """How far a joint may turn for a move of the fingertips: always, for each metre, and for each radian."""
@@ -42,22 +42,22 @@ class Router:
     def along(self, waypoints: Array) -> Route:
         """Through the given rows of joint positions, or not at all."""
         rows = np.vstack([self.start, waypoints])
-        planning.check_route(self.arm, rows)
-        planning.check_route_in_workspace(self.arm, rows)
+        paths.check_route(self.arm, rows)
+        paths.check_route_in_workspace(self.arm, rows)
         self._insist("The trajectory is blocked", rows)
         return Route("joints", rows)
 
     def straight_to(self, targets: Sequence[Array]) -> Route:
         """In a straight line to each pose of the fingertips, or not at all."""
-        planning.check_targets(self.arm, self.start, targets)
-        rows = planning.lines(self.arm, self.start, targets)
+        paths.check_targets(self.arm, self.start, targets)
+        rows = paths.lines(self.arm, self.start, targets)
         self._insist("The straight line is blocked", rows)
         return Route("straight", rows)
 
     def pressing_on(self, targets: Sequence[Array], *, until_contact: bool) -> Route:
         """In a straight line, on which the hand and its load may touch anything."""
-        planning.check_targets(self.arm, self.start, targets)
-        rows = planning.lines(self.arm, self.start, targets)
+        paths.check_targets(self.arm, self.start, targets)
+        rows = paths.lines(self.arm, self.start, targets)
         if hit := self.clearance().hit_behind_the_hand(rows, until_contact=until_contact):
             raise Obstructed("The straight line is blocked", hit, rows)
         return Route("straight", rows)
@@ -73,11 +73,11 @@ class Router:
 
     def to_pose(self, targets: Sequence[Array]) -> Route:
         """To the first pose by any way, and from there in a straight line to each of the others."""
-        planning.check_targets(self.arm, self.start, targets)
+        paths.check_targets(self.arm, self.start, targets)
         line = self.arm.kinematics.line(targets[0], self.start)
         if line is not None and np.abs(line - self.start).max() <= self._most_turn_rad(targets[0]):
             with suppress(NoLine):  # Another solution for the first pose may lead on to the others.
-                ending = planning.lines(self.arm, line[-1], targets[1:])
+                ending = paths.lines(self.arm, line[-1], targets[1:])
                 others = functools.partial(self._endings, targets, ending)
                 return self._best("straight", np.vstack([self.start, line]), ending, others)
         endings = self._endings(targets)
@@ -88,7 +88,7 @@ class Router:
 
         The way to the first pose is not searched for.
         """
-        planning.check_targets(self.arm, self.start, targets)
+        paths.check_targets(self.arm, self.start, targets)
         self.detours.poll()
         clearance = self.clearance()
         refusals: list[Refused] = []
@@ -98,7 +98,7 @@ class Router:
                 hit = clearance.arriving(joints, Room.SNUG).hit(rows)
                 for target in targets[1:]:
                     if not hit:
-                        rows = planning.lines(self.arm, rows[-1], [target])
+                        rows = paths.lines(self.arm, rows[-1], [target])
                         hit = clearance.hit(rows, Room.SNUG, from_start=False)
             except NoLine as refusal:
                 refusals.append(refusal)
@@ -142,14 +142,14 @@ class Router:
 
     def _joined(self, way: Array, ending: Array) -> Array:
         # The step limit guards against a mistaken target, and the target has passed it.
-        return planning.subdivided(np.vstack([way, ending[1:]]), self.arm.limits.max_step_rad)
+        return paths.subdivided(np.vstack([way, ending[1:]]), self.arm.limits.max_step_rad)
 
     def _endings(self, targets: Sequence[Array], *known: Array) -> list[Array]:
         endings, refusals = list(known), []
         try:
             for joints in self._solutions(targets[0]):
                 try:
-                    endings.append(planning.lines(self.arm, joints, targets[1:]))
+                    endings.append(paths.lines(self.arm, joints, targets[1:]))
                 except NoLine as refusal:
                     refusals.append(refusal)
         except Refused:
@@ -164,7 +164,7 @@ class Router:
         kinematics, limits = self.arm.kinematics, self.arm.limits
         solutions = kinematics.solutions(target, self.start, count=_SOLUTIONS)
         if not len(solutions):
-            raise Refused(planning.out_of_reach_message(target))
+            raise Refused(paths.out_of_reach_message(target))
         turns_rad = np.abs(solutions - self.start)
         near: Array = solutions[
             turns_rad.max(axis=1) <= min(self._most_turn_rad(target), limits.max_step_rad)
@@ -173,7 +173,7 @@ class Router:
             return near
         limits.check_joint_steps(np.array([self.start, solutions[0]]), kinematics.joint_names)
         raise Refused(
-            f"To reach {planning.position_text(target[:3, 3])}, {kinematics.joint_names[turns_rad[0].argmax()]} "
+            f"To reach {paths.position_text(target[:3, 3])}, {kinematics.joint_names[turns_rad[0].argmax()]} "
             f"would turn {turns_rad[0].max():.2f} rad: a long swing for so short a move. If that is meant, give "
             "robot.move_to_joints the result of robot.solve_ik."
         )
@@ -196,11 +196,11 @@ class Router:
 
     def _in_workspace(self, rows: Array) -> bool:
         try:
-            planning.check_route_in_workspace(self.arm, rows)
+            paths.check_route_in_workspace(self.arm, rows)
         except Refused:
             return False
         return True
 
     def _most_turn_rad(self, target: Array) -> float:
-        off_m, off_rad = planning.pose_distance(self.arm.kinematics.fingertip(self.start), target)
+        off_m, off_rad = paths.pose_distance(self.arm.kinematics.fingertip(self.start), target)
         return _TURN_RAD + _TURN_RAD_PER_M * off_m + _TURN_PER_RAD * off_rad

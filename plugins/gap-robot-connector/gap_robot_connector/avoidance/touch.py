@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from gap_core.findings import suggest
 from gap_core.types import OrientedBoundingBox, matrix_to_pose
+from gap_robot_connector.arguments import check_keys, checked_fields, checked_pose
 from gap_robot_connector.arm import Array, Refused, as_vec3
 from gap_robot_connector.avoidance.declared import ANYTHING, TABLE
-from gap_robot_connector.limits import check_keys, checked_fields, checked_pose
 
 Touch: TypeAlias = str | OrientedBoundingBox | list[str | OrientedBoundingBox] | None
 

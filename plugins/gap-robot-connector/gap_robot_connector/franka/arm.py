@@ -16,7 +16,7 @@ from gap_robot_connector.franka.cell import JOINT_NAMES, JOINT_RANGES, Cell
 from gap_robot_connector.franka.faults import Faults
 from gap_robot_connector.franka.hand_link import HandLink
 from gap_robot_connector.kinematics import Kinematics
-from gap_robot_connector.planning import distance_from, pose_distance
+from gap_robot_connector.paths import distance_from, pose_distance
 from gap_robot_connector.sim.description import PANDA
 
 _MAX_MISMATCH_M, _MAX_MISMATCH_RAD = 0.005, 0.02

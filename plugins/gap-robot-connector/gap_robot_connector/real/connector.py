@@ -14,7 +14,7 @@ from gap_core.context import NodeContext
 from gap_core.errors import BadInput
 from gap_robot_connector.arm import TICK_S, Arm, Refused
 from gap_robot_connector.connector import RobotConnector
-from gap_robot_connector.driver import Motion
+from gap_robot_connector.control.driver import Motion
 from gap_robot_connector.real.cell import RealCell
 
 

@@ -12,17 +12,17 @@ import numpy as np
 
 from gap_core.types import Observation, Se3Pose
 from gap_robot_connector.arm import Array
-from gap_robot_connector.avoidance.views import Look
 from gap_robot_connector.kinematics import Kinematics
 from gap_robot_connector.limits import Limits
-from gap_robot_connector.planning import resampled
-from gap_robot_connector.sim.assembly import Assembly
-from gap_robot_connector.sim.camera import CameraMaker
-from gap_robot_connector.sim.demonstration import Demonstration
+from gap_robot_connector.mapping.depth import Look
+from gap_robot_connector.paths import resampled
+from gap_robot_connector.sim.cameras.rays import CameraMaker
 from gap_robot_connector.sim.description import SceneDescription
-from gap_robot_connector.sim.episode import Episode
-from gap_robot_connector.sim.simulation import Command, Simulation
-from gap_robot_connector.sim.video import VideoRecorder
+from gap_robot_connector.sim.model.assembly import Assembly
+from gap_robot_connector.sim.physics.episode import Episode
+from gap_robot_connector.sim.physics.simulation import Command, Simulation
+from gap_robot_connector.sim.recording.demonstration import Demonstration
+from gap_robot_connector.sim.recording.video import VideoRecorder
 from gap_robot_connector.sim.world import touching_arm
 
 _Episode = TypeVar("_Episode", bound=Simulation)

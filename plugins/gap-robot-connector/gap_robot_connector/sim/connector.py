@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gap_core.errors import BadInput
-from gap_robot_connector import planning
+from gap_robot_connector import paths
 from gap_robot_connector.arm import Array, Refused
-from gap_robot_connector.driver import Motion
-from gap_robot_connector.options import MotionOptions
+from gap_robot_connector.control.driver import Motion
+from gap_robot_connector.control.options import MotionOptions
 from gap_robot_connector.sim.simulator import Simulator, checked_seed, checked_video, start_gl
 
 if TYPE_CHECKING:
     from gap_robot_connector.sim.arm import DescribedArm
-    from gap_robot_connector.sim.camera import CameraMaker
+    from gap_robot_connector.sim.cameras.rays import CameraMaker
 
 _ONE_TASK = ("stack", "stow")
 _ACTION_M, _ACTION_RAD = 0.01, 0.05
@@ -71,19 +71,19 @@ class SimConnector(Simulator):
         target = self.arm.kinematics.fingertip(start)
         target[:3, 3] += shift * _ACTION_M
         target[:3, :3] = Rotation.from_rotvec(turn * _ACTION_RAD).as_matrix() @ target[:3, :3]
-        path = planning.through_poses(self.arm, start, [target])
+        path = paths.through_poses(self.arm, start, [target])
         motion.grip((1 - closing) / 2)
         motion.follow(path, MotionOptions(max_force_n=max_force_n))
 
 
 def _camera_maker(renderer: object) -> "CameraMaker":
     if renderer == "rays":
-        from gap_robot_connector.sim.camera import Camera
+        from gap_robot_connector.sim.cameras.rays import Camera
 
         return Camera
     if renderer != "gl":
         raise Refused(f"The renderer is {reprlib.repr(renderer)}. Give 'rays' or 'gl'.")
     start_gl(" Or leave out --renderer.")
-    from gap_robot_connector.sim.gl import GlCamera
+    from gap_robot_connector.sim.cameras.gl import GlCamera
 
     return GlCamera

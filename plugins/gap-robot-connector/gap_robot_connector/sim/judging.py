@@ -19,7 +19,7 @@ from gap_core.findings import suggest
 from gap_core.kinds import NodeFault
 from gap_robot_connector.arm import Refused
 from gap_robot_connector.sim.description import ARM, Task
-from gap_robot_connector.sim.episode import Episode
+from gap_robot_connector.sim.physics.episode import Episode
 from gap_robot_connector.sim.world import world_of
 
 Judge: TypeAlias = Callable[[World], list[str]]

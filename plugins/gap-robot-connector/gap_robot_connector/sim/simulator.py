@@ -16,17 +16,23 @@ from gap_core.context import NodeContext, Run, current_run
 from gap_core.errors import BadInput
 from gap_core.tools import tool
 from gap_core.types import ArmState, Observation
+from gap_robot_connector.arguments import (
+    check_arm_id,
+    checked_amount,
+    checked_flag,
+    checked_vector,
+    is_number,
+)
 from gap_robot_connector.arm import Array, Refused
 from gap_robot_connector.avoidance.declared import Avoid
 from gap_robot_connector.connector import RobotConnector
-from gap_robot_connector.driver import Motion, refusals_of
-from gap_robot_connector.limits import check_arm_id, checked_amount, checked_flag, checked_vector, is_number
-from gap_robot_connector.sim.demonstration import Demonstration
+from gap_robot_connector.control.driver import Motion, refusals_of
+from gap_robot_connector.sim.recording.demonstration import Demonstration
 
 if TYPE_CHECKING:
     from gap_checkpoints.world import World
     from gap_robot_connector.sim.arm import SimulatedArm
-    from gap_robot_connector.sim.camera import CameraMaker
+    from gap_robot_connector.sim.cameras.rays import CameraMaker
 
 logger = logging.getLogger("gap")
 
@@ -69,7 +75,7 @@ class Simulator(RobotConnector, abc.ABC):
         resources: ExitStack,
     ) -> None:
         """It closes `resources` as it closes."""
-        from gap_robot_connector.sim.video import VideoRecorder
+        from gap_robot_connector.sim.recording.video import VideoRecorder
 
         super().__init__(arm, avoid)
         self._video, self._resources = video, resources
@@ -213,7 +219,7 @@ class Simulator(RobotConnector, abc.ABC):
         self, output_path: str, fps: float = 0.0, clear: bool = False, arm_id: int = 0
     ) -> SavedVideo:
         """Save what was recorded as .mp4 or .gif. At the default `fps` it plays in real time."""
-        from gap_robot_connector.sim.video import REAL_TIME_FPS, checked_path
+        from gap_robot_connector.sim.recording.video import REAL_TIME_FPS, checked_path
 
         with refusals_of("sim.save_video"):
             check_arm_id(arm_id)
@@ -234,7 +240,7 @@ def start_gl(otherwise: str = "") -> None:
     if sys.platform == "linux" and not os.environ.get("DISPLAY"):
         os.environ.setdefault("MUJOCO_GL", "egl")
     try:
-        from gap_robot_connector.sim.gl import gl_thread
+        from gap_robot_connector.sim.cameras.gl import gl_thread
 
         gl_thread()
     except Exception as error:  # Each backend fails in its own way, some of them while MuJoCo is imported.
@@ -246,7 +252,7 @@ def start_gl(otherwise: str = "") -> None:
 
 
 def checked_video(video: str | Path | None) -> Path | None:
-    from gap_robot_connector.sim.video import checked_path
+    from gap_robot_connector.sim.recording.video import checked_path
 
     return None if video is None else checked_path(video)
 

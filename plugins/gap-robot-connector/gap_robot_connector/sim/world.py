@@ -9,9 +9,9 @@ import mujoco  # type: ignore[import-untyped]
 import numpy as np
 
 from gap_checkpoints.world import Body, Robot, World
-from gap_robot_connector.sim.bodies import bodies_from, box_corners
 from gap_robot_connector.sim.description import ARM
-from gap_robot_connector.sim.simulation import Simulation
+from gap_robot_connector.sim.model.bodies import bodies_from, box_corners
+from gap_robot_connector.sim.physics.simulation import Simulation
 
 _SCALAR_JOINTS = (mujoco.mjtJoint.mjJNT_HINGE.value, mujoco.mjtJoint.mjJNT_SLIDE.value)
 _ROUND: dict[int, Any] = {

@@ -11,7 +11,7 @@ from gap_core.findings import suggest
 from gap_core.types import Observation, Se3Pose
 from gap_robot_connector.arm import TICK_S, Array, Refused
 from gap_robot_connector.real.cameras import Cameras
-from gap_robot_connector.sim.assembly import Assembly
+from gap_robot_connector.sim.model.assembly import Assembly
 from gap_ros2.arm.cell import RosCell
 from gap_ros2.arm.controllers import GripperController, TrajectoryController
 from gap_ros2.arm.states import JointStates

@@ -12,7 +12,7 @@ import attrs
 import numpy as np
 
 from gap_robot_connector.arm import TICK_S, Array, Refused
-from gap_robot_connector.planning import distance_from
+from gap_robot_connector.paths import distance_from
 from gap_ros2.goals import Goal
 from gap_ros2.interfaces import to_message
 from gap_ros2.servers import Actions

@@ -14,10 +14,10 @@ from pathlib import Path
 from gap_core.api import load_plugins
 from gap_trace.reader import ChildRun, Trace, Visit
 from gap_trace.viz.entries import TraceEntry
-from gap_trace.viz.evaluation_view import EvaluationView
 from gap_trace.viz.library import Library, rows_of
-from gap_trace.viz.run_view import RunView
-from gap_trace.viz.view import Json, NodesView
+from gap_trace.viz.run.view import RunView
+from gap_trace.viz.views.base import Json, NodesView
+from gap_trace.viz.views.evaluation import EvaluationView
 
 _Later = Callable[[], Json]
 """Slow work that needs no lock, so that no step through a run waits for a picture."""
@@ -87,12 +87,12 @@ def _of_one_visit(view: RunView, parts: list[str]) -> Json | _Later:
         case ["commands", visit]:
             return _commands(view.trace, view.trace.visit(_number(visit)))
         case ["picture" | "numbers" as form, visit, slot, number]:
-            from gap_trace.viz.pictures import numbers_of, picture_of
+            from gap_trace.viz.run.pictures import numbers_of, picture_of
 
             asset = view.contents.asset(_number(visit), slot, _number(number))
             return partial(picture_of if form == "picture" else numbers_of, asset)
         case ["arm" | "obstacles" as part, visit, number]:
-            from gap_trace.viz.motion import arm_in, obstacles_in
+            from gap_trace.viz.run.motion import arm_in, obstacles_in
 
             value = view.trace.note_value(view.trace.visit(_number(visit)).notes[_number(number)])
             return partial(arm_in if part == "arm" else obstacles_in, value)
@@ -107,7 +107,7 @@ def _commands(trace: Trace, visit: Visit) -> Json:
 
 
 def _of_two_runs(a: RunView, b: RunView, parts: list[str]) -> Json:
-    from gap_trace.viz.comparison import compare_runs, compare_visits
+    from gap_trace.viz.run.comparison import compare_runs, compare_visits
 
     match parts:
         case []:

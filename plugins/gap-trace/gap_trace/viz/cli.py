@@ -15,7 +15,7 @@ from gap_core.api import Plugins
 from gap_core.cli.output import complain, printable
 from gap_core.errors import BadInput
 from gap_trace.viz.library import Library
-from gap_trace.viz.view import NodesView
+from gap_trace.viz.views.base import NodesView
 
 
 def viz_command(plugins: Plugins) -> click.Command:
@@ -106,7 +106,7 @@ def _serve(library: Library, host: str, port: int, opens: bool) -> None:
         if opens:
             click.launch(server.url)
         if library.given:  # numpy and Pillow load while the browser does. A list has no pictures.
-            threading.Thread(target=importlib.import_module, args=["gap_trace.viz.pictures"]).start()
+            threading.Thread(target=importlib.import_module, args=["gap_trace.viz.run.pictures"]).start()
         server.serve_forever()
 
 

@@ -13,9 +13,9 @@ from pathlib import Path
 from gap_core.errors import BadInput
 from gap_trace.layout import DAG, EARLIER, JOURNAL
 from gap_trace.reader import find_traces, folders_under, open_trace, start_of
-from gap_trace.viz.evaluation_view import EvaluationView, SavedEvaluation
-from gap_trace.viz.run_view import RunView
-from gap_trace.viz.view import Json, View
+from gap_trace.viz.run.view import RunView
+from gap_trace.viz.views.base import Json, View
+from gap_trace.viz.views.evaluation import EvaluationView, SavedEvaluation
 
 _DEEPEST_SOURCE, _MOST_FOLDERS = 6, 2000
 
@@ -126,12 +126,12 @@ class GraphEntry(Entry):
                 yield from sorted(folder.glob("*.py"))
 
     def _open(self) -> View:
-        from gap_trace.viz.graph_view import GraphView
+        from gap_trace.viz.views.graph import GraphView
 
         return GraphView(self.path)
 
     def version(self) -> str:
-        from gap_trace.viz.graph_view import GraphView
+        from gap_trace.viz.views.graph import GraphView
 
         if isinstance(self._view, GraphView):
             self._used = sorted(self._view.used_files())

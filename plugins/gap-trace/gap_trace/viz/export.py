@@ -13,12 +13,12 @@ from gap_trace.reader import Value, Visit
 from gap_trace.viz.answers import Answers
 from gap_trace.viz.document import build_document
 from gap_trace.viz.entries import Entry
-from gap_trace.viz.evaluation_view import EvaluationView
 from gap_trace.viz.library import Library
-from gap_trace.viz.motion import arm_in, obstacles_in
-from gap_trace.viz.pictures import picture_of
-from gap_trace.viz.run_view import RunView
-from gap_trace.viz.view import Json, NodesView
+from gap_trace.viz.run.motion import arm_in, obstacles_in
+from gap_trace.viz.run.pictures import picture_of
+from gap_trace.viz.run.view import RunView
+from gap_trace.viz.views.base import Json, NodesView
+from gap_trace.viz.views.evaluation import EvaluationView
 
 MAX_BYTES = 20 * 10**6
 """Values stop here, which keeps the file under the 25 MB that trackers and mail take."""

@@ -13,8 +13,8 @@ from gap_core.errors import BadInput
 from gap_trace.layout import DAG, JOURNAL, WORKFLOW
 from gap_trace.reader import folders_under, is_trace, open_trace
 from gap_trace.viz.entries import Entry, EvaluationEntry, GraphEntry, TraceEntry
-from gap_trace.viz.evaluation_view import EvaluationFinder, EvaluationView
-from gap_trace.viz.view import Json, View
+from gap_trace.viz.views.base import Json, View
+from gap_trace.viz.views.evaluation import EvaluationFinder, EvaluationView
 
 _MOST_OPEN = 6
 _MOST_EPISODES_OFFERED = 200

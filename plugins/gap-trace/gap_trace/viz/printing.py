@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from gap_core.cli.output import printable
-from gap_trace.viz.outline import TOP, Arrow, Outline, Scope
+from gap_trace.viz.views.outline import TOP, Arrow, Outline, Scope
 
 _SHAPES = {
     "router": "{{%s}}",

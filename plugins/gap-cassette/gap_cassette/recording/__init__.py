@@ -1,0 +1,1 @@
+"""Recording a run's external calls."""

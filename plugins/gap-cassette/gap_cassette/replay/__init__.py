@@ -1,0 +1,1 @@
+"""Answering a run's external calls from a recording."""

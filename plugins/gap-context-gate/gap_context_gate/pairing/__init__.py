@@ -1,0 +1,1 @@
+"""Pairing each frame with its context, and waiting for context that arrives late."""

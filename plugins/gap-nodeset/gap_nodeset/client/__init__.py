@@ -1,0 +1,1 @@
+"""The caller's side: starting or reaching a server, and calling its tools."""

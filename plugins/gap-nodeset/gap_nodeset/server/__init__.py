@@ -1,0 +1,1 @@
+"""The process that holds a nodeset's tools."""

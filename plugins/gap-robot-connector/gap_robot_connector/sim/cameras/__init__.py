@@ -1,0 +1,1 @@
+"""Simulated cameras, which cast rays or draw with OpenGL."""

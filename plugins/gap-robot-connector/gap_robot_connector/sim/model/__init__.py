@@ -1,0 +1,1 @@
+"""Building a scene's MuJoCo model from its description."""

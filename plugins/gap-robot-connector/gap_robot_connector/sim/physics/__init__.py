@@ -1,0 +1,1 @@
+"""A scene as it runs: its physics, servos and force sensors."""

@@ -1,0 +1,1 @@
+"""The parts of `RobotConnector`: its contact, gripper and `motion.*` tools."""

@@ -1,0 +1,1 @@
+"""Values as JSON, and their arrays as files. The writer and the reader share these."""

@@ -1,0 +1,1 @@
+"""The view of a run: its visits, values, pictures and problems."""
