@@ -236,5 +236,5 @@ def test_listing_the_tools_imports_no_simulator():
         " {'mujoco', 'numba', 'scipy', 'franky', 'zenoh'} & set(sys.modules))"
     )
     assert (
-        subprocess.check_output([sys.executable, "-c", code], text=True) == "{'sim': 31, 'real': 25} set()\n"
+        subprocess.check_output([sys.executable, "-c", code], text=True) == "{'sim': 32, 'real': 26} set()\n"
     )

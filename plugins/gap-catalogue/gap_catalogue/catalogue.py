@@ -9,7 +9,7 @@ import os
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -20,10 +20,11 @@ import numpy as np
 
 from gap_catalogue.instances import Instance, instance_of
 from gap_catalogue.items import Item, Joint, Part
-from gap_catalogue.search import LEAST_SCORE, search
+from gap_catalogue.search import LEAST_SCORE, search, tracked
 from gap_catalogue.views import scene_of, views_of
 from gap_core.errors import BadInput
 from gap_core.findings import suggest
+from gap_core.types import Se3Pose, pose_to_matrix
 
 __all__ = ["Catalogue"]
 
@@ -85,10 +86,21 @@ class Catalogue(Mapping[str, Item]):
         return self._items[name]
 
     def find(
-        self, item: str, frames: Any, min_score: float = LEAST_SCORE, *, tipped: bool = False
+        self,
+        item: str,
+        frames: Any,
+        min_score: float = LEAST_SCORE,
+        *,
+        tipped: bool = False,
+        was_at: Iterable[Se3Pose] = (),
     ) -> list[Instance]:
-        """Each instance of an item in the frames, the best first. `tipped` adds those that lean or lie."""
-        matches = search(scene_of(views_of(frames)), self[item], self.values(), min_score, tipped=tipped)
+        """Each instance of an item in the frames, the best first. `tipped` adds those that lean or lie.
+
+        If there is still one at each pose of `was_at`, no others are sought.
+        """
+        scene = scene_of(views_of(frames))
+        matches = tracked(scene, self[item], map(pose_to_matrix, was_at), min_score)
+        matches = matches or search(scene, self[item], self.values(), min_score, tipped=tipped)
         return [instance_of(item, match) for match in matches]
 
     def save(self, name: str, item: Item) -> None:

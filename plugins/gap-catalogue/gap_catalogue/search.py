@@ -85,6 +85,12 @@ class Template:
         self.probe_area_m2 = item.spacing_m**2 * len(probes) / len(order)
         self.middle = (item.points.min(axis=0) + item.points.max(axis=0)) / 2
 
+    @cached_property
+    def extremes(self) -> list[Array]:
+        """Its probes, and with moving parts also those of it wide open, when they hide much of the rest."""
+        wide_open = {name: joint.limits[1] for name, joint in self.item.joints.items()}
+        return [self.probes, self.probes_at(wide_open)] if wide_open else [self.probes]
+
     def opened(self, openings: dict[str, float]) -> Array:
         """All of its surface, as probes."""
         surface = self.surface.copy()
@@ -203,11 +209,11 @@ class _Fit:
         eyes = self.scene.cameras.poses[views, :3, 3]
         return indices, eyes + (moved(probes[indices, POINT], pose) - eyes) * ratios[views, indices, None]
 
-    def proposals(self, seeds: Array, most: int) -> list[Array]:
+    def proposals(self, seeds: Array, probes: Array, most: int) -> list[Array]:
         """The best poses that differ. Each place gets a few turns, so that a plain item crowds out no other."""
         template, poses = self.template, np.zeros((len(seeds), 4, 4), np.float32)
         cameras, limits = self.scene.cameras, (template.rough_m, template.widest_m)
-        anchors, probes, is_round = template.anchors, template.probes[:_FEW], template.item.is_round
+        anchors, probes, is_round = template.anchors, probes[:_FEW], template.item.is_round
         if self.tipped:
             anchors = anchors[: len(anchors) // 3 + 1] if is_round else anchors
             totals = kernels.propose_tipped(cameras, seeds, anchors, probes, *limits, poses)
@@ -305,7 +311,8 @@ class _Fit:
 
     def matches(self, seeds: Array, most: int, least_score: float) -> list[Match]:
         """The fits that pass and share no points, the best first."""
-        sifted = _best_first(map(self.sifted, self.proposals(seeds, most)))
+        poses = [pose for each in self.template.extremes for pose in self.proposals(seeds, each, most)]
+        sifted = _best_first(map(self.sifted, poses))
         found: list[Match] = []
         while sifted and sifted[0].evidence > 0:
             same_place = self._apart(np.array([each.pose for each in sifted]), sifted[0].pose)
@@ -372,6 +379,13 @@ def search(
             if not any(_beats(rival, match, seeds) for rival in _further_rivals(match, others))
         ]
     return sorted(found, key=lambda match: -match.score)
+
+
+def tracked(scene: Scene, item: Item, poses: Iterable[Array], least_score: float) -> list[Match]:
+    """The instances that were at these poses, or none if one has gone. Far less of them need show."""
+    fit = _Fit(scene, template_of(item))
+    found = [fit.refined(fit.sifted(pose)) for pose in poses]
+    return found if all(each.agreement >= least_score for each in found) else []
 
 
 def _further_rivals(match: Match, others: Iterable[Item]) -> Iterator[_Fit]:

@@ -9,7 +9,7 @@ from gap_catalogue.search import LEAST_SCORE
 from gap_core.context import NodeContext
 from gap_core.errors import BadInput, ToolError
 from gap_core.tools import tool
-from gap_core.types import CameraFrame
+from gap_core.types import CameraFrame, Se3Pose
 
 
 class Found(TypedDict):
@@ -24,15 +24,18 @@ def find(
     min_score: float = LEAST_SCORE,
     catalogue: str | None = None,
     tipped: bool = False,
+    was_at: list[Se3Pose] | None = None,
 ) -> Found:
     """Find each instance of a taught item in camera frames, with its pose, shape and parts.
 
     `tipped` also finds those that lean or lie, and takes longer.
+    `was_at` has poses that it was found at before. If it is still at each, no others are sought.
     """
     setup = ctx.run.setup
     home = setup.workflow.folder or Path.cwd()
     folder = home / catalogue if catalogue else Path(setup.options["catalogue"] or home / "catalogue")
     try:
-        return {"instances": Catalogue.cached(folder.absolute()).find(item, frames, min_score, tipped=tipped)}
+        taught = Catalogue.cached(folder.absolute())
+        return {"instances": taught.find(item, frames, min_score, tipped=tipped, was_at=was_at or ())}
     except BadInput as fault:
         raise ToolError("catalogue.find", str(fault)) from fault

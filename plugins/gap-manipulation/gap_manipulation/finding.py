@@ -12,7 +12,7 @@ import numpy as np
 from gap_core.context import NodeContext
 from gap_core.errors import PerceptionFailed, ToolError
 from gap_core.findings import suggest
-from gap_core.types import CameraFrame, Observation, matrix_to_pose
+from gap_core.types import CameraFrame, Observation, Se3Pose, matrix_to_pose
 from gap_manipulation.geometry import UP, frames, turns, vec3, vector
 from gap_manipulation.queries import Query
 from gap_manipulation.things import Thing, from_cloud
@@ -79,11 +79,18 @@ def _finder(
     ctx: NodeContext, seen: list[CameraFrame], queries: Sequence[Query]
 ) -> Callable[[str], list[Thing]]:
     """The instances of each item. Tipped ones take longer to find, so they are sought only for unsettled queries."""
+    # Furniture stays where it is, and the arm hides much of it while it works there.
+    furniture: dict[str, list[Se3Pose]] = ctx.run.shared(_finder, dict)
 
     @functools.cache
-    def instances(item: str, tipped: bool = False) -> list[Thing]:
-        found = ctx.tool("catalogue.find", item=item, frames=seen, tipped=tipped)
-        return [Thing(each) for each in found["instances"]]
+    def instances(item: str, thorough: bool = False) -> list[Thing]:
+        was_at = None if thorough else furniture.get(item)
+        found = ctx.tool("catalogue.find", item=item, frames=seen, tipped=thorough, was_at=was_at)[
+            "instances"
+        ]
+        if not thorough and any("joint" in part for each in found for part in each["parts"].values()):
+            furniture[item] = [each["pose"] for each in found]
+        return [Thing(each) for each in found]
 
     in_doubt = {item for query in queries if not query.choose(instances)[1] for item in query.items()}
     return lambda item: instances(item, True) if item in in_doubt else instances(item)

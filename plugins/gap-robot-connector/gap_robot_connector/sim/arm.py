@@ -139,7 +139,8 @@ class SimulatedArm(abc.ABC, Generic[_Episode]):
         return lag
 
     def gripping(self) -> bool:
-        return False
+        """Fingers that are still closing to a width would seem to hold something."""
+        return 0 < self._opening_goal < self._opening
 
     def gripper_is_ramping(self) -> bool:
         return abs(self._opening - self._opening_goal) > 1e-9
