@@ -132,11 +132,8 @@ def in_source(pattern, *folders):
 def test_the_references_list_exactly_what_the_code_has():
     plugins = load_plugins()
     assert first_column("reference.md", "Commands") == {f"gap {name}" for name in plugins.table(Command)}
-    assert first_column("reference.md", "Options") == set(plugins.options)
-    reference = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
-    assert [
-        o.name for o in plugins.options.values() if o.flag and f"| `{o.name}` | `{o.flag}` |" not in reference
-    ] == []
+    flags = {option.flag for option in plugins.options.values() if option.flag}
+    assert first_column("reference.md", "Options") == {*plugins.options, *flags}
     assert first_column("reference.md", "Errors") == set(gap.errors.__all__) - {"describe"}
     variables = in_source(r'"(GAP_[A-Z_]*[A-Z])"', "gap_core", "plugins/*/gap_*", "nodesets/*/gap_*")
     assert first_column("reference.md", "Variables") == variables
@@ -160,4 +157,4 @@ def test_every_validation_code_is_documented():
         "plugins/gap-send/gap_*",
         "plugins/gap-control/gap_*",
     )
-    assert codes - first_column("workflows.md", "Validation") == set()
+    assert codes - first_column("reference.md", "Validation") == set()

@@ -122,7 +122,7 @@ def test_the_arm_has_no_default_cell():
 
 
 def test_the_manuals_cell_file_lacks_only_its_model():
-    manual = (HERE.parents[1] / "docs/ros2.md").read_text()
-    Path("cell.json").write_text(manual.partition('title="cell.json"')[2].partition("```")[0])
+    manual = (HERE.parents[1] / "docs/real-arms.md").read_text()
+    Path("cell.json").write_text(manual.partition('title="ur5e.json"')[2].partition("```")[0])
     with pytest.raises(BadInput, match=r"there is no model 'ur5e_2f85\.urdf'"):
         gap.connector.real("ros2", cell="cell.json")

@@ -13,7 +13,7 @@ from gap_ros2.arm.cell import read_cell
 class RosConnector(RealConnector):
     def __init__(self, cell: str | os.PathLike[str] | None = None, yes: bool = False) -> None:
         if (path := checked_cell_path(cell, yes)) is None:
-            raise BadInput("Say which arm, with --cell FILE (cell= in Python). See docs/ros2.md.")
+            raise BadInput("Say which arm, with --cell FILE (cell= in Python). See docs/real-arms.md.")
         settings = read_cell(path)
         try:
             assembly = assembled(settings)
