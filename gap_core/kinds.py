@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import attrs
 
-from gap_core.findings import NodeFault
 from gap_core.model import Field, Graph, Node
 from gap_core.tools import OPEN, Signature
 
@@ -16,7 +15,7 @@ if TYPE_CHECKING:
     from gap_core.context import Frame, NodeContext
     from gap_core.extensions import Setup
 
-__all__ = ["Action", "Field", "NodeFault", "NodeKind", "NodeWrapper"]
+__all__ = ["Action", "Field", "NodeKind", "NodeWrapper"]
 
 
 @attrs.frozen(eq=False)

@@ -7,6 +7,7 @@ from typing import Any
 
 import attrs
 
+from gap_core._calls.registry import NEEDS_CONNECTOR
 from gap_core._plugins.tables import blame
 from gap_core.errors import GraphValidationError
 from gap_core.extensions import Setup
@@ -50,7 +51,15 @@ class Check:
                     found = list(rule.check(self))
                 self.findings += found
         self.findings = list(dict.fromkeys(self.findings))  # A workflow that is used twice is checked twice.
+        self._merge_connector_faults()
         return self
+
+    def _merge_connector_faults(self) -> None:
+        """With no connector, each call of a robot's tool is the same mistake."""
+        first = next((each for each in self.findings if each.fix == NEEDS_CONNECTOR), None)
+        if first:
+            others = [each for each in self.findings if each.fix != NEEDS_CONNECTOR]
+            self.findings = [first, *others]
 
     @property
     def errors(self) -> list[Finding]:

@@ -17,6 +17,10 @@ from gap_core.tools import RESERVED_PREFIXES, Tool, ToolPack, check_prefix
 
 logger = logging.getLogger("gap")
 
+NEEDS_CONNECTOR = (
+    "It needs a connector to a simulator or a robot: give --sim SCENE (such as --sim tabletop) or --real ROBOT, "
+    "or in Python one from gap.connector."
+)
 Offer = Callable[..., Any] | Tool | ToolPack
 
 
@@ -134,7 +138,7 @@ class Registry:
             if advice := self._plugins.absent("tool", prefix):
                 return advice
             if prefix in self._connector_prefixes() and not self.has_connector:
-                return "It comes from a connector: give one, with --sim, --real or gap.connector."
+                return NEEDS_CONNECTOR
             known += [f"{pack}.{name.partition('.')[2]}" for pack in self._installed.packs]
         otherwise = "Run `gap tools list` to see what is installed."
         if self.has_connector and prefix in self._connector_prefixes():

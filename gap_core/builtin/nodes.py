@@ -15,8 +15,8 @@ from gap_core.compiler import Compiler
 from gap_core.context import Call, NodeContext
 from gap_core.errors import NODE_FAULTS, BadInput, PipelineError
 from gap_core.extensions import Setup
-from gap_core.findings import Finding, listing
-from gap_core.kinds import Action, Field, NodeFault, NodeKind
+from gap_core.findings import Finding, NodeFault, listing
+from gap_core.kinds import Action, Field, NodeKind
 from gap_core.model import Graph, Node, Ref
 from gap_core.tools import GENERATOR_ADVICE, Signature, Tool
 from gap_core.values.copy import copy_value

@@ -15,6 +15,7 @@ SMALL_ARRAY = 100
 """An array with fewer elements is written out as a list."""
 
 _LONGEST_INT_BITS = 14_000  # Python neither writes nor reads a number of more than 4,300 digits.
+_FLOAT = frozenset({float})
 
 
 class PlainWalker(Walker):
@@ -38,6 +39,8 @@ class PlainWalker(Walker):
     def entry(self, key: Any, item: Any) -> Any:
         if self._secrets.hides(key, item):
             return Secrets.REDACTED
+        if type(item) is list and _FLOAT.issuperset(map(type, item)) and math.isfinite(sum(item)):
+            return item.copy()  # Such as joint positions, of which a robot's results are mostly made.
         return self.leaf(item) if type(item) in (str, int, float) else self.walk(item)
 
     def leaf(self, value: Any) -> Any:

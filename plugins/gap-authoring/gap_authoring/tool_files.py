@@ -9,7 +9,7 @@ from pathlib import Path
 from gap_core.api import Scripts
 from gap_core.errors import BadInput
 from gap_core.extensions import Setup
-from gap_core.kinds import NodeFault
+from gap_core.findings import NodeFault
 from gap_core.tools import marked_in
 
 

@@ -8,8 +8,7 @@ import attrs
 
 from gap_checkpoints.checkpoint import Checkpoint
 from gap_core.extensions import Setup
-from gap_core.findings import Finding, suggest
-from gap_core.kinds import NodeFault
+from gap_core.findings import Finding, NodeFault, suggest
 from gap_core.model import Subgraph, Workflow
 
 

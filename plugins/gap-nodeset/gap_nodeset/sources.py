@@ -8,8 +8,7 @@ from pathlib import Path
 
 from gap_core.api import Plugins, Scripts, load_plugins
 from gap_core.errors import BadInput
-from gap_core.findings import listing, suggest
-from gap_core.kinds import NodeFault
+from gap_core.findings import NodeFault, listing, suggest
 from gap_core.tools import Tool, ToolPack, marked_in
 
 # Finds `@tool(...)` and its name's prefix, which is empty for a computed name. It is not parsed as Python,

@@ -17,8 +17,7 @@ from gap_core.api import Scripts
 from gap_core.context import NodeContext
 from gap_core.errors import BadInput, ToolError
 from gap_core.extensions import Setup
-from gap_core.findings import Finding, error, listing
-from gap_core.kinds import NodeFault
+from gap_core.findings import Finding, NodeFault, error, listing
 from gap_core.model import Graph, Subgraph
 from gap_core.skills import Skill
 from gap_core.tools import Tool, marked_in, tool

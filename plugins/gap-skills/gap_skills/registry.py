@@ -13,8 +13,7 @@ import attrs
 
 from gap_core.api import Scripts
 from gap_core.errors import BadInput
-from gap_core.findings import suggest
-from gap_core.kinds import NodeFault
+from gap_core.findings import NodeFault, suggest
 from gap_skills.bundles import MANIFEST, Bundle
 from gap_skills.library import Library
 

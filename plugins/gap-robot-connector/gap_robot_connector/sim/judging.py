@@ -15,8 +15,7 @@ import numpy as np
 from gap_checkpoints.world import Body, World
 from gap_core.api import Scripts
 from gap_core.errors import describe
-from gap_core.findings import suggest
-from gap_core.kinds import NodeFault
+from gap_core.findings import NodeFault, suggest
 from gap_robot_connector.arm import Refused
 from gap_robot_connector.sim.description import ARM, Task
 from gap_robot_connector.sim.physics.episode import Episode

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import marshal
 from collections.abc import Iterable
 from typing import Any
 
@@ -38,8 +39,8 @@ class CallLog(Capture):
         super().__init__(run)
         self._log, self._keeps_reads = log, keeps_reads
         self._described: set[str] = set()
-        self._state: Stored | None = None
-        self._state_data: list[bytes] = []
+        self._has_state = False
+        self._state_bytes: bytes | None = None
         self._state_is_due = False
         self._motions = 0
         """How many calls are moving the connector now."""
@@ -74,10 +75,10 @@ class CallLog(Capture):
     def call(self, tool: Tool, call: Call, ctx: NodeContext, arguments: dict[str, Any]) -> Any:
         if not (tool.from_connector and self.run.setup.connector):
             return super().call(tool, call, ctx, arguments)
-        if self._state is None and not self.run.replaying:
+        if not self._has_state and not self.run.replaying:
             ctx.take_connector()
             with self.lock:
-                if self._state is None:
+                if not self._has_state:
                     self.add_state(self._snapshot())
         moves = "sim_step" in tool.tags
 
@@ -113,17 +114,13 @@ class CallLog(Capture):
             self._log.add("state", {"state": stored}, contents, state=True)
 
     def _changed_state(self, snapshot: Any, storer: Storer) -> dict[str, Stored]:
-        count = len(storer.contents)
+        """Nothing if it is the last one again, as after most calls that only read."""
+        before, self._state_bytes, self._has_state = self._state_bytes, _as_bytes(snapshot), True
+        if snapshot is None or (before is not None and before == self._state_bytes):
+            return {}
         if isinstance(snapshot, Exception):
-            state = {"lost": f"its snapshot failed ({self._log.secrets.describe(snapshot)})"}
-        else:
-            state = self._log.store(storer, snapshot)
-        data = [array.tobytes() for content in storer.contents[count:] for array in content.arrays]
-        is_same = (state, data) == (self._state, self._state_data)
-        self._state, self._state_data = state, data
-        if is_same:
-            del storer.contents[count:]
-        return {} if is_same or snapshot is None else {"state": state}
+            return {"state": {"lost": f"its snapshot failed ({self._log.secrets.describe(snapshot)})"}}
+        return {"state": self._log.store(storer, snapshot)}
 
     def before(self, ctx: Frame, tool: Tool, arguments: dict[str, Any]) -> _Begun:
         self.describe([tool])
@@ -175,3 +172,11 @@ class CallLog(Capture):
                 values |= self._changed_state(self._snapshot(), storer)
             detail |= self.place(ctx, tool)
             self._log.add("call", values, storer.contents, state="state" in values, **detail)
+
+
+def _as_bytes(snapshot: Any) -> bytes | None:
+    """Only to compare two states, which is far quicker than storing one. None unless it is plain data and arrays."""
+    try:
+        return marshal.dumps(snapshot, 2)  # Later versions also encode which parts are the same object.
+    except ValueError:
+        return None
