@@ -26,6 +26,12 @@ def test_an_example_is_valid_and_replays_with_no_simulator(name):
     assert gap.execute(example(name), replay="run.mpk", trace=False).error is None
 
 
+@pytest.mark.parametrize("name", ["pack-bin", "track-and-reach"])
+def test_with_no_connector_one_message_says_how_to_give_one(name):
+    (issue,) = gap.execute(example(name), trace=False).error.issues
+    assert "It needs a connector" in issue.fix and "--sim SCENE" in issue.fix
+
+
 @pytest.mark.parametrize("seed", [1, 2])
 def test_the_tracker_follows_the_box_and_the_arm_catches_it(seed):
     listener = Listener()

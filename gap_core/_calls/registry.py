@@ -153,7 +153,7 @@ class _Tier:
         self.packs: dict[str, list[tuple[ToolPack, str, bool]]] = {}
         self.failures: dict[str, str] = {}
         self.clashes: dict[str, str] = {}
-        self._rivals: list[Tool] = []
+        self._clashing: list[Tool] = []
 
     def add(self, offer: Tool | ToolPack, provider: str, *, external: bool) -> None:
         if isinstance(offer, ToolPack):
@@ -161,7 +161,7 @@ class _Tier:
             return
         tool = attrs.evolve(offer, provider=provider, external=external or offer.external)
         if (first := self.tools.setdefault(tool.name, tool)).function != tool.function:
-            self._rivals.append(tool)
+            self._clashing.append(tool)
             self.clashes[tool.name] = (
                 f"Both {first.provider} and {provider} give the tool {tool.name!r}. Rename one, or leave it out "
                 "(GAP_DISABLE_PLUGINS switches a plugin off)."
@@ -188,4 +188,4 @@ class _Tier:
     def all(self) -> list[Tool]:
         for prefix in list(self.packs):
             self._load(prefix)
-        return [*self.tools.values(), *self._rivals]
+        return [*self.tools.values(), *self._clashing]

@@ -196,8 +196,8 @@ class _Finder:
             return _in_use[top].find_spec(name, path or ())
         # An earlier executor of the same workflow saved an object under this name.
         stem = top.partition("__")[0]
-        heir = next((each.name for each in _in_use.copy().values() if each.stem == stem), None)
-        return ModuleSpec(name, _Alias(heir + name.removeprefix(top))) if heir else None
+        successor = next((each.name for each in _in_use.copy().values() if each.stem == stem), None)
+        return ModuleSpec(name, _Alias(successor + name.removeprefix(top))) if successor else None
 
 
 class _Alias(importlib.abc.Loader):

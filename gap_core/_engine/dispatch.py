@@ -19,7 +19,7 @@ from gap_core.tools import GENERATOR_ADVICE, Tool
 
 _HALT_S = 15.0
 """How long a cancelled motion may take to return. A real arm brakes well within it."""
-_GLANCE = 500
+_MOST_SCANNED = 500
 """How many entries are searched for credentials, where nothing else has to read them all."""
 
 
@@ -41,8 +41,8 @@ class Dispatcher(dict[str, Call]):
 
         def call_by_name(ctx: Any, arguments: dict[str, Any]) -> Any:
             # The script may put a part of either in an error.
-            ctx.run.secrets.learn(arguments, given=True, most=_GLANCE)
-            ctx.run.secrets.learn(response := traced(ctx, arguments), most=_GLANCE)
+            ctx.run.secrets.learn(arguments, given=True, most=_MOST_SCANNED)
+            ctx.run.secrets.learn(response := traced(ctx, arguments), most=_MOST_SCANNED)
             return response
 
         return self.setdefault(name, call_by_name)

@@ -34,7 +34,7 @@ class Frame(context.Frame):
     parent: Frame | None
     visits: dict[str, int]
     """The number of the latest visit of each node, and of the latest branch of each kind, that began here."""
-    rivals: Sequence[Branch] = ()
+    siblings: Sequence[Branch] = ()
     """For a task of `until_failure`: the branches of all its tasks."""
 
     @property
@@ -53,7 +53,7 @@ class Frame(context.Frame):
             advice = suggest(name, plan.nodes.keys() - plan.flow.ends)
             raise PipelineError(f"There is no node {name!r} to run in {plan.place}. {advice}")
         output = (node := plan.nodes[name]).visit(self, inputs, copy)
-        if self.rivals and not (node.hands_on and isinstance(output, list)):
+        if self.siblings and not (node.hands_on and isinstance(output, list)):
             self.pre_empt_if(name, node.choose(self, output, traced=False))
         return output
 
@@ -64,14 +64,14 @@ class Frame(context.Frame):
         branches = [Branch(group, "task") for _ in tasks]
 
         def run_task(index: int, _: Frame) -> None:
-            (branch := branches[index]).rivals = branches
+            (branch := branches[index]).siblings = branches
             try:
                 branch.cancel_token.raise_if_set()
                 results[index] = tasks[index](branch)
             except (TaskCancelled, NodeExecutionError) as fault:
                 branch.escalate(fault)
                 if group.cancel_token.is_set() or group.state.get(Branch, branch) is branch:
-                    raise  # No rival has cancelled it.
+                    raise  # No sibling has cancelled it.
             branch.has_returned = True
 
         group.gather([partial(run_task, index) for index in range(len(tasks))])
@@ -91,12 +91,12 @@ class Frame(context.Frame):
         frame.halt_motions()
 
     def _fails_first(self, by: str) -> bool:
-        """Of rival tasks, the first to fail cancels the others. A later one waits here to be cancelled."""
-        if self.rivals and cast(Frame, self.parent).state.setdefault(Branch, self) is not self:
+        """Of sibling tasks, the first to fail cancels the others. A later one waits here to be cancelled."""
+        if self.siblings and cast(Frame, self.parent).state.setdefault(Branch, self) is not self:
             return not self.cancel_token.wait()
         # From the last, so that no worker which this frees finds a task to start.
-        for rival in (each for each in reversed(self.rivals) if each is not self):
-            rival.cancel("A node that ran beside this one failed.", by)
+        for sibling in (each for each in reversed(self.siblings) if each is not self):
+            sibling.cancel("A node that ran beside this one failed.", by)
         return True
 
     def stepped(
@@ -125,7 +125,7 @@ class Frame(context.Frame):
                 elif not (branch.cancel_token.is_set() or isinstance(fault, TaskCancelled)):
                     self.run.stop(fault)
 
-        scope.kept = (*(each for each in scope.kept if not each.done.is_set()), branch)
+        scope.background = (*(each for each in scope.background if not each.done.is_set()), branch)
         branch._inside().run(self.run.start_thread, run_task, branch.done.set)
         return branch
 
@@ -167,7 +167,7 @@ class Scope(Frame):
     `catches` says that the caller handles a node's failure in it, which otherwise stops the run.
     """
 
-    kept: tuple[Background, ...] = ()
+    background: tuple[Background, ...] = ()
     failing = False
     """Whether it has chosen a route that can only fail."""
     cause: NodeExecutionError | None = None
@@ -189,12 +189,12 @@ class Scope(Frame):
     def scope(self) -> Scope:
         return self
 
-    def close_kept(self) -> None:
-        kept, self.kept = self.kept, ()
+    def close_background(self) -> None:
+        branches, self.background = self.background, ()
         deadline = self.run.grace_deadline()
-        for branch in kept:
+        for branch in branches:
             branch.cancel_token.cancel("Its scope has ended.")
-        for branch in kept:
+        for branch in branches:
             branch.close(deadline)
 
 
@@ -282,7 +282,7 @@ class Branch(Frame, context.Branch):
 
 
 class Background(Branch):
-    """The branch of a kept task, or of other work whose timing no super-step governs."""
+    """The branch of a background task, or of other work whose timing no super-step governs."""
 
     def __init__(self, parent: Frame, label: str) -> None:
         self.done, self._label = threading.Event(), label

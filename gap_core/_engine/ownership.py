@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger("gap")
 
 _POLL_S = 0.02
-_POLLS_IN_SILENCE = 500
+_POLLS_BEFORE_WARNING = 500
 _LONG_WAIT = (
     "This run is waiting for a connector that another run holds. If a script of that run started this one "
     "on a thread, it would wait for ever: call it there through contextvars.copy_context().run."
@@ -91,7 +91,7 @@ class Ownership:
                         raise PipelineError("An earlier run's call to the connector is stuck. Open it again.")
                     else:
                         give_up_at = time.monotonic() + _STUCK_S if self._holder else give_up_at
-                        if not self._changed.wait(_POLL_S) and next(polls) == _POLLS_IN_SILENCE:
+                        if not self._changed.wait(_POLL_S) and next(polls) == _POLLS_BEFORE_WARNING:
                             logger.warning(_LONG_WAIT)
                 ctx.cancel_token.raise_if_set()
             finally:

@@ -167,7 +167,7 @@ class Run(Frame, context.Run):
         """When the tasks that are cancelled now must have returned, on the monotonic clock."""
         return (self._halted_at or time.monotonic()) + self.setup.grace_s
 
-    def wait_for(self, done: threading.Event, is_overdue: Callable[[], bool] = bool) -> None:
+    def wait_for(self, done: threading.Event, is_overdue: Callable[[], bool] = lambda: False) -> None:
         """Wait for another thread's work. Once the run is stopped or the work overdue, it has the grace time."""
         try:
             while not done.wait(_POLL_S) and self.halted_by is None and not is_overdue():

@@ -23,8 +23,8 @@ def run_scope(scope: Scope) -> Step:
             scope.halt_motions()
             raise
         finally:
-            if scope.kept:
-                scope.close_kept()
+            if scope.background:
+                scope.close_background()
     except (Exception, TaskCancelled):
         if not (body and body.failure):
             raise

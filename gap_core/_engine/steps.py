@@ -118,7 +118,7 @@ class Progress:
         self._waiting: dict[str, tuple[int, set[str]]] = {}
         """The nodes that edges have reached and that have not started: in what order, and from which sources."""
         self._clock = itertools.count()
-        self._ways: dict[str, int] = {}
+        self._open_routes: dict[str, int] = {}
         """For each node, its predecessors that may still run, plus one each if it is waiting or running itself."""
         self._changed: set[str] = set()
         """The waiting nodes that may have become ready."""
@@ -154,7 +154,7 @@ class Progress:
             for name, choice in chosen.items():
                 self._follow_all(name, choice, copied)
         for node in nodes:
-            self._count_ways(node.name, -1)
+            self._count_routes(node.name, -1)
         self.step = self._next_step()
         return self.step
 
@@ -186,21 +186,21 @@ class Progress:
         else:
             if target not in self._waiting:
                 self._waiting[target] = next(self._clock), set()
-                self._count_ways(target, +1)
+                self._count_routes(target, +1)
             self._waiting[target][1].add(source)
             (self._loop_heads if target in self._completed else self._changed).add(target)
 
     def _drop(self, name: str) -> None:
         del self._waiting[name]
         self._loop_heads.discard(name)
-        self._count_ways(name, -1)
+        self._count_routes(name, -1)
 
-    def _count_ways(self, root: str, change: int) -> None:
-        """Add or remove a way to a node. If it was the first or the last, the same goes for its successors."""
+    def _count_routes(self, root: str, change: int) -> None:
+        """Add or remove a route to a node. If it was the first or the last, the same goes for its successors."""
         pending = [root]
         while pending:
             name = pending.pop()
-            ways = self._ways[name] = self._ways.get(name, 0) + change
+            ways = self._open_routes[name] = self._open_routes.get(name, 0) + change
             if ways == max(change, 0):
                 pending += self._flow.forward[name]
             elif ways == 1 and name in self._waiting:
@@ -213,7 +213,11 @@ class Progress:
             for name in self._changed
             if name in self._waiting
             and name not in self._completed
-            and (self._ways[name] == 1 or name not in self._flow.joins or name in self._plan.failure_ends)
+            and (
+                self._open_routes[name] == 1
+                or name not in self._flow.joins
+                or name in self._plan.failure_ends
+            )
         ]
 
     def _next_step(self) -> Step:
@@ -221,7 +225,7 @@ class Progress:
             # It has waited one step for the nodes beside it. Now it waits only for checks that need no new pass.
             for head in list(self._loop_heads):
                 self._drop(head)
-            if not any(map(self._ways.get, self._plan.failure_ends)):
+            if not any(map(self._open_routes.get, self._plan.failure_ends)):
                 return Step(end=self._success)
         forget, nodes = self._begin_passes() if self._loop_heads else (), []
         for name in sorted(self._ready(), key=self._waiting.__getitem__):
@@ -242,9 +246,8 @@ class Progress:
     def _begin_passes(self) -> list[str]:
         """Start a new pass at each loop's head that can have one, and return the nodes that are to run again."""
         depth, forget = self._depth, list[str]()
-        for head in sorted(
-            self._loop_heads, key=lambda name: (depth.get(name, 0), name)
-        ):  # Outer ones first.
+        outermost_first = sorted(self._loop_heads, key=lambda name: (depth.get(name, 0), name))
+        for head in outermost_first:
             if head not in self._loop_heads:
                 continue
             ready = self._ready()

@@ -62,9 +62,8 @@ class PlanNode:
                 run.emit(NodeStarted(ctx))
             arguments, needs_copy = self.literals.copy(), self.has_mutable_literals
             for reader in self.readers:
-                if (
-                    overrides is None or reader.key not in overrides
-                ):  # One that is overridden need not resolve.
+                # A reference that is overridden need not resolve.
+                if overrides is None or reader.key not in overrides:
                     arguments[reader.key] = value = reader.read(ctx)
                     needs_copy = needs_copy or type(value) not in SCALARS
             if overrides is not None:

@@ -24,7 +24,7 @@ class WorkerLimit:
 class Batch:
     """Tasks that run side by side. `done` is set when all have finished, or all that began before a failure.
 
-    A worker recruits one more before it starts each task, unless one is already on its way. Slow tasks
+    A worker starts one more before it starts each task, unless one is already on its way. Slow tasks
     thus fill every place at once, while quick ones share a few hand-offs.
     """
 
@@ -40,13 +40,13 @@ class Batch:
         self._limit, self._tasks, self._frame, self._failed = limit, tasks, frame, failed
         self._pending = list(reversed(range(len(tasks))))
         self._workers = 1
-        self._recruiting = True
+        self._is_adding = True
         limit.start(self._work, self._leave)
 
     def _work(self) -> None:
         if self._workers > 1:
             time.sleep(0)  # The worker that started this one goes on first, and may do all that is left.
-        self._recruiting = False
+        self._is_adding = False
         pending, frame, token = self._pending, self._frame, self._frame.cancel_token
         while True:
             try:
@@ -54,8 +54,8 @@ class Batch:
             except IndexError:
                 return
             try:
-                if pending and not self._recruiting:
-                    self._recruit()
+                if pending and not self._is_adding:
+                    self._add_worker()
                 if token.reason is not None:
                     token.raise_if_set()
                 self.results[index] = self._tasks[index](frame)
@@ -63,7 +63,7 @@ class Batch:
                 self._failed(error)
                 pending.clear()
 
-    def _recruit(self) -> None:
+    def _add_worker(self) -> None:
         limit = self._limit
         with limit.lock:
             if not (self._pending and self._workers):
@@ -73,7 +73,7 @@ class Batch:
                 return
             limit.spare -= 1
             self._workers += 1
-            self._recruiting = True
+            self._is_adding = True
         try:
             limit.start(self._work, self._leave)
         except RuntimeError:  # The system has no more threads; the workers that we have carry on.
@@ -90,4 +90,4 @@ class Batch:
                 limit.spare += 1
             waiting = [] if last else list(limit.held_back)
         for batch in waiting:
-            batch._recruit()
+            batch._add_worker()

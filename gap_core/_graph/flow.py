@@ -162,7 +162,9 @@ class Flow:
 
 
 def closure(
-    roots: Iterable[str], neighbours: Mapping[str, list[str]], within: Callable[[str], bool] = bool
+    roots: Iterable[str],
+    neighbours: Mapping[str, list[str]],
+    within: Callable[[str], bool] = lambda name: True,
 ) -> set[str]:
     """The nodes that lie one or more steps from `roots`, by way of those that `within` accepts."""
     found: set[str] = set()

@@ -21,7 +21,9 @@ def discover(specs: ModuleType, extra: Iterable[object]) -> Plugins:
     """The core's plugin, the installed ones and `extra`, with what they give for the hooks in `specs`."""
     installed = _installed(specs, os.environ.get("GAP_DISABLE_PLUGINS", ""), tuple(sys.path))
     added = [Plugin(getattr(each, "__name__", type(each).__name__), each) for each in extra]
-    return Plugins([*installed.loaded, *_asked(specs, added, installed.loaded)]) if added else installed
+    return (
+        Plugins([*installed.loaded, *_with_records(specs, added, installed.loaded)]) if added else installed
+    )
 
 
 @lru_cache(maxsize=8)
@@ -37,14 +39,16 @@ def _installed(specs: ModuleType, switched_off: str, _search_path: tuple[str, ..
             found.append(attrs.evolve(plugin, module=entry.load()))
         except (Exception, SystemExit) as fault:
             found.append(attrs.evolve(plugin, error=describe(fault)))
-    return Plugins(_asked(specs, found))
+    return Plugins(_with_records(specs, found))
 
 
 def _short(name: str) -> str:
     return name.lower().replace("_", "-").removeprefix("gap-")
 
 
-def _asked(specs: ModuleType, plugins: Sequence[Plugin], others: Sequence[Plugin] = ()) -> list[Plugin]:
+def _with_records(
+    specs: ModuleType, plugins: Sequence[Plugin], others: Sequence[Plugin] = ()
+) -> list[Plugin]:
     """The plugins with what their hooks give, once the hooks that any of them define are known."""
     manager = pluggy.PluginManager("gap")
     manager.add_hookspecs(specs)
@@ -52,7 +56,7 @@ def _asked(specs: ModuleType, plugins: Sequence[Plugin], others: Sequence[Plugin
         if other.defines_hooks:
             _learn_hooks(other, manager)
     plugins = [_learn_hooks(plugin, manager) for plugin in plugins]
-    return [plugin if plugin.module is None else _ask(plugin, manager, specs) for plugin in plugins]
+    return [plugin if plugin.module is None else _call_hooks(plugin, manager, specs) for plugin in plugins]
 
 
 def _learn_hooks(plugin: Plugin, manager: pluggy.PluginManager) -> Plugin:
@@ -63,7 +67,7 @@ def _learn_hooks(plugin: Plugin, manager: pluggy.PluginManager) -> Plugin:
     return attrs.evolve(plugin, defines_hooks=True)
 
 
-def _ask(plugin: Plugin, manager: pluggy.PluginManager, specs: ModuleType) -> Plugin:
+def _call_hooks(plugin: Plugin, manager: pluggy.PluginManager, specs: ModuleType) -> Plugin:
     """Each plugin is registered alone, so that what a hook returns or raises is known to be its own."""
     try:
         manager.register(plugin.module, plugin.name)

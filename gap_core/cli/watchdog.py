@@ -31,7 +31,7 @@ class Watchdog:
         stop: Callable[[KeyboardInterrupt], object],
         give_up: Callable[[], int],
         grace_s: float,
-        settle: Callable[[], object] = bool,
+        settle: Callable[[], object] = lambda: None,
     ) -> None:
         self._stop, self._give_up, self._grace_s, self._settle = stop, give_up, grace_s, settle
         self._interrupts = Interrupts(stop)

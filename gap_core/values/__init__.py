@@ -1,1 +1,1 @@
-"""One walker over values, and what is built on it: copying, comparing, redacting and JSON."""
+"""One walker over values, and what is built on it: copying, redacting and JSON."""

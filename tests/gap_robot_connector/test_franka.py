@@ -24,7 +24,7 @@ from gap_robot_connector.arm import Refused
 from gap_robot_connector.control.driver import Driver
 from gap_robot_connector.franka.cameras import zenoh_cameras
 from gap_robot_connector.franka.cell import Cell
-from gap_robot_connector.real.cameras import frame_of
+from gap_robot_connector.real.frames import frame_of
 from gap_robot_connector.settings import read_settings
 from tests.gap_robot_connector.ros_camera import CAMERA, K, image, info, publishing
 from tests.graphs import WAIT_S

@@ -10,9 +10,8 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from gap_authoring import function_source
-from gap_authoring.compact_json import workflow_text
-from gap_authoring.function_nodes import MARK, FunctionScript, script_path
+from gap_authoring.function_nodes import FunctionScript, script_path
+from gap_authoring.saving import save_workflow
 from gap_core.api import execute, load_plugins, read_workflow
 from gap_core.api import validate as check_workflow
 from gap_core.connector import Connector
@@ -21,7 +20,6 @@ from gap_core.errors import BadInput, GraphValidationError
 from gap_core.findings import error
 from gap_core.tools import Tool
 
-WORKFLOW_FILE = "workflow.json"
 _MAX_NESTING = 100
 
 
@@ -250,96 +248,7 @@ class Workflow(_Graph):
             errors := check_workflow(self.to_dict(), structure_only=True, folder=self.folder).errors
         ):
             raise GraphValidationError(errors)
-        file = Path(path) if Path(path).suffix == ".json" else Path(path) / WORKFLOW_FILE
-        try:
-            written = self._checkpoint_files(file.parent) if checkpoints else {}
-            written |= self._function_files(file.parent)
-            files = self._carried_files(file.parent, skip=written) | written
-            files[file] = workflow_text(self._as_seen_from(file.parent)).encode()
-            for target, content in files.items():
-                _write_atomically(target, content)
-        except OSError as fault:
-            raise BadInput(
-                f"Cannot save the workflow: {fault.filename or file}: {fault.strerror}."
-            ) from fault
-        return file
-
-    def _as_seen_from(self, destination: Path) -> dict[str, Any]:
-        """The JSON, with each `use` that is a relative path leading to the same workflow from another folder."""
-        document, here = self.to_dict(), self.folder or Path.cwd()
-        for node in _nodes_in(document) if destination.resolve() != here else ():
-            use = node.get("use")
-            if isinstance(use, str) and not Path(use).is_absolute() and (here / use).exists():
-                path = os.path.relpath((here / use).resolve(), destination.resolve())
-                node["use"] = path if path.startswith("../") else f"./{path}"
-        return document
-
-    def _function_files(self, destination: Path) -> dict[Path, bytes]:
-        files = {}
-        for path, script in self.functions.items():
-            if (file := destination / path).exists() and not file.read_bytes().startswith(MARK.encode()):
-                raise BadInput(f"{file} was not written by the builder. Delete it, or rename the node.")
-            try:
-                files[file] = script.text().encode()
-            except function_source.Uncopyable as reason:
-                raise BadInput(
-                    f"A function cannot be saved as {path}: {reason}. "
-                    "Pass what it needs as an input, or write the script by hand."
-                ) from None
-        return files
-
-    def _checkpoint_files(self, destination: Path) -> dict[Path, bytes]:
-        plugins, files = load_plugins(), {}
-        for name, subgraph in self.subgraphs.items():
-            if not subgraph.checkpoints:
-                continue
-            if advice := plugins.why_absent("checkpoints"):
-                raise BadInput(f"Nothing can save the checkpoints of {name!r}. {advice}")
-            if Path(name).name != name or name.startswith("."):
-                raise BadInput(f"{name!r} cannot be the name of a checkpoint file. Rename the subgraph.")
-            _, file_text = plugins.given("gap_checkpoint_writers")[0]
-            places = [
-                folder / "checkpoints" / f"{name}.py" for folder in (destination, self.folder) if folder
-            ]
-            files[places[0]] = file_text(subgraph.checkpoints, places, function_source.argument).encode()
-        return files
-
-    def _carried_files(self, destination: Path, skip: Iterable[Path]) -> dict[Path, bytes]:
-        """The files of its own folder that it needs in another."""
-        if self.folder is None:
-            return {}
-        named = {node.get("script") for node in _nodes_in(self.to_dict())}
-        needed = [
-            *self.folder.glob("scripts/**/*"),
-            *self.folder.glob("checkpoints/**/*.py"),
-            # Scripts may import these.
-            *self.folder.glob("*.py"),
-            *(file for first in self.folder.glob("*/__init__.py") for file in first.parent.rglob("*")),
-            *(
-                self.folder / name
-                for name in named
-                if name and ".." not in name and not Path(name).is_absolute()
-            ),
-        ]
-        files = {
-            target: source.read_bytes()
-            for source in needed
-            if source.is_file()
-            and source.suffix != ".pyc"
-            and (target := destination / source.relative_to(self.folder)) not in skip
-        }
-        for target, content in files.items():
-            if target.exists() and target.read_bytes() != content:
-                raise BadInput(
-                    f"{target} differs from the file in {self.folder}. Delete it, or save elsewhere."
-                )
-        return {target: content for target, content in files.items() if not target.exists()}
-
-
-def _nodes_in(document: dict[str, Any]) -> list[dict[str, Any]]:
-    graphs = [document, *document.get("subgraphs", {}).values()]
-    nodes = [node for graph in graphs for node in graph["nodes"].values()]
-    return nodes + [monitor for node in nodes for monitor in node.get("monitors", ())]
+        return save_workflow(self, path, checkpoints=checkpoints)
 
 
 def _tool_of(function: Callable[..., Any]) -> Tool | None:
@@ -347,17 +256,6 @@ def _tool_of(function: Callable[..., Any]) -> Tool | None:
         return Tool.of(function)
     except BadInput:
         return None
-
-
-def _write_atomically(file: Path, content: bytes) -> None:
-    """A full disk or a crash leaves the file as it was."""
-    file.parent.mkdir(parents=True, exist_ok=True)
-    partial = file.with_name(f".{file.name}.{os.urandom(4).hex()}")
-    try:
-        partial.write_bytes(content)
-        partial.replace(file)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def _as_json(value: Any, path: tuple[str | int, ...]) -> Any:

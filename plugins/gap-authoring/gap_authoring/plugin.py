@@ -4,8 +4,8 @@ import os
 import sys
 from pathlib import Path
 
-from gap_authoring.advice import dead_cycles
-from gap_authoring.type_rules import router_fields, wrong_types
+from gap_authoring.rules.cycles import dead_cycles
+from gap_authoring.rules.types import router_fields, wrong_types
 from gap_core import hookimpl
 from gap_core.commands import Command, Example
 from gap_core.extensions import Extension, Setup
@@ -15,11 +15,19 @@ from gap_core.validation import Rule
 @hookimpl
 def gap_commands() -> list[Command]:
     return [
-        Command("tools", "See which tools a workflow can call.", "gap_authoring.tools:tools_command"),
-        Command("new", "Start a workflow, tool pack, plugin or nodeset.", "gap_authoring.new:new_command"),
-        Command("schema", "Print a JSON Schema of workflow.json.", "gap_authoring.editors:schema_command"),
         Command(
-            "completion", "Print a shell's completion script.", "gap_authoring.editors:completion_command"
+            "tools", "See which tools a workflow can call.", "gap_authoring.commands.tools:tools_command"
+        ),
+        Command(
+            "new", "Start a workflow, tool pack, plugin or nodeset.", "gap_authoring.commands.new:new_command"
+        ),
+        Command(
+            "schema", "Print a JSON Schema of workflow.json.", "gap_authoring.commands.editors:schema_command"
+        ),
+        Command(
+            "completion",
+            "Print a shell's completion script.",
+            "gap_authoring.commands.editors:completion_command",
         ),
     ]
 

@@ -21,21 +21,23 @@ class Gathered:
 
 def gather(setup: Setup) -> Gathered:
     """A builder's checkpoint replaces a file's of the same name, which may be its own saved copy."""
-    if Gathered not in setup.shared:
-        found = setup.shared[Gathered] = Gathered()
-        for workflow in setup.workflow.family:
-            _gather_files(workflow, setup, found)
-        for fields in getattr(setup.workflow.source, "checkpoints", ()):
-            try:
-                subgraph = setup.workflow.subgraphs[fields["subgraph"]]
-                checkpoint = found.checkpoints[subgraph, fields["name"]] = Checkpoint(**fields)
-                _check_exits(checkpoint, subgraph)
-            except NodeFault as fault:
-                found.faults.append(Finding("bad-checkpoint", "add_checkpoint", fault.message, fault.fix))
-            except (TypeError, ValueError) as fault:
-                found.faults.append(Finding("bad-checkpoint", "add_checkpoint", f"{fault}.", "Fix the call."))
-    gathered: Gathered = setup.shared[Gathered]
-    return gathered
+    return setup.once(Gathered, lambda: _gather(setup))
+
+
+def _gather(setup: Setup) -> Gathered:
+    found = Gathered()
+    for workflow in setup.workflow.family:
+        _gather_files(workflow, setup, found)
+    for fields in getattr(setup.workflow.source, "checkpoints", ()):
+        try:
+            subgraph = setup.workflow.subgraphs[fields["subgraph"]]
+            checkpoint = found.checkpoints[subgraph, fields["name"]] = Checkpoint(**fields)
+            _check_exits(checkpoint, subgraph)
+        except NodeFault as fault:
+            found.faults.append(Finding("bad-checkpoint", "add_checkpoint", fault.message, fault.fix))
+        except (TypeError, ValueError) as fault:
+            found.faults.append(Finding("bad-checkpoint", "add_checkpoint", f"{fault}.", "Fix the call."))
+    return found
 
 
 def _gather_files(workflow: Workflow, setup: Setup, found: Gathered) -> None:

@@ -95,7 +95,7 @@ def palette_of(image: Any) -> Any:
     return image.palette and (bytes(image.getpalette(image.palette.mode)), image.palette.mode)
 
 
-def _claim(shape: list[int], itemsize: int, data: memoryview) -> Any:
+def _aligned_bytes(shape: list[int], itemsize: int, data: memoryview) -> Any:
     """`data` as writable, aligned bytes, once it is known to fill `shape`."""
     import numpy as np
 
@@ -138,7 +138,9 @@ def _build_array(header: dict[str, Any], data: memoryview) -> Any:
     import numpy as np
 
     dtype, shape = _build_dtype(header["dtype"]), header["shape"]
-    array = np.ndarray(shape, dtype, _claim(shape, dtype.itemsize, data), order=header.get("order", "C"))
+    array = np.ndarray(
+        shape, dtype, _aligned_bytes(shape, dtype.itemsize, data), order=header.get("order", "C")
+    )
     _check_text(array)
     return array
 
@@ -164,7 +166,7 @@ def _build_tensor(header: dict[str, Any], data: memoryview) -> Any:
     import torch  # type: ignore[import-not-found, unused-ignore]
 
     dtype = getattr(torch, name)
-    raw = _claim(shape, dtype.itemsize, data)
+    raw = _aligned_bytes(shape, dtype.itemsize, data)
     flat = torch.frombuffer(raw, dtype=dtype) if len(raw) else torch.empty(0, dtype=dtype)
     return flat.reshape(shape).requires_grad_(header.get("requires_grad", False))
 

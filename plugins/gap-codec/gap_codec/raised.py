@@ -43,7 +43,7 @@ class Raised:
         return attrs.asdict(self, recurse=False)
 
     def rebuild(self) -> BaseException:
-        """The error, of its own class if that is loaded, or else of a namesake under the nearest base that is."""
+        """The error, of its own class if that is loaded, or else of a same-named subclass of the nearest loaded base."""
         loaded = _loaded_classes()
         known = [loaded[name] for name in self.classes if name in loaded]
         if known and _name_of(known[0]) == self.classes[0]:
@@ -75,7 +75,7 @@ class Raised:
 
 
 def _loaded_classes() -> dict[str, type[BaseException]]:
-    """All but the namesakes, and Ctrl-C, which only the user may cause."""
+    """All but the classes that `rebuild` made, and Ctrl-C, which only the user may cause."""
     found: dict[str, type[BaseException]] = {}
     classes = [BaseException]
     for kind in classes:

@@ -169,10 +169,10 @@ def _extension(kind: int, header: dict[str, Any], data: memoryview, buffers: lis
 def _parse(data: _Bytes, extension: Any = msgpack.ExtType, sequence: Any = None) -> Any:
     if len(data) > 256:
         # msgpack reserves room for the length that each list claims. This proves the claims first.
-        scout = msgpack.Unpacker(max_buffer_size=len(data))
-        scout.feed(data)
-        scout.skip()
-        del scout
+        checker = msgpack.Unpacker(max_buffer_size=len(data))
+        checker.feed(data)
+        checker.skip()
+        del checker
     return msgpack.unpackb(
         data,
         ext_hook=extension,

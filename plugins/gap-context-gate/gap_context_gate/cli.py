@@ -88,9 +88,8 @@ def _run(
             stdout = sys.stdout
             on_event = _json_printer(stdout) if as_json else _failure_printer()
             if as_json:
-                stack.enter_context(
-                    redirect_stdout(sys.stderr)
-                )  # A script's print must not corrupt the JSON.
+                # A script's print must not corrupt the JSON.
+                stack.enter_context(redirect_stdout(sys.stderr))
             source = stack.enter_context(closing(open_source(address, **source_options)))
             if connector := request.open_connector(plugins):
                 stack.enter_context(connector)
@@ -105,9 +104,8 @@ def _run(
                     report.callback(lambda: _print_counts(manager.statuses(), stdout))
                 else:
                     report.enter_context(status_table(manager.statuses))
-                report.callback(
-                    manager.abort
-                )  # Whatever ends this, the arm stops before anything is printed.
+                # Whatever ends this, the arm stops before anything is printed.
+                report.callback(manager.abort)
                 statuses = _run_to_end(manager, source)
     except KeyboardInterrupt:
         if _threads_would_delay_exit():

@@ -17,6 +17,7 @@ Array: TypeAlias = NDArray[np.float64]
 
 TICK_S = 0.02
 """One control tick: the unit of every `*_steps` parameter."""
+CLOSED = "The connector is closed. Open a new one."
 
 
 class Refused(Exception):

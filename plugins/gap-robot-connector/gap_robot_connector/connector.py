@@ -108,7 +108,7 @@ class RobotConnector(ContactTools, MotionTools, Connector):
         with refusals_of("robot.get_observation"):
             check_arm_id(arm_id)
             observation = self.arm.observe()
-            self._navigator.eyes.observed(observation)
+            self._navigator.depth_source.observed(observation)
             return observation
 
     @tool(name="robot.get_camera_pose")

@@ -14,7 +14,7 @@ from gap_core.errors import PipelineError
 from gap_core.findings import listing, suggest
 from gap_core.kinds import Action
 from gap_core.model import Graph, Node
-from gap_send.targets import is_mapped, objection
+from gap_send.targets import is_mapped, target_fault
 
 MAX_COPIES = 100_000
 """In one list."""
@@ -78,7 +78,7 @@ def _entries(route: Sequence[Any], router: Node, graph: Graph, above: Collection
     allowed: set[str] = set()
     for index, entry in enumerate(route):
         if not (isinstance(entry, dict) and entry.keys() <= _KEYS and isinstance(entry.get("to"), str)):
-            raise PipelineError(f"Entry {index} of its route {_misshape(entry)}. {_FORM}")
+            raise PipelineError(f"Entry {index} of its route {_shape_fault(entry)}. {_FORM}")
         target, inputs = entry["to"], entry.get("inputs")
         if inputs is not None and not isinstance(inputs, dict | Mapping):
             raise PipelineError(
@@ -92,7 +92,7 @@ def _entries(route: Sequence[Any], router: Node, graph: Graph, above: Collection
     return entries
 
 
-def _misshape(entry: Any) -> str:
+def _shape_fault(entry: Any) -> str:
     if not isinstance(entry, dict):
         return f"is a {type(entry).__name__}"
     if unknown := [key for key in entry if key not in _KEYS]:
@@ -106,7 +106,7 @@ def _refusal(router: Node, target: str, graph: Graph, above: Collection[str]) ->
         return f'{target!r} is not among its "sends". {suggest(target, sends, "Add it there.")}'
     if target in above:
         return f"It is itself a copy that {target!r} sent. Loop with a conditional edge instead."
-    reason = objection(router, target, graph)
+    reason = target_fault(router, target, graph)
     return " ".join(reason) if reason else None
 
 

@@ -49,7 +49,7 @@ def _guess(graph: Graph) -> dict[str, list[str]]:
     return guesses
 
 
-def objection(
+def target_fault(
     router: Node, name: str, graph: Graph, suggest: Callable[[str, Iterable[str]], str] = suggest
 ) -> tuple[str, str] | None:
     """Why `name` cannot run as a copy for this router, and how to fix that."""
@@ -75,7 +75,7 @@ def faults(check: Check) -> Iterator[Finding]:
             name, targets = router.name, targets_of(router, graph)
             if "sends" in router.fields:
                 for index, target in enumerate(targets):
-                    if reason := objection(router, target, graph, check.suggest):
+                    if reason := target_fault(router, target, graph, check.suggest):
                         yield error("bad-send-target", (*router.path, "sends", index), *reason)
             elif targets:
                 message = (

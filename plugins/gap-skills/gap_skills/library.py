@@ -26,7 +26,6 @@ from gap_skills.bundles import Bundle, find_bundles
 logger = logging.getLogger("gap")
 
 _TOOLS_FILE = "tools.py"
-_CONNECTOR_PREFIXES = ("robot.", "sim.")
 _TOOL_NAME = re.compile(rb"""(?:@(?:\w+\.)*tool\(|name\s*=)\s*["']([\w.-]+)["']""", re.IGNORECASE)
 
 
@@ -125,7 +124,7 @@ def _code_of(bundle: Bundle, module: ModuleType) -> BundleCode:
     skill, tools = next(iter(leaves), None), list(functions)
     if skill and all(each.name != bundle.name for each in tools):
         tools.append(_skill_tool(bundle, skill))
-    if reserved := [each.name for each in tools if each.name.startswith(_CONNECTOR_PREFIXES)]:
+    if reserved := [each.name for each in tools if Tool.is_reserved(each.name)]:
         raise BadInput(
             f"It gives {reserved[0]!r}, but only a connector may give robot.* and sim.*. Rename it."
         )
@@ -160,7 +159,7 @@ def _declared_names(bundle: Bundle) -> list[str]:
     except OSError:
         return []
     names = [name.decode() for name in _TOOL_NAME.findall(source)] + [bundle.name] * (b"Skill)" in source)
-    return [name for name in names if not name.startswith(_CONNECTOR_PREFIXES)]
+    return [name for name in names if not Tool.is_reserved(name)]
 
 
 def _failing_tool(name: str, fault: str) -> Tool:

@@ -115,7 +115,7 @@ def _poll(run: Run, observe: Callable[[], Observation], period_s: float, slot: S
             slot.publish(observe(), began_at)
         except BaseException as fault:
             reason = describe(fault)
-            slot.excuse = f"The last poll failed: {reason}"
+            slot.why_empty = f"The last poll failed: {reason}"
             if not backoff_s and not run.cancel_token.is_set():
                 logger.warning("The observation stream is not being updated, as a poll failed: %s", reason)
             pause_s = backoff_s = min(2 * backoff_s or FIRST_BACKOFF_S, LONGEST_BACKOFF_S)

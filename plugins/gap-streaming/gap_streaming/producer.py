@@ -96,7 +96,7 @@ def launcher(node: Node, graph: Graph, compiler: Compiler) -> Callable[[Frame], 
     def launch(frame: Frame) -> Live:
         scope = frame.scope
         output = _Output.of(scope, node)
-        output.slot.excuse = "Check that it calls ctx.publish."
+        output.slot.why_empty = "Check that it calls ctx.publish."
         # Its inputs resolve later, on its thread. By then a new pass may have cleared the scope's outputs,
         # and a stream that starts in this same step may not be among them yet.
         outputs = frame.outputs | {other.name: _Output.of(scope, other) for other in upstream}

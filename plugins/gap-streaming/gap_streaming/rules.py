@@ -79,8 +79,8 @@ def _observations(check: Check) -> Iterator[Finding]:
     if not used_at or setup.offline:
         return
     if connector is None and setup.entry != "validate":
-        fix = "Give one, with --sim, --real or gap.connector."
-        yield error("no-observations", used_at, "The observation stream needs a connector.", fix)
+        fix = setup.tools.advice("robot.get_observation")
+        yield error("no-observations", used_at, "The observation stream has nothing to poll.", fix)
     elif connector is not None and connector.observer() is None:
         message = "The observation stream has nothing to poll, as this connector has no observer."
         yield error("no-observations", used_at, message, "Use a connector that has one.")

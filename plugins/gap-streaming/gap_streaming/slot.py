@@ -22,9 +22,9 @@ class Sample(TypedDict):
 class Slot:
     """One thread writes it, and any number read it. None of them sees another change a value."""
 
-    def __init__(self, description: str, excuse: str) -> None:
+    def __init__(self, description: str, why_empty: str) -> None:
         self.description = description
-        self.excuse = excuse
+        self.why_empty = why_empty
         """What to tell a reader while there is no value."""
         self._newest: tuple[Any, float] | None = None
         self._settled = CancelToken()  # As an event that can be waited for together with a reader's token.
@@ -34,13 +34,13 @@ class Slot:
         self._newest = copy_value(value), taken_at or time.monotonic()
         self._settled.cancel()
 
-    def withdraw(self, excuse: str) -> None:
+    def withdraw(self, why_empty: str) -> None:
         """The writer has failed, so its last value is not to be used. Readers wait to be cancelled."""
-        self.excuse, self._settled, self._newest = excuse, CancelToken(), None
+        self.why_empty, self._settled, self._newest = why_empty, CancelToken(), None
 
-    def close(self, excuse: str) -> None:
+    def close(self, why_empty: str) -> None:
         """No more values will come, so nobody need wait for one."""
-        self.excuse = excuse
+        self.why_empty = why_empty
         self._settled.cancel()
 
     def sample(self, reader: Frame, timeout_s: float | None) -> Sample:
@@ -51,7 +51,7 @@ class Slot:
             reader.cancel_token.raise_if_set()
         if (newest := newest or self._newest) is None:
             waited = "" if self._settled.is_set() else f" within {timeout_s:g} s"
-            raise StreamUnavailable(f"{self.description} gave no value{waited}. {self.excuse}")
+            raise StreamUnavailable(f"{self.description} gave no value{waited}. {self.why_empty}")
         value, taken_at = newest
         age_s = time.monotonic() - taken_at
         return {"value": copy_value(value), "sampled_at": time.time() - age_s, "age_s": age_s}

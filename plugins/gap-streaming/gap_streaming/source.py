@@ -39,9 +39,8 @@ def tool_digest(name: str, setup: Setup) -> str | None:
             value = names[word]
             if inspect.isfunction(value) and value.__globals__ is names and value not in functions:
                 functions.append(value)
-            elif word.isupper() and _is_of(
-                value, int, float
-            ):  # A text may name this machine's file or device.
+            elif word.isupper() and _is_of(value, int, float):
+                # Numbers only: a string may name a file or a device, which differs between machines.
                 parts.append([word, value])
     return _digest(parts)
 

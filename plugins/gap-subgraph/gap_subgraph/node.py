@@ -17,10 +17,10 @@ from gap_core.kinds import Action
 from gap_core.model import Graph, Node, Subgraph
 from gap_core.tools import Signature
 from gap_core.values.shapes import Shape
-from gap_subgraph.board import Board
 from gap_subgraph.exits import SubgraphExitEvent, exit_checks
 from gap_subgraph.retried import is_retried
 from gap_subgraph.routes import EXIT_KEY, fails_the_run, failure_exits, leads_straight_to_success
+from gap_subgraph.shared_outputs import SharedOutputs
 
 logger = logging.getLogger("gap")
 
@@ -69,10 +69,10 @@ def _compile(subgraph: Subgraph, compiler: Compiler) -> Action:
 
     def visit(ctx: NodeContext, inputs: dict[str, Any]) -> dict[str, Any]:
         began_at = announce and time.perf_counter()
-        board = Board.of_used_workflow(ctx.scope) if is_used else ctx.run.state[Board]
+        shared = SharedOutputs.of_used_workflow(ctx.scope) if is_used else ctx.run.state[SharedOutputs]
         for input_name, source in sources:
             if input_name not in inputs:
-                value = board.latest.get(input_name, _UNBOUND)
+                value = shared.latest.get(input_name, _UNBOUND)
                 inputs[input_name] = _workflow_input(ctx, subgraph, source) if value is _UNBOUND else value
 
         scope, failure = Scope(ctx, plan, inputs, catches), None
@@ -103,7 +103,7 @@ def _compile(subgraph: Subgraph, compiler: Compiler) -> Action:
             ctx.routes_for(failure, result)
         elif exit_value == on_error:
             scope.halt_motions()
-        board.post(name, bound, len(bound) == len(readers))
+        shared.post(name, bound, len(bound) == len(readers))
         if announce:
             announce(ctx, bound, exit_value, failure is not None, began_at)
         return result
@@ -158,7 +158,7 @@ def _announcer(subgraph: Subgraph, setup: Setup) -> Callable[..., None] | None:
     def announce(
         ctx: NodeContext, bound: dict[str, Any], exit_value: str, failed: bool, began_at: float
     ) -> None:
-        index = ctx.run.state[Board].count_exit(subgraph.id)
+        index = ctx.run.state[SharedOutputs].count_exit(subgraph.id)
         event = SubgraphExitEvent(
             subgraph.id, index, dict(bound), exit_value, failed, time.perf_counter() - began_at
         )

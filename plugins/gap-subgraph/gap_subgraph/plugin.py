@@ -9,7 +9,7 @@ from gap_core.kinds import Field, NodeKind
 from gap_core.options import Option
 from gap_core.validation import Rule
 from gap_subgraph import node, routes, rules
-from gap_subgraph.board import Board
+from gap_subgraph.shared_outputs import SharedOutputs
 
 
 @hookimpl
@@ -46,4 +46,4 @@ def _attach(setup: Setup) -> None:
             f"subgraph_exit_hook is a {type(hook).__name__}. Give a function that takes the event."
         )
     if any(each.subgraphs for each in setup.workflow.family):
-        setup.starters.append(Board.start)
+        setup.starters.append(SharedOutputs.start)

@@ -101,10 +101,12 @@ class _Search:
 
     def _way_to(self, end: Visit, visits: list[Visit]) -> Cause:
         """The choice after which no success end could be reached."""
-        hopeful = self._reaching_success()
+        can_succeed = self._reaching_success()
         scope = end.node[: end.node.rfind(".") + 1]  # A route names its target within its own scope.
-        doomed = [v for v in visits if v.route and v.route.target and scope + v.route.target not in hopeful]
-        choices = [visit for visit in doomed if visit.node in hopeful] or doomed
+        failing = [
+            v for v in visits if v.route and v.route.target and scope + v.route.target not in can_succeed
+        ]
+        choices = [visit for visit in failing if visit.node in can_succeed] or failing
         if not choices:
             return Cause("route", end, "The run came here, whose status is 'failure'.")
         cause = self._behind(choices[-1])

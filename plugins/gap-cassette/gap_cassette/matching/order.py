@@ -20,7 +20,7 @@ _NOTHING = Mark()
 
 
 @attrs.define
-class _Strand:
+class _Sequence:
     """The whole run, or one task of a parallel branch. Its own calls and its branches follow one another."""
 
     highest: Mark = _NOTHING
@@ -35,16 +35,16 @@ class Order:
     def add(self, frame: Frame, mark: Mark) -> Mark:
         """Leave a mark, and return the highest that the graph, and not timing, puts before it."""
         before = _NOTHING
-        for top, fork in _strands_above(frame):
-            strand = top.state.get(self) or top.state.setdefault(self, _Strand())
-            if fork is None or strand.fork != fork:
-                strand.fork, strand.highest_before_fork = fork, strand.highest
-            before, strand.highest = max(before, strand.highest_before_fork), max(strand.highest, mark)
+        for top, fork in _sequences_above(frame):
+            sequence = top.state.get(self) or top.state.setdefault(self, _Sequence())
+            if fork is None or sequence.fork != fork:
+                sequence.fork, sequence.highest_before_fork = fork, sequence.highest
+            before, sequence.highest = max(before, sequence.highest_before_fork), max(sequence.highest, mark)
         return before
 
 
-def _strands_above(frame: Frame) -> Iterator[tuple[Frame, str | None]]:
-    """The top frame of each strand that a place lies in, and the parallel branch of that strand which leads to it."""
+def _sequences_above(frame: Frame) -> Iterator[tuple[Frame, str | None]]:
+    """The top frame of each sequence that `frame` lies in, and the parallel branch in it that leads to `frame`."""
     fork = None
     for above in frame.lineage():
         if isinstance(above, Branch) and above.parallel:

@@ -79,7 +79,7 @@ class Recording(Capture):
         self.has_moved = False
         self._recorder = recorder
         self._open = True
-        self._trouble: str | None = None
+        self._failure: str | None = None
         self._secrets = run.secrets
         self._secrets_at_first = run.secrets.count
         self._files = ExitStack()
@@ -95,10 +95,10 @@ class Recording(Capture):
         reason = str(fault) if isinstance(fault, PipelineError | ValueError) else describe(fault)
         with self.lock:
             if self._open:
-                self._trouble = self._secrets.scrub(f"{where}: {reason.rstrip('.')}")
+                self._failure = self._secrets.scrub(f"{where}: {reason.rstrip('.')}")
                 self._close()
         if not (self.has_moved or isinstance(fault, OSError)):
-            self.run.stop(PipelineError(f"{self._recorder.path} cannot be written. {self._trouble}."))
+            self.run.stop(PipelineError(f"{self._recorder.path} cannot be written. {self._failure}."))
 
     def before(self, ctx: Frame, tool: Tool, arguments: dict[str, Any]) -> Any:
         try:
@@ -134,11 +134,11 @@ class Recording(Capture):
                 self._give_up("While saving it", fault)
             finally:
                 self._close()
-        if wanted and self._trouble and self._trouble not in str(error):
+        if wanted and self._failure and self._failure not in str(error):
             raise PipelineError(
-                f"The run was not disturbed, but {target} could not be written. {self._trouble}."
+                f"The run was not disturbed, but {target} could not be written. {self._failure}."
             )
-        if wanted and error and not self._trouble:
+        if wanted and error and not self._failure:
             logger.warning("The failed run is recorded in %s.", target)
 
     def _save(self, target: Path, error: BaseException | None) -> None:

@@ -67,15 +67,15 @@ class CancellationReplay(BranchTracker):
             self._running.discard(ctx.address)
             self._active_at = time.monotonic()
             self._changed.notify_all()
-            self._await_rival(ctx)
+            self._await_sibling(ctx)
         self._cancel_if_due(ctx)
 
-    def _await_rival(self, frame: Frame) -> None:
+    def _await_sibling(self, frame: Frame) -> None:
         """A task that has done all that it did before another cancelled it must not get to fail first."""
         for branch, _ in self._branches(frame):
-            cut, has_rivals = self._cuts.get(branch.name), getattr(branch.parent, "parallel", False)
-            if cut and cut.failed and has_rivals and not cut.returned and self._has_caught_up(branch.name):
-                self._wait(branch, frame.address, bool, _STALL_S)
+            cut, has_siblings = self._cuts.get(branch.name), getattr(branch.parent, "parallel", False)
+            if cut and cut.failed and has_siblings and not cut.returned and self._has_caught_up(branch.name):
+                self._wait(branch, frame.address, lambda: False, _STALL_S)
 
     def count_call(self, frame: Frame) -> None:
         super().count_call(frame)
@@ -98,7 +98,7 @@ class CancellationReplay(BranchTracker):
     def _hold_cancellation(self, event: BranchCancelled) -> None:
         with self._changed:
             if self._cuts.get(event.branch.name) and (event.branch.parent, event.by) in self._awaited:
-                return  # One cause cancels its rivals in turn, and the first has waited for them all.
+                return  # One cause cancels its siblings in turn, and the first has waited for them all.
             self._awaited.add((event.branch.parent, event.by or event.branch.name))
             # In version 2, the branch that a failure cut may be one inside this.
             names = [
@@ -109,7 +109,7 @@ class CancellationReplay(BranchTracker):
             address = event.by if event.by and event.by != event.branch.name else event.branch.address
             self._wait(event.branch, address, lambda: all(map(self._has_caught_up, names)), _STALL_S)
             if event.by and event.branch.parent:
-                self._await_rival(event.branch.parent)
+                self._await_sibling(event.branch.parent)
 
     def hold(self, frame: Frame, *, may_enclose: bool = False) -> None:
         """If the recorded run was cancelled in this visit, wait for that again."""

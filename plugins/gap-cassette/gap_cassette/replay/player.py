@@ -8,13 +8,14 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
-from gap_cassette.cassette import Cassette, Queues
+from gap_cassette.cassette import Cassette
 from gap_cassette.matching.arguments import differences, summarise
 from gap_cassette.matching.credentials import restored
 from gap_cassette.matching.interfaces import changed_tools, stand_in
 from gap_cassette.matching.order import Mark, Order
 from gap_cassette.records import Call
 from gap_cassette.replay.cancellations import CancellationReplay
+from gap_cassette.replay.queues import Queues
 from gap_codec import Raised
 from gap_core.context import Call as ToolCall
 from gap_core.context import Frame, NodeContext, Run

@@ -29,7 +29,7 @@ class ConnectorWait:
     """Kept in the run's `state`. Only waiting counts towards the limit, or a slow workflow could never act."""
 
     limit_s: float = math.inf
-    is_stopped: Callable[[], bool] = bool
+    is_stopped: Callable[[], bool] = lambda: False
     _deadline: float | None = None
     _done: bool = False
 

@@ -110,9 +110,8 @@ class Client:
         if instance and (peer := self._peer) and not peer.alive and not self._closed:
             ending = peer.explain(ConnectionError())
             raise ToolError(tool.name, f"The nodeset {self.spec.name} {ending}\n{messages.STATE_LOST}")
-        self._relay.secrets.learn(
-            arguments, given=True
-        )  # The server may print them, now or for another caller.
+        # The server may print the arguments, now or for another caller.
+        self._relay.secrets.learn(arguments, given=True)
         request = messages.call(tool.name, arguments, ctx.node_id, self._id, instance)
         timeout_s = None if instance and tool.manifest.streaming else self.spec.timeout_s
         motion = tool.name if instance and "sim_step" in tool.manifest.tags else None
@@ -235,10 +234,8 @@ class Client:
                     return value, None
                 case ["error", fault]:
                     return None, messages.read_error(fault)
-                case [
-                    "output",
-                    str(text),
-                ]:  # It does not restart the timeout: a hung tool may go on printing.
+                case ["output", str(text)]:
+                    # Output does not restart the timeout, as a hung tool may go on printing.
                     self._relay.deliver(self.spec.name, text)
                 case ["publish", value]:
                     ctx.publish(value)

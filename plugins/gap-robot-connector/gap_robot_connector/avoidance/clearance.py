@@ -1,4 +1,4 @@
-"""How much room a path must leave: the most in open space, and none where it grasps, places or starts."""
+"""How much margin a path must leave: the most in open space, and none where it grasps, places or starts."""
 
 from __future__ import annotations
 
@@ -18,8 +18,8 @@ from gap_robot_connector.mapping.held import along_fingers, between_fingers, hal
 from gap_robot_connector.paths import subdivided
 
 _SAMPLE_RAD = 0.015
-_BARELY_M, _ROUGH_M = 0.001, 0.004
-_SIEVE_M = 0.002
+_TINY_M, _ROUGHNESS_M = 0.001, 0.004
+_POINT_SPACING_M = 0.002
 """With less margin than this, a fingertip could pass between the points of a surface."""
 _UPRIGHT_COSINE = 0.999
 _DROP_M = 0.1
@@ -34,11 +34,11 @@ _HELD_IN_SUPPORT_M, _HELD_IN_TABLE_M = 0.012, 0.024
 """A target for placing may be a little too low. The force of the contact then ends the motion."""
 
 
-class Room(enum.Enum):
+class Margin(enum.Enum):
     """A share of the clearance."""
 
     FULL = 1.0
-    SNUG = 0.4
+    REDUCED = 0.4
 
 
 @attrs.frozen(eq=False)
@@ -65,17 +65,17 @@ class Clearance:
     held: Held | None
     clearance_m: float
     table_z: float
-    _checkers: dict[Room, Checker] = attrs.field(factory=dict, init=False)
+    _checkers: dict[Margin, Checker] = attrs.field(factory=dict, init=False)
     _ends: dict[bytes, Callable[..., Checker]] = attrs.field(factory=dict, init=False)
 
-    def checker(self, room: Room) -> Checker:
-        if room not in self._checkers:
-            self._checkers[room] = self.new_checker(room, self.model)
-        return self._checkers[room]
+    def checker(self, margin: Margin) -> Checker:
+        if margin not in self._checkers:
+            self._checkers[margin] = self.new_checker(margin, self.model)
+        return self._checkers[margin]
 
     def new_checker(
         self,
-        room: Room,
+        margin: Margin,
         model: ArmModel,
         more: Sequence[Solid | Cloud] = (),
         allowances: Sequence[Allowance] = (),
@@ -83,7 +83,7 @@ class Clearance:
     ) -> Checker:
         clouds = [each.cloud for each in (layers or self.layers).values() if len(each.points)]
         # The table's place is known exactly, and fingers work right down on it.
-        on_table = [Allowance(self._fingers, [TABLE], _BARELY_M)]
+        on_table = [Allowance(self._fingers, [TABLE], _TINY_M)]
         # What turns on the first joint stands on the table, and keeps its height.
         upright = abs(model.chain.origins[0, 2, 2]) > 0.999 and not model.chain.slides[0]
         foot = Allowance([each.name for each in model.links if each.frame == 1 and upright], [TABLE])
@@ -92,50 +92,54 @@ class Clearance:
             [*self.solids, *clouds, *more],
             opening=self.openings,
             held=self.held,
-            margin_m=self.clearance_m * room.value,
-            allowances=[foot, *(on_table if room is Room.SNUG else ()), *allowances],
+            margin_m=self.clearance_m * margin.value,
+            allowances=[foot, *(on_table if margin is Margin.REDUCED else ()), *allowances],
         )
 
-    def leaving(self, room: Room) -> Checker:
+    def leaving(self, margin: Margin) -> Checker:
         """For the first stretch of a path. Whatever the arm is too near at its start, it may leave."""
-        checker = self._beside(self.start, room, leaving=True)
+        checker = self._beside(self.start, margin, leaving=True)
         if not (hit := checker.hit(self.start)):
             return checker
-        if room is Room.SNUG and hit.link in self.model.hand:
+        if margin is Margin.REDUCED and hit.link in self.model.hand:
             # Points make a rough surface, along which the hand cannot slide without coming nearer.
-            margin_m = min(max(hit.distance_m, -_ROUGH_M) - _ROUGH_M, 0)
+            margin_m = min(max(hit.distance_m, -_ROUGHNESS_M) - _ROUGHNESS_M, 0)
             brushing = Allowance(self.model.hand, (SEEN, HIDDEN), margin_m)
             checker = self._end(self.start, leaving=True)(-math.inf, brushing)
         return checker.relaxed_at(self.start)
 
-    def arriving(self, joints: Array, room: Room) -> Checker:
+    def arriving(self, joints: Array, margin: Margin) -> Checker:
         """For the last stretch of a path to there."""
-        return self._beside(joints, room, leaving=False)
+        return self._beside(joints, margin, leaving=False)
 
-    def hit(self, waypoints: Array, room: Room, *, from_start: bool = True) -> Hit | None:
-        """The first place where a path lacks `room`, apart from the stretches at its ends that lack full room."""
-        full = self.checker(Room.FULL)
+    def hit(self, waypoints: Array, margin: Margin, *, from_start: bool = True) -> Hit | None:
+        """The first place where a path lacks `margin`, apart from the stretches at its ends that lack full margin."""
+        full = self.checker(Margin.FULL)
         if full.path_free(waypoints):
             return None
         rows = subdivided(waypoints, _SAMPLE_RAD)
         first = next((at for at in range(len(rows)) if full.path_free(rows[at : at + 1])), len(rows))
         hit = None
         if first:
-            hit = (self.leaving(room) if from_start else self.arriving(rows[0], room)).hit(rows[: first + 1])
+            hit = (self.leaving(margin) if from_start else self.arriving(rows[0], margin)).hit(
+                rows[: first + 1]
+            )
         if first == len(rows):  # The two stretches meet.
-            return hit and self.arriving(rows[-1], room).hit(rows[int(hit.at) :])
+            return hit and self.arriving(rows[-1], margin).hit(rows[int(hit.at) :])
         last = next(at for at in reversed(range(len(rows))) if full.path_free(rows[at : at + 1]))
-        hit = hit or self.checker(room).hit(rows[first : last + 1])
-        return hit or (self.arriving(rows[-1], room).hit(rows[last:]) if last < len(rows) - 1 else None)
+        hit = hit or self.checker(margin).hit(rows[first : last + 1])
+        return hit or (self.arriving(rows[-1], margin).hit(rows[last:]) if last < len(rows) - 1 else None)
 
     def hit_behind_the_hand(self, waypoints: Array, *, until_contact: bool) -> Hit | None:
         """For a motion that is meant to touch with the hand or its load. `until_contact` ends it where they do."""
         hand = Allowance([*self.model.hand, HELD], None, -math.inf)
-        hit = self.new_checker(Room.SNUG, self.model, (), [hand]).relaxed_at(self.start).hit(waypoints)
+        hit = self.new_checker(Margin.REDUCED, self.model, (), [hand]).relaxed_at(self.start).hit(waypoints)
         if not (hit and until_contact):
             return hit
         only_hand = [Allowance(), attrs.evolve(hand, margin_m=-_FINGERS_IN_SEEN_M)]
-        contact = self.new_checker(Room.SNUG, self.model, (), only_hand).relaxed_at(self.start).hit(waypoints)
+        contact = (
+            self.new_checker(Margin.REDUCED, self.model, (), only_hand).relaxed_at(self.start).hit(waypoints)
+        )
         return None if contact and contact.at < hit.at else hit
 
     def spheres(self, path: Array) -> tuple[Array, int]:
@@ -165,13 +169,13 @@ class Clearance:
         aside_m = np.linalg.norm(below[:, :2] - centres[:, :2].mean(axis=0), axis=1)
         return bool(bottom_z - self.table_z < _DROP_M or (aside_m < _SUPPORT_M).any())
 
-    def _beside(self, joints: Array, room: Room, *, leaving: bool) -> Checker:
-        """With full room, the hand comes no nearer to things than the end itself requires."""
-        snug = self.checker(Room.SNUG)
-        if room is Room.FULL and snug.path_free(joints[None]):
-            return snug
+    def _beside(self, joints: Array, margin: Margin, *, leaving: bool) -> Checker:
+        """With full margin, the hand comes no nearer to things than the end itself requires."""
+        reduced = self.checker(Margin.REDUCED)
+        if margin is Margin.FULL and reduced.path_free(joints[None]):
+            return reduced
         end = self._end(joints, leaving=leaving)
-        least_m = (self.clearance_m * Room.SNUG.value, _SIEVE_M) if room is Room.FULL else ()
+        least_m = (self.clearance_m * Margin.REDUCED.value, _POINT_SPACING_M) if margin is Margin.FULL else ()
         careful = (each for each in map(end, least_m) if each.path_free(joints[None]))
         return next(careful, None) or end(-math.inf)
 
@@ -183,7 +187,7 @@ class Clearance:
         return self._ends[key]
 
     def _touching(self, pose: Array, *, grasping: bool) -> Callable[..., Checker]:
-        """Snug checkers that let fingers round an object, and a held object onto its support.
+        """Checkers of reduced margin that let fingers round an object, and a held object onto its support.
 
         The arguments are the least margin from the hand and its load to any other surface, and more allowances.
         """
@@ -194,7 +198,7 @@ class Clearance:
             centres = moved(pose, self.held.spheres[:, :3].astype(np.float32))
             bottom_z = (centres[:, 2] - self.held.spheres[:, 3]).min()
             over_table_m = np.clip(
-                bottom_z - self.table_z - _BARELY_M, -_HELD_IN_TABLE_M, self.clearance_m * Room.SNUG.value
+                bottom_z - self.table_z - _TINY_M, -_HELD_IN_TABLE_M, self.clearance_m * Margin.REDUCED.value
             )
             layers = _split(
                 layers, SUPPORT, [SEEN, HIDDEN], lambda points: points[:, 2] < bottom_z + _SUPPORT_M
@@ -202,9 +206,9 @@ class Clearance:
             solids = [each.name for each in self.solids]
             # The corners of a held object are not well known, so only setting it down is worth a tight fit.
             placing = self._is_over_something(centres, bottom_z)
-            aside_m = _BARELY_M if placing else self.clearance_m * Room.SNUG.value
+            aside_m = _TINY_M if placing else self.clearance_m * Margin.REDUCED.value
             beside += [
-                Allowance(fingers, [SEEN], _SIEVE_M),
+                Allowance(fingers, [SEEN], _POINT_SPACING_M),
                 Allowance(fingers, [HIDDEN, SUPPORT], 0),
                 Allowance([HELD], [SEEN, GRASPED], -_HELD_IN_SEEN_M if grasping else aside_m),
                 Allowance([HELD], [HIDDEN, SHADOW], -_HELD_IN_HIDDEN_M),
@@ -222,20 +226,20 @@ class Clearance:
                 layers, GRASPED, [SEEN], lambda points: within_gap(points, pose, gap_m + _FINGERS_IN_SEEN_M)
             )
             beside += [
-                Allowance(self.model.hand, None, _SIEVE_M),
+                Allowance(self.model.hand, None, _POINT_SPACING_M),
                 Allowance(fingers, [GRASPED, SUPPORT], -_FINGERS_IN_SEEN_M),
             ]
-            exempt += [Allowance(fingers, [SHADOW], -math.inf), Allowance(fingers, [TABLE], _BARELY_M)]
+            exempt += [Allowance(fingers, [SHADOW], -math.inf), Allowance(fingers, [TABLE], _TINY_M)]
         if pose[2, 2] < -_UPRIGHT_COSINE and pose[2, 3] < self.table_z + _SUPPORT_M:
             # The workspace's floor keeps upright fingers off the table, with less to spare than their spheres take.
-            exempt.append(Allowance(fingers, [TABLE], -_BARELY_M))
+            exempt.append(Allowance(fingers, [TABLE], -_TINY_M))
 
         @functools.cache
         def checker(least_m: float, *more: Allowance) -> Checker:
             if not (beside or exempt or more):
-                return self.checker(Room.SNUG)
+                return self.checker(Margin.REDUCED)
             raised = [attrs.evolve(each, margin_m=max(each.margin_m, least_m)) for each in beside]
-            return self.new_checker(Room.SNUG, self.model, (), [*raised, *exempt, *more], layers)
+            return self.new_checker(Margin.REDUCED, self.model, (), [*raised, *exempt, *more], layers)
 
         return checker
 

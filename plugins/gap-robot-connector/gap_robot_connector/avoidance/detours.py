@@ -10,7 +10,7 @@ import numpy as np
 
 from gap_motion import Allowance, Box, Checker, Link, NoPath
 from gap_robot_connector.arm import Arm, Array, Refused
-from gap_robot_connector.avoidance.clearance import Clearance, Room
+from gap_robot_connector.avoidance.clearance import Clearance, Margin
 from gap_robot_connector.planners import Planner
 
 _SWING_RAD = 1.0
@@ -26,25 +26,25 @@ class Detours:
     arm: Arm
     planner: Planner
     timeout_s: float
-    """For both searches of a motion together: with full room, and with less."""
+    """For both searches of a motion together: with full margin, and with less."""
     poll: Callable[[], object]
     """Raises if the motion is cancelled."""
 
-    def find(self, clearance: Clearance, room: Room, goals: Sequence[Array]) -> Array | None:
+    def find(self, clearance: Clearance, margin: Margin, goals: Sequence[Array]) -> Array | None:
         """Rows of joint positions from the start to one of the goals, or None."""
-        roomy = clearance.checker(room)
-        leaving = self._retreat(clearance.start, clearance.leaving(room), roomy)
+        with_margin = clearance.checker(margin)
+        leaving = self._retreat(clearance.start, clearance.leaving(margin), with_margin)
         arrivals = [
-            self._retreat(goal, clearance.arriving(goal, room), roomy) for goal in goals[:_MOST_GOALS]
+            self._retreat(goal, clearance.arriving(goal, margin), with_margin) for goal in goals[:_MOST_GOALS]
         ]
         ways_in = [each for each in arrivals if each is not None]
-        if room is Room.FULL and (leaving is None or not ways_in):
+        if margin is Margin.FULL and (leaving is None or not ways_in):
             return None
         # With no straight way out or in, the search itself must begin or end in the tight place.
         leaving = clearance.start[None] if leaving is None else leaving
         ways_in = ways_in or [goal[None] for goal in goals[:_MOST_GOALS]]
         start, ends = leaving[-1], np.array([each[-1] for each in ways_in])
-        checker = self._checker(clearance, room, start, ends)
+        checker = self._checker(clearance, margin, start, ends)
         try:
             path = self.planner.plan(
                 checker, start, ends, seed=0, timeout_s=self.timeout_s / 2, poll=self.poll
@@ -55,10 +55,10 @@ class Detours:
         way_in = ways_in[int(np.abs(ends - path[-1]).max(axis=1).argmin())]
         return np.vstack([leaving, path[1:-1], way_in[::-1]])
 
-    def _retreat(self, joints: Array, on_the_way: Checker, roomy: Checker) -> Array | None:
-        """Rows that take the hand in a straight line from `joints` to where the arm has room."""
-        has_room = roomy.path_free
-        if has_room(joints[None]):
+    def _retreat(self, joints: Array, on_the_way: Checker, with_margin: Checker) -> Array | None:
+        """Rows that take the hand in a straight line from `joints` to where the arm has its margin."""
+        is_clear = with_margin.path_free
+        if is_clear(joints[None]):
             return joints[None]
         kinematics = self.arm.kinematics
         pose = kinematics.fingertip(joints)
@@ -75,12 +75,12 @@ class Detours:
                 if step is None or not on_the_way.path_free(np.vstack([rows[-1], step])):
                     break
                 rows = np.vstack([rows, step])
-                if has_room(rows[-1:]):
+                if is_clear(rows[-1:]):
                     return rows
             self.poll()
         return None
 
-    def _checker(self, clearance: Clearance, room: Room, start: Array, goals: Array) -> Checker:
+    def _checker(self, clearance: Clearance, margin: Margin, start: Array, goals: Array) -> Checker:
         """One that also keeps the joints from a long swing, and the fingertips inside the workspace."""
         ends, model = np.vstack([start, goals]), clearance.model
         swing_rad = _SWING_RAD + np.abs(goals - start).max(axis=1).min()
@@ -92,7 +92,7 @@ class Detours:
         )
         tip = Link(_TIP, len(chain.names), [[*chain.tip[:3, 3], 0]])
         checker = clearance.new_checker(
-            room,
+            margin,
             attrs.evolve(model, chain=chain, links=(*model.links, tip)),
             self._walls(chain.fingertips(ends)[:, :3, 3]),
             [

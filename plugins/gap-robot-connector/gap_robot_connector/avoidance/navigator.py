@@ -18,13 +18,13 @@ from gap_robot_connector.avoidance import tracing
 from gap_robot_connector.avoidance.clearance import Clearance, Layer
 from gap_robot_connector.avoidance.declared import HIDDEN, SEEN, TABLE, Avoid, Obstacle
 from gap_robot_connector.avoidance.detours import Detours
-from gap_robot_connector.avoidance.refusals import Blind, Obstructed
+from gap_robot_connector.avoidance.refusals import CamerasFailed, Obstructed
 from gap_robot_connector.avoidance.request import Request
 from gap_robot_connector.avoidance.routes import Route, Router
 from gap_robot_connector.avoidance.touch import Region, Touchable
 from gap_robot_connector.control.watch import PathWatch
 from gap_robot_connector.mapping.depth import Look, Points
-from gap_robot_connector.mapping.frames import Eyes
+from gap_robot_connector.mapping.frames import DepthSource
 from gap_robot_connector.mapping.obstacle_map import ObstacleMap
 from gap_robot_connector.mapping.surroundings import Surroundings
 from gap_robot_connector.paths import subdivided
@@ -46,12 +46,12 @@ class Navigator:
 
     def __init__(self, arm: Arm, avoid: Avoid, watch: PathWatch, simulated: bool) -> None:
         self.arm, self._avoid, self._simulated = arm, avoid, simulated
-        self.eyes = Eyes(arm, watch, simulated, sparing=avoid.look == "when_blocked")
+        self.depth_source = DepthSource(arm, watch, simulated, reuses_frames=avoid.look == "when_blocked")
         self._clearance_m = avoid.clearance_m or (_SIMULATED_CLEARANCE_M if simulated else _REAL_CLEARANCE_M)
         self._lock = threading.RLock()
         self._layers: dict[str, Layer] = {}
         self.pushing: Array | None = None
-        """The waypoints of the motion under way, if it has leave to touch."""
+        """The waypoints of the motion under way, if it is allowed to touch things."""
         self.reset()
 
     def reset(self) -> None:
@@ -61,17 +61,17 @@ class Navigator:
             self._is_stale = False
             """Whether the map is from a recording of a real cell, which may have changed since."""
             self.declared = {each.name: each for each in self._avoid.obstacles}
-            self.eyes.forget()
+            self.depth_source.forget()
 
     def forget_map(self) -> None:
         with self._lock:
             self.known = attrs.evolve(self.known, map=ObstacleMap())
-            self.eyes.forget()
+            self.depth_source.forget()
 
     def hold(self, points: Points) -> None:
         with self._lock:
-            self._learn(self.eyes.unread())
-            if not (look := self.eyes.feel()).holding:
+            self._learn(self.depth_source.unread())
+            if not (look := self.depth_source.read_arm_only()).holding:
                 raise Refused("The fingers hold nothing. Close them on the object first.")
             self.known = self.known.holding(points, look, self.arm)
 
@@ -89,7 +89,7 @@ class Navigator:
         """It leaves out the file's obstacles, so that a resumed run goes by the file as it is then."""
         in_file = self._avoid.obstacles
         with self._lock:
-            self._learn(self.eyes.unread())
+            self._learn(self.depth_source.unread())
             return {
                 **self.known.saved(),
                 "declared": [attrs.asdict(each) for each in self.declared.values() if each not in in_file],
@@ -112,15 +112,19 @@ class Navigator:
             return self._avoid.table_z
         return min(self.arm.kinematics.base_z, self.arm.limits.workspace[2][0] - _WORKSPACE_OVER_TABLE_M)
 
-    def look(self, *, blind: bool = False) -> tuple[Surroundings, Look]:
-        """Bring what is known up to date. A `blind` look takes no frames of its own."""
+    def look(self, *, skip_cameras: bool = False) -> tuple[Surroundings, Look]:
+        """Bring what is known up to date. With `skip_cameras` it takes no frames of its own."""
         with self._lock:
-            unread = self.eyes.unread()
-            if not blind or (unread and self._avoid.look == "when_blocked"):
+            unread = self.depth_source.unread()
+            if not skip_cameras or (unread and self._avoid.look == "when_blocked"):
                 self._learn(unread)
-            look = self.eyes.feel() if blind or self.eyes.is_fresh() else self.eyes.look()
+            look = (
+                self.depth_source.read_arm_only()
+                if skip_cameras or self.depth_source.is_fresh()
+                else self.depth_source.look()
+            )
             self._learn(look)
-            self._is_stale &= blind
+            self._is_stale &= skip_cameras
             return self.known, look
 
     def answer(self, question: Callable[[Router], T], request: Request) -> T:
@@ -129,15 +133,15 @@ class Navigator:
         planner = run.setup.shared.get(Planner, DEFAULT) if run else DEFAULT
         detours = Detours(self.arm, planner, self._avoid.timeout_s, request.poll)
 
-        def router(blind: bool) -> Router:
-            clearance = functools.partial(self._clearance, request, touchable, blind)
+        def router(skip_cameras: bool) -> Router:
+            clearance = functools.partial(self._clearance, request, touchable, skip_cameras)
             return Router(self.arm, request.start, functools.cache(clearance), detours)
 
         has_map = self.known.map.views and not self._is_stale
         if self._avoid.look == "when_blocked" and has_map and not touchable.anything:
             with suppress(Obstructed):
-                return question(router(blind=True))
-        return question(router(blind=touchable.anything))
+                return question(router(skip_cameras=True))
+        return question(router(skip_cameras=touchable.anything))
 
     def route(
         self, tool: str, choose: Callable[[Router], Route], request: Request, frame: Frame | None
@@ -158,7 +162,7 @@ class Navigator:
         return route
 
     def motion_ended(self) -> None:
-        self.eyes.time_passed()
+        self.depth_source.time_passed()
         waypoints, self.pushing = self.pushing, None
         if waypoints is not None and len(self.known.map.seen):
             with self._lock, suppress(Refused):  # An arm with a fault may not say where it is.
@@ -170,11 +174,11 @@ class Navigator:
         if look:
             self.known = self.known.after(look, self.arm, self.table_z, self._clearance_m)
 
-    def _clearance(self, request: Request, touchable: Touchable, blind: bool) -> Clearance:
+    def _clearance(self, request: Request, touchable: Touchable, skip_cameras: bool) -> Clearance:
         try:
-            known, look = self.look(blind=blind)
+            known, look = self.look(skip_cameras=skip_cameras)
         except Refused as refusal:
-            raise Blind(str(refusal)) from None
+            raise CamerasFailed(str(refusal)) from None
         solids, layers = [], {}
         if not touchable.anything:
             solids = [each for each in self._solids() if each.name not in touchable.names]

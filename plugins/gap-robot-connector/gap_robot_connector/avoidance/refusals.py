@@ -22,7 +22,7 @@ _WORDS = {
 _TO_TOUCH = "If it may be touched, say so with `touch`."
 
 
-class Blind(Refused):
+class CamerasFailed(Refused):
     """The cameras failed, which says nothing about the motion."""
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from gap_motion import HELD, Hit
 from gap_robot_connector import paths
 from gap_robot_connector.arm import Arm, Array, Refused
-from gap_robot_connector.avoidance.clearance import Clearance, Room
+from gap_robot_connector.avoidance.clearance import Clearance, Margin
 from gap_robot_connector.avoidance.detours import Detours
 from gap_robot_connector.avoidance.motion_note import PathKind
 from gap_robot_connector.avoidance.refusals import Obstructed
@@ -44,14 +44,14 @@ class Router:
         rows = np.vstack([self.start, waypoints])
         paths.check_route(self.arm, rows)
         paths.check_route_in_workspace(self.arm, rows)
-        self._insist("The trajectory is blocked", rows)
+        self._require_clear("The trajectory is blocked", rows)
         return Route("joints", rows)
 
     def straight_to(self, targets: Sequence[Array]) -> Route:
         """In a straight line to each pose of the fingertips, or not at all."""
         paths.check_targets(self.arm, self.start, targets)
         rows = paths.lines(self.arm, self.start, targets)
-        self._insist("The straight line is blocked", rows)
+        self._require_clear("The straight line is blocked", rows)
         return Route("straight", rows)
 
     def pressing_on(self, targets: Sequence[Array], *, until_contact: bool) -> Route:
@@ -95,11 +95,11 @@ class Router:
         for joints in self._solutions(targets[0]):
             rows = joints[None]
             try:
-                hit = clearance.arriving(joints, Room.SNUG).hit(rows)
+                hit = clearance.arriving(joints, Margin.REDUCED).hit(rows)
                 for target in targets[1:]:
                     if not hit:
                         rows = paths.lines(self.arm, rows[-1], [target])
-                        hit = clearance.hit(rows, Room.SNUG, from_start=False)
+                        hit = clearance.hit(rows, Margin.REDUCED, from_start=False)
             except NoLine as refusal:
                 refusals.append(refusal)
                 continue
@@ -113,28 +113,28 @@ class Router:
     def _best(
         self, kind: PathKind, direct: Array, ending: Array, endings: Callable[[], list[Array]]
     ) -> Route:
-        """The direct way or a detour, with full room if either has it.
+        """The direct way or a detour, with full margin if either has it.
 
         An ending is a goal's joint positions, and the rows that must follow them.
         """
         clearance = self.clearance()
         may_go_direct = self._in_workspace(direct) and not self._hit_in(ending)
-        if may_go_direct and not clearance.hit(direct, Room.FULL):
+        if may_go_direct and not clearance.hit(direct, Margin.FULL):
             return Route(kind, self._joined(direct, ending))
         free = self._free(endings(), direct)
-        if detour := self._detour(Room.FULL, free):
+        if detour := self._detour(Margin.FULL, free):
             return detour
-        hit = clearance.hit(direct, Room.SNUG)
+        hit = clearance.hit(direct, Margin.REDUCED)
         if may_go_direct and not hit:
             return Route(kind, self._joined(direct, ending))
-        if detour := self._detour(Room.SNUG, free):
+        if detour := self._detour(Margin.REDUCED, free):
             return detour
         if hit := hit or self._hit_in(ending):
             raise Obstructed("No way round was found, and the direct way is blocked", hit, direct)
         raise Refused("No way to the target was found that keeps the fingertips inside the workspace.")
 
-    def _detour(self, room: Room, endings: list[Array]) -> Route | None:
-        found = self.detours.find(self.clearance(), room, [each[0] for each in endings])
+    def _detour(self, margin: Margin, endings: list[Array]) -> Route | None:
+        found = self.detours.find(self.clearance(), margin, [each[0] for each in endings])
         if found is None or not self._in_workspace(found):
             return None
         ending = min(endings, key=lambda each: np.abs(each[0] - found[-1]).max())
@@ -180,7 +180,7 @@ class Router:
 
     def _free(self, endings: list[Array], direct: Array) -> list[Array]:
         hits = [
-            self.clearance().arriving(each[-1], Room.SNUG).hit(each[-1]) or self._hit_in(each)
+            self.clearance().arriving(each[-1], Margin.REDUCED).hit(each[-1]) or self._hit_in(each)
             for each in endings
         ]
         if all(hits) and hits[0]:
@@ -188,10 +188,10 @@ class Router:
         return [each for each, hit in zip(endings, hits, strict=True) if not hit]
 
     def _hit_in(self, ending: Array) -> Hit | None:
-        return self.clearance().hit(ending, Room.SNUG, from_start=False) if len(ending) > 1 else None
+        return self.clearance().hit(ending, Margin.REDUCED, from_start=False) if len(ending) > 1 else None
 
-    def _insist(self, what: str, rows: Array) -> None:
-        if hit := self.clearance().hit(rows, Room.SNUG):
+    def _require_clear(self, what: str, rows: Array) -> None:
+        if hit := self.clearance().hit(rows, Margin.REDUCED):
             raise Obstructed(what, hit, rows)
 
     def _in_workspace(self, rows: Array) -> bool:

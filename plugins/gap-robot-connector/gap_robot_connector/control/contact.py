@@ -61,7 +61,7 @@ class ForceGuard:
         self.least_n = min(self.least_n, load_n)
 
 
-def felt(arm: Arm) -> str:
+def describe_force(arm: Arm) -> str:
     """A sentence on what holds the arm back, or nothing if it feels no force."""
     if wrench_of(arm) is None or _load_n(arm, _NOTICEABLE_N) < _NOTICEABLE_N:
         return ""

@@ -17,7 +17,7 @@ from gap_core.errors import TaskCancelled, ToolError
 from gap_core.events import ControlStep
 from gap_robot_connector import paths
 from gap_robot_connector.arm import TICK_S, Arm, Array, CompliantArm, ForceGripper, Refused
-from gap_robot_connector.control.contact import ForceGuard, Hit, felt
+from gap_robot_connector.control.contact import ForceGuard, Hit, describe_force
 from gap_robot_connector.control.contact_location import Contact
 from gap_robot_connector.control.options import MotionOptions
 from gap_robot_connector.control.readings import step_reading
@@ -164,7 +164,7 @@ class Motion:
             ).max() < _AT_REST_RAD_S * self.arm.limits.control_step_s and not shortfall(joints):
                 return
         if missed := shortfall(joints):
-            raise Refused(f"The target was not reached: {missed}.{felt(self.arm) or _IN_THE_WAY}")
+            raise Refused(f"The target was not reached: {missed}.{describe_force(self.arm) or _IN_THE_WAY}")
 
     def _wait_while(self, busy: Callable[[], bool], most: int, what: str) -> None:
         for _ in range(self._steps(most)):

@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from gap_robot_connector.arm import Arm, Array, Refused
-from gap_robot_connector.control.contact import ForceGuard, felt
+from gap_robot_connector.control.contact import ForceGuard, describe_force
 from gap_robot_connector.control.contact_location import HAND, Contact
 from gap_robot_connector.control.options import Compliance
 
@@ -39,7 +39,9 @@ class PathWatch:
             self.compliance.check()
         elif not (lag := arm.lag()).max() <= arm.limits.max_lag_rad:
             name = arm.kinematics.joint_names[lag.argmax()]
-            raise Refused(f"The arm is blocked: {name} fell {lag.max():.2f} rad behind its path.{felt(arm)}")
+            raise Refused(
+                f"The arm is blocked: {name} fell {lag.max():.2f} rad behind its path.{describe_force(arm)}"
+            )
 
     def holding(self) -> bool:
         """Whether something keeps the fingers from closing as far as they were told to."""

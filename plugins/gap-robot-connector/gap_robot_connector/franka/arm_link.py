@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import queue
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -17,7 +15,8 @@ import numpy as np
 from gap_robot_connector.arm import TICK_S, Array, Refused
 from gap_robot_connector.franka import motions
 from gap_robot_connector.franka.cell import Cell
-from gap_robot_connector.franka.faults import CLOSED, Faults, connecting
+from gap_robot_connector.franka.faults import Faults, connecting
+from gap_robot_connector.worker_thread import WorkerThread
 
 _SILENCE_S = 3.0
 """libfranka itself gives up after 1 s."""
@@ -35,7 +34,10 @@ class ArmLink:
         self._braking = False
         self._spring: motions.Spring | None = None
         """That of a compliant motion, until it is told to stop."""
-        self._realtime = _RealtimeThread()
+        # libfranka raises the thread that connects to SCHED_FIFO 99, and franky's 1 kHz control thread has that
+        # priority only by inheriting it from the thread that calls `move`. Had the program's own thread connected,
+        # all its later threads and child processes would inherit it too, and could starve the control thread.
+        self._realtime = WorkerThread("gap-franka")
         try:
             with connecting(f"a Franka at {address}"):
                 self._realtime.call(lambda: self._connect(address, cell))
@@ -123,39 +125,3 @@ class ArmLink:
             stop = motions.spring_stop() if self._spring else motions.braking_motion(self._robot.state.dq_d)
             self._start(stop)
             self._braking = True
-
-
-class _RealtimeThread:
-    """The one thread that connects to the arm and starts its motions.
-
-    libfranka raises the thread that connects to SCHED_FIFO 99, and franky's 1 kHz control thread has that
-    priority only by inheriting it from the thread that calls `move`. Had the program's own thread connected,
-    all its later threads and child processes would inherit it too, and could starve the control thread.
-    It is no ThreadPoolExecutor, since a stop must work in a signal handler and while Python exits.
-    """
-
-    def __init__(self) -> None:
-        self._calls: queue.SimpleQueue[tuple[Callable[[], None], Future[None]] | None] = queue.SimpleQueue()
-        self._closed = False
-        self._thread = threading.Thread(target=self._serve, name="gap-franka", daemon=True)
-        self._thread.start()
-
-    def call(self, function: Callable[[], None]) -> None:
-        if self._closed or not self._thread.is_alive():  # A forked child has no such thread.
-            raise Refused(CLOSED)
-        done: Future[None] = Future()
-        self._calls.put((function, done))
-        done.result()
-
-    def close(self) -> None:
-        self._closed = True
-        self._calls.put(None)
-
-    def _serve(self) -> None:
-        for function, done in iter(self._calls.get, None):
-            try:
-                function()
-            except Exception as error:
-                done.set_exception(error)
-            else:
-                done.set_result(None)

@@ -7,9 +7,8 @@ from contextlib import contextmanager
 
 import franky  # type: ignore[import-untyped]
 
-from gap_robot_connector.arm import Refused
+from gap_robot_connector.arm import CLOSED, Refused
 
-CLOSED = "The connector is closed. Open a new one."
 _ERRORS = (franky.Exception, RuntimeError)
 """franky gives a plain RuntimeError for a closed socket, and for its own MotionPlannerException."""
 

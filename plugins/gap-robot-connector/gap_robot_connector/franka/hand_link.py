@@ -12,9 +12,9 @@ from contextlib import suppress
 import franky  # type: ignore[import-untyped]
 import numpy as np
 
-from gap_robot_connector.arm import TICK_S, Refused
+from gap_robot_connector.arm import CLOSED, TICK_S, Refused
 from gap_robot_connector.franka.cell import Cell, check_grip_force
-from gap_robot_connector.franka.faults import CLOSED, Faults, connecting
+from gap_robot_connector.franka.faults import Faults, connecting
 
 _SPEED_M_S = 0.05
 _STROKE_S = 3.0

@@ -25,13 +25,13 @@ class DepthCameras(Protocol):
     def look(self) -> Look: ...
 
 
-class Eyes:
+class DepthSource:
     """Frames that a workflow has just taken serve again, as a real camera's next one has to be waited for."""
 
-    def __init__(self, arm: Arm, watch: PathWatch, simulated: bool, sparing: bool) -> None:
+    def __init__(self, arm: Arm, watch: PathWatch, simulated: bool, reuses_frames: bool) -> None:
         self._arm, self._watch, self._simulated = arm, watch, simulated
         self._cameras = arm if isinstance(arm, DepthCameras) else None
-        self._keeps_frames = sparing or not self._cameras
+        self._keeps_frames = reuses_frames or not self._cameras
         self._unread: Look | None = None
         self._latest: tuple[float, Look] | None = None
 
@@ -61,7 +61,7 @@ class Eyes:
     def look(self) -> Look:
         return self._noted(self._cameras.look() if self._cameras else _look_of(self._arm.observe()))
 
-    def feel(self) -> Look:
+    def read_arm_only(self) -> Look:
         """A look with no frames."""
         return self._with_grip(Look([], self._arm.joints(), self._arm.gripper_fraction()))
 

@@ -26,7 +26,7 @@ from gap_robot_connector.arguments import check_arm_id, checked_joints, checked_
 from gap_robot_connector.arm import Arm, Array, MeasuredGripper, Refused, as_vec3
 from gap_robot_connector.avoidance.declared import Obstacle
 from gap_robot_connector.avoidance.motion_note import PathKind
-from gap_robot_connector.avoidance.refusals import Blind, Obstructed
+from gap_robot_connector.avoidance.refusals import CamerasFailed, Obstructed
 from gap_robot_connector.avoidance.request import Request
 from gap_robot_connector.avoidance.touch import Region, Touch, Touchable
 from gap_robot_connector.control.driver import refusals_of
@@ -274,7 +274,7 @@ def _outcome(ask: Callable[[], T]) -> T | Refused:
     """A refusal of the motion is an answer. One of the cameras is an error."""
     try:
         return ask()
-    except Blind:
+    except CamerasFailed:
         raise
     except Refused as refusal:
         return refusal

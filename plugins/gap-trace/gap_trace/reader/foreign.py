@@ -1,4 +1,4 @@
-"""A trace that GaP wrote, retold as the events that gap would have written."""
+"""A trace that GaP wrote, converted to the events that gap would have written."""
 
 from __future__ import annotations
 

@@ -11,7 +11,7 @@ from gap_trace.reader.files import within_depth
 
 
 class History:
-    """What happened, less the values. A full disk may have lost any event, so each is taken with what there is."""
+    """What happened, without the values. A full disk may have lost any event, so none is relied on."""
 
     def __init__(self, name: str) -> None:
         self.name = name

@@ -1,4 +1,4 @@
-"""A run's external calls as a cassette would hold them, and its connector's states. It loads with the first."""
+"""A run's external calls as a cassette would hold them, and its connector's states. It loads with the first call."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from gap_core.events import Event
 from gap_core.tools import Tool
 from gap_trace.recorder.external_log import ExternalLog
 from gap_trace.values.content import Content
-from gap_trace.values.exact import Stored, Storer
+from gap_trace.values.exact import ExactEncoder, Stored
 from gap_trace.values.snapshot import Snapshotter
 from gap_trace.writer.visit_state import Visit, visit_at
 
@@ -25,11 +25,11 @@ _NOT_SAMPLED = {"lost": "GAP_TRACE_STREAM_SAMPLE_N left reads of streams out"}
 
 
 @attrs.frozen
-class _Begun:
-    storer: Storer
+class _PendingCall:
+    encoder: ExactEncoder
     arguments: Stored
     visit: Visit | None
-    """That whose next event has the result too, if there is such an event."""
+    """The visit whose next event holds the same result, if there is one."""
 
 
 class CallLog(Capture):
@@ -68,9 +68,9 @@ class CallLog(Capture):
                 self._log.add("cuts", cuts, workers=self.run.setup.max_node_workers)
 
     def end(self, error: BaseException) -> None:
-        ending, storer = self.ending(error), Storer(self._log.secrets)
-        failure = self._log.store(storer, ending.failure and ending.failure.to_data())
-        self._log.add("failure", failure, storer.contents, interrupted=ending.interrupted)
+        ending, encoder = self.ending(error), ExactEncoder(self._log.secrets)
+        failure = self._log.store(encoder, ending.failure and ending.failure.to_data())
+        self._log.add("failure", failure, encoder.contents, interrupted=ending.interrupted)
 
     def call(self, tool: Tool, call: Call, ctx: NodeContext, arguments: dict[str, Any]) -> Any:
         if not (tool.from_connector and self.run.setup.connector):
@@ -99,64 +99,64 @@ class CallLog(Capture):
     def _snapshot(self) -> Any:
         self._state_is_due = False
         try:
-            return getattr(self.run.setup.connector, "snapshot", type(None))()
+            return getattr(self.run.setup.connector, "snapshot", lambda: None)()
         except Exception as fault:
             return fault
 
     def add_state(self, snapshot: Any) -> None:
-        storer = Storer(self._log.secrets)
+        encoder = ExactEncoder(self._log.secrets)
         with self.lock:
-            if changed := self._changed_state(snapshot, storer):
-                self._log.add("state", changed, storer.contents, state=True)
+            if changed := self._changed_state(snapshot, encoder):
+                self._log.add("state", changed, encoder.contents, state=True)
 
     def copy_state(self, stored: Stored, contents: list[Content]) -> None:
         with self.lock:
             self._log.add("state", {"state": stored}, contents, state=True)
 
-    def _changed_state(self, snapshot: Any, storer: Storer) -> dict[str, Stored]:
+    def _changed_state(self, snapshot: Any, encoder: ExactEncoder) -> dict[str, Stored]:
         """Nothing if it is the last one again, as after most calls that only read."""
         before, self._state_bytes, self._has_state = self._state_bytes, _as_bytes(snapshot), True
         if snapshot is None or (before is not None and before == self._state_bytes):
             return {}
         if isinstance(snapshot, Exception):
             return {"state": {"lost": f"its snapshot failed ({self._log.secrets.describe(snapshot)})"}}
-        return {"state": self._log.store(storer, snapshot)}
+        return {"state": self._log.store(encoder, snapshot)}
 
-    def before(self, ctx: Frame, tool: Tool, arguments: dict[str, Any]) -> _Begun:
+    def before(self, ctx: Frame, tool: Tool, arguments: dict[str, Any]) -> _PendingCall:
         self.describe([tool])
-        storer, visit, snapshot = Storer(self._log.secrets), visit_at(ctx), None
+        encoder, visit, snapshot = ExactEncoder(self._log.secrets), visit_at(ctx), None
         if visit and (request := visit.request) and request[0] == tool.name:
             snapshot, visit.request = request[1], None
         elif not tool.name.startswith(_STREAM_READ):
             visit = None
         try:
-            stored = storer.store(arguments, snapshot or Snapshotter(self._log.secrets).take(arguments))
+            stored = encoder.store(arguments, snapshot or Snapshotter(self._log.secrets).take(arguments))
         except Exception:
-            stored = self._summary(storer, arguments)
-        return _Begun(storer, stored, visit)
+            stored = self._summary(encoder, arguments)
+        return _PendingCall(encoder, stored, visit)
 
-    def _summary(self, storer: Storer, arguments: dict[str, Any]) -> Stored:
+    def _summary(self, encoder: ExactEncoder, arguments: dict[str, Any]) -> Stored:
         """Arguments need only be compared, so any object will do."""
         try:
             summary = self._log.secrets.redact(summarise(arguments))
         except Exception as fault:
             return {"lost": f"its arguments could not be read ({self._log.secrets.describe(fault)})"}
-        return {**self._log.store(storer, summary), "summarised": True}
+        return {**self._log.store(encoder, summary), "summarised": True}
 
     def after(self, ctx: Frame, tool: Tool, call: dict[str, Any]) -> None:
         if Tool.OPTIONAL in tool.tags and call.get("result", "") is None and ctx.replaying:
             return  # That is what an optional call gives if it is not recorded.
-        begun: _Begun = call["arguments"]
-        storer, values = begun.storer, {"arguments": begun.arguments}
+        pending: _PendingCall = call["arguments"]
+        encoder, values = pending.encoder, {"arguments": pending.arguments}
         if "error" in call:
-            values["error"] = self._log.store(storer, error_data(call["error"], self._log.secrets))
+            values["error"] = self._log.store(encoder, error_data(call["error"], self._log.secrets))
         elif tool.name.startswith(_STREAM_READ) and not self._keeps_reads:
             values["result"] = _NOT_SAMPLED
         elif "result" in call:
             snapshotter = Snapshotter(self._log.secrets)
-            values["result"] = self._log.store(storer, call["result"], snapshotter)
-            if begun.visit:
-                begun.visit.answered = snapshotter
+            values["result"] = self._log.store(encoder, call["result"], snapshotter)
+            if pending.visit:
+                pending.visit.answered = snapshotter
         moves = "sim_step" in tool.tags
         detail = {
             "tool": tool.name,
@@ -169,9 +169,9 @@ class CallLog(Capture):
         with self.lock:
             # In the middle of another call's motion, the state is none that a run could go on from.
             if self._state_is_due and ((moves and tool.from_connector) or not self._motions):
-                values |= self._changed_state(self._snapshot(), storer)
+                values |= self._changed_state(self._snapshot(), encoder)
             detail |= self.place(ctx, tool)
-            self._log.add("call", values, storer.contents, state="state" in values, **detail)
+            self._log.add("call", values, encoder.contents, state="state" in values, **detail)
 
 
 def _as_bytes(snapshot: Any) -> bytes | None:

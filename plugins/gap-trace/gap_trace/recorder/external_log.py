@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from gap_trace.layout import EXTERNAL
 from gap_trace.values.content import Content
-from gap_trace.values.exact import Inexact, Stored, Storer, has_secret
+from gap_trace.values.exact import ExactEncoder, Inexact, Stored, has_secret
 from gap_trace.values.snapshot import Snapshotter
 from gap_trace.writer.backlog import Backlog
 from gap_trace.writer.journal import Journal
@@ -33,20 +33,20 @@ class ExternalLog:
     def flush(self) -> None:
         self._journal.flush()
 
-    def store(self, storer: Storer, value: Any, snapshotter: Snapshotter | None = None) -> Stored:
+    def store(self, encoder: ExactEncoder, value: Any, snapshotter: Snapshotter | None = None) -> Stored:
         try:
-            return storer.store(value, (snapshotter or Snapshotter(self.secrets)).take(value))
+            return encoder.store(value, (snapshotter or Snapshotter(self.secrets)).take(value))
         except Inexact as fault:
             return {"lost": self.secrets.scrub(str(fault))}
         except Exception as fault:
             return {"lost": f"it could not be read ({self.secrets.describe(fault)})"}
 
     def add_inputs(self, run: Run, snapshotter: Snapshotter) -> None:
-        storer, inputs = Storer(self.secrets), {}
+        encoder, inputs = ExactEncoder(self.secrets), {}
         for name, value in run.inputs.items():
             if name not in run.setup.provided_inputs:
-                stored = self.store(storer, {name: value}, snapshotter)  # Its name may mark it as a secret.
+                stored = self.store(encoder, {name: value}, snapshotter)  # Its name may mark it as a secret.
                 is_secret = "lost" not in stored and has_secret(stored)
                 inputs[str(name)] = {"lost": "it holds a secret"} if is_secret else stored
         if inputs:
-            self.add("inputs", [*inputs.items()], storer.contents)
+            self.add("inputs", [*inputs.items()], encoder.contents)

@@ -34,7 +34,7 @@ from gap_trace.recorder.external_log import ExternalLog
 from gap_trace.recorder.untraced import TraceIncomplete, Untraced
 from gap_trace.values.content import Snapshot
 from gap_trace.values.snapshot import Snapshotter
-from gap_trace.writer.folder import Claim, folder_chooser, parent_trace
+from gap_trace.writer.folder import LockedFolder, folder_chooser, parent_trace
 from gap_trace.writer.sources import Sources
 from gap_trace.writer.thread import Writer
 from gap_trace.writer.visit_state import Visit, visit_at
@@ -46,7 +46,7 @@ if TYPE_CHECKING:
     from gap_trace.recording import Record, Recording
 
 _LAYER_ORDER = 70
-"""Outside that of a replay, so that the calls which it answers are in its trace too."""
+"""Outside the replay's layer, so that replayed calls are traced too."""
 
 
 def prepare(setup: Setup) -> Callable[[Run], Sink]:
@@ -56,7 +56,7 @@ def prepare(setup: Setup) -> Callable[[Run], Sink]:
     def open_recorder(run: Run) -> Sink:
         wanted = choose_folder(run)
         try:
-            claim = Claim(wanted, setup.workflow.folder)
+            claim = LockedFolder(wanted, setup.workflow.folder)
             writer = Writer(claim, sources, run, budget_bytes)
         except OSError as fault:
             reason = "a file has that name" if isinstance(fault, FileExistsError) else fault.strerror
@@ -120,7 +120,7 @@ class Recorder:
         self._journal, self._backlog, self._visits = writer.journal, writer.backlog, writer.visits
         self._calls: dict[CallStarted, dict[str, Any]] = {}
         self._last_output: tuple[Frame | None, Snapshotter] | None = None
-        """No user's code runs between a node's output and the next inputs in its frame, or before the first."""
+        """The latest output's frame and snapshotter. No user's code runs before the next inputs, which can reuse it."""
         self._run, self._log = run, ExternalLog(writer.journal, writer.backlog)
         self._call_log: CallLog | None = None
         self._has_branches, self._making = False, threading.Lock()
@@ -288,10 +288,8 @@ class Recorder:
     def _note(self, event: Note) -> None:
         data, folder = event.data, self._writer.folder
         if event.kind == "child_run" and data.get("trace") and Path(data["trace"]).is_relative_to(folder):
-            data = {
-                **data,
-                "trace": Path(data["trace"]).relative_to(folder),
-            }  # It holds if the trace is moved.
+            # A relative path still holds if the trace is moved.
+            data = {**data, "trace": Path(data["trace"]).relative_to(folder)}
         note = {"kind": event.kind, "data": PlainWalker(self._secrets).convert(data)}
         visit = visit_at(event.ctx)
         if visit and (snapshot := self._snapshot(data))[1]:  # Its large arrays go into files.

@@ -25,7 +25,7 @@ class Inexact(Exception):
     """The value would not come back as it is."""
 
 
-class Storer:
+class ExactEncoder:
     """For the values of one record, which refer to its `contents` by their places."""
 
     def __init__(self, secrets: Secrets) -> None:

@@ -71,9 +71,8 @@ class Snapshotter(PlainWalker):
 
     def object(self, value: Any) -> Any:
         name = type(value).__name__
-        if _is_transform(
-            value
-        ):  # A quaternion would flip its sign at half a turn, where grippers tend to be.
+        if _is_transform(value):
+            # A quaternion would flip its sign at half a turn, where grippers tend to be.
             return {"matrix": self.walk(value.as_matrix()), CLASS_KEY: name}
         if type(value).__module__ == "uuid":
             return super().object(value)

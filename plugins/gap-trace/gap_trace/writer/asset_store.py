@@ -45,7 +45,7 @@ class _File:
 
 
 class AssetStore:
-    """That of a child run shares its parent's budget, and leaves its files to the parent when it ends."""
+    """A child run's store shares its parent's budget, and leaves its files to the parent when it ends."""
 
     def __init__(
         self, files: NodeData, disk: Disk, journal: Journal, budget_bytes: float, parent: AssetStore | None
@@ -53,7 +53,7 @@ class AssetStore:
         self._node_data, self._disk, self._journal, self._parent = files, disk, journal, parent
         self.shared: Budget = parent.shared if parent else Budget(budget_bytes)
         self._budget: float = min(budget_bytes, parent._budget) if parent else budget_bytes
-        self._bequests: deque[tuple[AssetStore, list[_File]]] = deque()
+        self._from_children: deque[tuple[AssetStore, list[_File]]] = deque()
         self._files: dict[tuple[str, str], _File] = {}
         self._oldest_first: OrderedDict[_File, None] = OrderedDict()
         self._held_by_visit: dict[int | None, list[_File]] = defaultdict(list)
@@ -62,7 +62,7 @@ class AssetStore:
         self._began_at = time.monotonic()
 
     def record_digests(self, contents: Sequence[Content]) -> None:
-        """They follow their events in the journal, as the graph would have to wait for them."""
+        """Digests come later in the journal than their events, so that the graph need not wait for hashing."""
         from gap_trace.values.encoding import digest_of
 
         digests = {}
@@ -97,11 +97,11 @@ class AssetStore:
             self._take_over_from_children()
             for file in self._files.values():
                 file.trace, file.paths = folder, self._paths(file)
-            self._parent._bequests.append((self, list(self._oldest_first)))
+            self._parent._from_children.append((self, list(self._oldest_first)))
 
     def _take_over_from_children(self) -> None:
-        while self._bequests:
-            child, files = self._bequests.popleft()
+        while self._from_children:
+            child, files = self._from_children.popleft()
             self._stored_bytes += child._stored_bytes  # With the files that a failure holds for good.
             self.shared.used.pop(child, None)
             for file in files:

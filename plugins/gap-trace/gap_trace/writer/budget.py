@@ -4,7 +4,7 @@ from __future__ import annotations
 
 
 class Budget:
-    """The traces that are being written share it. Each sets its own entry, and deletes only its own files."""
+    """Shared by the traces being written. Each sets its own entry in `used`, and deletes only its own files."""
 
     def __init__(self, size: float) -> None:
         self.size = size

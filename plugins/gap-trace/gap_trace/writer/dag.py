@@ -78,7 +78,7 @@ class _Node:
 
 
 class Dag:
-    """A full disk may have lost any line of the journal, so each is taken with what there is."""
+    """A full disk may have lost any line of the journal, so none is relied on."""
 
     def __init__(self, nodes: Iterable[Registration]) -> None:
         self._nodes = {node.name: _Node(node) for node in nodes}

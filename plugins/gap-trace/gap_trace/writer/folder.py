@@ -77,7 +77,7 @@ def _is_installed(folder: Path) -> bool:
     )
 
 
-class Claim:
+class LockedFolder:
     """A folder that holds no earlier trace, and that no other run writes to until `release`."""
 
     def __init__(self, wanted: Path | None, workflow_folder: Path | None) -> None:

@@ -16,7 +16,7 @@ _REST = 4
 """After a sweep, other writing gets this many times as long as the sweep took."""
 
 
-class Sweeper:
+class LateSecretScrubber:
     def __init__(self, journal: Journal, backlog: Backlog, copy_sources: Callable[[], None]) -> None:
         self._journal, self._backlog, self._copy_sources = journal, backlog, copy_sources
         self._swept_count = 0

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
     from gap_core.extensions import Setup
     from gap_core.model import Workflow
-    from gap_trace.writer.folder import Claim
+    from gap_trace.writer.folder import LockedFolder
 
 MAX_COPIED_BYTES = 4 * 2**20
 
@@ -75,7 +75,7 @@ class Sources:
     def topology(self) -> Topology:
         return Topology(self.workflow)
 
-    def copy_to(self, claim: Claim, secrets: Secrets) -> None:
+    def copy_to(self, claim: LockedFolder, secrets: Secrets) -> None:
         if not claim.in_workflow_folder:
             self._own.write(claim.folder, secrets)
         for file, copy in self._used.items():

@@ -30,10 +30,10 @@ from gap_trace.writer.asset_store import AssetStore
 from gap_trace.writer.backlog import STALL_S, STALLED, Backlog
 from gap_trace.writer.dag import Dag
 from gap_trace.writer.disk import Disk
-from gap_trace.writer.folder import Claim, traced_parent
+from gap_trace.writer.folder import LockedFolder, traced_parent
 from gap_trace.writer.journal import Journal
 from gap_trace.writer.journal_file import JournalFile
-from gap_trace.writer.late_secrets import Sweeper
+from gap_trace.writer.late_secrets import LateSecretScrubber
 from gap_trace.writer.node_data import NodeData
 from gap_trace.writer.scrubbing import scrub_events, scrub_value
 from gap_trace.writer.sources import Sources
@@ -50,7 +50,7 @@ _SHOW_LATEST_S = 0.25
 class Writer:
     """It takes over `claim`, and releases it when the trace is written or cannot be begun."""
 
-    def __init__(self, claim: Claim, sources: Sources, run: Run, budget_bytes: float) -> None:
+    def __init__(self, claim: LockedFolder, sources: Sources, run: Run, budget_bytes: float) -> None:
         self.folder, self._sources = claim.folder, sources
         self._outcome: dict[str, Any] | None = None
         self._external_records = 0
@@ -74,7 +74,7 @@ class Writer:
             self.journal.flush()
             copy_sources = partial(sources.copy_to, claim, run.secrets)
             self.backlog.attempt(copy_sources)
-            self._sweeper = Sweeper(self.journal, self.backlog, copy_sources)
+            self._late_secrets = LateSecretScrubber(self.journal, self.backlog, copy_sources)
             self._files = NodeData(f"{claim.folder}/{NODE_DATA}", self._disk, self.visits.nodes)
             parent = traced_parent(run)
             is_inside = parent and claim.folder.is_relative_to(f"{parent.result.trace_path}/{NODE_DATA}")
@@ -150,8 +150,8 @@ class Writer:
     def _tidy(self) -> None:
         if self.steps.unwritten:
             self.backlog.attempt(self.steps.write)
-        if self._sweeper.is_due():
-            self._sweeper.sweep()
+        if self._late_secrets.is_due():
+            self._late_secrets.sweep()
         if time.monotonic() > self._show_latest_at:
             self.backlog.attempt(self._files.show_latest_visits)
             self._show_latest_at = time.monotonic() + _SHOW_LATEST_S
@@ -159,7 +159,7 @@ class Writer:
     def _conclude(self, outcome: dict[str, Any]) -> None:
         backlog, journal = self.backlog, self.journal
         self._write_backlog()
-        self._sweeper.sweep()
+        self._late_secrets.sweep()
         backlog.attempt(self._files.show_latest_visits)
         if self._external_records:
             backlog.attempt(self._write_external_records)
@@ -189,7 +189,7 @@ class Writer:
 
 
 def _is_failure(event: Event) -> bool:
-    """A visit that was cancelled is a bystander."""
+    """A cancelled visit is no failure: something else failed."""
     if event["event_type"] == "error_recorded":
         return bool(event["detail"]["type"] != "TaskCancelled")
     return event["event_type"] in ("note", "note_recorded") and is_failed_checkpoint(

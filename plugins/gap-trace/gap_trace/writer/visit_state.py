@@ -27,7 +27,7 @@ class Visit:
     request: tuple[str, Snapshot] | None = None
     """The tool and the arguments of the call that is being made."""
     answered: Snapshotter | None = None
-    """What has just gone through an external call's result. No user's code runs before the event that has it."""
+    """The snapshotter of an external call's result, to reuse for the event that holds the same value."""
 
 
 def visit_at(frame: Frame | None) -> Visit | None:

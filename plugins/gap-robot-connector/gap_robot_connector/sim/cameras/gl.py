@@ -5,13 +5,8 @@ from __future__ import annotations
 import atexit
 import functools
 import os
-import queue
-import threading
 import warnings
-from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import suppress
-from typing import Any, TypeVar
 
 import attrs
 import mujoco  # type: ignore[import-untyped]
@@ -21,8 +16,7 @@ from numpy.typing import NDArray
 from gap_robot_connector.mapping.depth import DepthFrame, block_size
 from gap_robot_connector.sim.cameras.rays import Camera, Images
 from gap_robot_connector.sim.model.bodies import box_corners
-
-_T = TypeVar("_T")
+from gap_robot_connector.worker_thread import WorkerThread
 
 _CANVASES_KEPT = 2
 _FLAGS = mujoco.mjtRndFlag
@@ -112,30 +106,17 @@ class GlThread:
     """A GL context is current on one thread, and cameras are used from many. So this one does all the drawing."""
 
     def __init__(self) -> None:
-        self._jobs: queue.SimpleQueue[tuple[Future[Any], Callable[[], Any]]] = queue.SimpleQueue()
         self._canvases: list[Canvas] = []
-        threading.Thread(target=self._serve, name="gap-gl", daemon=True).start()
+        self._thread = WorkerThread("gap-gl")
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # GLFW warns of what the error then says.
-            self._call(self._open)
+            self._thread.call(self._open)
         atexit.register(self._close_at_exit, os.getpid())
 
     def draw(
         self, model: mujoco.MjModel, data: mujoco.MjData, camera: int, shape: tuple[int, int], style: Style
     ) -> Images:
-        return self._call(lambda: self._canvas(model, style.samples).draw(data, camera, shape, style))
-
-    def _call(self, job: Callable[[], _T]) -> _T:
-        self._jobs.put((result := Future[_T](), job))
-        return result.result()
-
-    def _serve(self) -> None:
-        while True:
-            result, job = self._jobs.get()
-            try:
-                result.set_result(job())
-            except Exception as error:
-                result.set_exception(error)
+        return self._thread.call(lambda: self._canvas(model, style.samples).draw(data, camera, shape, style))
 
     def _open(self) -> None:
         # MuJoCo chose its own backend when it was imported, which may have been before MUJOCO_GL was set.
@@ -160,7 +141,7 @@ class GlThread:
     def _close_at_exit(self, owner: int) -> None:
         if os.getpid() == owner:
             with suppress(Exception):  # Another library may have shut the display down already.
-                self._call(lambda: [each.free() for each in (*self._canvases, self._context)])
+                self._thread.call(lambda: [each.free() for each in (*self._canvases, self._context)])
 
 
 @functools.cache

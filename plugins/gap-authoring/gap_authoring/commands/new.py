@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from gap_authoring.scaffold import make_project
+from gap_authoring.commands.scaffold import make_project
 from gap_core.api import Plugins
 from gap_core.cli.output import printable
 from gap_core.commands import Example

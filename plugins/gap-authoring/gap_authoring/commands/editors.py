@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 from click.shell_completion import get_completion_class
 
-from gap_authoring.schema import workflow_schema
+from gap_authoring.commands.schema import workflow_schema
 from gap_core.api import Plugins
 from gap_core.cli.output import print_json
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import attrs
 
-from gap_authoring.tools import empty_executor
+from gap_authoring.commands.tools import empty_executor
 from gap_core.api import Plugins, WorkflowDocument
 from gap_core.kinds import NodeKind
 from gap_core.tools import Tool

@@ -12,15 +12,15 @@ from itertools import pairwise
 from pathlib import Path
 from string import Template
 
-from gap_authoring.builder import WORKFLOW_FILE
+from gap_authoring.commands.schema import workflow_schema
 from gap_authoring.compact_json import workflow_text
-from gap_authoring.schema import workflow_schema
+from gap_authoring.saving import WORKFLOW_FILE
 from gap_core.api import Plugins
 from gap_core.commands import Example
 from gap_core.errors import BadInput
 from gap_core.tools import Tool
 
-_TEMPLATES = Path(__file__).with_name("templates")
+_TEMPLATES = Path(__file__).parents[1] / "templates"
 _SCHEMA_FILE = "workflow.schema.json"
 
 

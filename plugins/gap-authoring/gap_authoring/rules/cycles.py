@@ -1,4 +1,4 @@
-"""Warnings about a workflow that can run, but not as its author may think."""
+"""Warning of a cycle that can never loop."""
 
 from collections.abc import Iterator
 

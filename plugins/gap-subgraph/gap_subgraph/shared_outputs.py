@@ -9,7 +9,7 @@ from typing import Any
 from gap_core.context import Frame, Run
 
 
-class Board:
+class SharedOutputs:
     """`latest` holds, for each name, the value of the producer that finished last."""
 
     def __init__(self, bound_by: dict[str, dict[str, Any]]) -> None:
@@ -24,9 +24,9 @@ class Board:
         run.state[cls] = cls(run.result.outputs)
 
     @classmethod
-    def of_used_workflow(cls, scope: Frame) -> Board:
-        board: Board = scope.state.get(cls) or scope.state.setdefault(cls, cls({}))
-        return board
+    def of_used_workflow(cls, scope: Frame) -> SharedOutputs:
+        shared: SharedOutputs = scope.state.get(cls) or scope.state.setdefault(cls, cls({}))
+        return shared
 
     def post(self, subgraph: str, bound: dict[str, Any], complete: bool) -> None:
         """Replace all that `subgraph` bound before. `complete` says that it has bound every output."""

@@ -1,0 +1,1 @@
+"""`gap new`, `gap tools`, `gap schema` and `gap completion`."""
