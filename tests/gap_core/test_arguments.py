@@ -166,7 +166,7 @@ def test_a_missing_argument_and_an_unknown_tool_are_tool_errors():
 
 def test_a_connector_is_advised_only_when_there_is_none():
     graph = workflow({"a": call("sim.check_success")})
-    assert "give one, with --sim" in str(run(graph).error)
+    assert "give --sim SCENE" in str(run(graph).error)
     message = str(run(graph, LoggingArm()).error)
     assert "The connector that was given has no such tool." in message and "--sim" not in message
     assert "Did you mean 'robot.nudge'?" in str(run(workflow({"a": call("robot.nugde")}), LoggingArm()).error)

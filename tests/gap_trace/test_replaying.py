@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
 
 import attrs
@@ -17,7 +18,9 @@ from PIL import Image
 import gap
 import gap_codec as codec
 from gap.errors import BadInput, PlanningFailed, ReplayMismatch, TaskCancelled
+from gap.tools import tool
 from gap_cassette.cassette import Cassette
+from gap_trace.recording import Recording
 from tests.gap_cassette.helpers import ONE_NODE, external, run
 from tests.gap_trace.helpers import SAMPLES, files_in
 from tests.graphs import call, ref, workflow
@@ -121,6 +124,25 @@ def test_arguments_of_any_class_are_compared_and_errors_are_raised_again():
     assert isinstance(replayed(work(0.1)).error.cause, PlanningFailed)
     assert "goal.height = 0.2, where trace has 0.1" in str(replayed(work(0.2)).error)
     assert isinstance(replayed(work(0.1, DEPTH + 0.01)).error, ReplayMismatch)
+
+
+def test_a_connectors_state_is_stored_when_it_has_changed_even_in_place():
+    class Dial(gap.connector.Connector):
+        def __init__(self):
+            self.state = {"turns": np.zeros(1)}
+
+        def snapshot(self):
+            return self.state
+
+        @tool(name="robot.turn")
+        def turn(self, by: int) -> None:
+            self.state["turns"] += by
+
+    graph = workflow({name: call("robot.turn", by=by) for name, by in {"a": 0, "b": 2, "c": 0}.items()})
+    assert gap.execute(graph, Dial(), trace_dir="trace").success
+    with closing(Recording("trace")) as recording:
+        states = [(each.address, *recording.state(each)["turns"]) for each in recording.records if each.state]
+    assert states == [("", 0), ("b@0", 2)]
 
 
 def test_the_runs_inputs_need_not_be_given_again():

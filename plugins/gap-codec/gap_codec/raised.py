@@ -43,7 +43,7 @@ class Raised:
         return attrs.asdict(self, recurse=False)
 
     def rebuild(self) -> BaseException:
-        """The error, of its own class if that is loaded, or else of a same-named subclass of the nearest loaded base."""
+        """The error, of its own class if that is loaded, else of a same-named subclass of the nearest loaded base."""
         loaded = _loaded_classes()
         known = [loaded[name] for name in self.classes if name in loaded]
         if known and _name_of(known[0]) == self.classes[0]:
