@@ -39,6 +39,7 @@ def test_the_tracker_follows_the_box_and_the_arm_catches_it(seed):
         start = position_of(sim, "object_0")
         result = gap.execute(example("track-and-reach"), sim, plugins=[listener], trace=False)
         assert (result.error, sim.check_success()["problems"]) == (None, [])
+    assert [each.passed for each in result.checkpoint_results] == [True]
     centres = [read.value["box"]["center"] for read in listener.of(StreamRead) if read.stream == "track"]
     first, last = ([centre["x"], centre["y"]] for centre in (centres[0], centres[-1]))
     assert first == pytest.approx(start[:2], abs=0.005)

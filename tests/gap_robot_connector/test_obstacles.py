@@ -303,6 +303,7 @@ def test_the_shelf_example_puts_the_can_on_the_lower_shelf(seed):
         result = gap.execute(example("shelf"), sim, trace=False)
         assert (result.error, sim.check_success()["problems"]) == (None, [])
         assert result.outputs["carry"]["path"] == "around" and touched(sim) == {"can"}
+    assert [each.passed for each in result.checkpoint_results] == [True, True]
 
 
 def test_a_skill_can_ask_the_hands_shape_and_say_what_it_holds():
