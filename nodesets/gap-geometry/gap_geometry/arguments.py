@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from gap_core.types import PointCloud, pose_to_matrix
+from gap_core.types import PointCloud, make_pose, pose_to_matrix
 
 Floats: TypeAlias = NDArray[np.floating[Any]]
 
@@ -102,14 +102,12 @@ def camera_matrix(value: object) -> Floats:
 def placement(name: str, value: object, keys: Sequence[str] = ("position", "rotation")) -> Floats:
     """The 4 x 4 transform of a dict that holds a position and a quaternion under `keys`."""
     position, rotation = _fields(name, value, keys)
-    px, py, pz = vector(f"{name}.{keys[0]}", position)
+    xyz = vector(f"{name}.{keys[0]}", position)
     # Libraries disagree on a quaternion's order, so a list will not do.
     _fields(f"{name}.{keys[1]}", rotation, "wxyz")
-    w, x, y, z = vector(f"{name}.{keys[1]}", rotation, "wxyz")
+    wxyz = vector(f"{name}.{keys[1]}", rotation, "wxyz")
     try:
-        return pose_to_matrix(
-            {"position": {"x": px, "y": py, "z": pz}, "rotation": {"w": w, "x": x, "y": y, "z": z}}
-        )
+        return pose_to_matrix(make_pose(xyz, wxyz))
     except ValueError as error:
         raise BadArgument(f"{name}: {error}") from error
 

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from gap_core.errors import PipelineError
 from gap_core.findings import suggest
-from gap_core.types import pose_to_matrix
+from gap_core.types import make_pose, pose_to_matrix
 
 FORMAT_VERSION = 2
 """Version 1 has no `joints` or `touched`."""
@@ -170,11 +170,7 @@ class Body:
 
     def _axes(self) -> Array:
         """Its own axes, as columns."""
-        w, x, y, z = self.orientation
-        rotation = pose_to_matrix(
-            {"position": {"x": 0, "y": 0, "z": 0}, "rotation": {"w": w, "x": x, "y": y, "z": z}}
-        )
-        return rotation[:3, :3]
+        return pose_to_matrix(make_pose(self.position, self.orientation))[:3, :3]
 
     def _aabb_half_size(self) -> Array:
         return np.array([self._extent_m(axis) for axis in np.eye(3)])
