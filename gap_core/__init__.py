@@ -2,7 +2,7 @@
 
 import pluggy
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 hookimpl = pluggy.HookimplMarker("gap")
 """Marks a function as a plugin's implementation of a hook in `gap_core.hookspecs`."""

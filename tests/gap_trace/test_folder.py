@@ -51,7 +51,8 @@ def test_a_run_leaves_every_documented_key():
     )
     assert (result.trace_path, result.trace_error) == (Path("trace").absolute(), None)
     dag = read("trace/dag_trace.json")
-    assert (dag["format_version"], dag["outcome"]["success"], dag["plugins"]["trace"]) == (2, True, "0.1.0")
+    assert (dag["format_version"], dag["outcome"]["success"]) == (2, True)
+    assert dag["plugins"]["trace"] == gap.__version__
     node_keys = "id name node_type script started_at finished_at duration_ms status condition_result"
     assert dag["nodes"][0].keys() >= {
         *node_keys.split(),
