@@ -7,23 +7,23 @@ import io
 import json
 import os
 import re
-import zipfile
-import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import attrs
-import cattrs
 import numpy as np
 
 from gap_catalogue.instances import Instance, instance_of
 from gap_catalogue.items import Item, Joint, Part
+from gap_catalogue.npz import opened_npz
 from gap_catalogue.search import LEAST_SCORE, search, tracked
 from gap_catalogue.views import scene_of, views_of
+from gap_core.api import parse, read_json, strict_converter
 from gap_core.errors import BadInput
-from gap_core.findings import suggest
+from gap_core.findings import Finding, suggest
 from gap_core.types import Se3Pose, pose_to_matrix
 
 __all__ = ["Catalogue"]
@@ -32,34 +32,49 @@ VERSION = 1
 INDEX = "catalogue.json"
 _UNITS = {"points": 1e-4, "normals": 1 / 127, "colours": 1, "beyond": 1e-4}
 """Arrays are stored as whole numbers of these."""
-DAMAGE = (OSError, EOFError, ValueError, LookupError, TypeError, zipfile.BadZipFile, zlib.error)
 
 
 @attrs.frozen
 class _PartEntry:
     joint: Joint | None = None
     on: str | None = None
+    number: int | None = None
+    """Which of the parts in the item's file it is, as an editor may sort the index. By default, its position."""
 
 
 @attrs.frozen
 class _Entry:
-    file: str = attrs.field(validator=attrs.validators.matches_re(r"[\w-]+\.npz"))
-    spacing_m: float = attrs.field(validator=attrs.validators.gt(0))
+    file: str
+    spacing_m: float
     is_round: bool
     parts: dict[str, _PartEntry]
 
+    def __attrs_post_init__(self) -> None:
+        if not re.fullmatch(r"[\w-]{1,200}\.npz", self.file):
+            raise BadInput(f"file is {self.file!r:.60}. Name an .npz file in the catalogue's own folder.")
+        if not 0.001 <= self.spacing_m <= 0.1:
+            raise BadInput(f"spacing_m is {self.spacing_m!r:.40}. Give metres, from 0.001 to 0.1.")
+        moving = [name for name, part in self.parts.items() if part.joint]
+        for name, part in self.parts.items():
+            if part.on is not None and (part.joint or part.on not in moving):
+                advice = "Remove its joint." if part.joint else suggest(part.on, moving)
+                raise BadInput(f"The part {name!r} cannot be carried by {part.on!r}. {advice}")
+
+
+@attrs.frozen
+class _Index:
+    version: int
+    items: dict[str, _Entry]
+
 
 class Catalogue(Mapping[str, Item]):
-    """The items by name, as they were when it was opened. Each is read on first use."""
+    """The items by name, as they were when it was opened or last changed. Each is read on first use."""
 
     def __init__(self, folder: str | os.PathLike[str], *, create: bool = False) -> None:
-        self.folder = Path(folder)
+        self.folder = Path(os.path.expanduser(folder))  # noqa: PTH111 - Path's raises
         self._items: dict[str, Item] = {}
-        if (self.folder / INDEX).exists():
-            self._entries = _read_index(self.folder / INDEX)
-        elif create:
-            self._entries = {}
-        else:
+        self._entries = _read_index(self.folder)
+        if not (create or (self.folder / INDEX).exists()):
             raise BadInput(
                 f"There is no catalogue in {self.folder}. Make one with `gap teach`, or name another."
             )
@@ -98,6 +113,8 @@ class Catalogue(Mapping[str, Item]):
 
         If there is still one at each pose of `was_at`, no others are sought.
         """
+        if not (isinstance(min_score, Real) and 0 <= float(min_score) <= 1):
+            raise BadInput(f"min_score is {min_score!r:.40}. Give a number from 0 to 1.")
         scene = scene_of(views_of(frames))
         matches = tracked(scene, self[item], map(pose_to_matrix, was_at), min_score)
         matches = matches or search(scene, self[item], self.values(), min_score, tipped=tipped)
@@ -111,7 +128,10 @@ class Catalogue(Mapping[str, Item]):
         # Named for its content, so that the old index stays true until the new one replaces it.
         digest = hashlib.sha256(name.encode() + data).hexdigest()[:8]
         file = f"{re.sub('[^a-z0-9]+', '-', name.lower())[:40].strip('-') or 'item'}-{digest}.npz"
-        parts = {part_name: _PartEntry(part.joint, part.on) for part_name, part in item.parts.items()}
+        parts = {
+            part_name: _PartEntry(part.joint, part.on, number)
+            for number, (part_name, part) in enumerate(item.parts.items())
+        }
         self._change(name, _Entry(file, item.spacing_m, item.is_round, parts), data)
 
     def remove(self, name: str) -> None:
@@ -125,7 +145,8 @@ class Catalogue(Mapping[str, Item]):
         return self._entries[name]
 
     def _change(self, name: str, entry: _Entry | None, data: bytes = b"") -> None:
-        entries, draft = dict(self._entries), self.folder / f".{INDEX}"
+        # Read afresh: another command may have saved an item while this one waited for clicks.
+        entries, draft = _read_index(self.folder), self.folder / f".{INDEX}"
         old = entries.pop(name, None)
         try:
             if entry:
@@ -139,8 +160,10 @@ class Catalogue(Mapping[str, Item]):
                 (self.folder / old.file).unlink(missing_ok=True)
         except OSError as fault:
             raise BadInput(f"The catalogue {self.folder} cannot be written: {fault.strerror}.") from fault
+        self._items = {
+            each: item for each, item in self._items.items() if entries.get(each) == self._entries[each]
+        }
         self._entries = entries
-        self._items.pop(name, None)
 
 
 @lru_cache(maxsize=4)
@@ -148,17 +171,21 @@ def _opened(folder: Path, index: bytes) -> Catalogue:
     return Catalogue(folder)
 
 
-def _read_index(file: Path) -> dict[str, _Entry]:
-    try:
-        document = json.loads(file.read_bytes())
-        version = document["version"]
-        if version == VERSION:
-            return cattrs.structure(document["items"], dict[str, _Entry])
-    except (*DAMAGE, cattrs.BaseValidationError) as fault:
-        raise BadInput(f"{file} is damaged ({fault}). Restore it, or teach the items again.") from fault
-    raise BadInput(
-        f"{file} has version {version!r}, and this gap reads version {VERSION}. Upgrade gap-catalogue."
-    )
+def _read_index(folder: Path) -> dict[str, _Entry]:
+    """The entries by name, or none if the folder has no index."""
+    if not (file := folder / INDEX).exists():
+        return {}
+    document = read_json(file)
+    if isinstance(document, dict) and (version := document.get("version", VERSION)) != VERSION:
+        raise BadInput(
+            f"{file} has version {version!r:.40}, and this gap reads version {VERSION}. Upgrade gap-catalogue."
+        )
+    faults: list[Finding] = []
+    if (index := parse(document, _Index, (), faults, strict_converter())) is None:
+        raise BadInput(
+            "\n".join(f"{file}: {each.path}: {each.message} {each.fix}".strip() for each in faults[:20])
+        )
+    return index.items
 
 
 def _packed(item: Item) -> bytes:
@@ -174,14 +201,11 @@ def _packed(item: Item) -> bytes:
 
 
 def _read_item(file: Path, entry: _Entry) -> Item:
-    try:
-        with np.load(file, allow_pickle=False) as stored:
-            arrays = {key: stored[key].reshape(-1, 3) * unit for key, unit in _UNITS.items()}
-            parts = {
-                name: Part(stored[f"members_{number}"], stored[f"pose_{number}"], part.joint, part.on)
-                for number, (name, part) in enumerate(entry.parts.items())
-            }
-            edges = stored["edges"]
-    except DAMAGE as fault:
-        raise BadInput(f"{file} cannot be read ({fault}). Restore it, or teach that item again.") from fault
+    with opened_npz(file, "Restore it, or teach that item again.") as stored:
+        arrays = {key: stored[key].reshape(-1, 3) * unit for key, unit in _UNITS.items()}
+        parts = {}
+        for position, (name, part) in enumerate(entry.parts.items()):
+            number = position if part.number is None else part.number
+            parts[name] = Part(stored[f"members_{number}"], stored[f"pose_{number}"], part.joint, part.on)
+        edges = stored["edges"]
     return Item(**arrays, edges=edges, spacing_m=entry.spacing_m, is_round=entry.is_round, parts=parts)

@@ -13,10 +13,11 @@ from typing import Any, cast
 import numpy as np
 from scipy.spatial.transform import Rotation  # type: ignore[import-untyped]
 
-from gap_catalogue.catalogue import DAMAGE
 from gap_catalogue.kernels import Array
+from gap_catalogue.npz import opened_npz
 from gap_catalogue.views import views_of
 from gap_core.errors import BadInput, PlanningFailed, ToolError
+from gap_core.findings import suggest
 from gap_core.types import CameraFrame, matrix_to_pose, pose_to_matrix
 from gap_trace.reader import open_trace
 
@@ -71,7 +72,11 @@ def _hand_of(robot: Any) -> Array:
 def frames_in_trace(folder: str | os.PathLike[str], visits: Sequence[str] = ()) -> list[CameraFrame]:
     """The frames that these visits saw, or else those of the first value that holds any."""
     trace = open_trace(folder)
-    chosen = [trace.visit(address).id for address in visits]
+    ids = {visit.address: visit.id for visit in trace.visits}
+    for address in visits:
+        if address not in ids:
+            raise BadInput(f"The trace {folder} has no visit {address!r}. {suggest(address, ids)}")
+    chosen = [ids[address] for address in visits]
     frames: list[CameraFrame] = []
     for slot in trace.slots_with("depth"):
         if (slot.visit.id in chosen if chosen else not frames) and (value := trace.value(slot)):
@@ -112,20 +117,20 @@ def save_frames(file: str | os.PathLike[str], frames: Sequence[CameraFrame]) -> 
 
 
 def load_frames(file: str | os.PathLike[str]) -> list[CameraFrame]:
-    try:
-        with np.load(file, allow_pickle=False) as stored:
-            index = json.loads(stored["index"].item())
-            if index["version"] != _VERSION:
-                raise ValueError(f"it has version {index['version']!r}, and this gap reads {_VERSION}")
-            return [
-                {
-                    "name": camera["name"],
-                    "rgb": stored[f"rgb_{number}"],
-                    "depth": stored[f"depth_{number}"],
-                    "intrinsics": np.array(camera["intrinsics"]),
-                    "pose": camera["pose"],
-                }
-                for number, camera in enumerate(index["cameras"])
-            ]
-    except DAMAGE as fault:
-        raise BadInput(f"{file} holds no views ({fault}). Take some with `gap teach views`.") from fault
+    with opened_npz(file, "Take views with `gap teach views`.") as stored:
+        index = json.loads(stored["index"].item())
+        if index["version"] != _VERSION:
+            raise BadInput(
+                f"{file} has version {index['version']!r:.40}, and this gap reads version {_VERSION}. "
+ "Upgrade gap-catalogue."
+            )
+        return [
+            {
+                "name": camera["name"],
+                "rgb": stored[f"rgb_{number}"],
+                "depth": stored[f"depth_{number}"],
+                "intrinsics": np.array(camera["intrinsics"]),
+                "pose": camera["pose"],
+            }
+            for number, camera in enumerate(index["cameras"])
+        ]

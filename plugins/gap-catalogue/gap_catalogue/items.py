@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Literal, TypeAlias
@@ -11,8 +12,11 @@ import numpy as np
 from scipy.spatial.transform import Rotation  # type: ignore[import-untyped]
 
 from gap_catalogue.kernels import Array
+from gap_core.errors import BadInput
 
 Vector: TypeAlias = tuple[float, float, float]
+
+_MOST_TRAVEL = {"slides": (1.0, "metres"), "turns": (2 * math.pi, "radians")}
 
 
 @attrs.frozen
@@ -23,6 +27,19 @@ class Joint:
     pivot: Vector
     limits: tuple[float, float]
     """In metres or radians from shut."""
+
+    def __attrs_post_init__(self) -> None:
+        most, unit = _MOST_TRAVEL[self.motion]
+        if not (self.limits[0] == 0 < self.limits[1] <= most):
+            raise BadInput(
+                f"A part cannot open from {self.limits[0]} to {self.limits[1]}. Give {unit}, from 0 to at "
+                f"most {most:.3g}, and reverse the axis if it opens the other way."
+            )
+        if (
+            not all(abs(each) < 10 for each in (*self.axis, *self.pivot))
+            or abs(math.hypot(*self.axis) - 1) > 0.01
+        ):
+            raise BadInput("A joint needs an axis of length 1, and a pivot near the item, in metres.")
 
     def poses(self, openings: Array) -> Array:
         """What each opening does to the part's points."""

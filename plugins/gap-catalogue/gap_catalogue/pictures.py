@@ -77,9 +77,7 @@ def draw_item(name: str, item: Item) -> Figure:
         dot = (75 * _PANEL_IN * item.spacing_m / item.size.max()) ** 2
         shades = item.colours[order] / 255 if number < 3 else "lightgrey"
         axes.scatter(item.points[order, right], item.points[order, up], s=dot, c=shades, linewidths=0)
-        axes.set(
-            title=f"{name} {side}", xlabel=f"{'xyz'[right]} (m)", ylabel=f"{'xyz'[up]} (m)", aspect="equal"
-        )
+        axes.set(title=f"{name} {side}", xlabel=f"{'xyz'[right]} (m)", ylabel=f"{'xyz'[up]} (m)")
         axes.set_aspect("equal", adjustable="datalim")
         axes.title.set_parse_math(False)
         axes.locator_params(nbins=10)

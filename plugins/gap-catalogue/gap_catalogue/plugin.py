@@ -1,8 +1,11 @@
 """The hooks of gap-catalogue."""
 
+import os
+
 from gap_core import hookimpl
 from gap_core.commands import Command
-from gap_core.extensions import Extension
+from gap_core.errors import BadInput
+from gap_core.extensions import Extension, Setup
 from gap_core.options import Option
 from gap_core.tools import ToolPack
 
@@ -28,4 +31,11 @@ def gap_extensions() -> list[Extension]:
         flag="--catalogue",
         click={"metavar": "FOLDER"},
     )
-    return [Extension("catalogue", lambda setup: None, (option,))]
+    return [Extension("catalogue", _attach, (option,))]
+
+
+def _attach(setup: Setup) -> None:
+    """A mistyped folder is refused now, not at the first search, by when the arm may have moved."""
+    folder = setup.options["catalogue"]
+    if folder and not os.path.isdir(os.path.expanduser(str(folder))):  # noqa: PTH111, PTH112 - Path's can raise
+        raise BadInput(f"There is no catalogue in {folder}. Give --catalogue a folder that `gap teach` made.")

@@ -343,9 +343,6 @@ def _joint(moves: Slides | Turns, middle: Array) -> tuple[Joint, float]:
     else:
         pivot = _vector(middle if moves.through is None else moves.through)
         joint, now = Joint("turns", _unit(moves.about), pivot, (0, moves.travel_rad)), moves.now_rad
-    if not (0 < joint.limits[1] <= 2 * np.pi and 0 <= now <= joint.limits[1]):
-        raise BadInput(
-            f"A part with a travel of {joint.limits[1]:g} cannot be {now:g} open. Give metres or radians, "
-            "from 0 to at most 6.28, and reverse the axis if it opens the other way."
-        )
+    if not 0 <= now <= joint.limits[1]:
+        raise BadInput(f"A part cannot be {now:g} open. Give from 0 to its travel, {joint.limits[1]:g}.")
     return joint, now

@@ -33,7 +33,9 @@ def find(
     """
     setup = ctx.run.setup
     home = setup.workflow.folder or Path.cwd()
-    folder = home / catalogue if catalogue else Path(setup.options["catalogue"] or home / "catalogue")
+    folder = (
+        home / catalogue if catalogue else Path(setup.options["catalogue"] or home / "catalogue").expanduser()
+    )
     try:
         taught = Catalogue.cached(folder.absolute())
         return {"instances": taught.find(item, frames, min_score, tipped=tipped, was_at=was_at or ())}

@@ -79,6 +79,12 @@ class View:
             raise BadInput(
                 f"A frame's rgb is {rgb.shape} and its depth {depth.shape}. Give H x W x 3 and H x W."
             )
+        if np.asarray(frame["depth"]).dtype.kind != "f":
+            raise BadInput(
+                "A frame's depth is in whole numbers. Give metres, as floats: divide millimetres by 1000."
+            )
+        if np.asarray(frame["rgb"]).dtype.kind == "f" and rgb.max() <= 1:
+            raise BadInput("A frame's rgb goes from 0 to 1. Give 0 to 255.")
         if not (np.isfinite([*lens, *pose.flat]).all() and (lens[:2] > 0).all()):
             raise BadInput("A frame's pose and intrinsics must be finite, and its focal lengths above zero.")
         depth[~((depth > 0) & (depth < np.inf))] = 0
