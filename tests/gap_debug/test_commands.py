@@ -25,13 +25,13 @@ def explained(trace):
     return json.loads(gap_command("explain", trace, "--json").stdout)
 
 
-def test_a_run_that_was_stopped_is_explained_so_and_a_hold_says_when_it_is_in_the_replayed_part():
+def test_a_run_that_was_stopped_is_explained_so_and_a_pause_says_when_it_is_in_the_replayed_part():
     write(
         "task", workflow({"a": script("scripts/a.py"), "b": script("scripts/a.py")}), a="def run(ctx): pass"
     )
-    assert "replayed" not in cli("run", "task", "--break", "b", "--trace-dir", "held", input="q\n").stderr
-    assert "task was stopped after" in gap_command("explain", "held").stdout
-    assert "This is in the replayed part." in cli("resume", "held", "--break", "a", input="q\n").stderr
+    assert "replayed" not in cli("run", "task", "--break", "b", "--trace-dir", "paused", input="q\n").stderr
+    assert "task was stopped after" in gap_command("explain", "paused").stdout
+    assert "This is in the replayed part." in cli("resume", "paused", "--break", "a", input="q\n").stderr
 
 
 def test_a_failed_run_names_the_command_that_explains_it_and_that_names_those_that_go_further(monkeypatch):

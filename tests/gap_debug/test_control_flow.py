@@ -152,17 +152,17 @@ def test_the_cause_of_a_nested_failure_end_is_the_choice_that_led_there():
 
 
 @pytest.mark.parametrize("simulated", [True, False])
-def test_a_run_that_was_changed_at_one_hold_and_stopped_at_another_is_stepped_on_from_there(simulated):
-    def change_then_stop(hold):
-        hold.inputs["by"] = 2
-        return "stop" if hold.node == "c" else None
+def test_a_run_that_was_changed_at_one_breakpoint_and_stopped_at_another_is_stepped_on_from_there(simulated):
+    def change_then_stop(pause):
+        pause.inputs["by"] = 2
+        return "stop" if pause.node == "c" else None
 
-    graph, held = workflow({"a": lift(1), "b": lift(10), "c": lift(100), "d": lift(1000)}), []
-    stopped = broken(graph, Rig(simulated=simulated), breakpoints=["a", "c"], on_hold=change_then_stop)
+    graph, paused = workflow({"a": lift(1), "b": lift(10), "c": lift(100), "d": lift(1000)}), []
+    stopped = broken(graph, Rig(simulated=simulated), breakpoints=["a", "c"], on_break=change_then_stop)
     assert gap.execute(graph, replay="first", trace=False).outputs == stopped.outputs
     rig = Rig(simulated=simulated, height=12)
-    result = resumed(graph, rig, step=True, on_hold=lambda hold: held.append(hold.address) or "step")
-    assert result.success and held[:2] == ["c@0", "d@0"] and rig.log == [100, 1000] and rig.height == 1112
+    result = resumed(graph, rig, step=True, on_break=lambda pause: paused.append(pause.address) or "step")
+    assert result.success and paused[:2] == ["c@0", "d@0"] and rig.log == [100, 1000] and rig.height == 1112
     replays(graph, result, "second", fixed=True)
 
 

@@ -28,7 +28,7 @@ _FRAME = re.compile(r'^  File "(.*)", line (\d+), in .*\n(?:    (.*)\n)?', re.MU
 _PURPOSES = {
     "resume": "Go on from {resume_at}, with the workflow as it is now",
     "replay": "Run it again on what was recorded, with no robot",
-    "debug": "The same, and hold before that visit",
+    "debug": "The same, and pause before that visit",
     "explain_child": "Explain the run that it started",
     "view": "See it in the browser",
 }
@@ -106,13 +106,14 @@ def _users_frames(traceback: str, script: str | None) -> list[Json]:
 
 def _recovered(trace: Trace, cause: Cause | None) -> Iterator[Json]:
     """The problems that did not end the run. A visit that only passed an error on is left out."""
-    passed_on = {visit.parent for visit in trace.visits if visit.error}
+    passed_on = {visit.parent for visit in trace.visits if visit.error and not is_cancelled(visit)}
     for visit in trace.visits:
         is_cause = cause is not None and visit is cause.visit
         attempts = [
             note.data for note in visit.notes if note.kind == "attempt" and isinstance(note.data, dict)
         ]
-        whys = [f"Attempt {each.get('attempt')}: {each.get('error')}" for each in attempts[:-1]]
+        retried = attempts if visit.finished_at is None else attempts[:-1]
+        whys = [f"Attempt {each.get('attempt')}: {each.get('error')}" for each in retried if each.get("error")]
         whys = [] if visit.id in passed_on else whys
         if visit.error and visit.caught and not (is_cause or is_cancelled(visit) or visit.id in passed_on):
             whys.append(str(visit.error))
@@ -161,7 +162,9 @@ def _ways_on(
     if replay := _replay_command(path, plugins):
         commands["replay"] = shlex.join(replay)
         if visit and any(option.flag == "--break" for option in plugins.options.values()):
-            commands["debug"] = shlex.join([*replay, "--break", visit.address])
+            # A kill can lose the last calls, and the replay then ends at the resume point.
+            is_lost = trace.state == "killed" and not address and ways["resume_at"]
+            commands["debug"] = shlex.join([*replay, "--break", ways["resume_at"] if is_lost else visit.address])
     for child in trace.child_runs(visit)[-1:] if visit else ():
         if child.folder:
             commands["explain_child"] = shlex.join(["gap", "explain", short(child.folder)])

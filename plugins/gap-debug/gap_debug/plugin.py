@@ -11,7 +11,7 @@ from gap_core.errors import BadInput
 from gap_core.extensions import Extension, Setup
 from gap_core.hookspecs import hookspec
 from gap_core.options import Option
-from gap_debug.hold_options import HOLDS
+from gap_debug.breakpoints.options import BREAKPOINTS
 
 
 @hookimpl
@@ -21,7 +21,7 @@ def gap_extensions() -> list[Extension]:
         Option("resume_from", "The address of the visit to go live at instead.", carries_over=False),
     )
     # It gives the other extensions their options, so it comes first.
-    return [Extension("resume", _attach_resume, resuming, order=-10), HOLDS]
+    return [Extension("resume", _attach_resume, resuming, order=-10), BREAKPOINTS]
 
 
 def _attach_resume(setup: Setup) -> None:

@@ -1,4 +1,4 @@
-"""Going from a hold into pdb, at the first line of the node's own code."""
+"""Going from a pause into pdb, at the first line of the node's own code."""
 
 from __future__ import annotations
 

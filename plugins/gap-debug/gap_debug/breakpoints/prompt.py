@@ -1,4 +1,4 @@
-"""The commands that the operator types at a hold."""
+"""The commands that the operator types at a pause."""
 
 from __future__ import annotations
 
@@ -10,13 +10,13 @@ from gap_control import terminal
 from gap_core.cli.output import printable
 from gap_core.findings import suggest
 from gap_core.values.plain import PlainWalker
-from gap_debug import hold_pdb
-from gap_debug.hold import Hold
+from gap_debug.breakpoints import into_pdb
+from gap_debug.breakpoints.pausing import Pause
 
 _ACTIONS = {"c": "continue", "continue": "continue", "s": "step", "step": "step", "q": "stop", "stop": "stop"}
 _HELP = """\
   c, continue       go on to the next breakpoint
-  s, step           hold before the next visit
+  s, step           pause before the next visit
   inputs [PATH]     show the node's inputs, or a part such as pose.position
   outputs [PATH]    show what earlier nodes gave
   set PATH JSON     change an input, as in: set pose.position.z 0.3
@@ -30,50 +30,52 @@ class _Mistyped(Exception):
     pass
 
 
-def prompt(hold: Hold) -> str:
-    with terminal.taken(hold.ctx):
-        fields = hold.ctx.node.fields
-        what = next((fields[key] for key in ("tool", "script", "use") if key in fields), hold.ctx.node.type)
-        _say(f"\nHolding before {hold.address} ({what}). Type help for the commands.")
-        if hold.ctx.replaying and not hold.ctx.run.setup.offline:
+def prompt(pause: Pause) -> str:
+    with terminal.taken(pause.ctx):
+        fields = pause.ctx.node.fields
+        what = next((fields[key] for key in ("tool", "script", "use") if key in fields), pause.ctx.node.type)
+        _say(f"\nPaused before {pause.address} ({what}). Type help for the commands.")
+        if pause.ctx.replaying and not pause.ctx.run.setup.offline:
             _say("This is in the replayed part. The run goes live, and may move, after it.")
-        _show(hold, hold.inputs, "")
-        while (line := terminal.read_line(hold.ctx, "(gap) ")) is not None:
+        _show(pause, pause.inputs, "")
+        while (line := terminal.read_line(pause.ctx, "(gap) ")) is not None:
             try:
-                if action := _obey(hold, *line.partition(" ")[::2]):
+                if action := _obey(pause, *line.partition(" ")[::2]):
                     return action
             except _Mistyped as mistake:
                 _say(str(mistake))
         return "stop"  # With nobody there, nothing more may move.
 
 
-def _obey(hold: Hold, command: str, rest: str) -> str | None:
+def _obey(pause: Pause, command: str, rest: str) -> str | None:
     if command in _ACTIONS and not rest:
         return _ACTIONS[command]
     if command in ("inputs", "outputs"):
-        _show(hold, getattr(hold, command), rest.strip())
+        _show(pause, getattr(pause, command), rest.strip())
     elif command == "set":
         path, _, text = rest.strip().partition(" ")
-        _set(hold, path, text)
-        _show(hold, hold.inputs, "")
+        _set(pause, path, text)
+        _show(pause, pause.inputs, "")
     elif command == "pdb":
-        if hold_pdb.function_of(hold.ctx):
+        if into_pdb.function_of(pause.ctx):
             return "pdb"
         import pdb
 
         _say(
-            "This node has no code here. pdb has `inputs`, `outputs` and `ctx`; its c comes back to the hold."
+            "This node has no code here. pdb has `inputs`, `outputs` and `ctx`; its c comes back to the pause."
         )
-        pdb.Pdb(nosigint=True).run("pass", {"inputs": hold.inputs, "outputs": hold.outputs, "ctx": hold.ctx})
+        pdb.Pdb(nosigint=True).run(
+            "pass", {"inputs": pause.inputs, "outputs": pause.outputs, "ctx": pause.ctx}
+        )
     elif command:
         _say(_HELP)
     return None
 
 
-def _show(hold: Hold, value: Any, path: str) -> None:
+def _show(pause: Pause, value: Any, path: str) -> None:
     for part in filter(None, path.split(".")):
         value = value[_key(value, part)]
-    plain = PlainWalker(hold.ctx.run.secrets).convert(value)
+    plain = PlainWalker(pause.ctx.run.secrets).convert(value)
     if not isinstance(plain, dict):
         _say(_shortened(plain, _MOST_CHARS))
         return
@@ -96,19 +98,19 @@ def _key(container: Any, part: str) -> Any:
     return keys[part]
 
 
-def _set(hold: Hold, path: str, text: str) -> None:
+def _set(pause: Pause, path: str, text: str) -> None:
     try:
         value = json.loads(text)
     except (ValueError, RecursionError):
         raise _Mistyped('Write set PATH JSON, as in: set pose.position.z 0.3, or: set name "cube"') from None
     *above, last = path.split(".")
-    container = hold.inputs
+    container = pause.inputs
     for part in above:
         container = container[_key(container, part)]
     if not above:
-        ctx = hold.ctx
+        ctx = pause.ctx
         signature = ctx.run.setup.kinds[ctx.node.type].signature(
-            ctx.node, hold_pdb.graph_of(ctx), ctx.run.setup
+            ctx.node, into_pdb.graph_of(ctx), ctx.run.setup
         )
         container[_key({**signature.parameters, **container}, last)] = value
     else:

@@ -1,4 +1,4 @@
-"""Inputs that were changed at a hold come from outside the workflow, so a recording keeps them for its replays."""
+"""Inputs that were changed at a pause come from outside the workflow, so a recording keeps them for its replays."""
 
 from __future__ import annotations
 

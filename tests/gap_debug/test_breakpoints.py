@@ -26,15 +26,15 @@ from tests.graphs import (
 NUDGES = workflow({"a": call("robot.nudge", by="a"), "b": call("robot.nudge", by=ref("a.count"))})
 
 
-def held_at(graph, actions=(), **options):
-    holds, actions = [], list(actions)
+def paused_at(graph, actions=(), **options):
+    pauses, actions = [], list(actions)
 
-    def on_hold(hold):
-        holds.append(hold.address)
+    def on_break(pause):
+        pauses.append(pause.address)
         return actions.pop(0) if actions else None
 
-    assert Bench(again=["yes", "no"]).run(graph, on_hold=on_hold, **options).success
-    return holds
+    assert Bench(again=["yes", "no"]).run(graph, on_break=on_break, **options).success
+    return pauses
 
 
 @pytest.mark.parametrize(
@@ -46,14 +46,14 @@ def held_at(graph, actions=(), **options):
         ({"step": True, "actions": ["step", "step"]}, ["s@0", "s@0/x@0", "again@0"]),
     ],
 )
-def test_it_holds_at_names_ids_and_addresses_and_steps_over_noops(options, expected):
+def test_it_pauses_at_names_ids_and_addresses_and_steps_over_noops(options, expected):
     graph = workflow(
         {"nothing": NOOP, "s": use("s"), **steps("again")},
         "START nothing s again",
         {"again": by("go", yes="s", no="done")},
         subgraphs={"s": subgraph(steps("x"))},
     )
-    assert held_at(graph, **options) == expected
+    assert paused_at(graph, **options) == expected
 
 
 def test_a_breakpoint_that_names_no_node_is_refused():
@@ -78,38 +78,38 @@ def test_an_address_that_no_visit_can_have_is_refused_before_anything_runs(place
     assert isinstance(error, BadInput) and message in str(error) and not bench.ran
 
 
-def test_it_holds_at_an_address_in_a_race_in_a_used_workflow():
+def test_it_pauses_at_an_address_in_a_race_in_a_used_workflow():
     write("inner", workflow({"r": {"type": "race", "branches": ["a", "b"]}, **steps("a b")}, "START r done"))
     graph = workflow({"u": {"type": "workflow", "use": "inner"}})
-    assert held_at(graph, breakpoints=["u@0/r@0/a@0"]) == ["u@0/r@0/a@0"]
+    assert paused_at(graph, breakpoints=["u@0/r@0/a@0"]) == ["u@0/r@0/a@0"]
 
 
 def test_a_callback_that_answers_false_lets_nothing_move():
     result = gap.execute(
-        NUDGES, arm := LoggingArm(), breakpoints=["a"], on_hold=lambda hold: False, trace=False
+        NUDGES, arm := LoggingArm(), breakpoints=["a"], on_break=lambda pause: False, trace=False
     )
-    assert "on_hold returned False" in str(result.error) and "a" not in arm.log
+    assert "on_break returned False" in str(result.error) and "a" not in arm.log
 
 
-def change_b(hold):
-    assert (hold.inputs, hold.outputs["a"]) == ({"by": 1}, {"count": 1})
-    hold.inputs["by"] = "changed"
+def change_b(pause):
+    assert (pause.inputs, pause.outputs["a"]) == ({"by": 1}, {"count": 1})
+    pause.inputs["by"] = "changed"
 
 
 def test_a_changed_input_is_used_noted_and_replayed():
     arm = LoggingArm()
-    result = gap.execute(NUDGES, arm, breakpoints=["b"], on_hold=change_b, record="run.mcap")
+    result = gap.execute(NUDGES, arm, breakpoints=["b"], on_break=change_b, record="run.mcap")
     assert arm.log == ["a", "changed"]
     assert [note.data for note in open_trace(result.trace_path).nodes["b"].visits[0].notes] == [
-        {"held": True},
-        {"held": False, "action": "continue", "changed": {"by": "changed"}},
+        {"paused": True},
+        {"paused": False, "action": "continue", "changed": {"by": "changed"}},
     ]
     assert gap.execute(NUDGES, replay="run.mcap").outputs == result.outputs
 
 
-def test_it_holds_in_a_replay_where_a_changed_input_is_a_departure():
+def test_it_pauses_in_a_replay_where_a_changed_input_is_a_departure():
     gap.execute(NUDGES, LoggingArm(), record="run.mcap")
-    result = gap.execute(NUDGES, replay="run.mcap", breakpoints=["b"], on_hold=change_b)
+    result = gap.execute(NUDGES, replay="run.mcap", breakpoints=["b"], on_break=change_b)
     assert "with by = 'changed'" in str(result.error)
 
 
@@ -117,7 +117,7 @@ def test_it_holds_in_a_replay_where_a_changed_input_is_a_departure():
     ("answer", "error"), [("stop", TaskCancelled), ("sotp", BadInput), (KeyError(), KeyError)]
 )
 def test_a_stop_or_a_faulty_callback_ends_the_run_past_any_on_error(answer, error):
-    def on_hold(hold):
+    def on_break(pause):
         if isinstance(answer, Exception):
             raise answer
         return answer
@@ -126,11 +126,11 @@ def test_a_stop_or_a_faulty_callback_ends_the_run_past_any_on_error(answer, erro
         {"s": use("s"), "b": call("robot.nudge")},
         subgraphs={"s": subgraph({"a": call("robot.nudge")}, on_error="bad")},
     )
-    result = gap.execute(graph, arm := LoggingArm(), breakpoints=["a"], on_hold=on_hold, trace=False)
+    result = gap.execute(graph, arm := LoggingArm(), breakpoints=["a"], on_break=on_break, trace=False)
     assert type(result.error) is error and "nudge" not in arm.log
 
 
-def test_a_hold_waits_for_the_motions_beside_it_and_lets_no_other_begin():
+def test_a_pause_waits_for_the_motions_beside_it_and_lets_no_other_begin():
     class Arm(LoggingArm):
         polls = 0
 
@@ -150,9 +150,9 @@ def test_a_hold_waits_for_the_motions_beside_it_and_lets_no_other_begin():
         assert arm.moving.wait(WAIT_S)
         ctx.run.state["reached"] = True
 
-    def on_hold(hold):
-        hold.ctx.cancel_token.wait(0.1)
-        arm.log.append(f"held after {arm.polls} polls")
+    def on_break(pause):
+        pause.ctx.cancel_token.wait(0.1)
+        arm.log.append(f"paused after {arm.polls} polls")
 
     graph = workflow(
         {"move": use("move"), "think": use("think")},
@@ -164,18 +164,18 @@ def test_a_hold_waits_for_the_motions_beside_it_and_lets_no_other_begin():
     )
     arm = Arm()
     tools = [tool(name="t.reach")(reach)]
-    assert gap.execute(graph, arm, tools=tools, breakpoints=["here"], on_hold=on_hold, trace=False).success
-    assert arm.log == ["slid", "held after 3 polls", "nudge"]
+    assert gap.execute(graph, arm, tools=tools, breakpoints=["here"], on_break=on_break, trace=False).success
+    assert arm.log == ["slid", "paused after 3 polls", "nudge"]
 
 
-def test_time_limits_are_paused_at_a_hold():
-    def on_hold(hold):
-        before = hold.ctx.run.clock.now()
+def test_time_limits_are_paused_at_a_pause():
+    def on_break(pause):
+        before = pause.ctx.run.clock.now()
         threading.Event().wait(0.6)
-        assert hold.ctx.run.clock.now() == before
+        assert pause.ctx.run.clock.now() == before
 
     graph = workflow({"s": use("s") | {"timeout_s": 0.5}}, subgraphs={"s": subgraph(steps("x"))})
-    assert Bench().run(graph, breakpoints=["x"], on_hold=on_hold).success
+    assert Bench().run(graph, breakpoints=["x"], on_break=on_break).success
 
 
 def test_the_prompt_shows_changes_steps_and_opens_pdb_in_a_script_that_has_a_time_limit():
@@ -191,14 +191,14 @@ def test_the_prompt_shows_changes_steps_and_opens_pdb_in_a_script_that_has_a_tim
     typed = "nonsense\nset pose.x 1\nset pose.z.1 five\nset pose.z.1 5\nset more 10\ns\noutputs first.total\npdb\nn\np total * 7\nc\n"
     done = cli("run", write("w", workflow(nodes), add=source), "--step", "--no-progress", input=typed)
     for text in (
-        "Holding before first@0 (scripts/add.py).",
+        "Paused before first@0 (scripts/add.py).",
         "set PATH JSON     change an input",
         "There is no 'x' there.",
         "Write set PATH JSON",
         'pose = {"z": [1, 5]}',
         "(gap) 16\n",
-        "Holding before done@0 (end).",
-        "The run was stopped at the hold before done@0.",
+        "Paused before done@0 (end).",
+        "The run was stopped at the breakpoint before done@0.",
     ):
         assert text in done.stderr
     assert "add.py(3)run()" in done.stdout and "(Pdb) 42\n" in done.stdout

@@ -1,0 +1,1 @@
+"""`--break` and `--step`: pausing a run before a visit."""
