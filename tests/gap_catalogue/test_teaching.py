@@ -55,7 +55,7 @@ def test_an_item_and_its_parts_are_taught_listed_found_and_removed():
         ("teach item red --click 0:999,10", "within the 320 x 240 pixels"),
         ("teach item red --click 7:10,10", "Mark one of the views 0 to 1"),
         ("teach item red --outline 0:1,2,3", "not of the form VIEW:X,Y,X,Y"),
-        ("teach item red --click 0:1,1 --views none.npz", "none.npz holds no views"),
+        ("teach item red --click 0:1,1 --views none.npz", "Cannot read none.npz: No such file"),
         ("teach part red top --block 1:2,1:2,1:2", "take nothing of the fixed body"),
         ("teach part red top --block -1:1,-1:1,0.03:1 --slides 1,0,0", "takes --travel"),
         ("teach part red top --block -1:1,-1:1,0.03:1 --direction 0,0,0", "cannot be zero"),
@@ -113,10 +113,10 @@ def test_version_1_opens_and_a_newer_or_damaged_catalogue_is_refused():
     (box,) = Catalogue(shutil.copytree(SAMPLES / "version-1", "old")).find("box", frames)
     assert box["parts"]["lid"]["joint"]["motion"] == "slides"
     next(Path("old").glob("*.npz")).write_bytes(b"PK\x03\x04")
-    with pytest.raises(BadInput, match="cannot be read"):
+    with pytest.raises(BadInput, match="It is damaged"):
         Catalogue("old").find("box", frames)
     outside = Path("old/catalogue.json").read_text().replace('"box-', '"../box-')
-    for text, message in ('{"version": 2}', "has version 2"), ("[", "is damaged"), (outside, "is damaged"):
+    for text, message in ('{"version": 2}', "has version 2"), ("[", "line 1"), (outside, "own folder"):
         Path("old/catalogue.json").write_text(text)
         with pytest.raises(BadInput, match=message):
             Catalogue("old")

@@ -122,7 +122,7 @@ def load_frames(file: str | os.PathLike[str]) -> list[CameraFrame]:
         if index["version"] != _VERSION:
             raise BadInput(
                 f"{file} has version {index['version']!r:.40}, and this gap reads version {_VERSION}. "
- "Upgrade gap-catalogue."
+                "Upgrade gap-catalogue."
             )
         return [
             {
