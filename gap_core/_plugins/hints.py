@@ -47,7 +47,7 @@ GIVEN_BY: dict[str, tuple[Need, ...]] = {
         ("option", "resume_from"),
         ("option", "breakpoints"),
         ("option", "step"),
-        ("option", "on_hold"),
+        ("option", "on_break"),
     ),
     "policy": (("service", "policy_executor"), ("tool", "policy")),
     "robot-connector": (

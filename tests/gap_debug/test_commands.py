@@ -143,7 +143,7 @@ def test_a_kill_that_lost_the_last_picture_resumes_from_the_visit_that_took_it()
     )
     write("w", graph, die="import os\ndef run(ctx): os.kill(os.getpid(), 9)")
     assert cli("run", "w", "--sim", "tabletop", "--trace-dir", "killed").returncode == -9
-    shutil.rmtree("killed/node_data")
+    shutil.rmtree("killed/node_data", ignore_errors=True)  # The kill may have come before it was made.
     write("w", graph, die="def run(ctx): pass")
     assert explained("killed")["resume_at"] == "look@0"
     assert "no later than --from look@0" in gap_command("resume", "killed", "--from", "die").stderr

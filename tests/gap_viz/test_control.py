@@ -114,27 +114,27 @@ def test_a_finding_in_a_used_workflow_marks_its_node_until_it_is_fixed(view):
     expect(page.locator(".top")).to_contain_text("Valid0 errors")
 
 
-def test_a_hold_shows_while_it_lasts_and_then_what_was_changed_at_it(view):
-    held, released = threading.Event(), threading.Event()
+def test_a_pause_shows_while_it_lasts_and_then_what_was_changed_at_it(view):
+    paused, released = threading.Event(), threading.Event()
 
-    def on_hold(hold):
-        held.set()
+    def on_break(pause):
+        paused.set()
         released.wait(WAIT_S)
-        hold.inputs["speed"] = 0.1
+        pause.inputs["speed"] = 0.1
 
     graph = workflow({"aim": call("t.aim"), "move": call("t.move", speed=ref("aim.speed"))})
     options = {"tools": tools_of(aim=lambda: {"speed": 0.5}, move=lambda speed: 0), "trace_dir": "trace"}
     with ThreadPoolExecutor() as pool:
-        pool.submit(gap.execute, graph, breakpoints=["move"], on_hold=on_hold, **options)
+        pool.submit(gap.execute, graph, breakpoints=["move"], on_break=on_break, **options)
         try:
-            assert held.wait(WAIT_S)
+            assert paused.wait(WAIT_S)
             page = view("trace", at="#visit=move@0")
-            expect(page.locator(".top .pill")).to_have_text("Held")
-            expect(node(page, "move, held")).to_be_attached()
+            expect(page.locator(".top .pill")).to_have_text("Paused")
+            expect(node(page, "move, paused")).to_be_attached()
             expect(section(page, "Inputs")).to_contain_text("speed0.5")
         finally:
             released.set()
-    expect(page.locator(".callout")).to_contain_text(re.compile("Held for .* and then let go on.*speed0.1"))
+    expect(page.locator(".callout")).to_contain_text(re.compile("Paused for .* and then continued.*speed0.1"))
 
 
 def test_the_commands_that_are_offered_resume_and_replay_from_the_selected_visit(view):

@@ -1,1 +1,1 @@
-"""Debugging for gap: explain a run, resume it, and hold it before a visit."""
+"""Debugging for gap: explain a run, resume it, and pause it before a visit."""

@@ -113,7 +113,9 @@ def _recovered(trace: Trace, cause: Cause | None) -> Iterator[Json]:
             note.data for note in visit.notes if note.kind == "attempt" and isinstance(note.data, dict)
         ]
         retried = attempts if visit.finished_at is None else attempts[:-1]
-        whys = [f"Attempt {each.get('attempt')}: {each.get('error')}" for each in retried if each.get("error")]
+        whys = [
+            f"Attempt {each.get('attempt')}: {each.get('error')}" for each in retried if each.get("error")
+        ]
         whys = [] if visit.id in passed_on else whys
         if visit.error and visit.caught and not (is_cause or is_cancelled(visit) or visit.id in passed_on):
             whys.append(str(visit.error))
@@ -164,7 +166,9 @@ def _ways_on(
         if visit and any(option.flag == "--break" for option in plugins.options.values()):
             # A kill can lose the last calls, and the replay then ends at the resume point.
             is_lost = trace.state == "killed" and not address and ways["resume_at"]
-            commands["debug"] = shlex.join([*replay, "--break", ways["resume_at"] if is_lost else visit.address])
+            commands["debug"] = shlex.join(
+                [*replay, "--break", ways["resume_at"] if is_lost else visit.address]
+            )
     for child in trace.child_runs(visit)[-1:] if visit else ():
         if child.folder:
             commands["explain_child"] = shlex.join(["gap", "explain", short(child.folder)])

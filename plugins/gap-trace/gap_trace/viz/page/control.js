@@ -25,25 +25,25 @@ function attemptsOf({ visit, notes }) {
   );
 }
 
-const HOLD_ENDS = {
-  continue: "let go on",
+const PAUSE_ENDS = {
+  continue: "continued",
   step: "stepped",
   pdb: "entered with pdb",
   stop: "stopped",
 };
 
-function holdOf({ visit, notes }) {
-  const [began, ended] = notesAbout("hold", notes);
+function pauseOf({ visit, notes }) {
+  const [began, ended] = notesAbout("pause", notes);
   if (!began) return null;
-  if (visit.mark === "held") {
+  if (visit.mark === "paused") {
     const advice = h("p", "It has not begun, and the arm is still. Answer where the run was started.");
-    return callout("held", ["Held for ", elapsed(began.at)], advice);
+    return callout("paused", ["Paused for ", elapsed(began.at)], advice);
   }
-  if (!ended) return callout("cancelled", "It was held before it began, and the run ended there");
+  if (!ended) return callout("cancelled", "It was paused before it began, and the run ended there");
   const { action, changed } = ended.data;
   return callout(
-    "held",
-    `Held for ${duration(ended.at - began.at)} before it began, and then ${HOLD_ENDS[action] ?? action}`,
+    "paused",
+    `Paused for ${duration(ended.at - began.at)} before it began, and then ${PAUSE_ENDS[action] ?? action}`,
     Object.keys(changed ?? {}).length > 0 && [h("p", "It got these in place of the inputs below:"), tree(changed)],
   );
 }

@@ -15,7 +15,7 @@ const MARKS = {
   cancelled: { word: "cancelled", tone: "idle", shape: DISC, sign: "M5 8h6" },
   stopped: { word: "stopped", tone: "idle", shape: SQUARE, sign: "M5 8h6" },
   running: { word: "running", tone: "live", shape: "M3 1.8l11 6.2l-11 6.2z", sign: "" },
-  held: { word: "held", tone: "live", shape: DISC, sign: "M6.3 5.4v5.2M9.7 5.4v5.2" },
+  paused: { word: "paused", tone: "live", shape: DISC, sign: "M6.3 5.4v5.2M9.7 5.4v5.2" },
   warning: { word: "warning", tone: "warn", shape: TRIANGLE, sign: "M8 6v3.4M8 12h.01" },
   retried: { word: "ok after a retry", tone: "warn", shape: DISC, sign: TICK },
   check: { word: "checkpoint failed", tone: "warn", shape: TRIANGLE, sign: "M8 6v3.4M8 12h.01" },
@@ -61,8 +61,8 @@ function pill(mark, word = MARKS[mark].word) {
   return h("span.pill", { class: MARKS[mark].tone }, markIcon(mark, { "aria-hidden": "true" }), word);
 }
 
-function statePill({ state, signal, episode, is_held }) {
-  if (is_held) return pill("held", "Held");
+function statePill({ state, signal, episode, is_paused }) {
+  if (is_paused) return pill("paused", "Paused");
   if (episode && state === "succeeded") return pill("error", "Failed its evaluation");
   const [mark, word] = RUN_STATES[state];
   return pill(mark, signal ? `${word} by ${signal}` : word);

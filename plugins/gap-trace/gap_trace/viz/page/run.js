@@ -49,7 +49,7 @@ class Run {
   /** The visit to open on: the one that ended it, or the one at work. */
   opening(wasFollowed) {
     const atWork =
-      this.running.find((visit) => visit.mark === "held") ?? this.running.findLast((visit) => !visit.detached);
+      this.running.find((visit) => visit.mark === "paused") ?? this.running.findLast((visit) => !visit.detached);
     const opensAtEnd = wasFollowed || !["succeeded", "finished"].includes(this.state) || this.episode;
     return this.endedBy ?? atWork ?? this.visits.at(opensAtEnd ? -1 : 0);
   }
@@ -100,7 +100,7 @@ function descendants(visit) {
 /** A pass is named once, though a Send's copies share their router's. */
 const stepName = ({ label, pass, site, parent }) => (pass && site === parent ? `${label} (pass ${pass})` : label);
 const pathOf = (visit) => [...ancestors(visit), visit].map(stepName).join(" › ");
-const isAtWork = (visit) => visit.mark === "running" || visit.mark === "held";
+const isAtWork = (visit) => visit.mark === "running" || visit.mark === "paused";
 const sitesOf = (visit) => (visit?.site ? [...sitesOf(visit.site), visit.site] : []);
 const timeOf = (visit) => (visit.end === null ? null : visit.end - visit.start);
 const visitTime = (visit) => (isAtWork(visit) ? elapsed(visit.startedAt) : duration(timeOf(visit)));

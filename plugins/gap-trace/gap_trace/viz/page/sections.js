@@ -14,7 +14,7 @@ async function reportOn(run, visit, kept = new Map()) {
 /** Each is a title, a function from a report to its content, and whether it starts open. */
 const SECTIONS = [
   ["", troubleOf, true],
-  ["", holdOf, true],
+  ["", pauseOf, true],
   ["Attempts", attemptsOf, true],
   ["Checkpoints", checkpointsOf, true],
   ["Motion", motionsOf, true],
@@ -39,7 +39,7 @@ const SECTIONS = [
 ];
 
 const hasOwnSection = (note) =>
-  isCheckpoint(note) || isMotion(note) || ["child_run", "attempt", "hold"].includes(note.kind);
+  isCheckpoint(note) || isMotion(note) || ["child_run", "attempt", "pause"].includes(note.kind);
 
 /** Where something went wrong, the scene comes before the values. */
 function sectionsFor(...visits) {

@@ -22,6 +22,6 @@ def attempts_of(visit: Visit) -> list[Attempt]:
     return [Attempt(note.at, str(error) if (error := note.data.get("error")) else None) for note in notes]
 
 
-def is_held(visit: Visit) -> bool:
+def is_paused(visit: Visit) -> bool:
     """Whether it came to a hold, and was never let go."""
-    return any(note.data.get("held") for note in _of_kind(visit, "hold")[-1:])
+    return any(note.data.get("paused") for note in _of_kind(visit, "pause")[-1:])

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gap_trace.cause import CANCELLATIONS, Cause, cause_of
 from gap_trace.model import is_failed_checkpoint
 from gap_trace.reader import Failure, Trace, Visit
-from gap_trace.viz.run.notes import attempts_of, is_held
+from gap_trace.viz.run.notes import attempts_of, is_paused
 
 _SIGNALS = {"KeyboardInterrupt": "SIGINT", "Terminated": "SIGTERM or SIGHUP"}
 _PASSED_ON = ("error", "timeout", "caught", "stopped", "killed")
@@ -59,10 +59,10 @@ class Problems:
             return _of_error(visit)
         if visit.status == "running" and trace.state == "killed":
             return Verdict(
-                "killed", f"It was {'held' if is_held(visit) else 'running'} when the process died."
+                "killed", f"It was {'paused' if is_paused(visit) else 'running'} when the process died."
             )
         if visit.status == "running" and trace.state == "running":
-            return Verdict("held" if is_held(visit) else "running")
+            return Verdict("paused" if is_paused(visit) else "running")
         if visit.node in self._failure_ends:
             site = None if visit.parent is None else trace.visit(visit.parent)
             why = f"{'Its workflow' if site else 'The run'} ended here, with the status 'failure'."

@@ -36,7 +36,7 @@ class RunView(NodesView):
             "name": trace.name,
             "state": self._state(),
             "signal": signal_of(self._error),
-            "is_held": any(verdict.mark == "held" for verdict in self._verdicts.values()),
+            "is_paused": any(verdict.mark == "paused" for verdict in self._verdicts.values()),
             "started_at": trace.started_at,
             "duration_s": self._duration_s(),
             "visit_count": len(trace.visits),
