@@ -212,6 +212,7 @@ def test_every_tool_takes_arm_id_0_and_refuses_another_before_it_acts(sim):
         "action": [0] * 7,
         "output_path": "clip.gif",
         "poses": [],
+        "points": [[0.4, 0, 0.4]],
         "name": "post",
         "obb": {"center": {"x": 1, "y": 1, "z": 1}, "extent": {"x": 0.1, "y": 0.1, "z": 0.1}},
     }
@@ -228,7 +229,8 @@ def test_every_tool_takes_arm_id_0_and_refuses_another_before_it_acts(sim):
         assert (sim.arm.episode, sim.arm.episode.ticks) == before
         sim.arm.reset(0)
         sim.add_obstacle("post", required["obb"])
-        with suppress(ToolError) if method == sim.move_until_contact else nullcontext():  # It finds nothing.
+        needs_an_object = method in (sim.move_until_contact, sim.set_held)
+        with suppress(ToolError) if needs_an_object else nullcontext():
             method(**arguments, arm_id=0)
 
 

@@ -384,7 +384,15 @@ def search(
 def tracked(scene: Scene, item: Item, poses: Iterable[Array], least_score: float) -> list[Match]:
     """The instances that were at these poses, or none if one has gone. Far less of them need show."""
     fit = _Fit(scene, template_of(item))
-    found = [fit.refined(fit.sifted(pose)) for pose in poses]
+
+    def again(pose: Array) -> Match:
+        # A plain body fits nearly as well a little way off, where its drawer would seem to be less open.
+        openings = fit.openings(pose, _TOLERANCE_M)
+        unmoved = fit.match(pose, openings, fit.template.probes_at(openings), _TOLERANCE_M)
+        shifted = fit.refined(unmoved)
+        return shifted if shifted.evidence > 1.15 * unmoved.evidence else unmoved
+
+    found = [again(pose) for pose in poses]
     return found if all(each.agreement >= least_score for each in found) else []
 
 

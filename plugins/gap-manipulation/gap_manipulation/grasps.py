@@ -9,7 +9,7 @@ from gap_manipulation.geometry import UP, Array, footprint_yaw, frames, one_per_
 from gap_manipulation.hand import Hand
 from gap_manipulation.things import Surface
 
-_SEEDS = 160
+_SEEDS, _TOP_SEEDS = 160, 16
 _PAD_M = 0.01
 """The radius of the patch that a finger presses on."""
 _WALL_M, _OUTLINE_M = 0.014, 0.025
@@ -47,6 +47,8 @@ def grasps_on(surface: Surface, hand: Hand, floor_z: float) -> Grasps:
     approaches = approaches + np.sin(_SWINGS_RAD)[:, None, None] * np.cross(axes, steepest)
     raised_m = np.maximum(floor_z + max(hand.tip_m + 0.001, 0.011) - centres[:, 2], 0)
     centres, costs = centres + np.outer(raised_m, UP), costs + (raised_m / _PAD_M) ** 2
+    # Fingers that barely open wide enough would land on it, if it stood a little to one side.
+    costs = costs + np.maximum(spans_m + 2 * min(_SPARE_M) - hand.widest_m, 0) / 0.005
     poses = frames(centres, np.stack([axes, -axes])[:, None], approaches)
     spares_m, extra = np.array(list(_SPARE_M.items())).T[..., None, None, None]
     widths_m, costs = np.broadcast_arrays(np.minimum(spans_m + 2 * spares_m, hand.widest_m), costs + extra)
@@ -67,7 +69,12 @@ def unsteadiness(grasps: Grasps, points: Array) -> Array:
     lever = np.cross(to_middle, -UP)
     pivoting_m = np.abs((lever * grasps.poses[:, :3, 1]).sum(axis=1))
     overhead_m = np.maximum(to_middle[:, 2], 0)
-    return np.asarray(pivoting_m / 0.015 + np.linalg.norm(lever, axis=1) / 0.08 + overhead_m / 0.03)
+    return np.asarray(
+        pivoting_m / 0.015
+        + (pivoting_m / 0.025) ** 2
+        + np.linalg.norm(lever, axis=1) / 0.08
+        + overhead_m / 0.03
+    )
 
 
 def _pinches(surface: Surface, widest_m: float) -> tuple[Array, Array, Array, Array]:
@@ -113,6 +120,9 @@ def _seeds(points: Array, normals: Array) -> tuple[Array, Array]:
     cell_m = 0.005
     while len(seeds := one_per_cell(points, cell_m)) > _SEEDS:
         cell_m *= 1.15
+    # A knob on a lid is smaller than a cell, and is often the best hold.
+    (top,) = np.nonzero((points[:, 2] > points[:, 2].max() - _PAD_M) & (np.abs(normals[:, 2]) < 0.7))
+    seeds = np.union1d(seeds, top[:: len(top) // _TOP_SEEDS + 1])
     axes, level = normals[seeds], unit(normals[seeds] * (1, 1, 0))
     # The sides of the footprint give a box's faces more exactly than noisy normals do.
     yaws = footprint_yaw(points) + np.arange(4) * np.pi / 2

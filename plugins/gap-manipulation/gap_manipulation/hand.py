@@ -45,13 +45,15 @@ class Hand:
     pose: Array
     """Of the fingertips, now."""
     width_m: float
+    max_force_n: float
 
     @classmethod
     def of(cls, ctx: NodeContext) -> Hand:
         shape: Mapping[str, Any] = ctx.tool("motion.get_hand")
         links = tuple(Link(each["name"], 6, each["spheres"], each["poses"]) for each in shape["links"])
         model = ArmModel(_floating_chain(), links, ())
-        return cls(model, np.array(shape["widths_m"]), pose_to_matrix(shape["pose"]), shape["width_m"])
+        widths_m, pose = np.array(shape["widths_m"]), pose_to_matrix(shape["pose"])
+        return cls(model, widths_m, pose, shape["width_m"], shape["max_force_n"])
 
     @property
     def widest_m(self) -> float:

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import ndimage  # type: ignore[import-untyped]
 from scipy.spatial import ConvexHull  # type: ignore[import-untyped]
 
+from gap_core.errors import PlanningFailed
 from gap_manipulation.geometry import (
     UP,
     Array,
@@ -29,7 +30,8 @@ _CELL_M = 0.004
 _MAP_CELLS = 64
 """From the middle of the height map to its edge."""
 _YAWS_RAD = np.radians(np.arange(0, 360, 15))
-_CRAMPED, _SLANT = 2.5, 0.4
+_CRAMPED, _SLANTS = 2.5, (0.4, 1.2)
+_HEAPED_M = {"on": 0.02, "in": 0.1}
 _DROPS_M = {"on": {0.003: 0.0, 0.015: 1.5}, "in": {0.004: 0.0, 0.02: 0.4, 0.045: 1.0, 0.08: 2.0}}
 """How far above its resting place it may be let go, and the cost of that."""
 
@@ -106,10 +108,30 @@ def placements(shape: Array, destination: Destination, scene: Scene) -> Placemen
     rows = [(region @ pose, way_out, cost) for pose, cost in lower(UP)]
     if roof_m < np.inf:  # Resting high, it would be on a wall that the height map has cut short.
         rows = [row for row in rows if row[2] < _CRAMPED] or rows[:1]
-    elif destination.relation == "in" and min(cost for _, _, cost in rows) > _CRAMPED:
-        # It may fit by coming in at a slant, as under the handle of the drawer above.
-        for slant in turns(UP, footprint_yaw(target) + np.arange(4) * np.pi / 2)[:, :3, :3] @ (_SLANT, 0, 1):
-            rows += [(region @ pose, unit(region[:3, :3] @ slant), cost + 0.5) for pose, cost in lower(slant)]
+    else:
+        # Higher than this, it would rest on something that stands on the target or hangs over it.
+        top_m = target[:, 2].max() + _HEAPED_M[destination.relation]
+
+        def on_target(row: tuple[Array, Array, float]) -> bool:
+            return bool(moved(to_region @ row[0], shape)[:, 2].min() < top_m)
+
+        rows = list(filter(on_target, rows))
+        for lean in _SLANTS:  # It may fit by coming in at a slant, as under the handle of the drawer above.
+            if rows and (
+                destination.relation == "on" or lean > _SLANTS[0] or min(row[2] for row in rows) < _CRAMPED
+            ):
+                break
+            for slant in turns(UP, footprint_yaw(target) + np.arange(4) * np.pi / 2)[:, :3, :3] @ (
+                lean,
+                0,
+                1,
+            ):
+                way_out = unit(region[:3, :3] @ slant)
+                rows += filter(
+                    on_target, ((region @ pose, way_out, cost + 0.5) for pose, cost in lower(slant))
+                )
+    if not rows:
+        raise PlanningFailed(f"There is no room {destination}: something else is there, or hangs over it.")
     drops = _DROPS_M[destination.relation if roof_m == np.inf else "on"]
     resting, ways_out, costs = (np.array(column * len(drops)) for column in zip(*rows, strict=True))
     drops_m, extras = np.repeat(list(drops.items()), len(rows), axis=0).T

@@ -17,11 +17,14 @@ def cheapest_first(
     """Each total cost with its index, roughly in order. An infinite cost rules a candidate out.
 
     The best so far is given once no other could be much better, or `patience` others in a row were not.
+    It waits longer where there is much to gain.
     """
     judged: list[tuple[float, int]] = []
     waited = 0
     for index in costs.argsort(kind="stable")[: np.isfinite(costs).sum()].tolist():
-        while judged and (judged[0][0] <= costs[index] + _SLACK or waited >= patience):
+        while judged and (
+            (gain := judged[0][0] - costs[index]) <= _SLACK or waited >= patience * max(1, gain**2 / 2)
+        ):
             waited //= 2
             yield heapq.heappop(judged)
         if math.isfinite(total := costs[index] + surcharge(index)):

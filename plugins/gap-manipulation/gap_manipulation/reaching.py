@@ -11,7 +11,7 @@ import numpy as np
 
 from gap_core.context import NodeContext
 from gap_core.types import OrientedBoundingBox, matrix_to_pose
-from gap_manipulation.geometry import Array, angles_between, unit
+from gap_manipulation.geometry import Array, angles_between, backed_off, unit
 from gap_manipulation.hand import Hand
 
 APPROACH_M = 0.07
@@ -42,9 +42,11 @@ def awkwardness(poses: Array, hand: Hand | None = None) -> Array:
 
 
 def just_tried(poses: Array, hand: Hand) -> Array:
-    """Which poses are like that of an attempt that has failed: the hand was stopped there, or is above it and empty."""
-    shifts, turn_rad = (poses - hand.pose)[..., :3, 3], angles_between(poses, hand.pose)
+    """Which poses are like a failed attempt's: the hand is there, or has backed out or risen from it."""
+    turn_rad, ahead = angles_between(poses, hand.pose), backed_off(hand.pose, -APPROACH_M)
+    shifts, from_ahead = (poses - hand.pose)[..., :3, 3], (poses - ahead)[..., :3, 3]
     apart_m = np.linalg.norm(shifts[..., :2] if hand.width_m < _EMPTY_M else shifts, axis=-1)
+    apart_m = np.minimum(apart_m, np.linalg.norm(from_ahead, axis=-1))
     return np.asarray((apart_m < 0.025) & (np.minimum(turn_rad, np.pi - turn_rad) < 0.2))
 
 

@@ -9,17 +9,16 @@ import numpy as np
 from gap_core.context import NodeContext
 from gap_core.errors import GraspFailed, ToolError, ValidationFailed
 from gap_core.tools import tool
-from gap_core.types import Se3Pose, matrix_to_pose, pose_to_matrix
+from gap_core.types import OrientedBoundingBox, Se3Pose, matrix_to_pose, pose_to_matrix
 from gap_manipulation import carrying, finding, outcomes, strokes
 from gap_manipulation.carrying import Held, PickPlan, PlacePlan
-from gap_manipulation.geometry import backed_off, vector
+from gap_manipulation.geometry import Array, backed_off, vector
 from gap_manipulation.hand import Hand
 from gap_manipulation.placements import Destination, checked_offset
 from gap_manipulation.strokes import Stroke
 
 _EMPTY = 0.03
 """The gripper's opening, as a fraction, when nothing is between the fingers."""
-_PUSHING_N = 60
 _NEAR_ENOUGH_M, _NEAR_ENOUGH_RAD = 0.012, 0.25
 _PUSHED_M = 0.02
 _IN_PLACE_M = 0.015
@@ -97,11 +96,14 @@ def plan_push(ctx: NodeContext, item: Any, target: Any, offset: list[float] | No
 def stroke(ctx: NodeContext, plan: Stroke) -> None:
     """Make a planned stroke, and let go. A part's stop may end it early, so look at the result afterwards."""
     touch, last = plan["touch"], plan["pose"]
+    firmly = partial(ctx.tool, touch=touch, max_force_n=Hand.of(ctx).max_force_n)
     ctx.tool("robot.move_to_joints", joint_config=plan["approach"], tolerance=0.02)
+    start = Hand.of(ctx).pose
     try:  # Softly, as the fingers come within millimetres of furniture that would not give way.
         ctx.tool("robot.move_compliantly", pose=last, touch=touch, speed=0.25, stiffness_n_m=2000)
     except ToolError:
         if np.linalg.norm(Hand.of(ctx).pose[:3, 3] - vector(last["position"])) > _ARRIVED_M[plan["grips"]]:
+            _back_out(ctx, start, touch)
             raise
     if plan["grips"]:
         ctx.tool("robot.close_gripper", settle_steps=20)
@@ -109,14 +111,30 @@ def stroke(ctx: NodeContext, plan: Stroke) -> None:
     with suppress(ToolError):
         for pose in plan["path"]:
             on_the_spot = np.linalg.norm(vector(pose["position"]) - vector(last["position"])) < _IN_PLACE_M
-            move = partial(ctx.tool, pose=(last := pose), touch=touch, max_force_n=_PUSHING_N, tolerance=0.02)
+            move = partial(firmly, pose=(last := pose), tolerance=0.006 if pose is plan["path"][-1] else 0.02)
             if on_the_spot:
                 move("robot.go_to_pose_cartesian")
             else:  # Fingers that only press would slide off if they gave way.
                 move("robot.move_compliantly", speed=0.35, stiffness_n_m=300 if plan["grips"] else 2000)
     ctx.tool("robot.open_gripper", width_m=plan["width_m"], settle_steps=10)
     retreat = matrix_to_pose(backed_off(Hand.of(ctx).pose, 0.05))
-    ctx.tool("robot.go_to_pose_cartesian", pose=retreat, touch=touch, max_force_n=_PUSHING_N, tolerance=0.01)
+    firmly("robot.go_to_pose_cartesian", pose=retreat, tolerance=0.01)
+
+
+@tool(name="manipulation.reach")
+def reach(ctx: NodeContext, pose: Se3Pose, touch: list[OrientedBoundingBox], tolerance: float = 0.0) -> None:
+    """Go straight to a pose. If a contact stops the hand, it comes back out, so that it is free to try again."""
+    start = Hand.of(ctx).pose
+    try:
+        ctx.tool("robot.go_to_pose_cartesian", pose=pose, touch=touch, tolerance=tolerance)
+    except ToolError:
+        _back_out(ctx, start, touch)
+        raise
+
+
+def _back_out(ctx: NodeContext, start: Array, touch: list[OrientedBoundingBox]) -> None:
+    with suppress(ToolError):  # The first error says more.
+        ctx.tool("robot.go_to_pose_cartesian", pose=matrix_to_pose(start), touch=touch, tolerance=0.01)
 
 
 @tool(name="manipulation.check_grip")

@@ -83,6 +83,8 @@ class HandLink(TypedDict):
 
 class HandShape(TypedDict):
     links: list[HandLink]
+    max_force_n: float
+    """For pushing: twice the arm's default, or less if the robot would stop itself."""
     widths_m: list[float]
     """Between the fingers, at even steps from closed to open."""
     width_m: float
@@ -213,6 +215,9 @@ class MotionTools:
                 ],
                 "widths_m": [gap_m(at) for at in np.linspace(0, 1, max(len(link.poses) for link in links))],
                 "width_m": gap_m(arm.gripper_fraction()),
+                "max_force_n": min(
+                    2 * arm.limits.max_force_n, (arm.limits.max_force_n + arm.limits.reflex_force_n) / 2
+                ),
                 "pose": matrix_to_pose(arm.kinematics.fingertip(arm.joints())),
             }
 
