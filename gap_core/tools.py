@@ -137,23 +137,25 @@ def tool(
     summary: str = "",
     tags: Iterable[str] = (),
     streaming: bool = False,
-    external: bool = False,
+    external: bool | None = None,
     scope: object = None,
 ) -> Callable[[_Function], _Function]:
     """Mark a function or method, plain or `async`, as a tool. It can still be called directly.
 
     A parameter named `ctx` receives the `NodeContext`. `scope` is accepted for GaP's sake and has no effect.
+    A tool tagged `sim_step` is `external` by default, so that no replay or resume repeats its motion.
     """
     if not isinstance(name, str) or not name:
         raise TypeError('@tool needs a name: write @tool(name="pack.verb").')
+    tags = (tags,) if isinstance(tags, str) else tuple(tags)
 
     def mark(function: _Function) -> _Function:
         details = {
             "name": name,
             "summary": summary or (inspect.getdoc(function) or "").partition("\n")[0],
-            "tags": (tags,) if isinstance(tags, str) else tuple(tags),
+            "tags": tags,
             "streaming": streaming,
-            "external": external,
+            "external": "sim_step" in tags if external is None else external,
         }
         setattr(function, _MARK, details)
         return function

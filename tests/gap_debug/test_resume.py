@@ -286,3 +286,13 @@ def test_a_resumed_run_can_be_recorded_whole():
     live = resumed(LINE, Winch(), record="run.mcap")
     assert Path("run.mcap").exists()
     assert gap.execute(LINE, replay="run.mcap", tools=[Faulty(True)], trace=False).outputs == live.outputs
+
+
+def test_a_tool_of_your_own_that_moves_is_repeated_by_no_resume_or_replay():
+    turns = []
+    turn = tool("t.turn", tags="sim_step")(lambda: turns.append(1))
+    graph = workflow({"turn": call("t.turn"), "check": call("t.check")})
+    broken(graph, None, turn)
+    assert resumed(graph, None, turn).success
+    assert gap.execute(graph, tools=[Faulty(fixed=True), turn], replay="second", trace=False).success
+    assert turns == [1]
