@@ -115,6 +115,16 @@ def test_a_value_that_came_late_but_only_once_is_still_used():
     assert replay(Rig(POSE), stamped("/pose", 1, delay=0.5), stamped("/cam", 2)) == [(2, 1)]
 
 
+@pytest.mark.parametrize(("changing", "frames"), [(True, [2]), (False, [2, 3, 60])])
+def test_a_stream_that_stops_goes_stale_without_a_max_age_unless_it_only_repeated_itself(changing, frames):
+    poses = [
+        Message("/pose", LOG_EPOCH + tick / 20, {"header": tick, "x": tick * changing}, tick / 20)
+        for tick in range(20, 40)
+    ]
+    pairs = replay(Rig(POSE), *poses, *(stamped("/cam", at) for at in (2, 3, 60)))
+    assert [frame for frame, _ in pairs] == frames
+
+
 def test_age_is_measured_between_stamps():
     rig = Rig(ContextBinding("/pose", "pose", max_age_s=0.05))
     messages = stamped("/pose", 1), stamped("/cam", 1, 0.5), stamped("/pose", 2, 0.5), stamped("/cam", 2.5)

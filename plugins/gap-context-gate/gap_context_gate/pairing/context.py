@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 
 from gap_context_gate.cache import HISTORY_S, ContextStore
 from gap_context_gate.job import Context, Job
@@ -14,6 +15,7 @@ from gap_messages.transforms import NoTransform, TransformTree
 
 MAX_LAG_S = 0.2
 """How long after a frame its context may arrive."""
+_RECENT_VALUES = 10
 
 
 class FrameDropped(Exception):
@@ -34,6 +36,8 @@ def context_of(frame: Message, job: Job, store: ContextStore, tree: TransformTre
     for binding in job.bindings:
         context[binding.input] = _required(frame, binding, store)
     _check_lag(frame, job, store)
+    for binding in job.bindings:
+        _check_still_sending(frame, context[binding.input], binding, store)
     for transform in job.transforms:
         context[transform.input] = _pose_at(frame, transform, tree)
     return context
@@ -105,6 +109,30 @@ def _check_lag(frame: Message, job: Job, store: ContextStore) -> None:
                 f"{binding.stream!r} arrives {lag_s:.3g} s behind the frames, which wait only {MAX_LAG_S:g} s. "
                 "If an older value will do, set max_age_s. If their clocks differ, set use_stamps to false.",
             )
+
+
+def _check_still_sending(
+    frame: Message, message: Message | None, binding: ContextBinding, store: ContextStore
+) -> None:
+    """With no `max_age_s`, an old value is a calibration, unless its stream had been changing as a sensor does."""
+    if binding.max_age_s is not None or not binding.use_stamps or message is None:
+        return
+    if frame.stamp is None or message.stamp is None or (age_s := frame.stamp - message.stamp) <= MAX_LAG_S:
+        return
+    recent = list(islice(store.newest_first(binding.stream, message.time), _RECENT_VALUES))
+    is_overdue = len(recent) == _RECENT_VALUES and message.time - recent[-1].time < min(age_s, HISTORY_S)
+    if is_overdue and _content(message) != _content(recent[-1]):
+        raise FrameDropped(
+            "stale",
+            f"{binding.stream!r} was changing quickly, and its last value is {age_s:.3g} s old. "
+            "If an older value will do, set max_age_s. If their clocks differ, set use_stamps to false.",
+        )
+
+
+def _content(message: Message) -> str:
+    """Its value without the stamp, as text, since it may hold arrays."""
+    value = message.value
+    return repr(value | {"header": None, "timestamp": None} if isinstance(value, dict) else value)
 
 
 def _lag_s(message: Message, frame: Message) -> float:
