@@ -138,12 +138,13 @@ def test_a_success_that_the_simulator_disputes_is_a_failure_and_is_counted():
     assert Path("out/failures/seed_3/dag_trace.json").exists()
 
 
-def test_the_task_of_a_scene_file_is_judged_and_that_of_a_layout_is_not(monkeypatch):
+def test_a_scene_with_one_task_is_judged_and_the_tabletop_is_not(monkeypatch):
     monkeypatch.delenv("GAP_DISABLE_PLUGINS")
     write("idle", workflow({}))
     scene = Path(__file__).parents[1] / "gap_robot_connector/samples/cell/scene.json"
     (outcome,) = evaluate("idle", sim=scene, seeds=[0], trace=False).outcomes
     assert outcome.failure.error == "FalseSuccess" and "is not in the bin" in outcome.failure.message
+    assert evaluate("idle", sim="drawer", seeds=[0], trace=False).false_successes == 1
     assert evaluate("idle", sim="tabletop", seeds=[0], trace=False).successes == 1
 
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from gap_robot_connector.sim.arm import DescribedArm
     from gap_robot_connector.sim.cameras.rays import CameraMaker
 
-_ONE_TASK = ("stack", "stow")
+_ONE_TASK = ("drawer", "shelf", "stack", "stow")
 _ACTION_M, _ACTION_RAD = 0.01, 0.05
 """How far a policy's action of 1 moves and turns the fingertips."""
 
