@@ -20,7 +20,7 @@ from gap_core.cli.output import BAD_INPUT, FAILED, INTERRUPTED, complain, labell
 from gap_core.cli.watchdog import Watchdog
 from gap_core.commands import Command
 from gap_core.context import ExecutionResult, Run
-from gap_core.errors import BadInput, NodeExecutionError, PipelineError, RunHalted, describe
+from gap_core.errors import BadInput, NodeExecutionError, PipelineError, RunHalted, TaskCancelled, describe
 from gap_core.values.plain import PlainWalker
 from gap_core.values.secrets import Secrets
 
@@ -104,6 +104,7 @@ def _report(result: ExecutionResult, secrets: Secrets, as_json: bool, stdout: Te
     """Print how a run ended, and return the exit status."""
     error = result.error
     refused, interrupted = isinstance(error, BadInput), isinstance(error, KeyboardInterrupt)
+    stopped = isinstance(error, TaskCancelled)
     with redirect_stdout(stdout):
         for caught in result.caught_errors[-_MOST_CAUGHT_SHOWN:]:
             complain(_explain(caught, secrets), label="caught")
@@ -114,7 +115,8 @@ def _report(result: ExecutionResult, secrets: Secrets, as_json: bool, stdout: Te
         if as_json:
             print_json(PlainWalker(secrets).convert(attrs.asdict(result, recurse=False)))
         elif not refused:
-            outcome = "Succeeded" if result.success else "Interrupted" if interrupted else "Failed"
+            ending = "Interrupted" if interrupted else "Stopped" if stopped else "Failed"
+            outcome = "Succeeded" if result.success else ending
             colour = "green" if result.success else "red"
             with suppress(OSError):  # With its terminal gone, the exit status still tells how the run ended.
                 click.echo(click.style(outcome, fg=colour, bold=True) + f" after {result.duration_s:.2f} s.")

@@ -78,6 +78,13 @@ def test_an_address_that_no_visit_can_have_is_refused_before_anything_runs(place
     assert isinstance(error, BadInput) and message in str(error) and not bench.ran
 
 
+def test_a_breakpoint_that_is_never_reached_is_refused_or_reported(caplog):
+    assert "runs only once" in str(Bench().run(workflow(steps("b")), breakpoints=["b@1"]).error)
+    loop = workflow(steps("b"), "START b", {"b": by("go", yes="b", no="done")})
+    assert Bench(b=["no"]).run(loop, breakpoints=["b@1"]).success
+    assert "without reaching the breakpoint 'b@1'" in caplog.text
+
+
 def test_it_pauses_at_an_address_in_a_race_in_a_used_workflow():
     write("inner", workflow({"r": {"type": "race", "branches": ["a", "b"]}, **steps("a b")}, "START r done"))
     graph = workflow({"u": {"type": "workflow", "use": "inner"}})
@@ -184,17 +191,18 @@ def test_the_prompt_shows_changes_steps_and_opens_pdb_in_a_script_that_has_a_tim
         "second": script("scripts/add.py", pose=ref("first.pose")) | {"timeout_s": 60},
     }
     source = """
-    def run(ctx, pose, more=0):
+    def run(ctx, pose, more: int = 0):
         total = sum(pose["z"]) + more
         return {"pose": pose, "total": total}
     """
-    typed = "nonsense\nset pose.x 1\nset pose.z.1 five\nset pose.z.1 5\nset more 10\ns\noutputs first.total\npdb\nn\np total * 7\nc\n"
+    typed = 'nonsense\nset pose.x 1\nset pose.z.1 five\nset pose.z.1 5\nset more 10\nset more "1"\ns\noutputs first.total\npdb\nn\np total * 7\nc\n'
     done = cli("run", write("w", workflow(nodes), add=source), "--step", "--no-progress", input=typed)
     for text in (
         "Paused before first@0 (scripts/add.py).",
         "set PATH JSON     change an input",
         "There is no 'x' there.",
         "Write set PATH JSON",
+        'more must be int, which "1" is not.',
         'pose = {"z": [1, 5]}',
         "(gap) 16\n",
         "Paused before done@0 (end).",
@@ -202,4 +210,4 @@ def test_the_prompt_shows_changes_steps_and_opens_pdb_in_a_script_that_has_a_tim
     ):
         assert text in done.stderr
     assert "add.py(3)run()" in done.stdout and "(Pdb) 42\n" in done.stdout
-    assert done.returncode == 1
+    assert done.returncode == 1 and "Stopped after" in done.stdout

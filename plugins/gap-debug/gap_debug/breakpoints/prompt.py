@@ -10,6 +10,7 @@ from gap_control import terminal
 from gap_core.cli.output import printable
 from gap_core.findings import suggest
 from gap_core.values.plain import PlainWalker
+from gap_core.values.shapes import Shape
 from gap_debug.breakpoints import into_pdb
 from gap_debug.breakpoints.pausing import Pause
 
@@ -103,18 +104,23 @@ def _set(pause: Pause, path: str, text: str) -> None:
         value = json.loads(text)
     except (ValueError, RecursionError):
         raise _Mistyped('Write set PATH JSON, as in: set pose.position.z 0.3, or: set name "cube"') from None
-    *above, last = path.split(".")
-    container = pause.inputs
-    for part in above:
-        container = container[_key(container, part)]
-    if not above:
-        ctx = pause.ctx
-        signature = ctx.run.setup.kinds[ctx.node.type].signature(
-            ctx.node, into_pdb.graph_of(ctx), ctx.run.setup
-        )
-        container[_key({**signature.parameters, **container}, last)] = value
-    else:
-        container[_key(container, last)] = value
+    ctx, (name, *parts) = pause.ctx, path.split(".")
+    setup = ctx.run.setup
+    parameters = setup.kinds[ctx.node.type].signature(ctx.node, into_pdb.graph_of(ctx), setup).parameters
+    container, key = pause.inputs, _key(pause.inputs if parts else {**parameters, **pause.inputs}, name)
+    wanted = parameters[name].shape if name in parameters else Shape()
+    for part in parts:
+        container, wanted = container[key], wanted.part(part) or Shape()
+        key = _key(container, part)
+    if not _shape_of(value).fits(wanted):
+        raise _Mistyped(f"{path} must be {wanted.name}, which {text.strip():.60} is not.")
+    container[key] = value
+
+
+def _shape_of(value: Any) -> Shape:
+    if isinstance(value, dict):
+        return Shape("record", fields={key: _shape_of(each) for key, each in value.items()})
+    return Shape.named("None" if value is None else type(value).__name__) or Shape()
 
 
 def _say(text: str) -> None:
