@@ -1,11 +1,26 @@
+import numba
 import numpy as np
 import pytest
 
 import gap
 from gap.errors import GraspFailed, NodeTimeout
+from gap_core.tools import tool
 from gap_trace.reader import open_trace
 from tests.gap_control.rig import Rig, run_and_replay
-from tests.graphs import call, codes, findings, ref, run, script, subgraph, tools_of, use, workflow, write
+from tests.graphs import (
+    WAIT_S,
+    call,
+    codes,
+    findings,
+    ref,
+    run,
+    script,
+    subgraph,
+    tools_of,
+    use,
+    workflow,
+    write,
+)
 
 FAR = {"position": {"x": 0.5, "y": 0.3, "z": 0.3}, "rotation": {"w": 0, "x": 1, "y": 0, "z": 0}}
 REACH = call("robot.go_to_pose", pose=FAR)
@@ -156,3 +171,25 @@ def test_monitors_are_validated_as_nodes_are():
 def test_a_monitor_is_no_way_out_for_its_node():
     graph = workflow({"go": monitored(call("t.step"), call("t.step"))}, "START go; START done")
     assert codes(graph) == ["W5"]
+
+
+def test_a_monitor_that_hangs_halts_the_arm(monkeypatch):
+    class Hanging(Rig):
+        @tool(name="robot.holding")
+        def holding(self, ctx):
+            if self.moving.is_set():
+                ctx.run.clock.step(6)
+                self.unstick.wait(WAIT_S)
+
+    monkeypatch.setenv("GAP_PARALLEL_CANCEL_GRACE_S", "0.1")
+    graph = workflow({"go": monitored(call("robot.travel"), call("robot.holding"))})
+    result = run_and_replay(graph, rig := Hanging())
+    assert isinstance(result.error.cause, NodeTimeout) and rig.log[0] == "halted"
+
+
+def test_the_time_that_numba_compiles_for_counts_towards_no_limit(sim):
+    def compiling(ctx):
+        with numba.core.event.trigger_event("numba:compile", {"dispatcher": compiling}):
+            ctx.run.clock.step(60)
+
+    assert run(workflow({"plan": call("t.compiling") | {"timeout_s": 30}}), sim, compiling=compiling).success

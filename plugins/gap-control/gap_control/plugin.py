@@ -90,7 +90,7 @@ def gap_node_executors() -> list[NodeKind | NodeWrapper]:
 def _wrap(action: Action, node: Node, graph: Graph, compiler: Compiler) -> Action:
     fields = node.fields
     if fields.get("monitors"):
-        action = with_monitors(action, fields["monitors"])
+        action = with_monitors(action, [graph.nodes[name] for name in fields["monitors"]])
     if "timeout_s" in fields:
         action = with_timeout(action, fields["timeout_s"])
     return with_retry(action, fields["retry"]) if "retry" in fields else action

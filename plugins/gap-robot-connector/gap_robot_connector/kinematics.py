@@ -10,6 +10,7 @@ import mujoco  # type: ignore[import-untyped]
 
 from gap_core.types import ArmState, matrix_to_pose
 from gap_motion import ArmModel, Checker, Gripper, InverseKinematics, read_arm, read_chain
+from gap_robot_connector import compile_time  # noqa: F401 - it must listen before any kernel compiles
 from gap_robot_connector.arm import Array
 from gap_robot_connector.sim.description import GripperDescription
 

@@ -1,0 +1,29 @@
+"""numba compiles the planner on first use. That is left out of a run's time limits, or a first run would miss them."""
+
+from __future__ import annotations
+
+import threading
+from contextlib import ExitStack
+from typing import Any
+
+from numba.core import event
+
+from gap_core.context import current_frame
+
+
+class _ClockPauser(event.Listener, threading.local):  # type: ignore[misc]
+    def __init__(self) -> None:
+        self._pauses: list[ExitStack] = []
+        """One for each compilation under way on this thread, as they nest."""
+
+    def on_start(self, started: Any) -> None:
+        self._pauses.append(pause := ExitStack())
+        if frame := current_frame.get():
+            for run in {each.run for each in frame.lineage()}:
+                pause.enter_context(run.clock.paused())
+
+    def on_end(self, ended: Any) -> None:
+        self._pauses.pop().close()
+
+
+event.register("numba:compile", _ClockPauser())
