@@ -13,7 +13,8 @@ import gap
 from gap.errors import BadInput
 from gap_catalogue.catalogue import Catalogue
 from gap_catalogue.frames import frames_in_trace, load_frames, save_frames
-from gap_catalogue.teaching import Block, Outline, add_views, erase, teach_item
+from gap_catalogue.pictures import draw_item
+from gap_catalogue.teaching import Block, Outline, Slides, add_views, erase, teach_item, teach_part
 from gap_core.cli import cli
 from tests.gap_catalogue.bench import click_on, frames_of
 from tests.graphs import call, workflow
@@ -60,6 +61,8 @@ def test_an_item_and_its_parts_are_taught_listed_found_and_removed():
         ("teach part red top --block -1:1,-1:1,0.03:1 --slides 1,0,0", "takes --travel"),
         ("teach part red top --block -1:1,-1:1,0.03:1 --direction 0,0,0", "cannot be zero"),
         ("teach part safe knob --block -1:1,-1:1,0:1 --on top", "one of the moving parts"),
+        ("teach part safe drawer --block -1:1,-1:1,0.09:1", "carries ['handle']"),
+        ("teach part safe door --block 0:1,-1:1,0:1 --slides 1,0,0 --travel 1 --now 0.1", "stored shut"),
         ("teach erase red --block -1:1,-1:1,-1:1", "would erase all"),
         ("teach views", "Give --trace"),
         ("catalogue show blue", "has no item 'blue'"),
@@ -70,6 +73,24 @@ def test_a_mistake_gets_a_message_and_changes_nothing(taught, command, message):
     save_frames("views.npz", frames_of(red=(0, 0, 0, 0)))
     assert message in said(command, status=2)
     assert Path("catalogue/catalogue.json").read_bytes() == (taught.folder / "catalogue.json").read_bytes()
+
+
+def test_a_wrong_joint_is_drawn_and_can_be_corrected_without_losing_other_parts(taught):
+    def drawn_opening(item):
+        (line,) = (each for each in draw_item("safe", item).axes[3].lines if "drawer" in each.get_label())
+        return line.get_xydata()[-1] - line.get_xydata()[0]
+
+    marks = [Block(x=(0.069, 0.08), z=(0.09, 0.15))]
+    wrong = teach_part(taught["safe"], "drawer", marks, moves=Slides((0, -1, 0), 0.05))
+    assert drawn_opening(wrong) == pytest.approx((0, -0.05))
+    catalogue = Catalogue("catalogue", create=True)
+    catalogue.save("safe", teach_part(wrong, "drawer", marks, moves=Slides((1, 0, 0), 0.1)))
+    safe = Catalogue("catalogue")["safe"]
+    assert drawn_opening(safe) == pytest.approx((0.1, 0))
+    assert safe.parts.keys() == taught["safe"].parts.keys()
+    assert set(safe.parts["handle"].members) < set(safe.parts["drawer"].members)
+    (found,) = catalogue.find("safe", frames_of(safe=(0, 0, 0, 0), drawer=0.05))
+    assert found["parts"]["drawer"]["joint"]["opening"] == pytest.approx(0.05, abs=0.005)
 
 
 def test_an_outline_or_an_erasure_parts_things_that_touch():

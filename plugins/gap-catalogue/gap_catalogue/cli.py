@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from gap_catalogue.catalogue import Catalogue
 from gap_catalogue.frames import frames_in_trace, load_frames, look_round, save_frames
 from gap_catalogue.items import Item
 from gap_catalogue.marks import Block, Click, Mark, Outline
+from gap_catalogue.search import LEAST_SCORE
 from gap_core.api import Plugins
 from gap_core.cli.output import json_option, print_json, print_table, printable
 from gap_core.errors import BadInput
@@ -144,7 +146,7 @@ def teach_command(plugins: Plugins) -> click.Command:
     @_folder
     @_picture
     def teach_part(item: str, name: str, views: Path, folder: str, picture: Path, **given: Any) -> None:
-        """Teach a part of an item. Directions and points are in the item's frame, as its picture shows."""
+        """Teach a part of an item, or correct one. Directions and points are in the frame that its picture shows."""
         catalogue, moves = Catalogue(folder), _movement(given)
         whole = catalogue[item]
         marks, frames = _marked([*given["clicks"], *given["outlines"], *given["blocks"]], views)
@@ -228,10 +230,12 @@ def catalogue_command(plugins: Plugins) -> click.Command:
     def find(item: str, views: Path, folder: str, picture: Path, tipped: bool) -> None:
         """Find an item in saved views, and draw it there."""
         frames = load_frames(views)
-        found = Catalogue(folder).find(item, frames, tipped=tipped)
-        for each in found:
+        search = partial(Catalogue(folder).find, item, frames, tipped=tipped)
+        found = search()
+        for each in found or search(min_score=LEAST_SCORE / 2)[:1]:
             x, y, z = pose_to_matrix(each["pose"])[:3, 3]
-            click.echo(f"Score {each['score']:.2f} at ({x:.3f}, {y:.3f}, {z:.3f})")
+            verdict = "" if found else f" is the nearest miss. A match needs {LEAST_SCORE:.2f}."
+            click.echo(f"Score {each['score']:.2f} at ({x:.3f}, {y:.3f}, {z:.3f}){verdict}")
         _draw(pictures.draw_views(frames, [each["shape"] for each in found]), picture, f"Found {len(found)}.")
 
     @group.command("remove")

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from gap_catalogue.items import Item
 from gap_catalogue.kernels import Array
 from gap_catalogue.marks import Click
-from gap_catalogue.views import views_of
+from gap_catalogue.views import moved, views_of
 from gap_core.errors import BadInput
 from gap_core.types import CameraFrame
 
@@ -94,13 +94,31 @@ def draw_item(name: str, item: Item) -> Figure:
             axes.arrow(
                 *part.pose[(right, up), 3], *0.03 * part.pose[(right, up), 2], width=0.0005, color="black"
             )
+        for moving in item.joints if number >= 3 else ():
+            _draw_travel(axes, item, moving, right, up)
     if parts:
         legend = figure.legend(
-            *panels[-1].get_legend_handles_labels(), loc="outside lower center", ncols=5, markerscale=3
+            *panels[-1].get_legend_handles_labels(), loc="outside lower center", ncols=5, markerscale=1.5
         )
         for text in legend.get_texts():
             text.set_parse_math(False)
     return figure
+
+
+def _draw_travel(axes: Axes, item: Item, name: str, right: int, up: int) -> None:
+    """A faint copy of a part fully open, and a red line along the way there. A wrong axis or hinge shows at once."""
+    joint, points = item.joints[name], item.points[item.parts[name].members]
+    poses = joint.poses(np.linspace(*joint.limits, 24))
+    opened = moved(points, poses[-1])
+    axes.scatter(opened[:, right], opened[:, up], s=4, linewidths=0, color="red", alpha=0.1, zorder=0)
+    furthest = points[np.linalg.norm(opened - points, axis=1).argmax()]
+    start = points.mean(axis=0) if joint.motion == "slides" else furthest
+    path = poses[:, :3] @ np.append(start, 1)
+    axes.plot(path[:, right], path[:, up], "ro-", markevery=[-1], label=f"{name}: opens to the dot")
+    if joint.motion == "turns":
+        along = (points - joint.pivot) @ joint.axis
+        hinge = joint.pivot + np.outer([along.min(), along.max()], joint.axis)
+        axes.plot(hinge[:, right], hinge[:, up], "rx--", label=f"{name}: axis")
 
 
 def _panels(figure: Figure, count: int) -> list[Axes]:

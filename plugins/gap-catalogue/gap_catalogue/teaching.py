@@ -227,13 +227,21 @@ def teach_part(
     moves: Slides | Turns | None = None,
     on: str | None = None,
 ) -> Item:
-    """The item with one more part, which is all that the marks take. Marks in views need the `frames`.
+    """The item with a part, which is all that the marks take. Marks in views need the `frames`.
 
     Directions and points are in the item's frame. `direction` is the part's z axis, by default the way that it
     faces. A part that is `on` a moving part is taken from that one's points, and moves with it.
+    It replaces any part of that name.
     """
+    carried = {each: part for each, part in item.parts.items() if part.on == name}
     if name in item.joints:
-        raise BadInput(f"The moving part {name!r} cannot be taught twice. Teach the item again first.")
+        if moves and _joint(moves, np.zeros(3))[1]:
+            raise BadInput(
+                f"{name!r} is already stored shut. Leave out how far it was open, or teach the item again first."
+            )
+        if carried and not moves:
+            raise BadInput(f"{name!r} carries {list(carried)}, so it must slide or turn.")
+        item = attrs.evolve(item, parts={each: part for each, part in item.parts.items() if each != name})
     if on is not None and (moves or on not in item.joints):
         raise BadInput(
             f"A part can be on one of the moving parts {list(item.joints)}, and then has no joint itself."
@@ -244,6 +252,7 @@ def teach_part(
         raise BadInput(
             f"The marks take nothing of {'the fixed body' if on is None else repr(on)}. Check them."
         )
+    members = np.unique(np.concatenate([members, *(part.members for part in carried.values())]))
     facing = item.normals[members].mean(axis=0) if direction is None else direction
     pose = _part_frame(item.points[members], _unit(facing))
     if moves is None:
