@@ -35,7 +35,7 @@ from gap_manipulation.things import Thing
 
 _LIFT_M, _OUT_M = 0.07, (0.08, 0, 0.04)
 _FIRM, _SWUNG_COSINE = 2.0, 0.8
-_MOST_GRASPS = 400
+_MOST_GRASPS = 1500
 """How many unlike grasps may fail at a destination before the search gives up."""
 
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import attrs
 import numpy as np
+from scipy.spatial import cKDTree  # type: ignore[import-untyped]
 
 from gap_manipulation.geometry import UP, Array, footprint_yaw, frames, one_per_cell, unit
 from gap_manipulation.hand import Hand
 from gap_manipulation.things import Surface
 
-_SEEDS, _TOP_SEEDS = 160, 16
+_SEEDS, _NARROW_SEEDS = 160, 60
 _PAD_M = 0.01
 """The radius of the patch that a finger presses on."""
 _WALL_M, _OUTLINE_M = 0.014, 0.025
@@ -67,7 +68,8 @@ def unsteadiness(grasps: Grasps, points: Array) -> Array:
         :, :3, 3
     ]
     lever = np.cross(to_middle, -UP)
-    pivoting_m = np.abs((lever * grasps.poses[:, :3, 1]).sum(axis=1))
+    # Past a point it will swing whatever is done, and a square grip matters more than a shorter lever.
+    pivoting_m = np.abs((lever * grasps.poses[:, :3, 1]).sum(axis=1)).clip(max=0.04)
     overhead_m = np.maximum(to_middle[:, 2], 0)
     return np.asarray(
         pivoting_m / 0.015
@@ -93,7 +95,8 @@ def _pinches(surface: Surface, widest_m: float) -> tuple[Array, Array, Array, Ar
             along[chosen & (along > outer_m - depth_m)].min()
             for chosen, depth_m in ((on_line, _WALL_M), (on_line, widest_m), (aside_m < _OUTLINE_M, widest_m))
         )
-        for inner_m in {wall_m, far_m, *([outline_m] if outline_m < far_m - 0.003 else [])}:
+        is_unseen = outline_m < far_m - 0.003 and not (normals[on_line] @ axis < -0.7).any()
+        for inner_m in {wall_m, far_m, *([outline_m] if is_unseen else [])}:
             if outer_m - inner_m < widest_m - 0.004:
                 patches = (on_line & (np.abs(along - end_m) < 0.003) for end_m in (outer_m, inner_m))
                 cost = sum(_patch_cost(normals[each] @ axis, aside[each]) for each in patches)
@@ -120,9 +123,12 @@ def _seeds(points: Array, normals: Array) -> tuple[Array, Array]:
     cell_m = 0.005
     while len(seeds := one_per_cell(points, cell_m)) > _SEEDS:
         cell_m *= 1.15
-    # A knob on a lid is smaller than a cell, and is often the best hold.
-    (top,) = np.nonzero((points[:, 2] > points[:, 2].max() - _PAD_M) & (np.abs(normals[:, 2]) < 0.7))
-    seeds = np.union1d(seeds, top[:: len(top) // _TOP_SEEDS + 1])
+    # A handle, or a knob on top, is smaller than a cell and is often the best hold.
+    around = cKDTree(points).query_ball_point(points, 2 * _PAD_M, return_length=True)
+    stands_out = (around < 0.7 * np.median(around)) | (points[:, 2] > points[:, 2].max() - _PAD_M)
+    (narrow,) = np.nonzero(stands_out & (np.abs(normals[:, 2]) < 0.7))
+    narrow = narrow[one_per_cell(np.hstack([points, np.abs(normals)])[narrow], [_PAD_M] * 3 + [0.7] * 3)]
+    seeds = np.union1d(seeds, narrow[:: len(narrow) // _NARROW_SEEDS + 1])
     axes, level = normals[seeds], unit(normals[seeds] * (1, 1, 0))
     # The sides of the footprint give a box's faces more exactly than noisy normals do.
     yaws = footprint_yaw(points) + np.arange(4) * np.pi / 2
