@@ -238,7 +238,7 @@ class _Reader:
         for key, value in fields.items():
             if declared[key].holds == "nodes" and value:
                 fields[key] = self.inline_nodes(node, key, prefix)
-            elif declared[key].holds and value is not None:
+            elif declared[key].holds == "workflow" and value is not None:
                 self.uses.append((node, key))
         return node
 

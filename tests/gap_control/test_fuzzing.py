@@ -15,7 +15,7 @@ OUTER = workflow(
             "type": "workflow",
             "use": "../inner",
             "inputs": {"speed": 0.1},
-            "retry": {"attempts": 2, "on": ["WorkflowFailed"], "wait_s": 0},
+            "retry": {"attempts": 2, "on": ["WorkflowFailed"]},
             "monitors": [call("t.step", value=ref("race.winner"))],
         },
         "abort": ABORT,

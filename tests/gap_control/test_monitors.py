@@ -61,6 +61,10 @@ def test_a_monitor_is_called_before_the_node_starts():
     assert "nudge" not in rig.log
 
 
+def test_the_list_of_monitors_may_be_empty():
+    assert gap.execute(workflow({"go": monitored(call("robot.nudge"))}), Rig(), trace=False).success
+
+
 def test_a_monitor_on_a_subgraph_fails_it_and_can_be_retried():
     class Regrasping(Rig):
         def count(self, name):
