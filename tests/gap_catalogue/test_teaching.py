@@ -12,7 +12,7 @@ from click.testing import CliRunner
 import gap
 from gap.errors import BadInput
 from gap_catalogue.catalogue import Catalogue
-from gap_catalogue.frames import frames_in_trace, load_frames, save_frames
+from gap_catalogue.frames import frames_in_trace, load_frames, look_round, save_frames
 from gap_catalogue.pictures import draw_item
 from gap_catalogue.teaching import Block, Outline, Slides, add_views, erase, teach_item, teach_part
 from gap_core.cli import cli
@@ -65,6 +65,8 @@ def test_an_item_and_its_parts_are_taught_listed_found_and_removed():
         ("teach part safe door --block 0:1,-1:1,0:1 --slides 1,0,0 --travel 1 --now 0.1", "stored shut"),
         ("teach erase red --block -1:1,-1:1,-1:1", "would erase all"),
         ("teach views", "Give --trace"),
+        ("teach views --sim stack --renderer pencil", "Give 'rays' or 'gl'"),
+        ("teach views --sim stack --address robot", "has no option 'address'"),
         ("catalogue show blue", "has no item 'blue'"),
     ],
 )
@@ -116,6 +118,14 @@ def test_views_from_another_place_add_the_sides_that_were_not_seen():
     more = add_views(half, turned, [click_on(turned, (0.03, 0, 0.16))])
     left = [(item.normals[:, 1] > 0.9).sum() for item in (half, more)]
     assert left[1] > left[0] + 500 and more.size == pytest.approx(half.size, abs=0.006)
+
+
+def test_a_point_that_the_arm_cannot_look_round_is_an_error_that_says_why():
+    with (
+        gap.connector.sim("stack") as sim,
+        pytest.raises(BadInput, match=r"no view .* outside the workspace"),
+    ):
+        look_round(sim, (2, 0, 0))
 
 
 def test_a_trace_gives_the_frames_that_the_run_saw():

@@ -19,6 +19,7 @@ from gap_catalogue.items import Item
 from gap_catalogue.marks import Block, Click, Mark, Outline
 from gap_catalogue.search import LEAST_SCORE
 from gap_core.api import Plugins
+from gap_core.cli.flags import RunRequest
 from gap_core.cli.output import json_option, print_json, print_table, printable
 from gap_core.errors import BadInput
 from gap_core.types import CameraFrame, pose_to_matrix
@@ -73,10 +74,6 @@ def teach_command(plugins: Plugins) -> click.Command:
     @click.argument("file", type=_FILE, default="views.npz")
     @click.option("--trace", metavar="FOLDER", help="Take the frames of a run.")
     @click.option("--visit", "visits", multiple=True, metavar="NODE@N", help="Those that this visit saw.")
-    @click.option("--sim", metavar="SCENE", help="Take a frame from each camera of a simulator.")
-    @click.option("--seed", type=int)
-    @click.option("--real", metavar="ROBOT", help="The same, of a real robot.")
-    @click.option("--cell", metavar="FILE")
     @click.option(
         "--around", type=_CLICK, multiple=True, help="Move the arm, to look at this from several sides."
     )
@@ -84,13 +81,12 @@ def teach_command(plugins: Plugins) -> click.Command:
         file: Path,
         trace: str | None,
         visits: Sequence[str],
-        sim: str | None,
-        real: str | None,
         around: Sequence[Click],
         **options: Any,
     ) -> None:
         """Save views of a scene that stands still in FILE, and a picture of them beside it."""
-        if [trace, sim, real].count(None) != 2 or (trace and around) or (visits and not trace):
+        request = RunRequest.read(plugins, options)
+        if bool(trace) == bool(request.connector) or (trace and around) or (visits and not trace):
             raise BadInput(
                 "Give --trace, perhaps with --visit; or else --sim or --real, perhaps with --around."
             )
@@ -99,14 +95,18 @@ def teach_command(plugins: Plugins) -> click.Command:
         if trace:
             frames = frames_in_trace(trace, visits)
         else:
-            given = {name: value for name, value in options.items() if value is not None}
-            robot: Any = plugins.open_connector("sim" if sim else "real", sim or real or "", **given)
+            robot: Any = request.open_connector(plugins)
             with robot:
                 frames = list(robot.get_observation()["cameras"])
                 for point in [teaching.marked_point(frames, mark) for mark in around]:
                     frames += look_round(robot, point)
         save_frames(file, frames)
         _draw(pictures.draw_views(frames), file.with_suffix(".png"), f"{len(frames)} views are in {file}.")
+
+    for_connectors = {option.name for factory in plugins.connectors.values() for option in factory.options}
+    take_views.params += [
+        flag for flag in RunRequest.flags(plugins) if flag.name in {"sim", "real", *for_connectors}
+    ]
 
     @teach.command("item")
     @click.argument("name")

@@ -46,7 +46,8 @@ def look_round(
     if np.linalg.norm(mount[:3, 3]) > _ON_HAND_M:
         raise BadInput("No camera is on the hand, so moving the arm gives no other view.")
     level = Rotation.align_vectors([(0, 0, -1)], [(hand @ mount)[:3, 2]])[0].as_matrix() @ hand[:3, :3]
-    frames = []
+    frames: list[CameraFrame] = []
+    refusals = []
     for bearing, tilt in np.radians([(0, 0), *((each, tilt_deg) for each in bearings_deg)]):
         target = np.eye(4)
         target[:3, :3] = (
@@ -56,12 +57,15 @@ def look_round(
         before = _hand_of(robot)
         try:
             robot.go_to_pose(matrix_to_pose(target), tolerance=0.01)
-        except (PlanningFailed, ToolError):
+        except (PlanningFailed, ToolError) as fault:
             # A motion that is refused does not begin. One that fails on the way has hit something.
             if np.allclose(_hand_of(robot), before, atol=0.002):
+                refusals.append(fault)
                 continue
             raise
         frames += [frame for frame in robot.get_observation()["cameras"] if frame["name"] == camera]
+    if not frames:
+        raise BadInput(f"The arm took no view round that point. {refusals[0]}") from refusals[0]
     return frames
 
 
