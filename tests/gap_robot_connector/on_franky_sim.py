@@ -23,6 +23,7 @@ import pytest
 import gap
 from gap.errors import BadInput, GraspFailed, GuardLimitExceeded, ToolError
 from gap_authoring.testing import ConnectorContract
+from gap_catalogue.frames import load_frames
 from gap_core.tools import tool
 from gap_core.types import pose_to_matrix
 from gap_robot_connector.franka import motions
@@ -509,6 +510,15 @@ def test_a_slow_camera_on_a_moving_hand_is_placed_where_it_was_when_it_took_the_
     assert abs(state["joint_state"]["positions"][0] - then_rad) < abs(now_rad - then_rad) / 3
     on_hand = pose_to_matrix(state["ee_pose"]) @ pose_to_matrix(CAMERA["pose"])
     assert pose_to_matrix(frame["pose"]) == pytest.approx(on_hand)
+
+
+def test_views_to_teach_from_are_taken_on_the_robot(robot, tmp_path):
+    with publishing() as (endpoint, _):
+        cell = robot.cell(zenoh=[endpoint], cameras=[CAMERA])
+        teach = ["teach", "views", "--real", "franka", "--address", ADDRESS, "--cell", cell]
+        subprocess.run([sys.executable, "-m", "gap", *teach], cwd=tmp_path, check=True)
+    (frame,) = load_frames(tmp_path / "views.npz")
+    assert frame["depth"] == pytest.approx(0.75)
 
 
 def test_the_hand_keeps_still_while_the_arm_is_not_ready(robot, monkeypatch):
