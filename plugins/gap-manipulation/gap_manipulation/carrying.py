@@ -11,7 +11,7 @@ import numpy as np
 from scipy.spatial import cKDTree  # type: ignore[import-untyped]
 
 from gap_core.context import NodeContext
-from gap_core.errors import PlanningFailed, ValidationFailed
+from gap_core.errors import PlanningFailed
 from gap_core.types import OrientedBoundingBox, Se3Pose, matrix_to_pose, pose_to_matrix
 from gap_manipulation.geometry import (
     UP,
@@ -82,10 +82,7 @@ def plan_pick(ctx: NodeContext, thing: Thing, destination: Destination | None) -
         raise ValueError(
             f"{str(thing).capitalize()} cannot be put {destination.relation} itself. Say which is which."
         )
-    if seen.hand_is_full and not near(seen.hand.pose[None, :3, 3], whole.points, _LIFT_M).any():
-        raise ValidationFailed(
-            f"The hand holds something, which it would drop to pick {thing}. Place that first."
-        )
+    seen.check_hand_is_free_for(thing)
     scene, to_item = seen.plus(whole.points), np.linalg.inv(whole.pose)
     shape, others = moved(to_item, whole.points), seen.without(whole.points)
     grasps = grasps_on(thing.graspable, scene.hand, thing.position[2])
@@ -261,4 +258,5 @@ def _no_grasp(thing: Thing, grasps: Grasps, destination: Destination | None) -> 
     if not len(grasps.costs):
         return f"No part of {thing} fits between the fingers."
     purpose = f", and also when it is put {destination}" if destination else ""
-    return f"There is no grasp on {thing} at which the hand is clear and in reach{purpose}."
+    place = ", ".join(f"{each:.2f}" for each in thing.position)
+    return f"There is no grasp on {thing}, at ({place}), where the hand is clear and in reach{purpose}."

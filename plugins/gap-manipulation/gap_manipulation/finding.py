@@ -13,7 +13,7 @@ from gap_core.context import NodeContext
 from gap_core.errors import PerceptionFailed, ToolError
 from gap_core.findings import suggest
 from gap_core.types import CameraFrame, Observation, Se3Pose, matrix_to_pose
-from gap_manipulation.geometry import UP, frames, turns, vec3, vector
+from gap_manipulation.geometry import UP, Array, frames, near, shifted, turns, vec3, vector
 from gap_manipulation.queries import Query
 from gap_manipulation.things import Thing, from_cloud
 
@@ -28,6 +28,20 @@ def find(ctx: NodeContext, *given: Any, look_around: bool = True) -> list[Thing]
     queries = [Query.parse(each) for each, thing in zip(given, known, strict=True) if thing is None]
     found = iter(_search(ctx, queries, look_around) if queries else ())
     return [thing or next(found) for thing in known]
+
+
+def find_to_move(ctx: NodeContext, item: Any, target: Any) -> tuple[Thing, Thing]:
+    """If the item is only named, an instance that is at the target already gives way to one that is not."""
+    thing, place = find(ctx, item, target)
+    if not (isinstance(item, str) or (isinstance(item, Mapping) and item.keys() <= {"item", "part"})):
+        return thing, place
+    other, there = thing, []
+    with suppress(PerceptionFailed):
+        while other.found["same"]["other_than"] and place.bears(other):
+            there.append(vec3(other.position))
+            (other,) = find(ctx, {**thing.found["same"], "other_than": there}, look_around=False)
+        thing = other
+    return thing, place
 
 
 def refreshed(ctx: NodeContext, given: Any) -> Any:
@@ -90,15 +104,23 @@ def _finder(
         ]
         if not thorough and any("joint" in part for each in found for part in each["parts"].values()):
             furniture[item] = [each["pose"] for each in found]
-        return [Thing(each) for each in found]
+        return [Thing(each) for each in found if not (thorough and _is_the_arm(ctx, each["cloud"]))]
 
     in_doubt = {item for query in queries if not query.choose(instances)[1] for item in query.items()}
     return lambda item: instances(item, True) if item in in_doubt else instances(item)
+
+
+def _is_the_arm(ctx: NodeContext, cloud: Array) -> bool:
+    """A plain item, any way up, fits some piece of the arm. The planner's map has all but the arm and the table."""
+    known = ctx.tool("motion.get_obstacles")
+    aloft = cloud[:, 2] > known["table_z"] + 0.03
+    return bool((aloft & ~near(cloud, known["seen"]["points"], 0.02)).mean() > 0.5)
 
 
 def _looks(ctx: NodeContext, look_around: bool) -> Iterator[Observation]:
     yield ctx.tool("robot.get_observation")
     for viewpoint in _VIEWPOINTS if look_around else ():
         with suppress(ToolError):  # One that is blocked or out of reach is left out.
-            ctx.tool("robot.go_to_pose", pose=matrix_to_pose(viewpoint), tolerance=0.01)
+            over_table = shifted(viewpoint, ctx.tool("motion.get_obstacles")["table_z"] * UP)
+            ctx.tool("robot.go_to_pose", pose=matrix_to_pose(over_table), tolerance=0.01)
             yield ctx.tool("robot.get_observation")

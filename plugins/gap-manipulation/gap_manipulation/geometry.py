@@ -75,6 +75,12 @@ def near(points: Array, others: Array, within_m: float) -> Array:
     return np.asarray(np.isfinite(cKDTree(others).query(points, distance_upper_bound=within_m)[0]))
 
 
+def within(points: Array, position: Array) -> bool:
+    """Whether a position is inside the points' outline, seen from above."""
+    sides = ConvexHull(points[:, :2], qhull_options="QJ").equations
+    return bool((sides @ (*position[:2], 1) < 0).all())
+
+
 def outline(points: Array) -> Array:
     """The corners of the footprint's convex hull, anticlockwise."""
     return np.asarray(points[ConvexHull(points[:, :2], qhull_options="QJ").vertices, :2])

@@ -13,11 +13,13 @@ import numpy as np
 from gap_core.context import NodeContext
 from gap_core.types import OrientedBoundingBox, pose_to_matrix
 from gap_manipulation.geometry import UP, Array, box_around, frames, moved, near
+from gap_manipulation.things import Thing
 from gap_motion import Allowance, ArmModel, Box, Chain, Checker, Cloud, Link
 
 _COSTS = {-0.005: 6.0, -0.002: 2.0, 0.002: 0.6, 0.006: 0.2, 0.012: 0.0}
 """Of having so much room. The hand's spheres stand out, so a little less than none may do."""
 _PALM_M = 0.1
+_AT_HAND_M = 0.07
 
 
 def _floating_chain() -> Chain:
@@ -96,6 +98,13 @@ class Scene:
         known = ctx.tool("motion.get_obstacles")
         seen, hidden, held = (known[each]["points"] for each in ("seen", "hidden", "held"))
         return cls(Hand.of(ctx), seen, hidden, known["table_z"], len(held) > 0)
+
+    def check_hand_is_free_for(self, thing: Thing) -> None:
+        """After a failed attempt it may still hold the thing itself."""
+        if self.hand_is_full and not near(self.hand.pose[None, :3, 3], thing.whole.points, _AT_HAND_M).any():
+            raise ValueError(
+                f"The hand holds something, which it would drop to move {thing}. Place that first."
+            )
 
     def plus(self, points: Array) -> Scene:
         return attrs.evolve(self, points=np.vstack([self.points, points]))

@@ -28,6 +28,8 @@ def check_placed(ctx: NodeContext, held: Held, rest: Array, destination: Destina
         if destination.relation == "in":
             return  # The gripper held it until it was inside, where it has tipped over or is hidden.
         raise ValidationFailed(f"The cameras do not see the {held['item']} {destination}.")
+    if destination.relation == "in" and not destination.target.encloses(position):
+        raise ValidationFailed(f"The {held['item']} is not {destination}.")
     off_m = float(np.linalg.norm((position - rest[:3, 3])[:2]))
     if off_m > _ASTRAY_M + (destination.region()[1] if destination.relation == "in" else 0):
         raise ValidationFailed(f"The {held['item']} is {off_m * 100:.0f} cm from its place {destination}.")

@@ -65,9 +65,7 @@ class Destination:
             floor = open_above if len(open_above) > 0.1 * len(floor) else floor
             middle, reach_m = floor.mean(axis=0), float(floor[:, :2].std(axis=0).max() * 1.2)
         else:
-            reach_m = float(
-                np.ptp(whole.points[:, :2], axis=0).min() * (0.3 if self.relation == "in" else 0.1)
-            )
+            reach_m = float(0.3 * np.ptp(whole.points[:, :2], axis=0).min())
         uphill = UP - normal * normal[2] if normal[2] < 0.99 else np.cross(normal, (1, 0, 0))
         return frames(middle + self.offset, unit(uphill), normal), min(reach_m, 0.08)
 
@@ -113,7 +111,10 @@ def placements(shape: Array, destination: Destination, scene: Scene) -> Placemen
         top_m = target[:, 2].max() + _HEAPED_M[destination.relation]
 
         def on_target(row: tuple[Array, Array, float]) -> bool:
-            return bool(moved(to_region @ row[0], shape)[:, 2].min() < top_m)
+            points = moved(row[0], shape)
+            base = np.append(points[:, :2].mean(axis=0), points[:, 2].min())
+            is_inside = destination.relation == "on" or destination.target.encloses(base)
+            return is_inside and bool(moved(to_region, points)[:, 2].min() < top_m)
 
         rows = list(filter(on_target, rows))
         for lean in _SLANTS:  # It may fit by coming in at a slant, as under the handle of the drawer above.
@@ -131,7 +132,10 @@ def placements(shape: Array, destination: Destination, scene: Scene) -> Placemen
                     on_target, ((region @ pose, way_out, cost + 0.5) for pose, cost in lower(slant))
                 )
     if not rows:
-        raise PlanningFailed(f"There is no room {destination}: something else is there, or hangs over it.")
+        raise PlanningFailed(
+            f"There is no room {destination}: something else is there, or hangs over it."
+            + " If it is open only at a side, teach its floor as a part." * (destination.relation == "in")
+        )
     drops = _DROPS_M[destination.relation if roof_m == np.inf else "on"]
     resting, ways_out, costs = (np.array(column * len(drops)) for column in zip(*rows, strict=True))
     drops_m, extras = np.repeat(list(drops.items()), len(rows), axis=0).T

@@ -43,6 +43,8 @@ class Query:
             known = attrs.fields_dict(cls)
             for key in given.keys() - known.keys():
                 raise ValueError(f"An item has no key {key!r}. {suggest(str(key), known)}")
+            if (side := given.get("side")) not in (None, *_SIDES, "middle"):
+                raise ValueError(f"There is no side {side!r}. {suggest(str(side), [*_SIDES, 'middle'])}")
         try:
             return cls(given) if isinstance(given, str) else _converter.structure_attrs_fromdict(given, cls)
         except (TypeError, KeyError, cattrs.BaseValidationError) as fault:

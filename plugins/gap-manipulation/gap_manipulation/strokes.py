@@ -37,7 +37,7 @@ _WAY_IN_M = 0.07
 _FINGER_M = 0.011
 """From the middle of a finger to its side."""
 _SHUT_PAST_M, _SHUT_PAST_RAD = 0.008, 0.06
-_CLOSED_M = 0.001
+_CLOSED_M, _CLOSING_M = 0.001, 0.028
 _BEAR_DOWN_M = 0.016
 """How far below a surface the compliant fingers are sent, for about 25 N."""
 
@@ -54,6 +54,7 @@ class Stroke(TypedDict):
 def plan_move_part(ctx: NodeContext, thing: Thing, opening: float, *, grips: bool) -> Stroke:
     """Take a part to `opening`, by gripping it or else by pressing on it."""
     joint, seen = thing.joint(), Scene.of(ctx)
+    seen.check_hand_is_free_for(thing)
     change = opening - joint.opening
     if not opening:
         change -= _SHUT_PAST_M if joint.slides else _SHUT_PAST_RAD
@@ -92,6 +93,7 @@ def _motions(thing: Thing, joint: Joint, change: float) -> Array:
 def plan_push(ctx: NodeContext, thing: Thing, goal: Array) -> Stroke:
     """With the fingers apart, as two points of contact keep an object on its line."""
     seen, points = Scene.of(ctx), thing.whole.points
+    seen.check_hand_is_free_for(thing)
     shift = (goal - thing.position) * (1, 1, 0)
     ahead = unit(shift)
     across = np.cross(UP, ahead)
@@ -195,7 +197,9 @@ def _stroke(
             line[-2] = shifted(line[-2], -(_SHUT_PAST_M + 0.004) * unit((line[-2] - line[-3])[:3, 3]))
         rows = rows_of(line)
         rows[:, 3:] = np.unwrap(rows[:, 3:], axis=0)
-        return cost + still.crowding(rows, width_m)
+        # Some fingers reach further as they close.
+        closing = still.crowding(rows[:1], max(width_m - _CLOSING_M, _CLOSED_M)) if grips else 0
+        return cost + max(still.crowding(rows, width_m), closing)
 
     def visits() -> Iterator[Visit]:
         swept = [

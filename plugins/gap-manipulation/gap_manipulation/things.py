@@ -12,7 +12,7 @@ from scipy.spatial import cKDTree  # type: ignore[import-untyped]
 from gap_core.errors import PerceptionFailed
 from gap_core.findings import suggest
 from gap_core.types import matrix_to_pose, pose_to_matrix
-from gap_manipulation.geometry import UP, Array, near, one_per_cell, outline, unit, vector
+from gap_manipulation.geometry import UP, Array, near, one_per_cell, outline, unit, vector, within
 
 SPACING_M = 0.004
 _FEWEST_POINTS = 12
@@ -84,15 +84,28 @@ class Thing:
         """The middle of its base."""
         return vector(self.found["pose"]["position"])
 
+    def bears(self, other: Thing) -> bool:
+        """Whether the other stands on or in this, or is this."""
+        return within(self.meant.points, other.position) and other.position[2] > self.position[2] - SPACING_M
+
+    def encloses(self, position: Array) -> bool:
+        """Whether its walls stand round a point, and reach higher. An open door is no wall."""
+        walls = self.whole.points
+        for part in () if self.found.get("part") else self.found["parts"].values():
+            walls = walls[~near(walls, part["cloud"], 0.001)] if "joint" in part else walls
+        walls = walls[walls[:, 2] > position[2] + 0.003]
+        return len(walls) >= _FEWEST_POINTS and within(walls, position)
+
     def joint(self) -> Joint:
         """That of the part that was asked for, or of the part that carries it."""
         moving = {name: part for name, part in self.found["parts"].items() if "joint" in part}
         points = self.meant.points
         share = {name: near(points, part["cloud"], 0.02).mean() for name, part in moving.items()}
         name = max(share, key=share.__getitem__, default=None)
-        if name is None or (len(moving) > 1 and not self.found.get("part")) or not share[name]:
-            advice = f"Name a part: {suggest('', moving)}" if moving else "Teach a part that slides or turns."
-            raise ValueError(f"It is not known how {self} moves. {advice}")
+        if name is None:
+            raise ValueError(f"It is not known how {self} moves. Teach a part that slides or turns.")
+        if not (self.found.get("part") and share[name]):
+            raise ValueError(f'Give the "part" of the {self.found["item"]} to move. {suggest("", moving)}')
         joint = moving[name]["joint"]
         return Joint(
             joint["motion"] == "slides",

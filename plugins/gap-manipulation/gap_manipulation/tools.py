@@ -19,7 +19,10 @@ from gap_manipulation.strokes import Stroke
 
 _EMPTY = 0.03
 """The gripper's opening, as a fraction, when nothing is between the fingers."""
-_NEAR_ENOUGH_M, _NEAR_ENOUGH_RAD = 0.012, 0.25
+_NEAR_ENOUGH = {"m": 0.012, "rad": 0.12}
+_RESOLVED = {"m": 0.003, "rad": 0.04}
+"""The least difference in an opening that cameras tell."""
+_SHUT = {"m": 0.005, "rad": 0.1}
 _PUSHED_M = 0.02
 _IN_PLACE_M = 0.015
 _ARRIVED_M = {True: 0.006, False: 0.02}
@@ -41,11 +44,14 @@ class Progress(Found):
 def find(ctx: NodeContext, item: Any, target: Any = None, refresh: bool = False) -> Found:
     """Find what is meant, moving the arm to look from elsewhere if need be.
 
+    Of like items, it takes one that is not at the `target` yet.
     With `refresh`, an item that was found already is found again if the arm has moved since.
     """
     item = finding.refreshed(ctx, item) if refresh else item
-    things = [dict(each.found) for each in finding.find(ctx, item, *([] if target is None else [target]))]
-    return {"item": things[0], "target": None if target is None else things[1]}
+    if target is None:
+        return {"item": dict(finding.find(ctx, item)[0].found), "target": None}
+    thing, place = finding.find_to_move(ctx, item, target)
+    return {"item": dict(thing.found), "target": dict(place.found)}
 
 
 @tool(name="manipulation.plan_pick", tags=("planning",))
@@ -60,7 +66,7 @@ def plan_pick(
     """The best grasp that is clear and in reach, and with a `target`, that also lets it be put down there."""
     if target is None:
         return carrying.plan_pick(ctx, finding.find(ctx, item)[0], None)
-    thing, place = finding.find(ctx, item, target)
+    thing, place = finding.find_to_move(ctx, item, target)
     return carrying.plan_pick(ctx, thing, Destination.checked(place, relation, offset, lying))
 
 
@@ -116,7 +122,7 @@ def stroke(ctx: NodeContext, plan: Stroke) -> None:
                 move("robot.go_to_pose_cartesian")
             else:  # Fingers that only press would slide off if they gave way.
                 move("robot.move_compliantly", speed=0.35, stiffness_n_m=300 if plan["grips"] else 2000)
-    ctx.tool("robot.open_gripper", width_m=plan["width_m"], settle_steps=10)
+    ctx.tool("robot.open_gripper", width_m=plan["width_m"], settle_steps=25)
     retreat = matrix_to_pose(backed_off(Hand.of(ctx).pose, 0.05))
     firmly("robot.go_to_pose_cartesian", pose=retreat, tolerance=0.01)
 
@@ -158,14 +164,14 @@ def check_opening(
     """Whether a part is at an opening. With `insist`, it must be."""
     (thing,) = finding.find(ctx, finding.refreshed(ctx, item))
     joint = thing.joint()
-    left = abs(joint.checked(opening) - joint.opening)
-    near_enough, unit = (_NEAR_ENOUGH_M, "m") if joint.slides else (_NEAR_ENOUGH_RAD, "rad")
-    near_enough *= 1 if opening != 0 else 0.4  # Shut means shut.
+    goal, unit = joint.checked(opening), "m" if joint.slides else "rad"
+    left = abs(goal - joint.opening)
+    near_enough = float(np.clip(goal / 2, _RESOLVED[unit], _NEAR_ENOUGH[unit])) if goal else _SHUT[unit]
     if insist and left > near_enough:
         raise ValidationFailed(f"{str(thing).capitalize()} has {left:.3f} {unit} to go.")
     # No camera can tell shut from nearly shut, so it has to be pressed against its stop.
     return {
-        "done": insist or (left <= near_enough and opening != 0),
+        "done": insist or (left <= _RESOLVED[unit] and goal != 0),
         "item": dict(thing.found),
         "target": None,
     }
