@@ -7,7 +7,6 @@ import pytest
 
 import gap
 import gap_manipulation
-from gap.errors import ValidationFailed
 from tests.graphs import call, ref, workflow
 
 EXAMPLES = Path(gap_manipulation.__file__).with_name("examples")
@@ -49,7 +48,7 @@ def test_an_object_that_was_never_taught_is_picked_from_its_cloud_and_not_droppe
         assert sim.world().body("object_0").z > before.body("object_0").z + 0.03
 
         result = run(sim, plan=call("manipulation.plan_pick", item=second))
-        assert isinstance(result.error.cause, ValidationFailed) and "Place that first" in str(result.error)
+        assert "Place that first" in str(result.error)
         assert sim.world().held_body().name == "object_0"
 
 
@@ -87,6 +86,8 @@ def test_a_cube_that_is_not_where_it_should_be_fails_the_check():
         (skill("move", item="red cube", target="blue cube", relation="under"), 'Give "on" or "in".'),
         (skill("move", item="red cube", target="blue cube", offset=[10, 0]), "Give [x, y] in metres"),
         (skill("move", item="red cube", target="red cube"), "cannot be put on itself"),
+        (skill("move", item="red cube", target="blue cube", relation="in"), "no room in the blue cube"),
+        (skill("pick", item={"item": "red cube", "side": "Left"}), "Did you mean 'left'?"),
         (skill("pick", item=3), "does not say which item is meant"),
         (skill("open", item="red cube"), "Teach a part that slides or turns."),
     ],

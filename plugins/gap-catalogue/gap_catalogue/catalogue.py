@@ -16,10 +16,11 @@ from typing import Any
 import attrs
 import numpy as np
 
-from gap_catalogue.instances import Instance, instance_of
+from gap_catalogue.describing import instance_of
+from gap_catalogue.instances import LEAST_SCORE, Instance
 from gap_catalogue.items import Item, Joint, Part
 from gap_catalogue.npz import opened_npz
-from gap_catalogue.search import LEAST_SCORE, search, tracked
+from gap_catalogue.search import search, tracked
 from gap_catalogue.views import scene_of, views_of
 from gap_core.api import parse, read_json, strict_converter
 from gap_core.errors import BadInput

@@ -15,9 +15,9 @@ from matplotlib.figure import Figure
 from gap_catalogue import pictures, teaching
 from gap_catalogue.catalogue import Catalogue
 from gap_catalogue.frames import frames_in_trace, load_frames, look_round, save_frames
+from gap_catalogue.instances import LEAST_SCORE
 from gap_catalogue.items import Item
 from gap_catalogue.marks import Block, Click, Mark, Outline
-from gap_catalogue.search import LEAST_SCORE
 from gap_core.api import Plugins
 from gap_core.cli.flags import RunRequest
 from gap_core.cli.output import json_option, print_json, print_table, printable

@@ -16,6 +16,7 @@ from scipy.spatial import KDTree  # type: ignore[import-untyped]
 from scipy.spatial.transform import Rotation  # type: ignore[import-untyped]
 
 from gap_catalogue import kernels
+from gap_catalogue.instances import LEAST_SCORE
 from gap_catalogue.items import Item
 from gap_catalogue.kernels import (
     COLOUR,
@@ -34,7 +35,6 @@ from gap_catalogue.kernels import (
 )
 from gap_catalogue.views import Scene, cells_of, colour_features, moved, one_per_cell, scene_of
 
-LEAST_SCORE = 0.5
 _DOUBT = 0.12
 """How much the hidden part of an item's near side counts against it, beside a part that shows and differs."""
 _TIPPED_BRIGHTNESS = 0.2

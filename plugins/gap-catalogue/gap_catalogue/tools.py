@@ -3,9 +3,7 @@
 from pathlib import Path
 from typing import TypedDict
 
-from gap_catalogue.catalogue import Catalogue
-from gap_catalogue.instances import Instance
-from gap_catalogue.search import LEAST_SCORE
+from gap_catalogue.instances import LEAST_SCORE, Instance
 from gap_core.context import NodeContext
 from gap_core.errors import BadInput, ToolError
 from gap_core.tools import tool
@@ -31,6 +29,8 @@ def find(
     `tipped` also finds those that lean or lie, and takes longer.
     `was_at` has poses that it was found at before. If it is still at each, no others are sought.
     """
+    from gap_catalogue.catalogue import Catalogue  # It loads numba, which a replay or a listing does without.
+
     setup = ctx.run.setup
     home = setup.workflow.folder or Path.cwd()
     folder = (

@@ -134,11 +134,12 @@ def plan_pick(ctx: NodeContext, thing: Thing, destination: Destination | None) -
         visits = placer.visits(to_item @ visit.line[1], visit.line[1], visit.width_m)
         return first_reachable(ctx, visits, most=3) is not None
 
-    visit = first_reachable(
-        ctx, (visit_of(at) for _, at in cheapest_first(grasps.costs, surcharge, patience=24)), also=can_place
-    )
+    reasons: list[str] = []
+    ranked = (visit_of(at) for _, at in cheapest_first(grasps.costs, surcharge, patience=24))
+    visit = first_reachable(ctx, ranked, also=can_place, on_refusal=reasons.append)
     if visit is None:
-        raise PlanningFailed(_no_grasp(thing, grasps, destination))
+        why = f" The planner refused the best: {reasons[0]}" if reasons else ""
+        raise PlanningFailed(_no_grasp(thing, grasps, destination) + why)
     pose, lifted = map(matrix_to_pose, visit.line[1:])
     held: Held = {
         "item": thing.found["item"],

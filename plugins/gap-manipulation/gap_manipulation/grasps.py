@@ -34,7 +34,7 @@ class Grasps:
     def __getitem__(self, chosen: Array) -> Grasps:
         return Grasps(self.poses[chosen], self.widths_m[chosen], self.costs[chosen])
 
-    def plus(self, costs: Array) -> Grasps:
+    def plus(self, costs: Array | float) -> Grasps:
         return attrs.evolve(self, costs=self.costs + costs)
 
 

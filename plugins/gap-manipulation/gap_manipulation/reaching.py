@@ -51,9 +51,14 @@ def just_tried(poses: Array, hand: Hand) -> Array:
 
 
 def first_reachable(
-    ctx: NodeContext, visits: Iterable[Visit], *, most: int = 40, also: Callable[[Visit], bool] = bool
+    ctx: NodeContext,
+    visits: Iterable[Visit],
+    *,
+    most: int = 40,
+    also: Callable[[Visit], bool] = bool,
+    on_refusal: Callable[[str], object] = str,
 ) -> Visit | None:
-    """Of the first `most` that differ from those that failed."""
+    """Of the first `most` that differ from those that failed. `on_refusal` gets each reason of the planner's."""
     failed: list[Array] = []
 
     def is_new(visit: Visit) -> bool:
@@ -65,8 +70,10 @@ def first_reachable(
     for visit in itertools.islice(filter(is_new, visits), most):
         line, width_m = [matrix_to_pose(each) for each in visit.line], max(visit.width_m, _CLOSED_M)
         ask = functools.partial(ctx.tool, "motion.reachable", width_m=width_m)
-        (joints,) = ask(poses=[line], touch=visit.touch)["joint_configs"]
-        if joints and ask(poses=line[:1])["reachable"][0] and also(visit):
+        answer = ask(poses=[line], touch=visit.touch)
+        if not (joints := answer["joint_configs"][0]):
+            on_refusal(answer["reasons"][0])
+        elif ask(poses=line[:1])["reachable"][0] and also(visit):
             return attrs.evolve(visit, joints=joints)
         failed.append(visit.line[1])
     return None

@@ -66,7 +66,9 @@ def plan_move_part(ctx: NodeContext, thing: Thing, opening: float, *, grips: boo
         return contacts.plus(off_m / 0.03)
 
     if grips:  # With no room to grip a handle, the fingers bear down on it and drag it.
-        ways = [(central(grasps_on(surface, seen.hand, seen.table_z)), True, 0.0)]
+        grasps = central(grasps_on(surface, seen.hand, seen.table_z))
+        # A knob turns more surely by its narrow bar than by the round skirt under it.
+        ways = [(grasps.plus(0 if joint.slides else (grasps.widths_m - 0.055).clip(0) / 0.02), True, 0.0)]
         ways += [(central(_drags(surface, joint, change, seen.hand)), False, _BEAR_DOWN_M)]
     else:
         ways = [(_presses(surface, joint, change, seen.hand), False, 0.0)]
