@@ -34,10 +34,10 @@ def main(scene: str, first: int, count: int) -> None:
         for seed in seeds:
             sim.arm.reset(seed)
             result = executor.attempt()
-            successes += result.success
+            successes += (done := result.success and sim.check_success()["task_completed"])
             touched += sim.arm.episode.table_contacts > 0
             objects += len(task.to_pack) if (task := sim.arm.episode.task) else 0
-            if not result.success:
+            if not done:
                 reasons = [
                     *map(str, result.caught_errors),
                     str(result.error),

@@ -91,16 +91,22 @@ def _burr_line(names: list[str], step: Any) -> Any:
     )
 
 
-def _burr_run(graph: Any, first: str, last: str, value: int = 0) -> int:
+def _burr_runner(graph: Any, first: str, last: str) -> Callable[..., int]:
+    """The application is built once, as gap's executor is. A new state takes it back to its start."""
     builder = ApplicationBuilder().with_parallel_executor(lambda: ThreadPoolExecutor(WORKERS))
-    application = builder.with_graph(graph).with_state(value=value).with_entrypoint(first).build()
-    return application.run(halt_after=[last])[2]["value"]
+    application = builder.with_graph(graph).with_state(value=0).with_entrypoint(first).build()
+
+    def run(value: int = 0) -> int:
+        application.update_state(State({"value": value}))
+        return application.run(halt_after=[last])[2]["value"]
+
+    return run
 
 
 def burr_chain(length: int, step: Any = _burr_add_one) -> Runner:
     names = _names(length)
     graph = _burr_line(names, step)
-    return lambda: _burr_run(graph, names[0], names[-1])
+    return _burr_runner(graph, names[0], names[-1])
 
 
 def burr_script_chain(length: int) -> Runner:
@@ -108,10 +114,8 @@ def burr_script_chain(length: int) -> Runner:
 
 
 def _burr_pair() -> Any:
-    inner = _burr_line(["a", "b"], _burr_add_one)
-    return action(reads=["value"], writes=["value"])(
-        lambda state: state.update(value=_burr_run(inner, "a", "b", state["value"]))
-    )
+    inner = _burr_runner(_burr_line(["a", "b"], _burr_add_one), "a", "b")
+    return action(reads=["value"], writes=["value"])(lambda state: state.update(value=inner(state["value"])))
 
 
 def burr_subgraph_line(visits: int) -> Runner:
@@ -124,7 +128,7 @@ def burr_subgraph_loop(visits: int) -> Runner:
     graph = (
         GraphBuilder().with_actions(pair=_burr_pair(), finish=finish).with_transitions(*transitions).build()
     )
-    return lambda: _burr_run(graph, "pair", "finish")
+    return _burr_runner(graph, "pair", "finish")
 
 
 def burr_fan_out(width: int, blocks: bool = False) -> Runner:
@@ -143,7 +147,7 @@ def burr_fan_out(width: int, blocks: bool = False) -> Runner:
             return state.update(value=sum(each["value"] for each in states))
 
     graph = GraphBuilder().with_actions(spread=Spread()).with_transitions().build()
-    return lambda: _burr_run(graph, "spread", "spread")
+    return _burr_runner(graph, "spread", "spread")
 
 
 class _Value(TypedDict):

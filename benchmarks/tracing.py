@@ -1,7 +1,7 @@
 """What a trace costs, beside Burr with its local tracker and LangGraph with SQLite.
 
 The delay to the graph is the time from the first node's start to the last one's, in which the graph pays for
-whatever tracing does on any thread. "Until all is on disk" is the whole call, from opening to closing.
+whatever tracing does on any thread. "Until all is on disk" is the whole call. Each graph is built before.
 """
 
 from __future__ import annotations
@@ -75,10 +75,12 @@ def _burr(step: Step, nodes: int, folder: Path, stack: ExitStack) -> Runner:
     builder = GraphBuilder().with_actions(**dict.fromkeys(names, node))
     graph = builder.with_transitions(*itertools.pairwise(names)).build()
 
+    tracker = LocalTrackingClient("bench", storage_dir=str(folder))
+    application = ApplicationBuilder().with_graph(graph).with_tracker(tracker)
+    built = application.with_state(value=None).with_entrypoint(names[0]).build()
+
     def run() -> Any:
-        tracker = LocalTrackingClient("bench", storage_dir=str(folder))
-        application = ApplicationBuilder().with_graph(graph).with_tracker(tracker)
-        built = application.with_state(value=None).with_entrypoint(names[0]).build()
+        built.update_state(State({"value": None}))
         return built.run(halt_after=names[-1:])[2]["value"]
 
     return run

@@ -56,8 +56,7 @@ def test_with_nowhere_to_cache_it_compiles_and_tells_the_terminal(start, tmp_pat
         assert shown.read(1000).count(b"Compiling gap-motion") == 1
 
 
-def test_commands_that_do_not_plan_do_not_import_numba(tmp_path):
-    (tmp_path / "numba.py").write_text("import os; os._exit(99)")
+def test_commands_that_open_no_arm_do_not_import_numba(tmp_path):
     graphs = {
         "look": {"see": call("robot.get_observation"), "open": call("robot.open_gripper")},
         "solve": {"solve": call("robot.solve_ik", pose=down(0.5, 0, 0.3))},
@@ -68,11 +67,12 @@ def test_commands_that_do_not_plan_do_not_import_numba(tmp_path):
     def status(command):
         return subprocess.run([sys.executable, "-m", "gap", *command.split()], cwd=tmp_path).returncode
 
+    assert status("run look.json --sim tabletop --record look.mcap") == 0
+    (tmp_path / "numba.py").write_text("import os; os._exit(99)")
     assert status("run solve.json --sim tabletop") == 99
     for command in (
         "tools list",
         "validate solve.json",
-        "run look.json --sim tabletop --record look.mcap",
         "run look.json --replay look.mcap",
     ):
         assert status(command) == 0, command
