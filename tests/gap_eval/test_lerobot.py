@@ -91,3 +91,14 @@ def test_a_wrong_request_is_refused_and_leaves_nothing(options, message):
     with pytest.raises(BadInput, match=message):
         record({}, "1", **options)
     assert names_in(".") == ["game"]
+
+
+def test_a_dataset_is_rebuilt_from_the_stored_samples_of_its_origin_and_a_recording():
+    samples = Path(__file__).with_name("samples")
+    record({}, "1,3")
+    ours = {"evaluation": json.loads(Path("data/gap.json").read_text())["evaluation"]}
+    Path("data/gap.json").write_text(json.dumps(json.loads((samples / "lerobot-v1.json").read_text()) | ours))
+    shutil.copy(samples / "recording-v2.msgpack", "results/recordings/seed_3.msgpack")
+    shutil.rmtree("data/data")
+    record({}, "1,3")
+    assert episodes() == [1, 3]

@@ -177,7 +177,8 @@ def _read_index(folder: Path) -> dict[str, _Entry]:
     if not (file := folder / INDEX).exists():
         return {}
     document = read_json(file)
-    if isinstance(document, dict) and (version := document.get("version", VERSION)) != VERSION:
+    version = document.get("version") if isinstance(document, dict) else None
+    if isinstance(version, int) and version != VERSION:
         raise BadInput(
             f"{file} has version {version!r:.40}, and this gap reads version {VERSION}. Upgrade gap-catalogue."
         )
