@@ -39,8 +39,8 @@ _UNITS = {"points": 1e-4, "normals": 1 / 127, "colours": 1, "beyond": 1e-4}
 class _PartEntry:
     joint: Joint | None = None
     on: str | None = None
-    number: int | None = None
-    """Which of the parts in the item's file it is, as an editor may sort the index. By default, its position."""
+    number: int = attrs.field(kw_only=True)
+    """Which of the parts in the item's file it is, as an editor may sort the index."""
 
 
 @attrs.frozen
@@ -130,7 +130,7 @@ class Catalogue(Mapping[str, Item]):
         digest = hashlib.sha256(name.encode() + data).hexdigest()[:8]
         file = f"{re.sub('[^a-z0-9]+', '-', name.lower())[:40].strip('-') or 'item'}-{digest}.npz"
         parts = {
-            part_name: _PartEntry(part.joint, part.on, number)
+            part_name: _PartEntry(part.joint, part.on, number=number)
             for number, (part_name, part) in enumerate(item.parts.items())
         }
         self._change(name, _Entry(file, item.spacing_m, item.is_round, parts), data)
@@ -206,8 +206,8 @@ def _read_item(file: Path, entry: _Entry) -> Item:
     with opened_npz(file, "Restore it, or teach that item again.") as stored:
         arrays = {key: stored[key].reshape(-1, 3) * unit for key, unit in _UNITS.items()}
         parts = {}
-        for position, (name, part) in enumerate(entry.parts.items()):
-            number = position if part.number is None else part.number
+        for name, part in entry.parts.items():
+            number = part.number
             parts[name] = Part(stored[f"members_{number}"], stored[f"pose_{number}"], part.joint, part.on)
         edges = stored["edges"]
     return Item(**arrays, edges=edges, spacing_m=entry.spacing_m, is_round=entry.is_round, parts=parts)

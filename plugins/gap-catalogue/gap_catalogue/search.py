@@ -157,7 +157,8 @@ class Match:
         alike &= (np.abs(local[near] - local[near].clip(*bounds)) > _STRICT_M).any(axis=1)
         # What lies over it, as a bowl on a box, is not more of it. Nor is what it stands on.
         alike &= ((local[near] - own[:, POINT]) * own[:, NORMAL]).sum(axis=1) < 0.7 * distances[near]
-        alike &= samples[:, 2] > moved(self.surface[:, POINT], self.pose)[:, 2].min() + 0.001
+        base_z = moved(self.surface[:, POINT], self.pose)[:, 2].min()
+        alike &= (samples[:, 2] > base_z + 0.001) | (samples[:, NORMAL][:, 2] < 0.7)
         return float(self.agreement * (~off).sum() / max(1, (~off).sum() + 8 * (off & alike).sum()))
 
     @cached_property
