@@ -28,6 +28,7 @@ SUITES = (
     "libero",
     "planning",
     "scaling",
+    "features",
 )
 
 

@@ -26,6 +26,8 @@ from gap_trace.reader import open_trace
 
 Work = Callable[[], bool]
 """It returns whether its answer was right."""
+Workload = tuple[str, str, int, Callable[[int, Path], Work]]
+"""Its title, what it has many of, their usual number, and what sets it up."""
 
 _PEAK_OF_CHILD = """
 import os, sys
@@ -79,7 +81,7 @@ def large_literal(size: int, folder: Path) -> Work:
     return _counting([{"x": 0.1, "y": 0.2, "z": index} for index in range(size)], size)
 
 
-def _chain_of(size: int, **node: Any) -> dict[str, Any]:
+def chain_of(size: int, **node: Any) -> dict[str, Any]:
     workflow = graphs.chain(size)
     for name, each in workflow["nodes"].items():
         if name != "done":
@@ -87,32 +89,32 @@ def _chain_of(size: int, **node: Any) -> dict[str, Any]:
     return workflow
 
 
-def _running(workflow: Any, size: int, **options: Any) -> Work:
+def running(workflow: Any, size: int, **options: Any) -> Work:
     executor = gap.WorkflowExecutor(workflow, **{"tools": [sense], "trace": False, **options})
     return lambda: executor.execute({"value": 0}).outputs["last"]["value"] == size
 
 
 def _scripted(size: int, folder: Path) -> Path:
     (folder / "step.py").write_text("def run(ctx, value: int):\n    return {'value': value + 1}\n")
-    (folder / "workflow.json").write_text(json.dumps(_chain_of(size, type="script", script="step.py")))
+    (folder / "workflow.json").write_text(json.dumps(chain_of(size, type="script", script="step.py")))
     return folder
 
 
 def scripts(size: int, folder: Path) -> Work:
-    return _running(_scripted(size, folder), size)
+    return running(_scripted(size, folder), size)
 
 
 def guarded_calls(size: int, folder: Path) -> Work:
-    return _running(_chain_of(size, type="tool", tool="bench.sense"), size, max_calls={"perception": size})
+    return running(chain_of(size, type="tool", tool="bench.sense"), size, max_calls={"perception": size})
 
 
 def recorded_calls(size: int, folder: Path) -> Work:
-    return _running(_chain_of(size, type="tool", tool="bench.sense"), size, record=folder / "run.mcap")
+    return running(chain_of(size, type="tool", tool="bench.sense"), size, record=folder / "run.mcap")
 
 
 def replayed_calls(size: int, folder: Path) -> Work:
     recorded_calls(size, folder)()
-    return _running(_chain_of(size, type="tool", tool="bench.sense"), size, replay=folder / "run.mcap")
+    return running(chain_of(size, type="tool", tool="bench.sense"), size, replay=folder / "run.mcap")
 
 
 def validation(size: int, folder: Path) -> Work:
@@ -137,13 +139,13 @@ def building(size: int, folder: Path) -> Work:
 
 
 def looping(size: int, folder: Path) -> Work:
-    return _running(graphs.subgraph_loop(size), 2 * size, tools=graphs.TOOLS)
+    return running(graphs.subgraph_loop(size), 2 * size, tools=graphs.TOOLS)
 
 
 def _with_script(folder: Path, source: str, **node: Any) -> dict[str, Any]:
     """A workflow whose one node, `last`, runs `source`."""
     (folder / "last.py").write_text(source)
-    return _chain_of(1, **{"type": "script", "script": "last.py", **node})
+    return chain_of(1, **{"type": "script", "script": "last.py", **node})
 
 
 def sending(size: int, folder: Path) -> Work:
@@ -158,13 +160,13 @@ def script_calls(size: int, folder: Path) -> Work:
     source = (
         f"def run(ctx, value): return {{'value': sum(len(ctx.tool('bench.pose')) for _ in range({size}))}}"
     )
-    return _running(_with_script(folder, source), size, tools=[pose], folder=folder)
+    return running(_with_script(folder, source), size, tools=[pose], folder=folder)
 
 
 def new_secrets(size: int, folder: Path) -> Work:
     tokens = f"{{ctx.tool('bench.log_in')['token'] for _ in range({size})}}"
     workflow = _with_script(folder, f"def run(ctx, value): return {{'value': len({tokens})}}")
-    return _running(workflow, size, tools=[log_in], folder=folder, trace=True, trace_dir=folder / "trace")
+    return running(workflow, size, tools=[log_in], folder=folder, trace=True, trace_dir=folder / "trace")
 
 
 def stream_reads(size: int, folder: Path) -> Work:
@@ -173,10 +175,10 @@ def stream_reads(size: int, folder: Path) -> Work:
         node["inputs"] = {"value": {"$ref": "feed.value"}} if "inputs" in node else {}
     workflow["nodes"]["feed"] = {"type": "tool", "tool": "bench.feed", "streaming": True}
     workflow["edges"].append(["START", "feed"])
-    return _running(workflow, 1, tools=[feed, *graphs.TOOLS])
+    return running(workflow, 1, tools=[feed, *graphs.TOOLS])
 
 
-class _Command:
+class Command:
     """A whole `gap` process, whose memory is its own."""
 
     def __init__(self, folder: Path, *arguments: object) -> None:
@@ -192,26 +194,24 @@ class _Command:
 
 
 def run_command(size: int, folder: Path) -> Work:
-    return _Command(folder, "run", _scripted(size, folder), "--inputs", "value=0")
+    return Command(folder, "run", _scripted(size, folder), "--inputs", "value=0")
 
 
 def replay_command(size: int, folder: Path) -> Work:
     recorded_calls(size, folder)()
-    (folder / "workflow.json").write_text(json.dumps(_chain_of(size, type="tool", tool="bench.sense")))
-    return _Command(folder, "run", ".", "--inputs", "value=0", "--replay", "run.mcap", "--no-trace")
+    (folder / "workflow.json").write_text(json.dumps(chain_of(size, type="tool", tool="bench.sense")))
+    return Command(folder, "run", ".", "--inputs", "value=0", "--replay", "run.mcap", "--no-trace")
 
 
 def trace_diff(size: int, folder: Path) -> Work:
     for name in "ab":
-        _running(
-            _chain_of(size, type="tool", tool="bench.sense"), size, trace=True, trace_dir=folder / name
-        )()
+        running(chain_of(size, type="tool", tool="bench.sense"), size, trace=True, trace_dir=folder / name)()
     return lambda: not diff_traces(open_trace(folder / "a"), open_trace(folder / "b")).differences
 
 
 def trace_diff_command(size: int, folder: Path) -> Work:
     trace_diff(size, folder)
-    return _Command(folder, "trace-diff", "a", "b")
+    return Command(folder, "trace-diff", "a", "b")
 
 
 class _Tally:
@@ -261,7 +261,7 @@ def bag_reading(size: int, folder: Path) -> Work:
     return _reading(folder / "bag", size)
 
 
-WORKLOADS: list[tuple[str, str, int, Callable[[int, Path], Work]]] = [
+WORKLOADS: list[Workload] = [
     ("100 deep references", "level", 8, deep_reference),
     ("Literal list of points", "point", 1000, large_literal),
     ("Chain of scripts", "node", 500, scripts),
@@ -283,7 +283,7 @@ WORKLOADS: list[tuple[str, str, int, Callable[[int, Path], Work]]] = [
         "`gap validate` of scripts",
         "node",
         900,
-        lambda size, at: _Command(at, "validate", _scripted(size, at)),
+        lambda size, at: Command(at, "validate", _scripted(size, at)),
     ),
     ("`gap run` of scripts, traced", "node", 200, run_command),
     ("`gap run --replay`, untraced", "call", 500, replay_command),
@@ -292,11 +292,11 @@ WORKLOADS: list[tuple[str, str, int, Callable[[int, Path], Work]]] = [
 
 
 def _peak(work: Work) -> int:
-    return work.peak_resident if isinstance(work, _Command) else peak_bytes(work)
+    return work.peak_resident if isinstance(work, Command) else peak_bytes(work)
 
 
-def rows() -> Iterator[Row]:
-    for title, item, size, build in WORKLOADS:
+def rows(workloads: list[Workload] = WORKLOADS) -> Iterator[Row]:
+    for title, item, size, build in workloads:
         with tempfile.TemporaryDirectory() as usual_folder, tempfile.TemporaryDirectory() as large_folder:
             usual, large = build(size, Path(usual_folder)), build(10 * size, Path(large_folder))
             seconds = race({"large": large, "usual": usual}, True, 0.25)
