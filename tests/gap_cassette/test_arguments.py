@@ -90,6 +90,7 @@ def changed(array, index, value):
         (Thing(z=0.1, api_key="one-key"), Thing(z=0.1 + 1e-7, api_key="another")),
         (Thing(port=1, lock=threading.Lock()), Thing(port=2, lock=threading.Lock())),
         (ring(1), ring(2)),
+        ({"w": 1e-9, "x": 0.6, "y": 0.8, "z": 0.0}, {"w": 1e-9, "x": -0.6, "y": -0.8, "z": 0.0}),
     ],
 )
 def test_arguments_match_to_a_tolerance(recorded, replayed):
@@ -105,6 +106,11 @@ def test_arguments_match_to_a_tolerance(recorded, replayed):
             "Node 'work' (visit work@0) called ext.take with value.at.z = 0.105, where run.mcap has 0.1.",
         ),
         (np.eye(3), changed(np.eye(3), (1, 2), 1e-4), "value[1][2] = 0.0001"),
+        (
+            {"w": 0.0, "x": 0.6, "y": 0.8, "z": 0.0},
+            {"w": 0.0, "x": 0.6, "y": -0.8, "z": 0.0},
+            "value.y = -0.8",
+        ),
         (10**12, 10**12 + 1, "1000000000001"),
         ({"at": EPOCH_S}, {"at": EPOCH_S + 25 * 60}, "value.at = 1750001500.0"),
         (np.full(2000, EPOCH_S), np.full(2000, EPOCH_S + 25 * 60), "value.flat[0:1024]"),

@@ -32,6 +32,13 @@ def test_every_step_of_the_table_names_taught_items_and_parts():
             assert meant.get("part") in (None, *items[meant["item"]]["parts"])
 
 
+@pytest.mark.parametrize("task", ["libero_spatial_swap/2", "libero_goal/0"])
+def test_a_recorded_episode_asks_for_the_same_motions_from_its_frames_alone(gap_cassette, task):
+    """No simulator is open, so its state cannot count. After a change to the skills, give pytest --gap-record."""
+    result = gap_cassette.execute(EXAMPLE, connect=lambda: gap.connector.sim(task, pixels=320), trace=False)
+    assert (result.success, result.caught_errors) == (True, [])
+
+
 @pytest.mark.libero
 @pytest.mark.parametrize("task", ["libero_object_task/3", "libero_spatial_swap/4", "libero_goal/3"])
 def test_a_task_is_done(task):

@@ -123,7 +123,17 @@ def _differing_parts(a: Any, b: Any, at: tuple[Any, ...]) -> Iterator[tuple[tupl
 def _matches(recorded: Any, given: Any) -> bool:
     if any(type(each) is str and each == Secrets.REDACTED for each in (recorded, given)):
         return type(recorded) is not bool and type(given) is not bool
+    if _is_quaternion(recorded) and _is_quaternion(given):
+        # Its negative is the same rotation, and rounding decides between them when the hand points down.
+        return all(_alike(-recorded[key], given[key]) for key in recorded)
     return bool(recorded == given) if type(recorded) is tuple else _alike(recorded, given)
+
+
+def _is_quaternion(value: Any) -> bool:
+    if not (type(value) is dict and value.keys() == {"w", "x", "y", "z"}):
+        return False
+    parts = value.values()
+    return all(type(each) is float for each in parts) and math.isclose(math.hypot(*parts), 1, abs_tol=1e-3)
 
 
 def _alike(recorded: Any, given: Any) -> bool:
