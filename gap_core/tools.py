@@ -89,6 +89,8 @@ OPEN = Signature(takes_any=True)
 class Tool:
     """A function with what gap knows of it. `@tool` is the usual way to make one."""
 
+    REAL: ClassVar[str] = "real"
+    """The tag of a tool that acts on the real world, even in a run whose arm is simulated."""
     CONTACT: ClassVar[str] = "contact"
     """The tag of what `Frame.contact` passes through the layers. Its `ctx` may be any `Frame`."""
     OPTIONAL: ClassVar[str] = "optional"
@@ -143,7 +145,7 @@ def tool(
     """Mark a function or method, plain or `async`, as a tool. It can still be called directly.
 
     A parameter named `ctx` receives the `NodeContext`. `scope` is accepted for GaP's sake and has no effect.
-    A tool tagged `sim_step` is `external` by default, so that no replay or resume repeats its motion.
+    A tool tagged `sim_step` or `real` is `external` by default, so that no replay or resume repeats its motion.
     """
     if not isinstance(name, str) or not name:
         raise TypeError('@tool needs a name: write @tool(name="pack.verb").')
@@ -155,7 +157,7 @@ def tool(
             "summary": summary or (inspect.getdoc(function) or "").partition("\n")[0],
             "tags": tags,
             "streaming": streaming,
-            "external": "sim_step" in tags if external is None else external,
+            "external": "sim_step" in tags or Tool.REAL in tags if external is None else external,
         }
         setattr(function, _MARK, details)
         return function

@@ -11,8 +11,9 @@ from typing import Any
 
 from gap_core._calls.arguments import Matcher, accepted, check_strictly
 from gap_core._engine.ownership import Ownership
+from gap_core.connector import Connector
 from gap_core.context import Call
-from gap_core.errors import TaskCancelled, ToolError
+from gap_core.errors import BadInput, TaskCancelled, ToolError
 from gap_core.events import CallFinished, CallStarted
 from gap_core.extensions import Setup
 from gap_core.tools import GENERATOR_ADVICE, Tool
@@ -64,6 +65,8 @@ class Dispatcher(dict[str, Call]):
                 call = self.ownership.layer(tool, call)
             if "sim_step" in tool.tags:
                 call = partial(_as_motion, tool.name, call)
+            if Tool.REAL in tool.tags:
+                call = partial(_unless_simulated, tool.name, call)
             call = self._layered(tool, call)
             self._chains.setdefault(tool.name, partial(_strictly, tool, call) if tool.is_strict else call)
         return self._chains[tool.name]
@@ -118,6 +121,25 @@ def _through_parent(tool: Tool, call: Call, ctx: Any, arguments: dict[str, Any])
     return caller.run.dispatcher._layered(tool, lambda _, given: call(ctx, given))(
         seen_from_parent, arguments
     )
+
+
+def _unless_simulated(name: str, call: Call, ctx: Any, arguments: dict[str, Any]) -> Any:
+    """Whoever runs a simulator expects nothing real to move. It lies inside the layers, so a replay never gets here."""
+    runs = list(dict.fromkeys(frame.run for frame in ctx.lineage()))
+    is_allowed = any(run.setup.options["allow_real_tools"] for run in runs)
+    if not is_allowed and any(_is_simulator(run.setup.connector) for run in runs):
+        refusal = (
+            f"Node {ctx.node_id!r} was stopped at {name}, which acts on the real world, as this run is simulated. "
+            "Replace the tool with --tools FILE.py, or pass --allow-real-tools to let it act."
+        )
+        runs[-1].stop(BadInput(refusal))  # A stop, so that no script or `on_error` can catch it.
+        raise TaskCancelled(refusal)
+    return call(ctx, arguments)
+
+
+def _is_simulator(connector: Connector | None) -> bool:
+    opened_as = getattr(connector, "opened_as", None)
+    return getattr(connector, "simulated", False) or bool(opened_as and opened_as[0] == "sim")
 
 
 def _as_motion(name: str, call: Call, ctx: Any, arguments: dict[str, Any]) -> Any:

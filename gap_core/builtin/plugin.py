@@ -34,6 +34,14 @@ def gap_extensions() -> list[Extension]:
             click={"multiple": True, "metavar": "FILE"},
             gives_tools=True,
         ),
+        Option(
+            "allow_real_tools",
+            "Let tools tagged `real`, such as ros2.publish, act although the arm is simulated.",
+            default=False,
+            flag="--allow-real-tools",
+            click={"is_flag": True},
+            carries_over=False,
+        ),
         Option("plugins", "More plugins for this executor: modules or objects with `@hookimpl` functions."),
         Option("folder", "Where the scripts of a workflow that is given as a dict lie."),
         Option(

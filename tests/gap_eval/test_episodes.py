@@ -291,3 +291,17 @@ def test_a_worker_with_another_version_of_a_plugin_is_refused(site):
             play({}, [0], on_progress=lambda progress: metadata.write_text(text.replace("1.0", "2.0")))
     finally:
         metadata.write_text(text)
+
+
+def test_no_episode_calls_a_real_tool_unless_that_is_allowed(monkeypatch):
+    monkeypatch.delenv("GAP_DISABLE_PLUGINS")
+    switched = Path("switched").absolute()
+    Path("lamp.py").write_text(
+        "from gap_core.tools import tool\n"
+        f"@tool(name='lamp.switch', tags='real')\ndef switch(): open({str(switched)!r}, 'w').close()"
+    )
+    graph = write("lit", workflow({"switch": call("lamp.switch")}))
+    options = {"sim": "dice", "seeds": [0], "tools": ["lamp.py"]}
+    (refused,) = evaluate(graph, **options).outcomes
+    assert "--allow-real-tools" in refused.failure.message and not switched.exists()
+    assert evaluate(graph, allow_real_tools=True, **options).success_rate == 1 and switched.exists()

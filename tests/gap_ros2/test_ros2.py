@@ -11,6 +11,7 @@ import pytest
 import gap
 from gap.errors import BadInput, GraphValidationError, ReplayMismatch
 from gap.jobs import open_source
+from gap_core.connector import Connector
 from tests.gap_ros2.processes import cell_file
 from tests.graphs import call, ref, workflow
 
@@ -51,6 +52,17 @@ def test_a_tool_says_that_there_is_no_rclpy(node):
     assert "There is no rclpy. Source your ROS 2" in str(
         gap.execute(workflow({"it": node}), trace=False).error
     )
+
+
+@pytest.mark.parametrize(
+    ("tool", "name"), [("call_service", "service"), ("run_action", "action"), ("publish", "topic")]
+)
+def test_a_tool_that_acts_is_not_called_in_a_simulated_run(tool, name):
+    class Simulator(Connector):
+        simulated = True
+
+    result = gap.execute(workflow({"it": call(f"ros2.{tool}", **{name: "/a"})}), Simulator(), trace=False)
+    assert isinstance(result.error, BadInput) and "--allow-real-tools" in str(result.error)
 
 
 def test_the_source_says_that_there_is_no_rclpy_and_takes_no_address():

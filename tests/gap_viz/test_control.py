@@ -1,4 +1,4 @@
-"""Attempts, timeouts, monitors, races, nested workflows and holds on the page."""
+"""Attempts, timeouts, monitors, races, nested workflows and breakpoints on the page."""
 
 import re
 import shlex

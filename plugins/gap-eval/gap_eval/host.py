@@ -76,9 +76,8 @@ class Host:
             return attrs.evolve(self._for_user(reply, scratch), files_read=self._files_read(scratch))
 
     def _files_read(self, scratch: str) -> dict[str, str]:
-        if (
-            not self._job.in_place
-        ):  # They are a worker's own, which cannot be checked from the user's machine.
+        if not self._job.in_place:
+            # They are a worker's own, which cannot be checked from the user's machine.
             return {}
         return {
             path.removeprefix(str(self._mirror)).removeprefix(f"{self._job.folder}/"): state

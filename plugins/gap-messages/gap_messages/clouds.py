@@ -25,9 +25,8 @@ def point_cloud(cloud: dict[str, Any]) -> dict[str, Any]:
     for name in _PACKED_COLOURS:
         if name in columns and columns[name].itemsize == 4:  # 0xAARRGGBB, though often declared as a float.
             packed = columns.pop(name).view(np.uint32)[finite]
-            value["colors"] = ((packed[:, None] >> np.array([16, 8, 0], np.uint32)) & 255).astype(
-                np.float32
-            ) / 255
+            channels = (packed[:, None] >> np.array([16, 8, 0], np.uint32)) & 255
+            value["colors"] = channels.astype(np.float32) / 255
     return {**value, "fields": {name: column[finite] for name, column in columns.items()}}
 
 

@@ -160,9 +160,8 @@ class SpinningNode(RosNode):
             while not self.closed:
                 try:
                     self._executor.spin_once()
-                except (
-                    Exception
-                ) as fault:  # The other callbacks, such as a goal's cancellation, must still run.
+                except Exception as fault:
+                    # The other callbacks, such as a goal's cancellation, must still run.
                     if not self.closed:
                         logger.warning("A ROS callback failed: %s", describe(fault))
                         time.sleep(POLL_S)

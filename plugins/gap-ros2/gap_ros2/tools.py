@@ -1,4 +1,4 @@
-"""The `ros2.*` tools. Those that act are tagged `sim_step`, so they refuse unknown keywords and guards count them."""
+"""The `ros2.*` tools."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from typing import Any, TypedDict, TypeVar
 from gap_core.context import NodeContext
 from gap_core.errors import ToolError
 from gap_core.events import Note
-from gap_core.tools import tool
+from gap_core.tools import Tool, tool
 from gap_core.types import Se3Pose
 from gap_messages.message import Message, Unreadable, cannot_decode
 from gap_ros2 import RosFault
@@ -28,6 +28,8 @@ from gap_ros2.subscribing import LATCHED, Subscription, topics_of
 from gap_ros2.waiting import Deadline
 
 _T = TypeVar("_T")
+_ACTS = ("sim_step", Tool.REAL)
+"""So tagged, a tool refuses unknown keywords, guards count it, and a simulated run does not call it."""
 _HISTORY_S = 0.1
 """How long the rest of a latched topic's history may take to follow its oldest message."""
 _parts: dict[tuple[int, object], Any] = {}
@@ -48,7 +50,7 @@ class Transform(TypedDict):
     stamp: float | None
 
 
-@tool(name="ros2.call_service", tags=("sim_step",), external=True)
+@tool(name="ros2.call_service", tags=_ACTS)
 def call_service(
     ctx: NodeContext,
     service: str,
@@ -66,7 +68,7 @@ def call_service(
         return response
 
 
-@tool(name="ros2.run_action", tags=("sim_step",), external=True)
+@tool(name="ros2.run_action", tags=_ACTS)
 def run_action(
     ctx: NodeContext,
     action: str,
@@ -105,7 +107,7 @@ def run_action(
         return sent.result
 
 
-@tool(name="ros2.publish", tags=("sim_step",), external=True)
+@tool(name="ros2.publish", tags=_ACTS)
 def publish(
     ctx: NodeContext,
     topic: str,

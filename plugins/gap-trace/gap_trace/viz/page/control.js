@@ -1,4 +1,4 @@
-// What retries, holds and races add to a visit's report, and the commands that go on from it.
+// What retries, breakpoints and races add to a visit's report, and the commands that go on from it.
 "use strict";
 
 const notesAbout = (kind, notes) => notes.filter((note) => note.kind === kind && isBranch(note.data));

@@ -1,4 +1,4 @@
-"""What the notes of retries and holds say about a visit."""
+"""What the notes of retries and breakpoints say about a visit."""
 
 from __future__ import annotations
 
@@ -23,5 +23,5 @@ def attempts_of(visit: Visit) -> list[Attempt]:
 
 
 def is_paused(visit: Visit) -> bool:
-    """Whether it came to a hold, and was never let go."""
+    """Whether it paused at a breakpoint, and never went on."""
     return any(note.data.get("paused") for note in _of_kind(visit, "pause")[-1:])
