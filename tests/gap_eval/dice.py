@@ -68,6 +68,7 @@ def gap_connectors():
         ConnectorFactory("judged", "sim", Judged, options=(seed,), prefixes=("judged_",), tasks=cups),
         ConnectorFactory("even", "sim", Even, options=(seed,)),
         ConnectorFactory("filmed", "sim", Filmed, options=(seed,)),
+        ConnectorFactory("reel", "sim", Filmed, options=(seed,), prefixes=("reel_",), tasks=cups),
     ]
 """
 

@@ -63,6 +63,15 @@ def test_resuming_and_adding_seeds_neither_lose_nor_double_an_episode():
     assert episodes() == [1, 3, 4, 5, 6]
 
 
+def test_a_second_task_is_refused_whether_it_is_named_with_the_first_or_added_later():
+    with pytest.raises(BadInput, match="saves one task"):
+        record({}, "1", sim="reel_a/*")
+    record({}, "1", sim="reel_a/1")
+    with pytest.raises(BadInput, match="saves one task, but results has results of reel_a/1"):
+        record({}, "1", sim="reel_a/2")
+    assert episodes() == [1]
+
+
 def test_drawing_the_frames_counts_neither_towards_the_time_limit_nor_the_episodes_time():
     evaluation = record({}, "100", timeout_s=2.5)
     assert errors(evaluation) == [None] and evaluation.outcomes[0].duration_s < 2.5

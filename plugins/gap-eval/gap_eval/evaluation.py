@@ -91,6 +91,11 @@ def evaluate(
         if junit:
             _check_writable(Path(junit))
         if dataset:
+            # Recordings are named by seed alone, so another task's would replace them.
+            if others := {case.task for _, case in store.outcomes} - {plan.cases[0].task}:
+                raise BadInput(
+                    f"--lerobot saves one task, but {folder} has results of {others.pop()}. Give --out a new folder."
+                )
             dataset.check(store)
         _complete(plan, store, lambda: _open_pool(plan, processes, cluster), on_progress)
         if dataset:

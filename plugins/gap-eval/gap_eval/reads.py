@@ -68,9 +68,8 @@ class _EpisodeLog:
         self._logged: set[Path] = set()
 
     def note_read(self, path: Path) -> None:
-        if (
-            path.suffix == ".pyc" and path.parent.name == "__pycache__"
-        ):  # An import opens this, not the source.
+        if path.suffix == ".pyc" and path.parent.name == "__pycache__":
+            # An import opens this, not the source.
             path = Path(importlib.util.source_from_cache(str(path)))
         if path in self._seen or not _IGNORED_FOLDERS.isdisjoint(path.parts):
             return
