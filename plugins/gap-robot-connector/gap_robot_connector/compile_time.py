@@ -8,7 +8,7 @@ from typing import Any
 
 from numba.core import event
 
-from gap_core.context import current_frame
+from gap_core.context import current_run
 
 
 class _ClockPauser(event.Listener, threading.local):  # type: ignore[misc]
@@ -18,9 +18,8 @@ class _ClockPauser(event.Listener, threading.local):  # type: ignore[misc]
 
     def on_start(self, started: Any) -> None:
         self._pauses.append(pause := ExitStack())
-        if frame := current_frame.get():
-            for run in {each.run for each in frame.lineage()}:
-                pause.enter_context(run.clock.paused())
+        if run := current_run():  # A child run has its parent's clock.
+            pause.enter_context(run.clock.paused())
 
     def on_end(self, ended: Any) -> None:
         self._pauses.pop().close()
