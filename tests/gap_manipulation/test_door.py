@@ -61,4 +61,3 @@ def test_a_door_is_opened_by_its_handle_and_pushed_shut():
             graph = workflow({"it": skill(name, item={"item": "cupboard", "part": part})})
             assert gap.execute(graph, sim, trace=False).error is None
             assert sim.world().body("door").joints["door"] == pytest.approx(angle_rad, abs=0.12)
-            sim.go_home()  # The arm hides the open door, and a hidden part counts as shut.

@@ -44,6 +44,20 @@ def find_to_move(ctx: NodeContext, item: Any, target: Any) -> tuple[Thing, Thing
     return thing, place
 
 
+def find_moving(ctx: NodeContext, item: Any) -> Thing:
+    """A drawer, door or knob. Where none of it shows, its opening is a guess, so the arm moves to see it."""
+    (thing,) = find(ctx, refreshed(ctx, item))
+    if thing.joint().shows or "same" not in thing.found:
+        return thing
+    query = Query.parse(thing.found["same"])
+    for seen, look in _views(ctx, look_around=True):
+        _furniture(ctx).pop(query.item, None)  # A plain body may have been taken the wrong way round.
+        with suppress(PerceptionFailed):
+            if (other := _chosen(query, _finder(ctx, seen, [query]), look)).joint().shows:
+                return other
+    raise PerceptionFailed(f"The cameras do not see {thing}.")
+
+
 def refreshed(ctx: NodeContext, given: Any) -> Any:
     """What to look for. A thing that was found before the arm last moved may have been moved by it."""
     if not (isinstance(given, Mapping) and given.get("same")):
@@ -64,15 +78,26 @@ def _known(ctx: NodeContext, given: Any) -> Thing | None:
 
 
 def _search(ctx: NodeContext, queries: Sequence[Query], look_around: bool) -> list[Thing]:
+    for seen, look in _views(ctx, look_around):  # noqa: B007 - the last look is used below
+        instances = _finder(ctx, seen, queries)
+        if all(query.choose(instances)[1] for query in queries):
+            break
+    return [_chosen(query, instances, look) for query in queries]
+
+
+def _views(ctx: NodeContext, look_around: bool) -> Iterator[tuple[list[CameraFrame], Observation]]:
+    """Each look, with all the frames so far."""
     seen: list[CameraFrame] = []
     for look in _looks(ctx, look_around):
         # A fixed camera's earlier frames add nothing.
         seen = [old for old in seen if all(old["pose"] != new["pose"] for new in look["cameras"])]
         seen += look["cameras"]
-        instances = _finder(ctx, seen, queries)
-        if all(query.choose(instances)[1] for query in queries):
-            break
-    return [_chosen(query, instances, look) for query in queries]
+        yield seen, look
+
+
+def _furniture(ctx: NodeContext) -> dict[str, list[Se3Pose]]:
+    """Where it was found. It stays there, and the arm hides much of it while it works there."""
+    return ctx.run.shared(_furniture, dict)
 
 
 def _chosen(query: Query, instances: Callable[[str], list[Thing]], look: Observation) -> Thing:
@@ -93,8 +118,7 @@ def _finder(
     ctx: NodeContext, seen: list[CameraFrame], queries: Sequence[Query]
 ) -> Callable[[str], list[Thing]]:
     """The instances of each item. Tipped ones take longer to find, so they are sought only for unsettled queries."""
-    # Furniture stays where it is, and the arm hides much of it while it works there.
-    furniture: dict[str, list[Se3Pose]] = ctx.run.shared(_finder, dict)
+    furniture = _furniture(ctx)
 
     @functools.cache
     def instances(item: str, thorough: bool = False) -> list[Thing]:

@@ -17,6 +17,7 @@ from gap_manipulation.geometry import UP, Array, near, one_per_cell, outline, un
 SPACING_M = 0.004
 _FEWEST_POINTS = 12
 _ON_TABLE_M = 0.02
+_GLIMPSE = 0.01
 
 
 @attrs.frozen(eq=False)
@@ -28,6 +29,8 @@ class Joint:
     pivot: Array
     points: Array
     """All that it moves."""
+    shows: bool
+    """Whether the cameras see any of that."""
 
     def velocities(self, points: Array) -> Array:
         """Of points that it moves, as it opens."""
@@ -114,6 +117,7 @@ class Thing:
             vector(joint["axis"]),
             vector(joint["pivot"]),
             moving[name]["cloud"],
+            any(part["seen"] > _GLIMPSE for part in moving.values() if part["joint"] == joint),
         )
 
 

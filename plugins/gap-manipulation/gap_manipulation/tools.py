@@ -162,7 +162,7 @@ def check_opening(
     ctx: NodeContext, item: Any, opening: float | None = None, insist: bool = False
 ) -> Progress:
     """Whether a part is at an opening. With `insist`, it must be."""
-    (thing,) = finding.find(ctx, finding.refreshed(ctx, item))
+    thing = finding.find_moving(ctx, item)
     joint = thing.joint()
     goal, unit = joint.checked(opening), "m" if joint.slides else "rad"
     left = abs(goal - joint.opening)
