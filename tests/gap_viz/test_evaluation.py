@@ -65,7 +65,7 @@ def test_an_unfinished_evaluation_is_followed_and_has_a_table_by_suite_and_task(
     expect(page.locator(".group h3")).to_have_text("1 failure in act: ValueError")
 
     good, bad = map(json.loads, outcomes)
-    tasks = [("libero_object/0", good), ("libero_object/3", bad), ("libero_goal/1", good)]
+    tasks = [("libero_object/3", bad), ("libero_object/0", good), ("libero_goal/1", good)]
     lines = [json.dumps(outcome | {"case": {"seed": 0, "task": task}}) for task, outcome in tasks]
     Path("out/results.jsonl").write_text("\n".join([header, *lines, ""]))
     expect(page.locator(".worded").first.locator(".tr:not(.th)")).to_have_text(
@@ -77,3 +77,6 @@ def test_an_unfinished_evaluation_is_followed_and_has_a_table_by_suite_and_task(
         ]
     )
     expect(page.locator(".episode .name")).to_have_text("libero_object/3 seed 0")
+    page.set_viewport_size({"width": 640, "height": 900})
+    failure = page.locator(".worded").get_by_text("1 failure in act").first
+    assert failure.bounding_box()["width"] > 400

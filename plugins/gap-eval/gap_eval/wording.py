@@ -69,7 +69,9 @@ class Wording:
         rows, limited = [], self.evaluation.within_step_limit is not None
         for suite, whole in self.evaluation.by_suite.items():
             parts = {task.removeprefix(suite).removeprefix("/"): part for task, part in whole.by_task.items()}
-            for task, part in [*parts.items(), *[("all", whole)] * (len(parts) > 1)]:
+            # By number: an unfinished evaluation has them in the order in which their episodes ended.
+            ordered = sorted(parts.items(), key=lambda named: (len(named[0]), named[0]))
+            for task, part in [*ordered, *[("all", whole)] * (len(parts) > 1)]:
                 commonest = next(map(self.title_of, part.failure_groups), "")
                 rates = [_score(part), percent(part.success_rate), interval_of(part)]
                 rows.append([suite, task, *rates, *[str(part.within_step_limit or 0)] * limited, commonest])
