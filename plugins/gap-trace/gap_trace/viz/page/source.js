@@ -27,7 +27,7 @@ function tracebackOf(text) {
   const line = (content) => {
     const frame = FRAME_LINE.exec(content);
     if (frame || !content.startsWith("    "))
-      isRuntime = Boolean(frame) && /\/gap_\w+\/(\w+\/)?\w+\.py$/.test(frame[1]);
+      isRuntime = Boolean(frame) && /\/gap_\w+\/(\w+\/){0,2}\w+\.py$/.test(frame[1]);
     return h("div", { class: isRuntime && "faint" }, content || " ");
   };
   return h("div.traceback", paged(text.trimEnd().split("\n"), line, 1000));
