@@ -29,11 +29,13 @@ if "TMPDIR" not in os.environ and os.access("/var/tmp", os.W_OK):
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # A test with one of these markers runs only when `-m` names it. .ci/run has a step for them.
-DOWNLOADS = {
-    "libero": "LIBERO's scenes, with `uv sync --group libero`",
-    "model": "torch and a pretrained model",
-    "readers": "Rerun, lerobot and torch, with tests/gap_export/make-envs",
-    "ros": "ROS 2, and builds two of its packages",
+ON_REQUEST = {
+    "franka": "needs root, and moves a simulated Franka in real time",
+    "libero": "downloads LIBERO's scenes, with `uv sync --group libero`",
+    "model": "downloads torch and a pretrained model",
+    "readers": "downloads Rerun, lerobot and torch, with tests/gap_export/make-envs",
+    "ros": "downloads ROS 2, and builds two of its packages",
+    "wheels": "downloads every plugin's dependencies into clean environments",
 }
 
 # These take longest. They start first, so that no worker is left to finish one alone.
@@ -50,9 +52,9 @@ def pytest_collection_finish():
 
 def pytest_runtest_setup(item):
     selected = re.findall(r"\w+", item.config.option.markexpr)
-    for name, what in DOWNLOADS.items():
+    for name, what in ON_REQUEST.items():
         if item.get_closest_marker(name) and name not in selected:
-            pytest.skip(f"It downloads {what}. Run it with `make test MARKERS={name}`.")
+            pytest.skip(f"It {what}. Run it with `make test MARKERS={name}`.")
     if item.get_closest_marker("root") and os.geteuid() != 0:
         pytest.skip("It needs root, to make a network namespace or mount a small disk.")
 

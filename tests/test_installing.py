@@ -16,7 +16,10 @@ from tests.graphs import call, ref, router, script, subgraph, use, workflow, wri
 
 ROOT = Path(__file__).parents[1]
 UV = shutil.which("uv", path=f"{ROOT / '.tools' / 'bin'}{os.pathsep}{os.environ['PATH']}")
-pytestmark = pytest.mark.skipif(UV is None, reason="It builds wheels with uv, which `make test` installs.")
+pytestmark = [
+    pytest.mark.wheels,
+    pytest.mark.skipif(UV is None, reason="It builds wheels with uv, which `make test` installs."),
+]
 
 PLUGINS = sorted([*(folder.name for folder in ROOT.glob("plugins/gap-*")), "gap-geometry"])
 BUILD_REQUIREMENT = "hatchling>=1.27"

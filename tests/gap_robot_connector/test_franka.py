@@ -33,6 +33,7 @@ HERE = Path(__file__).parent
 SAMPLE = read_settings(HERE / "samples/franka_cell.json", Cell)
 
 
+@pytest.mark.franka
 @pytest.mark.root
 def test_the_real_client_against_franky_sim():
     if not (importlib.util.find_spec("franky_sim") and shutil.which("unshare") and shutil.which("ip")):

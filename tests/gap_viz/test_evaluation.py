@@ -47,7 +47,7 @@ def test_an_evaluation_has_the_terminals_groups_which_lead_to_their_runs_and_out
     expect(page.locator(".ways")).to_contain_text(f"gap run game --replay {folder}/failures/seed_5")
     page.keyboard.press("Escape")
     page.get_by_role("link", name="Evaluation").click()
-    page.get_by_role("searchbox").fill("roll 3")
+    page.get_by_role("searchbox", name="Filter the failures").fill("roll 3")
     expect(page.locator(".episode .name")).to_have_text(["seed 3"])
 
     Path("page.html").write_text(export(Library([Path(folder)])).html, encoding="utf-8")
