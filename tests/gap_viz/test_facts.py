@@ -160,7 +160,7 @@ def test_a_workflow_that_has_run_is_checked_in_full_and_again_when_any_of_its_co
     page = view("flow/workflow.json")
     expect(node(page, "use, error")).to_be_attached()
     node(page, "sub, error").click()
-    expect(page.locator(".callout")).to_contain_text("The output 'count' binds to 'c'")
+    expect(page.locator(".callout")).to_have_text([re.compile("The output 'count' binds to 'c'")])
     save("a.count", "b.count")
     checks.parent.mkdir()
     for file, fixed in (limits, "MOST = 4"), (checks, "CHECKPOINTS = []"):
