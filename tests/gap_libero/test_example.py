@@ -40,7 +40,7 @@ def test_a_recorded_episode_asks_for_the_same_motions_from_its_frames_alone(gap_
 
 
 @pytest.mark.libero
-@pytest.mark.parametrize("task", ["libero_object_task/3", "libero_spatial_swap/4", "libero_goal/3"])
+@pytest.mark.parametrize("task", ["libero_object_task/3", "libero_spatial_swap/3", "libero_goal/3"])
 def test_a_task_is_done(task):
     with gap.connector.sim(task, seed=1) as sim:
         gap.execute(EXAMPLE, sim, trace=False)

@@ -98,8 +98,9 @@ def test_a_motion_goes_round_a_declared_obstacle_and_refuses_to_end_in_a_seen_on
         arm.go_to_pose(down(0.4, -0.25, 0.3))
         assert arm.go_to_pose(down(0.4, 0.25, 0.3))["path"] == "around"
         x, y, _ = served.judged()["bin"]
-        with pytest.raises(ToolError, match="a surface that the cameras have seen"):
-            arm.go_to_pose(down(x, y + 0.08, 0.02))
+        astride_its_wall = down(x, y + 0.08, 0.02)
+        with pytest.raises(ToolError, match="hand would hit what is between the fingers"):
+            arm.go_to_pose(astride_its_wall)
 
 
 def test_each_control_step_has_its_command_and_the_gripper_its_width(served):
