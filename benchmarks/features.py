@@ -103,7 +103,7 @@ WORKLOADS: list[scaling.Workload] = [
         _on_trace("resume", "--from", "last", "--trace-dir", "again"),
     ),
     ("`gap explain`", "node", 200, _on_trace("explain")),
-    ("`gap export`", "node", 200, _on_trace("export", "run.mcap")),
+    ("`gap export`", "node", 200, _on_trace("export", "run.mcap", "--force")),
     ("Finding a cube in two frames", "pixel", 76_800, finding),
     ("Planning a grasp on a cloud", "point", 5000, grasping),
 ]
