@@ -21,7 +21,11 @@ def draw(rows: Iterable[Row], file: Path) -> None:
     axes.barh(places, [row.ratio - 1 for row in raced], left=1, height=0.65, color=colours)
     for place, row in enumerate(raced):
         axes.text(
-            1.08 * max(row.ratio, row.target), place, f"{row.ratio:.1f}x {row.peer}", va="center", fontsize=9
+            1.08 * max(row.ratio, row.target, 1),
+            place,
+            f"{row.ratio:.1f}x {row.peer}",
+            va="center",
+            fontsize=9,
         )
     axes.plot([row.target for row in raced], places, "|", color="black", markersize=15, mew=2, label="target")
     axes.set_yticks(places, [row.workload.replace("`", "") for row in raced], fontsize=9)
