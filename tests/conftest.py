@@ -30,6 +30,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # A test with one of these markers runs only when `-m` names it. .ci/run has a step for them.
 ON_REQUEST = {
+    "browser": "needs Chromium and Firefox",
     "franka": "needs root, and moves a simulated Franka in real time",
     "libero": "downloads LIBERO's scenes, with `uv sync --group libero`",
     "model": "downloads torch and a pretrained model",
@@ -42,7 +43,11 @@ ON_REQUEST = {
 SLOWEST = ("test_docs.py", "test_installing.py", "test_franka.py", "test_episodes.py", "test_resuming.py")
 
 
+@pytest.hookimpl(tryfirst=True)  # Before `-m` selects.
 def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"browser", "firefox"} & set(item.fixturenames):
+            item.add_marker("browser")
     items.sort(key=lambda item: SLOWEST.index(item.path.name) if item.path.name in SLOWEST else len(SLOWEST))
 
 
