@@ -202,7 +202,7 @@ def test_a_graph_that_does_not_load_is_drawn_with_its_findings(view):
     expect(page.locator(".top")).to_contain_text("Not valid")
     expect(node(page, "ghost, error")).to_contain_text("not declared")
     node(page, "a, error").click()
-    expect(page.locator(".callout")).to_have_text([re.compile("Did you mean 'script'")])
+    expect(page.locator(".callout")).to_have_text([re.compile(r"Did you mean 'script'\?")])
     write("flow", workflow({"a": {"type": "noop"}}))
     page.keyboard.press("Escape")
     expect(page.locator(".inspector")).to_contain_text("Validation found nothing wrong.")
